@@ -1,0 +1,5 @@
+import sys
+
+from rimewatch.cli import main
+
+sys.exit(main())

@@ -1,0 +1,81 @@
+"""The `rimewatch` command: picks a subcommand and imports only that one."""
+
+import argparse
+import importlib
+import logging
+import os
+import signal
+import sys
+from types import ModuleType
+from typing import NoReturn
+
+from rimewatch import __version__
+from rimewatch.errors import InputError
+
+AGENT_COMMANDS = {
+    "replay": "score capture files",
+    "run": "score live traffic until stopped",
+    "flows": "write CICFlowMeter's CSV",
+    "check": "test an installation",
+    "status": "show a running daemon",
+    "learn": "learn a site's normal traffic",
+    "accept": "accept a change or a proposed rule, or relearn a device",
+    "report": "draw what happened as one HTML page",
+}
+TRAINER_COMMANDS = {
+    "train": "train a model bundle",
+    "evaluate": "judge a bundle on labelled data",
+    "compare": "race recipes at equal budgets",
+    "retrain": "teach the shipped model a site's benign traffic",
+}
+COMMANDS = AGENT_COMMANDS | TRAINER_COMMANDS
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def load(command: str) -> ModuleType:
+    if command in AGENT_COMMANDS:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle pool would cost CPU at every start
+        return importlib.import_module(f"rimewatch.commands.{command}")
+    try:
+        return importlib.import_module(f"rimewatch_trainer.commands.{command}")
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"`{command}` needs the train extra ({error.name} is missing): run pip install '.[train]' in the checkout"
+        ) from None
+
+
+def dispatch(argv: list[str]) -> int:
+    top = Parser(
+        prog="rimewatch",
+        description="A flow-based intrusion detector for a Raspberry Pi or IIoT gateway.",
+        epilog="commands:\n" + "\n".join(f"  {name:<10}{job}" for name, job in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"rimewatch {__version__}")
+    top.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    command = top.parse_args(argv[:1]).command
+    module = load(command)
+    parser = Parser(prog=f"rimewatch {command}", description=module.__doc__)
+    module.configure(parser)
+    return module.run(parser.parse_intermixed_args(argv[1:])) or 0
+
+
+def main(argv: list[str] | None = None) -> int:
+    logging.basicConfig(format="rimewatch: %(message)s")
+    for package in ("rimewatch", "rimewatch_trainer"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        return dispatch(sys.argv[1:] if argv is None else argv)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        return 128 + signal.SIGPIPE
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (InputError, OSError) as error:
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+        print("rimewatch:", "".join(c if c.isprintable() else " " for c in cause), file=sys.stderr)
+        return 2

@@ -1,0 +1,1 @@
+"""Detectors, and the incidents that their findings add up to."""

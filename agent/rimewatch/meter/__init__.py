@@ -1,0 +1,1 @@
+"""The compiled packet path. It does no I/O and reads no clock."""

@@ -1,0 +1,122 @@
+"""The arrays that the stages of the packet path hand to each other. `layout.pxd` is their C side.
+
+Times are microseconds. A `stamp` is wall time as captured; a `time` is the engine's clock, which never runs
+backwards. An address is two 64-bit halves of an IPv6 address, with IPv4 as ::ffff:a.b.c.d. A MAC is 0 if unknown.
+"""
+
+import ipaddress
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[Any]
+
+SECOND = 1_000_000
+ARP = 256  # stands in `proto`, beyond the IP protocol numbers
+
+_ENDPOINTS = [(name, "u8") for name in ("src_hi", "src_lo", "dst_hi", "dst_lo", "src_mac", "dst_mac")]
+
+FRAME = np.dtype(
+    [
+        ("stamp", "i8"),
+        ("offset", "u4"),  # where the frame starts in the batch's data
+        ("captured", "u4"),
+        ("length", "u4"),  # on the wire
+        ("link", "u2"),  # pcap link type
+        ("vlan", "u2"),  # the tag that the kernel stripped, or 0
+    ],
+    align=True,
+)
+
+PACKET = np.dtype(
+    [
+        ("stamp", "i8"),
+        ("time", "i8"),  # filled in by the meter
+        *_ENDPOINTS,  # for ARP, the sender's and target's protocol addresses, and the frame's MACs
+        ("segment", "u4"),  # see `segment_fields`
+        ("offset", "u4"),  # where the transport payload (for ARP, the ARP message) starts in the batch's data
+        ("captured", "u4"),  # payload bytes that can be read there
+        ("length", "u4"),  # payload bytes on the wire
+        ("seq", "u4"),
+        ("ack", "u4"),
+        ("digest", "u4"),  # a fixed-key hash of the payload's first 64 captured bytes
+        ("src_port", "u2"),
+        ("dst_port", "u2"),
+        ("proto", "u2"),
+        ("header", "u2"),  # transport header bytes
+        ("window", "u2"),
+        ("flags", "u1"),  # TCP's flag byte
+        ("icmp_type", "u1"),  # for ARP, the operation
+        ("icmp_code", "u1"),
+        ("fragment", "u1"),  # 0 for a whole datagram, 1 for its first fragment, 2 for a later one
+    ],
+    align=True,
+)
+
+# One look at one flow record. `src` is the side that acted, which is the client wherever that is known.
+SAMPLE = np.dtype(
+    [
+        ("stamp", "i8"),
+        ("time", "i8"),
+        ("start", "i8"),  # stamp of the record's first packet
+        *_ENDPOINTS,
+        ("flow", "u8"),  # serial number, shared by a connection's continuation records
+        ("src_bytes", "u8"),  # payload bytes and packets that each side has sent in this record
+        ("dst_bytes", "u8"),
+        ("src_packets", "u4"),
+        ("dst_packets", "u4"),
+        ("segment", "u4"),
+        ("weight", "u4"),  # new flows that this sample stands for: its own, and those thinned away before it
+        ("src_port", "u2"),
+        ("dst_port", "u2"),
+        ("proto", "u2"),
+        ("icmp_type", "u1"),
+        ("icmp_code", "u1"),
+        ("opening", "u1"),  # an `Opening`
+        ("talked", "u1"),  # the two sides held a real exchange
+        ("first", "u1"),  # the connection's first snapshot or first finished record
+        ("reversed", "u1"),  # CICFlowMeter's "forward" runs from `dst` to `src`
+    ],
+    align=True,
+)
+
+
+class Opening(IntEnum):
+    """What a connection's first packet was."""
+
+    REQUEST = 0  # a SYN, a datagram, an echo or ARP request
+    STRAY = 1  # TCP without SYN or data: a probe, or a connection older than the sensor
+    MIDSTREAM = 2  # TCP data of a connection older than the sensor
+    REPLY = 3  # looks like an answer, but the question was not seen
+    SOLICITED = 4  # answers something that its receiver has just sent, such as a multicast query
+
+
+class Frames(NamedTuple):
+    """What a source delivers: `FRAME` rows that point into `data`. Both are valid until the next batch."""
+
+    data: Any  # any contiguous buffer of bytes
+    index: Rows
+
+
+def address(hi: int, lo: int) -> str:
+    value = ipaddress.IPv6Address(int(hi) << 64 | int(lo))
+    return str(value.ipv4_mapped or value)
+
+
+def halves(text: str) -> tuple[int, int]:
+    """The inverse of `address`."""
+    value = ipaddress.ip_address(text)
+    return divmod(int(value) | (0xFFFF << 32 if value.version == 4 else 0), 1 << 64)
+
+
+def mac(value: int) -> str | None:
+    return int(value).to_bytes(6).hex(":") if value else None
+
+
+def segment_fields(segment: int) -> dict[str, Any]:
+    """Name a segment: up to two VLAN IDs (the outer in bits 0-11), or with bit 31 set a tunnel's ID."""
+    if segment >> 31:
+        return {"tunnel": segment & 0x7FFFFFFF}
+    return {"vlan": [tag for tag in (segment & 0xFFF, segment >> 12 & 0xFFF) if tag]} if segment else {}

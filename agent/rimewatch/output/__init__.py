@@ -1,0 +1,1 @@
+"""Alert formats and the sinks that deliver them."""

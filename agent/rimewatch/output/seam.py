@@ -1,0 +1,13 @@
+"""What sinks are given."""
+
+from typing import Any, Protocol
+
+Event = dict[str, Any]  # a Suricata EVE object; docs/alerts.md lists the fields
+
+
+class Sink(Protocol):
+    def send(self, event: Event) -> None:
+        """Take one event. Never blocks on the network and never raises for a delivery problem."""
+
+    def close(self) -> None:
+        """Flush, within a bounded time."""

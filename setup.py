@@ -1,0 +1,33 @@
+"""Compile the packet path, and map the three source roots to their packages."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, find_packages, setup
+
+AGENT = Path("agent")
+MARKER = "# cython:"  # a module that opens with this directive line is compiled
+
+extensions = [
+    Extension(
+        ".".join(path.relative_to(AGENT).with_suffix("").parts),
+        [str(path)],
+        extra_compile_args=["-O2", "-g0", "-ffp-contract=off"],  # fused arithmetic would differ between CPUs
+    )
+    for path in sorted(AGENT.rglob("*.py"))
+    if path.read_text(encoding="utf-8").startswith(MARKER)
+]
+
+setup(
+    packages=[*find_packages("agent"), *find_packages("trainer"), "rimewatch_models"],
+    package_dir={
+        "rimewatch": "agent/rimewatch",
+        "rimewatch_trainer": "trainer/rimewatch_trainer",
+        "rimewatch_models": "models",
+    },
+    package_data={"": ["*.yaml", "*.html", "*.css", "**/*.yaml"], "rimewatch_models": ["default/*"]},
+    include_package_data=False,
+    ext_modules=cythonize(extensions, build_dir="build/cython", include_path=[str(AGENT)]),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

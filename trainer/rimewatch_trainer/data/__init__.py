@@ -1,0 +1,1 @@
+"""Training data: flow tables, labelled captures, splits and balancing."""
