@@ -1,0 +1,65 @@
+"""Events in words, for terminals and for syslog's text format."""
+
+from rimewatch.output.seam import Event
+
+SEVERITY_NAMES = {1: "high", 2: "medium", 3: "low", 4: "info"}
+
+
+def printable(text: str) -> str:
+    """Names from the network must not start a new line or steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def source(alert: Event) -> str:
+    return _side(alert.get("src_ip", "?"), alert["rimewatch"].get("sources", 1))
+
+
+def target(alert: Event) -> str:
+    address = alert.get("dest_ip", "?")
+    if "dest_port" in alert:
+        address = f"[{address}]:{alert['dest_port']}" if ":" in address else f"{address}:{alert['dest_port']}"
+    return _side(address, alert["rimewatch"].get("targets", 1))
+
+
+def _side(typical: str, count: int) -> str:
+    return f"{typical} (+{count - 1:,} more)" if count > 1 else typical
+
+
+def whereabouts(alert: Event) -> list[str]:
+    """What tells a host from another with the same address."""
+    ours = alert["rimewatch"]
+    known = {
+        "VLAN": ".".join(map(str, alert.get("vlan", []))),
+        "tunnel": ours.get("tunnel"),
+        "MAC": ours.get("src_mac"),
+    }
+    return [f"{name} {value}" for name, value in known.items() if value not in (None, "")]
+
+
+def reasons(alert: Event) -> list[str]:
+    return [reason["text"] for reason in alert["rimewatch"].get("reasons", [])]
+
+
+def line(event: Event) -> str:
+    """One line without the time. Fields that were cut to fit a datagram are left out."""
+    ours = event["rimewatch"]
+    text = _alert_line(event) if "alert" in event else f"{event['event_type']}: {ours.get('message', '')}"
+    return printable(f"TEST {text}" if ours.get("test") else text)
+
+
+def _alert_line(alert: Event) -> str:
+    ours = alert["rimewatch"]
+    state = "summary" if "summary" in ours else ours.get("state", "")
+    facts = [f"{source(alert)} -> {target(alert)} {alert.get('proto', '')}".rstrip(), *whereabouts(alert)]
+    if "flows" in ours:
+        facts.append(counted(ours["flows"], "flow"))
+    if "score" in ours:
+        facts.append(f"score {ours['score']:.2f}")
+    if "incident" in ours:
+        facts.append(f"incident {ours['incident']}")
+    title = f"[{SEVERITY_NAMES[alert['alert']['severity']]}] {ours.get('family', 'alert')} {state}"
+    return "; ".join([f"{title}: {alert['alert'].get('signature', '')}: {', '.join(facts)}", *reasons(alert)])

@@ -1,0 +1,83 @@
+"""Sinks that write to standard output. They show alerts only: other events are for the logs."""
+
+from datetime import datetime, timedelta
+from typing import TextIO
+
+from rimewatch.output import readable
+from rimewatch.output.eve import moment_of, to_json
+from rimewatch.output.seam import Event
+
+
+class _Lines:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def send(self, event: Event) -> None:
+        if event["event_type"] == "alert":
+            self._stream.write(self._line(event) + "\n")
+            self._stream.flush()
+
+    def close(self) -> None:
+        self._stream.flush()
+
+    def _line(self, alert: Event) -> str:
+        raise NotImplementedError
+
+
+class JsonLines(_Lines):
+    """Each alert as one EVE line, at once."""
+
+    def _line(self, alert: Event) -> str:
+        return to_json(alert)
+
+
+class LiveLines(_Lines):
+    """Each alert as one readable line, at once, in local time."""
+
+    def _line(self, alert: Event) -> str:
+        return f"{moment_of(alert).astimezone():%Y-%m-%d %H:%M:%S} {readable.line(alert)}"
+
+
+class IncidentTable:
+    """When closed, a table with one row for each incident and its reasons beneath."""
+
+    HEADINGS = ("Start (UTC)", "Lasted", "Severity", "Family", "Source", "Target", "Flows", "Score")
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._incidents: dict[str, tuple[list[str], list[str]]] = {}  # cells and notes, from the latest alert
+
+    def send(self, event: Event) -> None:
+        if event["event_type"] == "alert":
+            self._incidents[event["rimewatch"]["incident"]] = _cells(event), _notes(event)
+
+    def close(self) -> None:
+        rows = sorted(self._incidents.values(), key=lambda row: row[0][0])
+        if rows:
+            widths = [max(map(len, column)) for column in zip(self.HEADINGS, *(row[0] for row in rows), strict=True)]
+            for cells, notes in [(list(self.HEADINGS), []), *rows]:
+                print("  ".join(map(str.ljust, cells, widths)).rstrip(), file=self._stream)
+                self._stream.writelines(f"    {note}\n" for note in notes)
+        total = f"\n{readable.counted(len(rows), 'incident')}." if rows else "No incidents."
+        print(total, file=self._stream, flush=True)
+
+
+def _cells(alert: Event) -> list[str]:
+    ours = alert["rimewatch"]
+    start, end = (datetime.fromisoformat(ours.get(edge, alert["timestamp"])) for edge in ("start", "end"))
+    cells = [
+        f"{start:%Y-%m-%d %H:%M:%S}",
+        str(timedelta(seconds=max(round((end - start).total_seconds()), 0))),
+        readable.SEVERITY_NAMES[alert["alert"]["severity"]],
+        ours["family"],
+        readable.source(alert),
+        f"{readable.target(alert)} {alert['proto']}",
+        f"{ours['flows']:,}",
+        f"{ours['score']:.2f}",
+    ]
+    return [readable.printable(cell) for cell in cells]
+
+
+def _notes(alert: Event) -> list[str]:
+    title = ", ".join([alert["alert"]["signature"], *readable.whereabouts(alert)])
+    return [readable.printable(note) for note in (title, *(f"- {reason}" for reason in readable.reasons(alert)))]
