@@ -1,0 +1,116 @@
+# cython: language_level=3, boundscheck=True, wraparound=False
+"""Copies frames out of the blocks of a TPACKET_V3 ring. The offsets are those of <linux/if_packet.h>."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint8_t, uint16_t, uint32_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.rimewatch.capture.live.barrier import fence
+from cython.cimports.rimewatch.meter.layout import Frame
+
+BLOCK_STATUS = cython.declare(cython.int, 8)  # struct tpacket_block_desc
+BLOCK_COUNT = cython.declare(cython.int, 12)
+BLOCK_FIRST = cython.declare(cython.int, 16)
+
+NEXT = cython.declare(cython.int, 0)  # struct tpacket3_hdr
+SECONDS = cython.declare(cython.int, 4)
+NANOSECONDS = cython.declare(cython.int, 8)
+CAPTURED = cython.declare(cython.int, 12)
+LENGTH = cython.declare(cython.int, 16)
+STATUS = cython.declare(cython.int, 20)
+START = cython.declare(cython.int, 24)
+VLAN_TAG = cython.declare(cython.int, 32)
+PROTOCOL = cython.declare(cython.int, 50)  # struct sockaddr_ll, which follows it
+HARDWARE = cython.declare(cython.int, 56)
+DIRECTION = cython.declare(cython.int, 58)
+ADDRESS_LENGTH = cython.declare(cython.int, 59)
+ADDRESS = cython.declare(cython.int, 60)
+
+STATUS_USER = cython.declare(uint32_t, 1)
+STATUS_VLAN_VALID = cython.declare(uint32_t, 1 << 4)
+HARDWARE_LOOPBACK = cython.declare(uint16_t, 772)
+OUTGOING = cython.declare(uint8_t, 4)
+LINK_COOKED = cython.declare(uint16_t, 113)
+COOKED_BYTES = cython.declare(cython.int, 16)
+
+
+@cython.cfunc
+@cython.inline
+def _copy(target: uint8_t[::1], to: int64_t, source: uint8_t[::1], at: int64_t, size: int64_t) -> cython.int:
+    if size:
+        if to + size > target.shape[0] or at + size > source.shape[0]:
+            raise IndexError("a frame runs past its buffer")
+        memcpy(cython.address(target[to]), cython.address(source[at]), size)
+    return 0
+
+
+@cython.cfunc
+@cython.inline
+def _u32(block: uint8_t[::1], at: int64_t) -> uint32_t:
+    value = cython.declare(uint32_t, 0)
+    if at + 4 > block.shape[0]:
+        raise IndexError("a header runs past its block")
+    memcpy(cython.address(value), cython.address(block[at]), 4)
+    return value
+
+
+@cython.cfunc
+@cython.inline
+def _u16(block: uint8_t[::1], at: int64_t) -> uint16_t:
+    value = cython.declare(uint16_t, 0)
+    if at + 2 > block.shape[0]:
+        raise IndexError("a header runs past its block")
+    memcpy(cython.address(value), cython.address(block[at]), 2)
+    return value
+
+
+@cython.cfunc
+def _write_cooked_header(data: uint8_t[::1], to: int64_t, block: uint8_t[::1], at: int64_t) -> cython.int:
+    """Stand in for a link header that the kernel removed, as tcpdump does."""
+    hardware: uint16_t = _u16(block, at + HARDWARE)
+    data[to] = data[to + 4] = 0
+    data[to + 1] = block[at + DIRECTION]
+    data[to + 2] = hardware >> 8
+    data[to + 3] = hardware & 0xFF
+    data[to + 5] = block[at + ADDRESS_LENGTH]
+    _copy(data, to + 6, block, at + ADDRESS, 8)
+    return _copy(data, to + 14, block, at + PROTOCOL, 2)
+
+
+def is_ready(block: uint8_t[::1]) -> bool:
+    """Whether the kernel has handed this block over."""
+    status: uint32_t = _u32(block, BLOCK_STATUS)
+    fence()
+    return status & STATUS_USER != 0
+
+
+def empty_block(
+    block: uint8_t[::1], link: uint16_t, data: uint8_t[::1], used: int64_t, index: Frame[::1], count: int64_t
+) -> tuple[int, int]:
+    """Append a ready block's frames to `data` and `index`, hand it back, and return the new `used` and `count`."""
+    at: int64_t = _u32(block, BLOCK_FIRST)
+    prefix: int64_t = COOKED_BYTES if link == LINK_COOKED else 0
+    remaining: int64_t = _u32(block, BLOCK_COUNT)
+    frame = cython.declare(Frame)
+    while remaining:
+        # Loopback shows each packet as it leaves, and again as it arrives.
+        if block[at + DIRECTION] != OUTGOING or _u16(block, at + HARDWARE) != HARDWARE_LOOPBACK:
+            captured: int64_t = _u32(block, at + CAPTURED)
+            if prefix:
+                _write_cooked_header(data, used, block, at)
+            _copy(data, used + prefix, block, at + _u16(block, at + START), captured)
+            frame.stamp = cython.cast(int64_t, _u32(block, at + SECONDS)) * 1000000
+            frame.stamp += _u32(block, at + NANOSECONDS) // 1000
+            frame.offset = used
+            frame.captured = prefix + captured
+            frame.length = prefix + _u32(block, at + LENGTH)
+            frame.link = link
+            frame.vlan = _u32(block, at + VLAN_TAG) & 0xFFF if _u32(block, at + STATUS) & STATUS_VLAN_VALID else 0
+            index[count] = frame
+            count += 1
+            used += prefix + captured
+        at += _u32(block, at + NEXT)
+        remaining -= 1
+    fence()
+    # One store: the kernel may take the block back the moment that the word reads zero.
+    cython.cast(cython.pointer(uint32_t), cython.address(block[BLOCK_STATUS]))[0] = 0
+    return used, count

@@ -1,0 +1,158 @@
+"""One interface, captured through a Linux AF_PACKET ring (TPACKET_V3)."""
+
+import errno
+import fcntl
+import mmap
+import socket
+import struct
+
+import numpy as np
+
+from rimewatch.capture.live import blocks, bpf
+from rimewatch.capture.live.settings import CaptureSettings
+from rimewatch.capture.live.tap import NO_FRAMES, SNAP_BYTES
+from rimewatch.meter.layout import FRAME, Frames
+
+ANY = "any"  # every interface, as in tcpdump
+
+SOL_PACKET = 263
+ADD_MEMBERSHIP, DROP_MEMBERSHIP, RX_RING, STATISTICS, VERSION = 1, 2, 5, 6, 10
+TPACKET_V3 = 2
+PROMISCUOUS = 1
+ALL_PROTOCOLS = 3
+SIOCGIFFLAGS, SIOCGIFHWADDR = 0x8913, 0x8927
+IFF_UP, IFF_RUNNING = 0x1, 0x40
+
+LINK_COOKED = 113
+LINKS = {1: 1, 772: 1, 801: 105, 803: 127}  # hardware type -> link type: Ethernet, loopback, 802.11, radiotap
+
+BLOCK_BYTES = 64 << 10  # a whole number of pages of 4, 16 or 64 KB
+BLOCKS_PER_READ = 16
+SMALLEST_ENTRY = 64  # no frame takes less room in a block
+
+
+class Ring:
+    """A `Tap`. Frames are copied out, so a block is the kernel's again before its packets are metered."""
+
+    def __init__(self, name: str, settings: CaptureSettings) -> None:
+        self.name = name
+        self.backlogged = False
+        self._link = _link_type(name)
+        self._promiscuous = False
+        self._next = 0
+        # Protocol 0 receives nothing until `bind`, so no packet of another interface gets in.
+        self._socket = socket.socket(
+            socket.AF_PACKET, socket.SOCK_DGRAM if self._link == LINK_COOKED else socket.SOCK_RAW, 0
+        )
+        try:
+            self._memory = self._map(settings)
+            self.adjust(settings)
+            self._bind()
+        except BaseException:
+            self._socket.close()
+            raise
+
+    def _map(self, settings: CaptureSettings) -> mmap.mmap:
+        size = settings.buffer_mb << 20
+        request = (BLOCK_BYTES, size // BLOCK_BYTES, SNAP_BYTES, size // SNAP_BYTES, settings.batch_ms, 0, 0)
+        self._socket.setsockopt(SOL_PACKET, VERSION, TPACKET_V3)
+        self._socket.setsockopt(SOL_PACKET, RX_RING, struct.pack("7I", *request))
+        return mmap.mmap(self._socket.fileno(), size)
+
+    def _bind(self) -> None:
+        if self.name != ANY:
+            self._socket.bind((self.name, ALL_PROTOCOLS))
+            return
+        import ctypes  # Python's `bind` has no way to say "interface 0"
+
+        address = struct.pack("HHi12x", socket.AF_PACKET, socket.htons(ALL_PROTOCOLS), 0)
+        if ctypes.CDLL(None, use_errno=True).bind(self.fileno(), address, len(address)):
+            raise OSError(ctypes.get_errno(), "cannot bind to every interface")
+
+    def adjust(self, settings: CaptureSettings) -> None:
+        """Apply the filter and the promiscuous mode, keeping what the ring holds."""
+        if self._link == LINK_COOKED:
+            bpf.attach(self._socket, bpf.compile_for_link(settings.filter, bpf.DLT_RAW))
+        else:
+            bpf.attach(self._socket, bpf.compile_for_interface(settings.filter, self.name))
+        if self.name != ANY and settings.promiscuous != self._promiscuous:
+            request = struct.pack("iHH8x", socket.if_nametoindex(self.name), PROMISCUOUS, 0)
+            self._socket.setsockopt(SOL_PACKET, ADD_MEMBERSHIP if settings.promiscuous else DROP_MEMBERSHIP, request)
+            self._promiscuous = settings.promiscuous
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def read(self) -> Frames:
+        ready = 0
+        while ready < BLOCKS_PER_READ and blocks.is_ready(self._block(ready)):
+            ready += 1
+        self.backlogged = ready == BLOCKS_PER_READ
+        if not ready:
+            self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)  # an unread "link down" wakes every poll
+            return NO_FRAMES
+        data = np.empty(ready * BLOCK_BYTES, np.uint8)
+        index = np.empty(ready * BLOCK_BYTES // SMALLEST_ENTRY, FRAME)
+        used = count = 0
+        for ahead in range(ready):
+            used, count = blocks.empty_block(self._block(ahead), self._link, data, used, index, count)
+        self._next = (self._next + ready * BLOCK_BYTES) % len(self._memory)
+        return Frames(data[:used], index[:count])
+
+    def _block(self, ahead: int) -> memoryview:
+        start = (self._next + ahead * BLOCK_BYTES) % len(self._memory)
+        return memoryview(self._memory)[start : start + BLOCK_BYTES]
+
+    def take_drops(self) -> int:
+        _packets, drops, _freezes = struct.unpack("3I", self._socket.getsockopt(SOL_PACKET, STATISTICS, 12))
+        return drops
+
+    def state(self) -> str:
+        if self.name == ANY:
+            return "up"
+        try:
+            # A socket stays bound to a removed interface, even after another has taken its name.
+            if self._socket.getsockname()[0] != socket.if_indextoname(socket.if_nametoindex(self.name)):
+                return "absent"
+        except OSError:
+            return "absent"
+        return interface_state(self.name)
+
+    def close(self) -> None:
+        self._memory.close()
+        self._socket.close()
+
+
+def available() -> bool:
+    """Whether this system has AF_PACKET. Raises PermissionError if it has, but not for us."""
+    if not hasattr(socket, "AF_PACKET"):
+        return False
+    try:
+        socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0).close()
+    except OSError as error:
+        if error.errno != errno.EAFNOSUPPORT:
+            raise
+        return False
+    return True
+
+
+def interface_state(name: str) -> str:
+    """`up`, `down` (also for want of a cable) or `absent`."""
+    if name == ANY:
+        return "up"
+    try:
+        flags = _ask(SIOCGIFFLAGS, name)
+    except OSError:
+        return "absent"
+    return "up" if flags & IFF_UP and flags & IFF_RUNNING else "down"
+
+
+def _link_type(name: str) -> int:
+    """Tunnels, PPP, modems and the like are captured without their own link header."""
+    return LINK_COOKED if name == ANY else LINKS.get(_ask(SIOCGIFHWADDR, name), LINK_COOKED)
+
+
+def _ask(request: int, name: str) -> int:
+    """The 16 bits that follow the name in the kernel's answer about an interface."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+        return struct.unpack_from("H", fcntl.ioctl(sock, request, struct.pack("40s", name.encode())), 16)[0]

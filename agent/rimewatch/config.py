@@ -1,0 +1,81 @@
+"""The one configuration file. Each area defines its own section; docs/configuration.md lists every key."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from rimewatch.capture.live.settings import CaptureSettings
+from rimewatch.errors import InputError
+from rimewatch.output.settings import OutputSettings
+from rimewatch.site import SiteSettings
+
+VERSION = 1
+INSTALLED = Path("/etc/rimewatch/rimewatch.yaml")
+
+Seconds = Annotated[float, Meta(ge=1, le=7 * 86400)]
+
+
+class PrometheusSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    enabled: bool = False
+    address: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, Meta(ge=1, le=65535)] = 9477
+
+
+class TelemetrySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    interval_s: Seconds = 60
+    heartbeat_s: Seconds = 900
+    silence_s: Seconds = 300
+    sustained_s: Seconds = 30
+    sample_log: bool = False
+    sample_log_mb: Annotated[int, Meta(ge=1, le=100_000)] = 20
+    prometheus: PrometheusSettings = PrometheusSettings()
+
+
+class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    version: int = VERSION
+    capture: CaptureSettings = CaptureSettings()
+    model: str | None = None
+    memory_mb: Annotated[int, Meta(ge=100, le=16384)] = 150
+    telemetry: TelemetrySettings = TelemetrySettings()
+    output: OutputSettings = msgspec.field(default_factory=OutputSettings)
+    site: SiteSettings = msgspec.field(default_factory=SiteSettings)
+
+
+def load_config(path: Path | None) -> Config:
+    """Read and check a configuration. With no file, give the defaults."""
+    if path is None:
+        return Config()
+    from rimewatch.yamlfile import read_mapping  # PyYAML is slow to import
+
+    fields = read_mapping(path)
+    if fields.get("version", VERSION) != VERSION:
+        raise InputError(f"{path}: `version` is {fields['version']!r:.40}; this release reads version {VERSION}")
+    try:
+        config = msgspec.convert(fields, Config, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {_explain(str(error))}") from None
+    return _anchored(config, path.absolute().parent)
+
+
+def _anchored(config: Config, folder: Path) -> Config:
+    """A relative path means one beside the configuration file, wherever the command was started."""
+
+    def anchor(section: Any, *keys: str) -> Any:
+        paths = {key: str(folder / value) for key in keys if (value := getattr(section, key, None))}
+        return replace(section, **paths) if paths else section
+
+    syslog = tuple(anchor(entry, "ca_file", "cert_file", "key_file") for entry in config.output.syslog)
+    return replace(anchor(config, "model"), output=replace(config.output, syslog=syslog))
+
+
+def _explain(message: str) -> str:
+    """Turn msgspec's "... - at `$.a.b`" into a line that opens with the key."""
+    cause, _, where = message.partition(" - at `$.")
+    key = where.rstrip("`")
+    unknown = cause.removeprefix("Object contains unknown field `")
+    if unknown != cause:
+        return f"unknown key `{key + '.' if key else ''}{unknown}"
+    return f"bad value for `{key}`: {cause}" if key else cause

@@ -1,0 +1,1 @@
+"""The long-running agent, and what lets an operator watch it."""

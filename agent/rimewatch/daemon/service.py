@@ -1,0 +1,209 @@
+"""The capture loop, and the housekeeping between its batches."""
+
+import contextlib
+import logging
+import signal
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from rimewatch import __version__
+from rimewatch.capture.live.source import LiveCapture
+from rimewatch.config import Config, PrometheusSettings
+from rimewatch.daemon.health import Health, Reading
+from rimewatch.daemon.notify import Notifier
+from rimewatch.daemon.status_socket import StatusSocket
+from rimewatch.errors import InputError
+from rimewatch.output.eve import notice
+from rimewatch.output.readable import printable
+from rimewatch.sensor import Sensor
+from rimewatch.signals import STOP, Signals
+from rimewatch.telemetry.statistics import Figures, line, rates
+
+if TYPE_CHECKING:
+    from rimewatch.daemon.prometheus import Exporter
+
+log = logging.getLogger(__name__)
+
+RATE_WINDOW_TICKS = 10
+MAX_INCIDENTS_SHOWN = 100
+
+
+class Service:
+    """`load` reads the configuration afresh, for a reload."""
+
+    def __init__(
+        self,
+        config: Config,
+        load: Callable[[], Config],
+        capture: LiveCapture,
+        sensor: Sensor,
+        status_socket: StatusSocket | None,
+        notifier: Notifier,
+    ) -> None:
+        self._config, self._load = config, load
+        self._capture, self._sensor, self._status_socket, self._notifier = capture, sensor, status_socket, notifier
+        self._health = Health(config.telemetry)
+        self._ticked = self._beaten = time.monotonic()
+        self._recent = deque([(self._ticked, self._counters())], maxlen=RATE_WINDOW_TICKS)
+        self._last_period: Figures = {}
+        self._reloads = {"done": 0, "refused": 0}
+        self._refusal: str | None = None
+        self._exporter: Exporter | None = None
+        self._export(config.telemetry.prometheus)
+
+    def run(self, signals: Signals) -> None:
+        """Capture until told to stop."""
+        wake_for = [signals.fileno(), *([self._status_socket.fileno()] if self._status_socket else [])]
+        self._sensor.engine.ignore(self._sensor.outputs.endpoints())
+        self._heartbeat("started")
+        log.info("%s", self._summary())
+        self._notifier.ready(self._summary())
+        while not (caught := signals.take()).intersection(STOP):
+            if signal.SIGHUP in caught:
+                self._reload()
+            frames, stamp = self._capture.read(wake_for)
+            if stamp is None:
+                self._sensor.feed(frames)
+            else:
+                self._sensor.advance(stamp)
+            self._notifier.feed_watchdog()
+            if self._status_socket:
+                self._status_socket.serve(self.status)
+            if time.monotonic() - self._ticked >= 1:
+                self._tick()
+        self._stop()
+
+    def status(self) -> Figures:
+        counters = self._counters()
+        then, before = self._recent[0]
+        incidents = self._sensor.engine.open_incidents()
+        incidents.sort(key=lambda alert: alert["alert"]["severity"])
+        figures = self._sensor.statistics.of_run(counters)
+        recent = self._last_period or figures
+        return figures | {
+            "version": __version__,
+            "uptime_s": figures["seconds"],
+            **{name: recent[name] for name in ("latency_us", "delay_us", "cpu_percent", "seconds")},
+            "per_second": rates(counters, before, time.monotonic() - then),
+            "open_incident_count": len(incidents),
+            "open_incidents": incidents[:MAX_INCIDENTS_SHOWN],
+            "sinks": self._sensor.sink_health(),
+            "troubles": self._troubles(),
+            "reloads": dict(self._reloads),
+        }
+
+    def _counters(self) -> Figures:
+        interfaces = [
+            {"name": each.name, "state": each.state, "packets": each.packets, "kernel_drops": each.kernel_drops}
+            for each in self._capture.interfaces.values()
+        ]
+        extras = {"interfaces": interfaces, "alerts": self._sensor.outputs.counters()}
+        return self._sensor.counters(self._capture.kernel_drops) | extras
+
+    def _troubles(self) -> list[str]:
+        failing = [f"{sink['name']}: {sink['error']}" for sink in self._sensor.sink_health() if not sink["ok"]]
+        return [*self._health.troubles.values(), *failing, *filter(None, [self._refusal])]
+
+    def _summary(self) -> str:
+        interfaces = ", ".join(f"{each.name} ({each.state})" for each in self._capture.interfaces.values())
+        return printable(f"capturing on {interfaces} with model {self._sensor.bundle.label}")
+
+    def _tick(self) -> None:
+        now = self._ticked = time.monotonic()
+        counters = self._counters()
+        self._recent.append((now, counters))
+        self._sensor.outputs.tick()
+        self._sensor.engine.ignore(self._sensor.outputs.endpoints())  # names resolve late, and may change
+        self._watch(now, counters)
+        if self._sensor.statistics.period.seconds() >= self._config.telemetry.interval_s:
+            log.info("%s", self._end_period(counters))
+        if now - self._beaten >= self._config.telemetry.heartbeat_s:
+            self._heartbeat("running")
+        if self._exporter:
+            self._exporter.status = self.status()
+
+    def _watch(self, now: float, counters: Figures) -> None:
+        states = {each["name"]: each["state"] for each in counters["interfaces"]}
+        packets = {each["name"]: each["packets"] for each in counters["interfaces"]}
+        reading = Reading(now, states, packets, counters["kernel_drops"], counters["one_way_share"])
+        for change in self._health.observe(reading):
+            self._warn(change.kind, change.message, active=change.active)
+            self._notifier.status(self._summary())
+
+    def _end_period(self, counters: Figures) -> str:
+        self._last_period = self._sensor.statistics.end_period(counters)
+        message = line(self._last_period)
+        # These are written every minute to what may be an SD card, so the bulky parts stay out.
+        figures = {name: value for name, value in self._last_period.items() if name not in ("site", "tables")}
+        self._sensor.outputs.send(notice("stats", message, **figures))
+        return message
+
+    def _heartbeat(self, state: str) -> None:
+        self._beaten = time.monotonic()
+        counters, troubles = self._counters(), self._troubles()
+        counts = {name: counters[name] for name in ("packets", "kernel_drops", "incidents")}
+        summary = " ".join(f"{name}={count}" for name, count in counts.items())
+        message = "; ".join([f"{state}: {summary}", *troubles])
+        self._sensor.outputs.send(notice("heartbeat", message, state=state, healthy=not troubles, **counts))
+
+    def _warn(self, kind: str, message: str, *, active: bool = True) -> None:
+        log.warning("%s", printable(message))
+        self._sensor.outputs.send(notice("warning", message, kind=kind, active=active))
+
+    def _reload(self) -> None:
+        """Packets wait in the kernel's ring meanwhile, and the engine keeps its flows and incidents."""
+        self._notifier.reloading()
+        try:
+            self._apply(self._load())
+        except (InputError, OSError) as error:
+            self._reloads["refused"] += 1
+            self._refusal = f"reload refused, so the old configuration and model stay in use: {error}"
+            self._warn("reload", self._refusal)
+        else:
+            self._reloads["done"] += 1
+            self._refusal = None
+            log.info("reloaded: %s", self._summary())
+        self._notifier.ready(self._refusal or self._summary())
+
+    def _apply(self, wanted: Config) -> None:
+        old = self._config
+        fixed = {name: getattr(old.capture, name) for name in ("buffer_mb", "batch_ms", "method")}
+        new = replace(wanted, memory_mb=old.memory_mb, capture=replace(wanted.capture, **fixed))
+        old_bundle, bundle = self._sensor.bundle, self._sensor.load_model(new)
+        with contextlib.ExitStack() as undo:
+            if new.telemetry.prometheus != old.telemetry.prometheus:
+                undo.callback(self._export, old.telemetry.prometheus)
+                self._export(new.telemetry.prometheus)
+            self._sensor.reconfigure(new, bundle)
+            undo.callback(self._sensor.reconfigure, old, old_bundle)
+            self._capture.reconfigure(new.capture)
+            undo.pop_all()
+        self._config = new
+        self._health.settings = new.telemetry
+        if new != wanted:
+            self._warn("reload", "memory_mb and capture's buffer_mb, batch_ms and method change only at a restart")
+
+    def _export(self, settings: PrometheusSettings) -> None:
+        if self._exporter:
+            self._exporter.close()
+            self._exporter = None
+        if settings.enabled:
+            from rimewatch.daemon.prometheus import Exporter
+
+            self._exporter = Exporter(settings, self.status())
+
+    def _stop(self) -> None:
+        self._notifier.stopping()
+        for frames in self._capture.drain():
+            if len(frames.index):
+                self._sensor.feed(frames)
+        self._sensor.finish()
+        counters = self._counters()
+        self._end_period(counters)
+        log.info("stopped: %s", line(self._sensor.statistics.of_run(counters)))
+        self._heartbeat("stopped")
+        self._sensor.close(counters)

@@ -1,0 +1,196 @@
+"""The engine, joined to a site's rules, the outputs and the telemetry. `replay` and `run` differ only in the source."""
+
+import argparse
+import contextlib
+import json
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rimewatch.config import Config
+from rimewatch.detect.bundle import Bundle, default_bundle
+from rimewatch.engine import Engine, Scored
+from rimewatch.errors import InputError
+from rimewatch.files import refuse_overwrite, write_atomically
+from rimewatch.meter.layout import Frames
+from rimewatch.output.outputs import Outputs
+from rimewatch.output.seam import Sink
+from rimewatch.site import open_site
+from rimewatch.telemetry.statistics import Figures, Statistics
+
+if TYPE_CHECKING:
+    from rimewatch.telemetry.samples import SampleLog
+
+
+class Options(NamedTuple):
+    """What the command line says. It outranks the configuration, also after a reload."""
+
+    config: Path | None = None
+    model: Path | None = None
+    baseline: Path | None = None
+    syslog: Sequence[str] = ()
+    stats: Path | None = None
+    sample_log: Path | None = None
+
+    @classmethod
+    def of(cls, args: argparse.Namespace) -> "Options":
+        return cls(*(getattr(args, name) for name in cls._fields))
+
+    def model_folder(self, config: Config) -> Path:
+        return self.model or (Path(config.model) if config.model else default_bundle())
+
+    def check_outputs(self, config: Config, captures: Sequence[Path] = ()) -> None:
+        """Find out now, and not after hours of work, that a result has nowhere to go."""
+        inputs = [*captures, *self.model_folder(config).glob("*"), *filter(None, (self.config, self.baseline))]
+        for output in filter(None, (self.stats, self.sample_log)):
+            refuse_overwrite(output, inputs)
+            if output.is_dir():
+                raise InputError(f"{output}: is a folder")
+            if not output.exists() and not (output.parent.is_dir() and os.access(output.parent, os.W_OK)):
+                raise InputError(f"{output}: its folder does not exist or is not writable")
+        if self.stats and self.sample_log and self.stats.resolve() == self.sample_log.resolve():
+            raise InputError(f"{self.stats}: given for both --stats and --sample-log")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--json", action="store_true", help="print alerts as EVE lines, and nothing else")
+    add("--stats", type=Path, metavar="FILE", help="write statistics as JSON at exit")
+    add("--config", type=Path, metavar="FILE", help="a YAML configuration")
+    add("--model", type=Path, metavar="DIR", help="a model bundle in place of the shipped one")
+    add("--baseline", type=Path, metavar="FILE", help="a baseline from `rimewatch learn`")
+    add("--sample-log", type=Path, metavar="FILE", help="write a CSV row for every scored sample")
+    add(
+        "--syslog",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="also send alerts to local, udp://host:port, tcp://host:port or tls://host:port (may be repeated)",
+    )
+
+
+class Sensor:
+    """`live` means that the stamps of packets are the time of day."""
+
+    def __init__(
+        self,
+        config: Config,
+        options: Options,
+        sinks: Sequence[Sink],
+        *,
+        live: bool = False,
+        state_dir: Path | None = None,
+        logs_dir: Path | None = None,
+    ) -> None:
+        self._options, self._live, self._logs_dir = options, live, logs_dir
+        self._fed_at = 0.0
+        self.samples: SampleLog | None = None
+        self.statistics = Statistics()
+        self.bundle = self.load_model(config)
+        self.site = open_site(config.site, options.baseline, state_dir)
+        self.engine = Engine(
+            self.bundle,
+            lambda event: self.outputs.send(event),
+            memory_mb=config.memory_mb,
+            detectors=self.site.detectors,
+            silenced=self.site.silenced,
+            on_scored=self._scored,
+        )
+        self.outputs = Outputs(
+            config.output,
+            extra_syslog=options.syslog,
+            state_dir=state_dir,
+            logs_dir=logs_dir,
+            extra_sinks=sinks,
+            live=live,
+        )
+        self._open_sample_log(config)
+        self._config = config
+
+    def load_model(self, config: Config) -> Bundle:
+        return Bundle(self._options.model_folder(config))
+
+    def feed(self, frames: Frames) -> None:
+        self._fed_at = time.perf_counter()
+        self.engine.feed(frames)
+
+    def advance(self, stamp: int) -> None:
+        self._fed_at = time.perf_counter()
+        self.engine.advance(stamp)
+
+    def finish(self) -> None:
+        """Score what is still open, and close every incident."""
+        self._fed_at = time.perf_counter()
+        self.engine.finish()
+
+    def reconfigure(self, config: Config, bundle: Bundle) -> None:
+        """Take a new configuration and model. If either is refused, nothing has changed."""
+        with contextlib.ExitStack() as undo:
+            # Undone last, as it needs the site's old detectors back.
+            undo.callback(self._use, self.bundle)
+            undo.callback(self.site.reconfigure, self._config.site)
+            self.site.reconfigure(config.site)
+            self._use(bundle)
+            undo.callback(self._open_sample_log, self._config)
+            self._open_sample_log(config)
+            self.outputs.reconfigure(config.output)
+            undo.pop_all()
+        self._config = config
+
+    def counters(self, kernel_drops: int = 0) -> Figures:
+        return self.engine.counters() | {
+            "kernel_drops": kernel_drops,
+            "model": self.bundle.label,
+            "site": self.site.status(),
+        }
+
+    def sink_health(self) -> list[Figures]:
+        return self.outputs.health() + ([self.samples.health()] if self.samples else [])
+
+    def close(self, counters: Figures) -> None:
+        """Flush everything and write `--stats`. One failure does not keep the rest from being saved."""
+        with contextlib.ExitStack() as steps:  # run in reverse
+            if self._options.stats:
+                steps.callback(self._write_stats, self._options.stats, counters)
+            if self.samples:
+                steps.callback(self.samples.close)
+            steps.callback(self.outputs.close)
+            steps.callback(self.site.close)
+
+    def _use(self, bundle: Bundle) -> None:
+        self.engine.reconfigure(bundle, detectors=self.site.detectors, silenced=self.site.silenced)
+        self.bundle = bundle
+
+    def _write_stats(self, path: Path, counters: Figures) -> None:
+        figures = self.statistics.of_run(counters) | {"sinks": self.sink_health()}
+        write_atomically(path, json.dumps(figures, indent=2).encode() + b"\n")
+
+    def _open_sample_log(self, config: Config) -> None:
+        path = self._options.sample_log
+        if path is None and config.telemetry.sample_log and self._logs_dir:
+            path = self._logs_dir / "samples.csv"
+        max_mb = config.telemetry.sample_log_mb if self._live else None
+        old = self.samples
+        if old and (old.path, old.max_mb) == (path, max_mb):
+            return
+        if path:
+            from rimewatch.telemetry.samples import SampleLog  # psutil is slow to import
+
+        self.samples = SampleLog(path, max_mb) if path else None
+        if old:
+            old.close()
+
+    def _scored(self, scored: Scored) -> None:
+        if not len(scored.rows):
+            return
+        if self._live:
+            delays = np.maximum(time.time_ns() // 1000 - scored.rows["stamp"], 0)
+        else:  # a file's stamps say nothing about how long we took
+            delays = np.full(len(scored.rows), (time.perf_counter() - self._fed_at) * 1e6)
+        self.statistics.record(scored.inference_us / len(scored.rows), delays)
+        if self.samples:
+            self.samples.write(scored, delays)
