@@ -1,0 +1,145 @@
+# cython: language_level=3, wraparound=False, initializedcheck=False, cdivision=True, auto_pickle=False
+"""Turn each frame into a packet, or count it under the reason why not."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.meter.decode.copies import Copies
+from cython.cimports.rimewatch.meter.decode.cursor import (
+    COPY,
+    DECODED,
+    GRE,
+    MAX_TUNNELS,
+    NOT_IP,
+    TCP,
+    UDP,
+    Cursor,
+    Detail,
+)
+from cython.cimports.rimewatch.meter.decode.fragments import Fragments
+from cython.cimports.rimewatch.meter.decode.links import open_link, open_tags
+from cython.cimports.rimewatch.meter.decode.network import open_network
+from cython.cimports.rimewatch.meter.decode.segments import Segments
+from cython.cimports.rimewatch.meter.decode.tunnels import open_tunnel
+from cython.cimports.rimewatch.meter.layout import Frame, Packet
+
+from rimewatch.meter.layout import PACKET, Frames, Rows
+
+SKIPS = ("not_ip", "truncated", "malformed", "unknown_link", "encrypted", "too_deep", "duplicate")
+
+
+@cython.final
+@cython.cclass
+class Decoder:
+    cursor: Cursor
+    copies: Copies  # None when copies are kept
+    segments: Segments
+    fragments: Fragments
+    rows: object
+    outcomes: uint64_t[8]  # frames that were decoded, then those under each skip
+    tcp_packets: uint64_t
+    udp_packets: uint64_t
+
+    def __init__(self, drop_copies: bool = True, memory_mb: float = 4) -> None:
+        memory = memory_mb * 2**20
+        self.cursor = Cursor()
+        self.copies = Copies(memory * 0.15) if drop_copies else None
+        self.segments = Segments(memory * 0.6)
+        self.fragments = Fragments(memory * 0.25)
+        self.rows = np.empty(0, PACKET)
+
+    def decode(self, frames: Frames) -> Rows:
+        """`PACKET` rows that point into `frames.data`. They are valid until the next call."""
+        index: cython.const[Frame][:] = frames.index
+        if len(self.rows) < index.shape[0]:
+            self.rows = np.empty(index.shape[0], PACKET)
+        packets: Packet[::1] = self.rows
+        c: Cursor = self.cursor
+        count: cython.Py_ssize_t = 0
+        number: cython.Py_ssize_t
+        c.data = frames.data
+        try:
+            for number in range(index.shape[0]):
+                c.packet = cython.address(packets[count])
+                outcome: cython.int = dissect(c, index[number])
+                if outcome == DECODED:
+                    outcome = self.admit(c)
+                self.outcomes[outcome - DECODED] += 1
+                count += outcome == DECODED
+        finally:
+            c.data = None  # a ring cannot be unmapped while a view of it is held
+        return self.rows[:count]
+
+    def counters(self) -> dict[str, Any]:
+        """`packets` counts every frame. The TCP and UDP counts include copies, as Wireshark's do."""
+        outcomes = list(self.outcomes)
+        return {
+            "packets": sum(outcomes),
+            "tcp_packets": self.tcp_packets,
+            "udp_packets": self.udp_packets,
+            "skipped": {reason: count for reason, count in zip(SKIPS, outcomes[1:], strict=True) if count},
+        }
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def admit(self, c: Cursor) -> cython.int:
+        packet: cython.pointer[Packet] = c.packet
+        self.tcp_packets += packet.proto == TCP
+        self.udp_packets += packet.proto == UDP
+        if self.copies is not None and self.copies.is_copy(c):
+            if self.copies.original_segment != packet.segment:
+                self.segments.link(packet, self.copies.original_segment)
+            return COPY
+        self.segments.reconcile(packet)
+        if packet.fragment:
+            self.fragments.join(c)
+        return DECODED
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(-1)
+def dissect(c: Cursor, frame: Frame) -> cython.int:
+    c.at = frame.offset
+    c.end = c.at + frame.captured
+    c.wire_end = c.at + max(frame.length, frame.captured)
+    clear(c)
+    outcome: cython.int = open_network(c, open_tags(c, open_link(c, frame.link), frame.vlan))
+    if outcome == DECODED and c.packet.proto in (UDP, GRE):
+        outcome = unwrap(c)
+    c.packet.stamp = frame.stamp
+    return outcome
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def unwrap(c: Cursor) -> cython.int:
+    """Replace a tunnel's packet with the one inside it. If that cannot be read, the outer one stands."""
+    _: cython.int
+    for _ in range(MAX_TUNNELS):
+        outer: Packet = c.packet[0]
+        detail: Detail = c.detail
+        outcome: cython.int = open_tunnel(c)
+        if outcome:
+            segment: int64_t = c.packet.segment
+            clear(c)
+            c.packet.segment, c.packet.src_mac, c.packet.dst_mac = segment, outer.src_mac, outer.dst_mac
+            outcome = open_network(c, open_tags(c, outcome, 0))
+        if outcome == NOT_IP:  # a mirror also carries spanning tree and the like
+            return NOT_IP
+        if outcome != DECODED:
+            c.packet[0], c.detail = outer, detail
+            break
+    return DECODED
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def clear(c: Cursor) -> cython.void:
+    memset(c.packet, 0, cython.sizeof(Packet))
+    memset(cython.address(c.detail), 0, cython.sizeof(Detail))

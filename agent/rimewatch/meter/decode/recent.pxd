@@ -1,0 +1,36 @@
+cimport cython
+from libc.stdint cimport uint8_t, uint64_t
+
+from rimewatch.meter.layout cimport Packet
+
+cdef extern from *:
+    ctypedef unsigned long long uint128_t "__uint128_t"
+
+cdef struct Node:  # each entry follows one of these
+    uint64_t key
+    uint64_t serial
+    uint64_t older  # serial number of the next node in the bucket
+
+@cython.final
+cdef class Recent:
+    cdef uint64_t[::1] buckets
+    cdef uint8_t[::1] ring
+    cdef uint64_t capacity, stride, serial, bucket_mask
+    cdef uint64_t secret[2]
+
+    cdef Node* node(self, uint64_t serial) noexcept
+    cdef void* search(self, uint64_t serial, uint64_t key) noexcept
+    cdef void* find(self, uint64_t key) noexcept
+    cdef void* find_older(self, void* entry) noexcept
+    cdef void* add(self, uint64_t key) noexcept
+    cdef void* renew(self, void* entry) noexcept
+
+cdef inline uint64_t mix(Recent table, uint64_t a, uint64_t b) noexcept:
+    cdef uint128_t product = <uint128_t>(a ^ table.secret[0]) * (b ^ table.secret[1])
+    return <uint64_t>product ^ <uint64_t>(product >> 64)
+
+cdef inline uint64_t source_key(Recent table, Packet* packet) noexcept:
+    return mix(table, packet.src_hi, packet.src_lo)
+
+cdef inline uint64_t target_key(Recent table, Packet* packet) noexcept:
+    return mix(table, packet.dst_hi, packet.dst_lo)
