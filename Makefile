@@ -22,3 +22,20 @@ $(VENV)/installed: pyproject.toml setup.py $(COMPILED)
 clean:
 	rm -rf build dist *.egg-info
 	find agent -name '*.so' -delete
+
+.PHONY: demo synthetic
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python -m tests.lab.synthetic.demo build/demo.pcap
+	.venv-demo/bin/rimewatch replay build/demo.pcap
+
+.venv-demo/installed: pyproject.toml setup.py $(shell find agent models -type f ! -name '*.pyc' ! -name '*.so')
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet .
+	touch $@
+
+SYNTHETIC ?= build/synthetic
+SYNTHETIC_SEED ?= 1
+
+synthetic:
+	$(PYTHON) -m tests.lab.synthetic $(SYNTHETIC) --seed $(SYNTHETIC_SEED)

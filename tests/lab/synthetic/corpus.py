@@ -1,0 +1,51 @@
+"""Play the scenarios, and write their captures and manifests."""
+
+import csv
+
+from . import floods, guessing, media, outages, plant, scans, services, slow_dos  # noqa: F401  (they register)
+from .dice import Dice
+from .scenario import SCENARIOS, addresses
+from .scene import Scene
+
+COMMON = ("origin", "packets", "duration_s", "label_basis")
+LABELS = ("attackers", "victims", "attack_start_s", "other_traffic", "bystanders")
+COLUMNS = {"attack": ("file", "family", "subtype", *LABELS, *COMMON), "benign": ("file", "kind", *COMMON)}
+
+
+def write_capture(scenario, folder, seed, variant):
+    """Write one capture, and return its manifest row. It depends on no other scenario or variant."""
+    key = f"{seed}/{scenario.name}/{variant}"
+    scene = Scene(key, v6=Dice(f"{key}/v6").chance(scenario.v6_share))
+    truth = scenario.play(scene)
+    name = f"{scenario.name}-{variant}.pcap"
+    times = scene.write(folder / name)
+    row = {
+        "file": name,
+        "origin": "synthetic",
+        "packets": len(times),
+        "duration_s": f"{times[-1] - times[0]:.3f}",
+        "label_basis": "model-labelled",
+    }
+    if scenario.family == "benign":
+        return row | {"kind": scenario.name}
+    return row | {
+        "family": scenario.family,
+        "subtype": scenario.name,
+        "attackers": truth.attackers,
+        "victims": truth.victims,
+        "attack_start_s": f"{max(0.0, -times[0] - 1e-6):.6f}",  # rounding must not put it after the first packet
+        "other_traffic": "benign" if truth.bystanders else "none",
+        "bystanders": addresses(truth.bystanders),
+    }
+
+
+def write_corpus(out, seed, variants, scenarios=SCENARIOS):
+    for side, columns in COLUMNS.items():
+        folder = out / side
+        folder.mkdir(parents=True, exist_ok=True)
+        chosen = [scenario for scenario in scenarios if (scenario.family == "benign") == (side == "benign")]
+        rows = [write_capture(scenario, folder, seed, variant) for scenario in chosen for variant in range(variants)]
+        with open(folder / "MANIFEST.csv", "w", newline="", encoding="utf-8") as manifest:
+            writer = csv.DictWriter(manifest, columns)
+            writer.writeheader()
+            writer.writerows(rows)

@@ -1,0 +1,84 @@
+"""Hosts, and the bytes of the headers they send."""
+
+import ipaddress
+from dataclasses import dataclass
+from struct import pack
+
+ICMP, TCP, UDP, GRE, ICMP6 = 1, 6, 17, 47, 58
+FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
+SNAP = 240  # bytes kept of an IP payload; the record still gives the true length
+
+
+@dataclass(slots=True, eq=False)
+class Host:
+    ip: bytes
+    mac: bytes
+    rtt: float = 0.001  # from the sensor to this host and back, in seconds
+    ttl: int = 64
+    window: int = 64240
+    timestamps: bool = False
+    ident: int = 0
+    port: int = 49152
+
+    @property
+    def address(self):
+        return str(ipaddress.ip_address(self.ip))
+
+    @property
+    def v6(self):
+        return len(self.ip) == 16
+
+    def next_port(self):
+        self.port = self.port + 1 if self.port < 65000 else 32768
+        return self.port
+
+
+def group(address):
+    """Return a multicast group, or a broadcast address, as something to send to."""
+    parsed = ipaddress.ip_address(address)
+    ip = parsed.packed
+    if not parsed.is_multicast:
+        return Host(ip, b"\xff" * 6)
+    return Host(ip, b"\x33\x33" + ip[-4:] if len(ip) == 16 else bytes([1, 0, 0x5E, ip[1] & 127]) + ip[2:])
+
+
+def checksum(data):
+    # 2**16 is 1 modulo 65535, so the remainder of the whole number is the ones'-complement sum of its words.
+    total = int.from_bytes(data) << (8 * (len(data) & 1))
+    return (0xFFFF - total % 0xFFFF).to_bytes(2)
+
+
+def sealed(src, dst, protocol, segment, offset):
+    """Fill in the checksum at `offset`. It covers only what is kept, as nobody can verify a snapped packet."""
+    pseudo = b"" if protocol == ICMP else src.ip + dst.ip + pack("!HH", protocol, len(segment))
+    return segment[:offset] + checksum(pseudo + segment[:SNAP]) + segment[offset + 2 :]
+
+
+def ip_header(src, dst, protocol, length, fragment=0x4000, ttl=None):
+    ttl = ttl or src.ttl
+    if len(src.ip) == 16:
+        return pack("!IHBB", 6 << 28, length, protocol, ttl) + src.ip + dst.ip
+    if not fragment & 0x1FFF:  # later fragments keep the identifier of the first
+        src.ident = (src.ident + 1) & 0xFFFF
+    head, addresses = pack("!HHHHBB", 0x4500, 20 + length, src.ident, fragment, ttl, protocol), src.ip + dst.ip
+    return head + checksum(head + addresses) + addresses
+
+
+def tcp_segment(src, dst, sport, dport, flags, seq, ack, window, options=b"", data=b""):
+    words = 5 + len(options) // 4
+    head = pack("!HHIIBBHI", sport, dport, seq & 0xFFFFFFFF, ack & 0xFFFFFFFF, words << 4, flags, window, 0)
+    return sealed(src, dst, TCP, head + options + data, 16)
+
+
+def udp_datagram(src, dst, sport, dport, data):
+    return sealed(src, dst, UDP, pack("!HHHH", sport, dport, 8 + len(data), 0) + data, 6)
+
+
+def icmp_message(src, dst, kind, code, body):
+    return sealed(src, dst, ICMP6 if src.v6 else ICMP, bytes([kind, code, 0, 0]) + body, 2)
+
+
+def arp_frame(operation, mac, ip, target_mac, target_ip):
+    """Return an ARP frame; it is broadcast when `target_mac` is None."""
+    head = (target_mac or b"\xff" * 6) + mac + pack("!HHHBBH", 0x0806, 1, 0x0800, 6, 4, operation)
+    return head + mac + ip + (target_mac or bytes(6)) + target_ip
