@@ -1,0 +1,35 @@
+"""Finds columns that give the label away."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from rimewatch_trainer.data.dataset import Dataset
+
+_ROWS = 6000
+_MIN_MISTAKES = 10  # with fewer to put right, a column could do it by luck
+_TELLTALE = 0.95  # the share of a blind guess's mistakes that the column must put right
+
+
+def telltale_columns(data: Dataset) -> Iterator[str]:
+    """A sentence for each feature from which a small tree tells the class, or attack from benign, on unseen rows."""
+    sample = data.rows(np.random.default_rng(0).permutation(len(data))[:_ROWS])
+    half = len(sample) // 2
+    questions = {"the label": sample.labels}
+    if len(data.classes) > 2:
+        questions["attack or benign"] = (sample.labels != data.benign_index).astype(int)
+    for name, column in zip(data.features, sample.values.T, strict=True):
+        ranks = np.unique(column, return_inverse=True)[1][:, None]  # trees cannot split values under 1e-7 apart
+        for question, truth in questions.items():
+            guessed_wrong = len(truth[half:]) - np.bincount(truth[half:]).max()
+            if guessed_wrong < _MIN_MISTAKES:
+                continue
+            tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(set(truth.tolist())) + 4, random_state=0)
+            wrong = np.count_nonzero(tree.fit(ranks[:half], truth[:half]).predict(ranks[half:]) != truth[half:])
+            if wrong <= (1 - _TELLTALE) * guessed_wrong:
+                yield (
+                    f"{name} alone predicts {question} for {1 - wrong / len(truth[half:]):.1%} of rows: "
+                    "it may be a leak, or a mark of the test bed, and not of an attack."
+                )
+                break

@@ -1,0 +1,133 @@
+"""Scores predictions, measures what a bundle costs to run, and writes metrics.json."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rimewatch.detect.bundle import Bundle
+from rimewatch.meter.layout import Rows
+from rimewatch_trainer.data.dataset import Dataset
+
+FORMAT = 1
+CURVE_POINTS = 120
+BATCH = 256
+
+
+def confusion(labels: Rows, predicted: Rows, classes: int, weights: Rows | None = None) -> Rows:
+    """Rows are true classes and columns are verdicts."""
+    cells = np.asarray(labels, np.int64) * classes + np.asarray(predicted, np.int64)
+    return np.bincount(cells, weights, classes * classes).reshape(classes, classes)
+
+
+def macro_f1(labels: Rows, predicted: Rows, weights: Rows | None = None) -> float:
+    """The mean F1 of the classes that occur in `labels`."""
+    return _macro_f1(confusion(labels, predicted, int(max(labels.max(), predicted.max())) + 1, weights))
+
+
+def score(data: Dataset, probabilities: Rows) -> dict[str, Any]:
+    """The figures of held-out rows, at the class shares of the table that they were sampled from."""
+    matrix = confusion(data.labels, probabilities.argmax(axis=1), len(data.classes), data.stands_for)
+    figures = summarise(matrix, data.classes, data.benign)
+    for name, count in data.class_counts().items():
+        if name in figures["per_class"]:
+            figures["per_class"][name]["support"] = count
+    return figures | {"rows": len(data), "curves": _curves(data, probabilities)}
+
+
+def summarise(matrix: Rows, classes: Sequence[str], benign: str) -> dict[str, Any]:
+    """The figures that follow from a confusion matrix. One with nothing to count is None."""
+    hits, true, called = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    quiet = classes.index(benign)
+    attacks = matrix.sum() - true[quiet]
+    return {
+        "rows": round(float(matrix.sum())),
+        "accuracy": _share(hits.sum(), matrix.sum()),
+        "macro_f1": _macro_f1(matrix),
+        "false_positive_rate": _share(true[quiet] - hits[quiet], true[quiet]),
+        "detection_rate": _share(attacks - (called[quiet] - hits[quiet]), attacks),
+        "hamming_loss": _share(matrix.sum() - hits.sum(), matrix.sum()),
+        "per_class": {
+            name: {
+                "precision": _share(hits[i], called[i]),
+                "recall": _share(hits[i], true[i]),
+                "f1": _share(2 * hits[i], true[i] + called[i]) if true[i] else None,
+                "support": round(float(true[i])),
+            }
+            for i, name in enumerate(classes)
+        },
+        "confusion": {"classes": list(classes), "counts": np.rint(matrix).astype(int).tolist()},
+    }
+
+
+def measure_cost(bundle: Bundle, values: Rows, seconds: float = 0.3) -> dict[str, Any]:
+    """Time the bundle as the agent runs it, on one thread: a row at a time, and in batches."""
+    rows = np.ascontiguousarray(values[np.random.default_rng(0).integers(len(values), size=8 * BATCH)], np.float32)
+    single, _ = _timed(bundle, rows, 1, seconds)
+    batched, cpu = _timed(bundle, rows, BATCH, seconds)
+    return {
+        "model_bytes": (bundle.folder / "model.onnx").stat().st_size,
+        "latency_us": {"p50": float(np.median(single)), "p99": float(np.percentile(single, 99))},
+        "batch": BATCH,
+        "batch_latency_us": float(np.median(batched)),
+        "cpu_us_per_sample": cpu,
+        "cpu_percent_at_1000_per_s": cpu / 10,
+    }
+
+
+def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
+    encoded = msgspec.json.encode({"format": FORMAT} | metrics, enc_hook=lambda value: value.tolist())
+    (folder / "metrics.json").write_bytes(msgspec.json.format(encoded) + b"\n")
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _macro_f1(matrix: Rows) -> float:
+    true, called = matrix.sum(axis=1), matrix.sum(axis=0)
+    present = true > 0
+    return float(np.mean(2 * matrix.diagonal()[present] / (true + called)[present]))
+
+
+def _timed(bundle: Bundle, rows: Rows, batch: int, seconds: float) -> tuple[list[float], float]:
+    """Each call's wall microseconds per sample, and the CPU microseconds per sample of them all."""
+    walls: list[float] = []
+    bundle.score(rows[:batch])
+    began = time.thread_time()
+    while len(walls) < 3 or time.thread_time() - began < seconds:
+        start = len(walls) * batch % len(rows)
+        before = time.perf_counter()
+        bundle.score(rows[start : start + batch])
+        walls.append((time.perf_counter() - before) * 1e6 / batch)
+    return walls, (time.thread_time() - began) * 1e6 / (batch * len(walls))
+
+
+def _curves(data: Dataset, probabilities: Rows) -> dict[str, Any]:
+    """ROC and precision-recall curves of each class against the rest."""
+    from sklearn.metrics import auc, average_precision_score, precision_recall_curve, roc_curve
+
+    curves = {}
+    for label, name in enumerate(data.classes):
+        truth, scores = data.labels == label, probabilities[:, label]
+        if truth.any() and not truth.all():
+            false_rate, true_rate, _ = roc_curve(truth, scores, sample_weight=data.stands_for)
+            precision, recall, _ = precision_recall_curve(truth, scores, sample_weight=data.stands_for)
+            curves[name] = {
+                "roc_auc": float(auc(false_rate, true_rate)),
+                "average_precision": float(average_precision_score(truth, scores, sample_weight=data.stands_for)),
+                "roc": _thinned(false_rate, true_rate, np.log10(false_rate + 1e-5) / 5),
+                "precision_recall": _thinned(recall, precision, recall),
+            }
+    return curves
+
+
+def _thinned(x: Rows, y: Rows, drawn_x: Rows) -> list[list[float]]:
+    """Points spaced evenly along the curve as it is drawn, so that its corners survive."""
+    along = np.concatenate([[0], np.cumsum(np.hypot(np.diff(drawn_x), np.diff(y)))])
+    after = np.searchsorted(along, np.linspace(0, along[-1], CURVE_POINTS // 2)).clip(max=len(x) - 1)
+    kept = np.unique(np.concatenate([after, (after - 1).clip(min=0), [len(x) - 1]]))
+    return np.column_stack([x[kept], y[kept]]).round(6).tolist()
