@@ -1,0 +1,160 @@
+"""A recipe: which part does each stage of the one pipeline. The YAML files in `recipes/` are these structs."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+import yaml
+from msgspec import Meta, field
+
+from rimewatch.errors import InputError
+
+FORMAT = 1
+MAX_BYTES = 256 << 10
+SHIPPED = Path(__file__).parent / "recipes"
+
+Count = Annotated[int, Meta(ge=1, le=10_000_000)]
+Positive = Annotated[float, Meta(gt=0, le=1e12)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Value = bool | int | float | str | None
+
+Kind = Literal["xgboost", "forest", "lightgbm", "knn", "svm"]
+Ranker = Literal["all", "forest", "anova", "vmf", "eliminate"]
+Wrapper = Literal["ga", "pso", "binary-pso", "vns", "sboa", "hho", "cuckoo", "random"]
+Tuner = Literal["bayes", "rime", "pso", "hho", "ao", "fox", "gbo", "random", "none"]
+
+
+class _Part(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Prepare(_Part, frozen=True, kw_only=True):
+    cap_z: Positive | None = None  # clip each feature at this many standard deviations from its mean
+    scale: Literal["none", "minmax", "standard", "log"] = "none"
+    image: Literal["none", "tab2img", "gaf"] = "none"
+    balance: Literal["none", "smote", "oversample", "weights"] = "none"
+    strength: Share = 1.0  # of the balancing: 1 makes classes equal, 0.5 takes the square root of their ratios
+
+
+class Model(_Part, frozen=True, kw_only=True):
+    kind: Kind = "xgboost"
+    params: dict[str, Value] = {}
+    monotone: dict[str, Literal[-1, 0, 1]] = {}  # by feature name: the second class's score may only fall, or rise
+
+
+class Select(_Part, frozen=True, kw_only=True):
+    method: Ranker | Wrapper = "all"
+    keep: Count | None = None  # the most features to keep
+    step: Count = 1  # forest, eliminate: features added or removed at a time
+    patience: Count = 5  # forest: steps without a gain before it stops
+    tolerance: Share = 1e-4  # forest, eliminate: a gain this small does not pay for more features
+    evaluations: Count = 100
+    population: Annotated[int, Meta(ge=2, le=10_000)] = 10
+    transfer: Literal["s", "v", "t1", "t2", "t3", "t4"] = "t1"
+    sparsity: Share = 0.01  # the loss for keeping every feature
+    cost: Share = 0.0  # the loss for paying all of `costs`
+    costs: dict[str, Annotated[float, Meta(ge=0, le=1e12)]] = {}  # by feature name; an unlisted one costs 1
+    model: Model | None = None  # judges the subsets in place of the recipe's model
+    prepare: Prepare | None = None  # and this in place of its preparation
+
+
+class Range(_Part, frozen=True, kw_only=True):
+    """Whole numbers if both ends are whole."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if not -1e12 <= self.low < self.high <= 1e12:
+            raise ValueError("`low` must be below `high`, and both finite")
+        if self.log and self.low <= 0:
+            raise ValueError("a log range must start above 0")
+
+
+Space = dict[str, Range | Annotated[list[Value], Meta(min_length=1)]]
+
+
+class Tune(_Part, frozen=True, kw_only=True):
+    method: Tuner = "none"
+    evaluations: Count = 20
+    population: Annotated[int, Meta(ge=2, le=10_000)] = 4
+    space: Space = {}  # empty: the model's usual ranges, for the parameters that `model.params` leaves open
+
+
+class Limits(_Part, frozen=True, kw_only=True):
+    features: Count | None = None
+    size_kb: Positive | None = None  # of model.onnx
+    latency_us: Positive | None = None  # for a sample, on the training machine
+
+
+class Recipe(_Part, frozen=True, kw_only=True):
+    format: int = FORMAT
+    name: str = ""  # the file's, unless given
+    description: str = ""
+    features: list[str] = []  # the candidates; empty means every column
+    prepare: Prepare = field(default_factory=Prepare)
+    select: Select = field(default_factory=Select)
+    pixels: Select = field(default_factory=Select)  # a second selection, among the pixels of `prepare.image`
+    model: Model = field(default_factory=Model)
+    tune: Tune = field(default_factory=Tune)
+    limits: Limits = field(default_factory=Limits)
+    folds: Annotated[int, Meta(ge=2, le=50)] = 3
+    search_rows: Annotated[int, Meta(ge=20)] = 4000  # fitted on in each fold of a search; the last fit takes all
+
+    def __post_init__(self) -> None:
+        if self.pixels.method != "all" and (self.prepare.image == "none" or self.pixels.method in get_args(Ranker)):
+            raise ValueError(f"`pixels` needs `prepare.image` and one of: {', '.join(get_args(Wrapper))}")
+        for model, prepare in (
+            (self.model, self.prepare),
+            (self.select.model or self.model, self.select.prepare or self.prepare),
+            (self.pixels.model or self.model, self.pixels.prepare or self.prepare),
+        ):
+            if model.monotone and (model.kind not in ("xgboost", "lightgbm") or prepare.image != "none"):
+                raise ValueError("`monotone` needs xgboost or lightgbm, and no image")
+            if model.kind in ("knn", "svm") and prepare.scale == prepare.image == "none":
+                raise ValueError(f"{model.kind} compares features with each other, so it needs `prepare.scale`")
+        if self.pixels.prepare and self.pixels.prepare.image != self.prepare.image:
+            raise ValueError("`pixels.prepare.image` must be the same as `prepare.image`")
+
+
+def shipped_recipes() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def load_recipe(name_or_file: str | Path) -> Recipe:
+    """A shipped recipe by its name, or a user's file."""
+    name = str(name_or_file).lower()
+    path = SHIPPED / f"{name}.yaml" if name in shipped_recipes() else Path(name_or_file)
+    if not path.is_file():
+        raise InputError(f"{path}: neither a file nor one of the recipes {', '.join(shipped_recipes())}")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: larger than a recipe's limit of {MAX_BYTES >> 10} kB")
+    try:
+        fields = yaml.load(path.read_bytes(), _Loader)
+        if not isinstance(fields, dict):
+            raise InputError(f"{path}: not a recipe, which has sections such as `select:` and `model:`")
+        if fields.get("format", FORMAT) != FORMAT:
+            raise InputError(f"{path}: recipe format {fields['format']}; this release reads format {FORMAT}")
+        return msgspec.convert({"name": path.stem} | fields, Recipe)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else "?"
+        raise InputError(f"{path}, line {line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {str(error).splitlines()[0].replace('$.', '')}") from None
+
+
+class _Loader(yaml.SafeLoader):
+    """Without YAML 1.1's traps: a repeated key is an error, and 1e-9 is a number."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")

@@ -1,0 +1,1 @@
+"""Feature selectors. They learn how good a subset is only from `Trials`."""

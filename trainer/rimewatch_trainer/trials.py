@@ -1,0 +1,134 @@
+"""Scores candidates through the judge: in parallel, once each, and within the time allowed."""
+
+import hashlib
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import msgspec
+import numpy as np
+
+from rimewatch import __version__
+from rimewatch_trainer.balance import thin
+from rimewatch_trainer.data.dataset import Dataset
+from rimewatch_trainer.judge import Judge
+from rimewatch_trainer.predictor import Candidate
+from rimewatch_trainer.workers import Fold, Submit, cluster_workers, local_workers
+
+Progress = Callable[[str, int, int, float], None]  # the stage, evaluations done and planned, and the best score
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """What a run may use. Only `seconds` can change its result."""
+
+    seconds: float | None = None  # for the searches; the last fit comes on top
+    jobs: int = field(default_factory=joblib.cpu_count)
+    scheduler: str | None = None  # a Dask scheduler's address
+    cache: Path | None = None  # a file of scores, from which an interrupted run resumes
+    progress: Progress | None = None
+
+
+class Trial(NamedTuple):
+    stage: str
+    score: float
+    candidate: Candidate
+
+
+class Scores:
+    """Scores by key. A line is appended for each, so that even a killed run loses only the fits in hand."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.known: dict[str, float] = {}
+        for line in path.read_text("ascii", "replace").splitlines() if path and path.exists() else ():
+            try:
+                key, score = msgspec.json.decode(line, type=tuple[str, float])
+            except msgspec.DecodeError:  # cut off
+                continue
+            self.known[key] = score
+
+    def add(self, key: str, score: float) -> None:
+        self.known[key] = score
+        if self.path:
+            with self.path.open("ab") as file:
+                file.write(b"\n" + msgspec.json.encode((key, score)))
+
+
+class Trials:
+    def __init__(self, judge: Judge, submit: Submit, workers: int, budget: Budget, fingerprint: str) -> None:
+        self.history: list[Trial] = []
+        self.fits = 0  # candidates that were not in the cache
+        self.cut_short: list[str] = []  # the stages that ran out of time
+        self._judge = judge
+        self._submit = submit
+        self._ahead = math.ceil(workers / len(judge.folds)) + (workers > 1)  # enough candidates to keep all busy
+        self._progress = budget.progress
+        self._scores = Scores(budget.cache)
+        self._fingerprint = fingerprint.encode()
+        self._end = time.monotonic() + (budget.seconds or math.inf)
+        self.begin("", 0)
+
+    def begin(self, stage: str, planned: int, time_share: float = 1.0) -> None:
+        """Start a stage, which may use this share of the time that is left."""
+        now = time.monotonic()
+        self._stage, self._planned, self._done, self._best = stage, planned, 0, -math.inf
+        self._deadline = now + (self._end - now) * time_share
+
+    def score(self, candidates: Sequence[Candidate]) -> list[float]:
+        """The candidates' scores, in order; fewer when time runs out, though a stage always gets its first."""
+        scores: list[float] = []
+        running: dict[str, list[Any]] = {}
+        queue: deque[tuple[str, Candidate]] = deque()
+        for candidate in candidates:
+            key = hashlib.sha256(self._fingerprint + msgspec.json.encode(candidate, order="sorted")).hexdigest()[:32]
+            if key not in self._scores.known and key not in running:
+                while len(running) >= self._ahead:
+                    scores.append(self._collect(*queue.popleft(), running))
+                if time.monotonic() > self._deadline and (self._done or queue):
+                    self.cut_short += [self._stage] * (self._stage not in self.cut_short)
+                    break
+                running[key] = [self._submit(candidate, fold) for fold in range(len(self._judge.folds))]
+            queue.append((key, candidate))
+        return scores + [self._collect(key, candidate, running) for key, candidate in queue]
+
+    def _collect(self, key: str, candidate: Candidate, running: dict[str, list[Any]]) -> float:
+        if key in running:
+            by_fold = [self._judge.score(fold, future.result()) for fold, future in enumerate(running.pop(key))]
+            self._scores.add(key, float(np.mean(by_fold)))
+            self.fits += 1
+        score = self._scores.known[key]
+        self.history.append(Trial(self._stage, score, candidate))
+        self._done, self._best = self._done + 1, max(self._best, score)
+        if self._progress:
+            self._progress(self._stage, self._done, self._planned, self._best)
+        return score
+
+
+def sample(data: Dataset, rows: int, seed: int) -> Dataset:
+    """About this many rows, weighted to stand for all of them."""
+    kept, weights = thin(data.labels, data.weights, rows, seed)
+    return replace(data.rows(kept), weights=weights)
+
+
+@contextmanager
+def open_trials(data: Dataset, judge: Judge, rows: int, seed: int, budget: Budget) -> Iterator[Trials]:
+    folds = []
+    for fitted, held in judge.folds:
+        kept, weights = thin(data.labels[fitted], data.weights[fitted], rows, seed)
+        folds.append(Fold(replace(data.rows(fitted[kept]), weights=weights), data.rows(held)))
+    fingerprint = ""
+    if budget.cache:  # a score may be reused only if everything that led to it is the same
+        arrays = [(part.values, part.labels, part.weights) for fold in folds for part in fold]
+        fingerprint = joblib.hash((__version__, seed, data.features, arrays, judge))
+    pool = (
+        cluster_workers(folds, seed, budget.scheduler) if budget.scheduler else local_workers(folds, seed, budget.jobs)
+    )
+    with pool as (submit, workers):
+        yield Trials(judge, submit, workers, budget, fingerprint)
