@@ -1,0 +1,145 @@
+"""Which alerts go out one by one, and which only as a count. Times are seconds on any steady clock."""
+
+import ipaddress
+import secrets
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rimewatch.output.readable import counted
+from rimewatch.output.seam import Event
+from rimewatch.output.settings import OutputSettings
+
+STORM_ID, BACKGROUND_ID = 1000901, 1000902
+STORM_S, BACKGROUND_S = 60, 3600
+MAX_SOURCES = 1024
+MAX_ANNOUNCED = 4096
+
+# The share of the allowance that must be left for an alert to pass, so that what matters most runs out last.
+_RESERVE = {1: 0.0, 2: 0.15, 3: 0.3, 4: 0.45}
+_UPDATE_RESERVE = 0.6
+
+
+@dataclass
+class Tally:
+    """The alerts that one summary stands for."""
+
+    kind: str
+    first: Event
+    due: float
+    severity: int
+    last_timestamp: str = ""
+    states: Counter[str] = field(default_factory=Counter)
+    sources: Counter[str] = field(default_factory=Counter)
+
+    def add(self, alert: Event) -> None:
+        self.last_timestamp = alert["timestamp"]
+        self.states[alert["rimewatch"]["state"]] += 1
+        if alert["src_ip"] in self.sources or len(self.sources) < MAX_SOURCES:
+            self.sources[alert["src_ip"]] += 1
+
+    def summary(self, timestamp: str) -> Event:
+        first, background = self.first, self.kind == "background"
+        alerts, incidents, top = self.states.total(), self.states["open"], self.sources.most_common(5)
+        title = "Scans from outside the home networks" if background else f"Alert storm: {first['alert']['signature']}"
+        sources = "at least " * (len(self.sources) == MAX_SOURCES) + counted(len(self.sources), "source")
+        text = f"{counted(alerts, 'alert')} held back, with {counted(incidents, 'new incident')}, from {sources}"
+        return {
+            "timestamp": timestamp,
+            "event_type": "alert",
+            **{name: first[name] for name in ("src_ip", "dest_ip", "proto", "vlan") if name in first},
+            "alert": first["alert"]
+            | {
+                "signature_id": BACKGROUND_ID if background else STORM_ID,
+                "signature": title,
+                "severity": self.severity if incidents else 4,  # updates alone are no news
+            },
+            "rimewatch": {
+                "family": first["rimewatch"]["family"],
+                "incident": f"summary-{secrets.token_hex(8)}",
+                "state": "close",  # nothing follows a summary
+                "sources": len(self.sources),
+                "reasons": [{"feature": "alerts", "value": alerts, "text": text}],
+                "start": first["timestamp"],
+                "end": self.last_timestamp,
+                "summary": {"kind": self.kind, "alerts": alerts, "incidents": incidents, "top_sources": dict(top)},
+            },
+        }
+
+
+class StormControl:
+    def __init__(self, settings: OutputSettings) -> None:
+        self.counts = dict.fromkeys(("alerts", "passed", "summarised", "folded"), 0)
+        self._allowance = float(settings.storm.burst)
+        self._refilled: float | None = None
+        self._tallies: dict[tuple[str, int, int], Tally] = {}
+        self._announced: dict[str, None] = {}  # open incidents that the collectors know of, oldest first
+        self._last_opening: dict[int, float] = {}  # by signature
+        self.reconfigure(settings)
+
+    def reconfigure(self, settings: OutputSettings) -> None:
+        self._limits = settings.storm
+        self._home = [ipaddress.ip_network(network, strict=False) for network in settings.home_networks]
+
+    def admit(self, alert: Event, now: float) -> bool:
+        """True if the alert is to be sent. Otherwise it has been counted towards a summary."""
+        self.counts["alerts"] += 1
+        severity = alert["alert"]["severity"]
+        if self._closes_announced(alert):  # or the collector would show it open for ever
+            outcome = "passed"
+        elif self._is_background(alert):
+            outcome = "folded"
+            self._tally(("background", 0, 3), alert, now + BACKGROUND_S)
+        elif self._afford(alert, now):
+            outcome = "passed"
+            self._announce(alert, now)
+        else:
+            outcome = "summarised"
+            self._tally(("storm", alert["alert"]["signature_id"], severity), alert, now + STORM_S)
+        self.counts[outcome] += 1
+        return outcome == "passed"
+
+    def due(self, now: float) -> Iterator[Tally]:
+        for key in [key for key, tally in self._tallies.items() if tally.due <= now]:
+            yield self._tallies.pop(key)
+
+    def _tally(self, key: tuple[str, int, int], alert: Event, due: float) -> None:
+        if key not in self._tallies:
+            self._tallies[key] = Tally(key[0], alert, due, severity=key[2])
+        self._tallies[key].add(alert)
+
+    def _is_background(self, alert: Event) -> bool:
+        if not self._home or alert["rimewatch"]["family"] != "scan" or alert["proto"] == "ARP":
+            return False
+        source = ipaddress.ip_address(alert["src_ip"])
+        # Listing only IPv4 networks says nothing about which IPv6 hosts are at home.
+        home = [network for network in self._home if network.version == source.version]
+        on_the_link = source.is_link_local or source.is_unspecified or source.is_loopback
+        return bool(home) and not on_the_link and not any(source in network for network in home)
+
+    def _afford(self, alert: Event, now: float) -> bool:
+        earned = 0 if self._refilled is None else (now - self._refilled) * self._limits.per_minute / 60
+        self._allowance, self._refilled = min(self._allowance + earned, self._limits.burst), now
+        opening = alert["rimewatch"]["state"] == "open"
+        reserve = _RESERVE[alert["alert"]["severity"]] if opening else _UPDATE_RESERVE
+        if self._allowance - 1 >= reserve * self._limits.burst:
+            self._allowance -= 1
+            return True
+        # A storm of one kind must not hide the start of another.
+        return opening and now - self._last_opening.get(alert["alert"]["signature_id"], -float("inf")) >= STORM_S
+
+    def _announce(self, alert: Event, now: float) -> None:
+        state = alert["rimewatch"]["state"]
+        if state == "open":
+            self._last_opening[alert["alert"]["signature_id"]] = now
+        if state != "close":
+            self._announced[alert["rimewatch"]["incident"]] = None
+        if len(self._announced) > MAX_ANNOUNCED:
+            del self._announced[next(iter(self._announced))]
+
+    def _closes_announced(self, alert: Event) -> bool:
+        ours = alert["rimewatch"]
+        if ours["state"] != "close" or ours["incident"] not in self._announced:
+            return False
+        del self._announced[ours["incident"]]
+        return True
