@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 _STYLE: Any = {
@@ -21,10 +22,8 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.color": "#e4e8ec",
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"])
-    * matplotlib.cycler(
-        color=[f"tab:{name}" for name in ("blue", "orange", "green", "red", "purple", "brown", "cyan")]
-    ),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"])
+    * cycler(color=[f"tab:{name}" for name in ("blue", "orange", "green", "red", "purple", "brown", "cyan")]),
 }
 
 

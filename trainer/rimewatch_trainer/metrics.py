@@ -83,6 +83,13 @@ def write_metrics(folder: Path, metrics: dict[str, Any]) -> None:
     (folder / "metrics.json").write_bytes(msgspec.json.format(encoded) + b"\n")
 
 
+def percent(share: float | None) -> str:
+    """A share in words, never rounded to a perfect 0% or 100%."""
+    if share is None:
+        return "n/a"
+    return f"{share:.4%}" if 0 < min(share, 1 - share) < 1e-4 else f"{share:.2%}"
+
+
 def _share(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 

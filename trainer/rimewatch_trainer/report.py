@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rimewatch_trainer import charts
+from rimewatch_trainer.metrics import percent as worded_percent
 
 MAX_IMPORTANT = 30
 
@@ -16,7 +17,8 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _CSS = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1d2730; background: #fff; max-width: 62rem; margin: 2rem auto;
        padding: 0 1rem; overflow-wrap: break-word }
-h1 { margin-bottom: .5rem } h2 { font-size: 1.2rem; margin: 2.2rem 0 .3rem } p, ul { margin: .3rem 0 .7rem; color: #46525d }
+h1 { margin-bottom: .5rem } h2 { font-size: 1.2rem; margin: 2.2rem 0 .3rem }
+p, ul { margin: .3rem 0 .7rem; color: #46525d }
 img { width: 100% } .scroll { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .22rem .7rem; border-bottom: 1px solid #e4e8ec; text-align: left; max-width: 40rem }
 .number { text-align: right } .tiles { display: flex; flex-wrap: wrap; gap: .7rem }
@@ -56,7 +58,7 @@ def write_report(folder: Path, metrics: Mapping[str, Any], sections: Sequence[Se
 
 
 def percent(share: float | None) -> str:
-    return _Number("n/a" if share is None else f"{share:.2%}" if share >= 1e-4 or not share else f"{share:.4%}")
+    return _Number(worded_percent(share))
 
 
 def _body(metrics: Mapping[str, Any], sections: Sequence[Section]) -> Iterator[str]:

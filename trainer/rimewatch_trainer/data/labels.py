@@ -16,6 +16,7 @@ UNLABELLED = {"", "needmanuallabel", "nolabel", "nan", "na", "null"}
 _BENIGN_NAMES = {"benign", "normal", "benigntraffic", "benignfinal", "normaltraffic"}
 _BENIGN_NAMES |= {"mqttpublish", "thingspeak", "wiprobulb", "amazonalexa"}  # RT-IoT2022's ordinary devices
 _NO, _YES = {"0", "false"}, {"1", "true"}
+ANY_ATTACK = {ATTACK, *_YES}
 
 
 def tidy(label: str) -> str:
@@ -76,10 +77,10 @@ class Classes:
         labels = self.benign_labels
         return [labels[0] if len(labels) == 1 else "benign", *self.attacks]
 
-    def check_benign(self, where: str) -> None:
+    def check_benign(self, where: str, given: Sequence[str]) -> None:
         """Refuse a --benign that names nothing, and a guess that 0 is benign among numbered classes."""
         found = ", ".join(sorted(self.seen.values())[:20])
-        for name in self._options.benign:
+        for name in given:
             if class_key(name) not in self.seen:
                 raise InputError(f"{where}: no row has the label {name!r} given with --benign; the labels are {found}")
         if not self._options.benign and _NO & set(self.seen) and set(self.seen) - _NO - _YES:

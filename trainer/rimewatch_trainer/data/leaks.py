@@ -13,12 +13,21 @@ _TELLTALE = 0.95  # the share of a blind guess's mistakes that the column must p
 
 
 def telltale_columns(data: Dataset) -> Iterator[str]:
-    """A sentence for each feature from which a small tree tells the class, or attack from benign, on unseen rows."""
+    """A warning that names each feature that predicts the label alone, if any does."""
+    if found := list(_telltales(data)):
+        yield (
+            f"Columns that each predict the label alone: {', '.join(found)}. "
+            "Such a column may be a leak, or a mark of the test bed and not of an attack."
+        )
+
+
+def _telltales(data: Dataset) -> Iterator[str]:
+    """The features from which a small tree tells the class, or attack from benign, on rows it has not seen."""
     sample = data.rows(np.random.default_rng(0).permutation(len(data))[:_ROWS])
     half = len(sample) // 2
-    questions = {"the label": sample.labels}
+    questions = {"": sample.labels}
     if len(data.classes) > 2:
-        questions["attack or benign"] = (sample.labels != data.benign_index).astype(int)
+        questions[" on attack or benign"] = (sample.labels != data.benign_index).astype(int)
     for name, column in zip(data.features, sample.values.T, strict=True):
         ranks = np.unique(column, return_inverse=True)[1][:, None]  # trees cannot split values under 1e-7 apart
         for question, truth in questions.items():
@@ -28,8 +37,5 @@ def telltale_columns(data: Dataset) -> Iterator[str]:
             tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(set(truth.tolist())) + 4, random_state=0)
             wrong = np.count_nonzero(tree.fit(ranks[:half], truth[:half]).predict(ranks[half:]) != truth[half:])
             if wrong <= (1 - _TELLTALE) * guessed_wrong:
-                yield (
-                    f"{name} alone predicts {question} for {1 - wrong / len(truth[half:]):.1%} of rows: "
-                    "it may be a leak, or a mark of the test bed, and not of an attack."
-                )
+                yield f"{name} ({1 - wrong / len(truth[half:]):.1%} right{question})"
                 break

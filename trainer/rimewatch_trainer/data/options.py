@@ -59,4 +59,4 @@ def table_options(args: argparse.Namespace) -> TableOptions:
     if args.max_rows < MIN_ROWS:
         raise InputError(f"--max-rows must be at least {MIN_ROWS}")
     given = {name: getattr(args, name) for name in TableOptions.__struct_fields__}
-    return TableOptions(**given | {"benign": benign_names(args)})
+    return msgspec.structs.replace(TableOptions(**given), benign=benign_names(args))

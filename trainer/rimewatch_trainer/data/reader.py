@@ -36,10 +36,10 @@ class Batch(NamedTuple):
 class Table:
     """A sheet, with its dialect and its columns by name."""
 
-    def __init__(self, sheet: Sheet, label: str | None) -> None:
+    def __init__(self, sheet: Sheet, label: str | None, usual_label: str | None = None) -> None:
         self.sheet, self.name = sheet, sheet.name
         self.dialect = dialects.detect(sheet)
-        self.label = self._find_label(label)
+        self.label = self._find_label(label, usual_label)
         self.names: dict[int, str] = {}  # of each column but the label and the repeats, by position
         self.repeats: dict[int, int] = {}  # from a column to the earlier one of the same name
         self._positions: dict[str, int] = {}
@@ -57,11 +57,11 @@ class Table:
         """Whether it has a label column that is more than CICFlowMeter's placeholder."""
         if self.label is None:
             return False
-        keys = {class_key(label) for label in self._text(self.sheet.head, self.label).unique()}
+        keys = {class_key(label) for label in self.text(self.sheet.head, self.label).unique()}
         return bool(keys - UNLABELLED) or keys <= {""}
 
     def is_text(self, position: int) -> bool:
-        cells = self._text(self.sheet.head, position).str.to_lowercase()
+        cells = self.text(self.sheet.head, position).str.to_lowercase()
         given = cells.filter(~cells.is_in([*MISSING, "nan", "inf", "-inf", "infinity", "-infinity"]))
         if given.is_empty():
             return bool((cells == "-").any())
@@ -80,16 +80,16 @@ class Table:
             values = np.empty((len(block.lines), len(names)), np.float32, order="F")
             for i, (name, position) in enumerate(zip(names, positions, strict=True)):
                 if name in text:
-                    values[:, i] = self._codes(name, self._text(block, position))
+                    values[:, i] = self._codes(name, self.text(block, position))
                 else:
                     values[:, i] = self._finite(name, numbers.read(block, position).to_numpy())
             yield Batch(values, self._labels(block, label, classes), block)
 
-    def _find_label(self, label: str | None) -> int | None:
+    def _find_label(self, label: str | None, usual: str | None) -> int | None:
         keys = [squash(heading) for heading in self.sheet.header]
         if label is not None and squash(label) not in keys:
             raise InputError(f"{self.name}: no column {label!r} to take the labels from")
-        wanted = columns.LABELS if label is None else [squash(label)]
+        wanted = [squash(name) for name in (label, usual) if name is not None] + columns.LABELS
         return next((keys.index(key) for key in wanted if key in keys), None)
 
     def _name(self, heading: str) -> str:
@@ -119,7 +119,7 @@ class Table:
                 )
 
     @staticmethod
-    def _text(block: Block, position: int) -> pl.Series:
+    def text(block: Block, position: int) -> pl.Series:
         return block.column(position).cast(pl.String).fill_null("").str.strip_chars()
 
     def _codes(self, name: str, cells: pl.Series) -> Rows:
@@ -142,7 +142,7 @@ class Table:
         try:
             if position is None:
                 return np.full(len(block.lines), classes.number(label_from_name(self.sheet)))
-            cells = self._text(block, position)
+            cells = self.text(block, position)
             if block.lines[-1] == self.sheet.unterminated and self._ends_mid_label(cells, position, classes):
                 self.cut_label = [block.lines[-1]]
                 cells = cells.scatter(len(cells) - 1, "")

@@ -37,6 +37,7 @@ def read_tables(paths: Sequence[Path], options: TableOptions = TableOptions(), s
     names, text = _choose_columns(tables, options, dropped)
     classes, sampler = Classes(options), Sampler(options.max_rows, options.keep_repeats, seed)
     unlabelled = _stream(tables, names, text, classes, sampler)
+    classes.check_benign(where, options.benign)
     _check_classes(where, tables, classes, sampler)
 
     order = [BENIGN, *sorted(set(sampler.pools) - {BENIGN}, key=lambda label: classes.names[label].casefold())]
@@ -81,9 +82,10 @@ def read_tables(paths: Sequence[Path], options: TableOptions = TableOptions(), s
     return data
 
 
-def open_tables(paths: Sequence[Path], label: str | None) -> list[Table]:
+def open_tables(paths: Sequence[Path], label: str | None, usual_label: str | None = None) -> list[Table]:
+    """`label` is a column that every table must have; `usual_label` is one to use where it is found."""
     sheets = find_sheets(paths)
-    tables = [Table(sheet, label) for sheet in sheets if len(sheet.head.lines)]
+    tables = [Table(sheet, label, usual_label) for sheet in sheets if len(sheet.head.lines)]
     if not tables:
         raise InputError(f"{sheets[0].name}: no rows below the header")
     first = tables[0]
@@ -171,7 +173,6 @@ def _stream(tables: list[Table], names: list[str], text: set[str], classes: Clas
 
 
 def _check_classes(where: str, tables: list[Table], classes: Classes, sampler: Sampler) -> None:
-    classes.check_benign(where)
     found = ", ".join(sorted(classes.seen.values())[:20])
     if not sampler.pools:
         raise InputError(f"{where}: no row has a label")

@@ -1,0 +1,95 @@
+"""Judge a model bundle on flow tables, or on the captures that manifests label."""
+
+import argparse
+import json
+import logging
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from rimewatch.detect.bundle import Bundle
+from rimewatch.errors import InputError
+from rimewatch.files import refuse_overwrite
+from rimewatch_trainer.data.manifests import is_manifest
+from rimewatch_trainer.data.options import add_label_options, benign_names
+from rimewatch_trainer.data.tables import printable
+from rimewatch_trainer.metrics import percent
+from rimewatch_trainer.table_evaluation import TableEvaluation
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", metavar="BUNDLE", type=Path, help="a model folder")
+    parser.add_argument("data", metavar="DATA", type=Path, nargs="+", help="flow tables, or manifests of captures")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    tables = parser.add_argument_group("flow tables")
+    add_label_options(tables)
+    tables.add_argument("--verdicts", metavar="FILE", type=Path, help="write each row's verdict and score as CSV")
+
+
+def run(args: argparse.Namespace) -> int | None:
+    bundle = Bundle(args.bundle)
+    kinds = [is_manifest(path) for path in args.data]
+    if any(kinds):
+        return _on_captures(bundle, args, kinds)
+    evaluation = TableEvaluation(bundle, args.data, args.label, benign_names(args))
+    result = _with_verdicts(evaluation, args) if args.verdicts else evaluation.run()
+    for note in result["notes"]:
+        log.info("%s", printable(note))
+    if args.json:
+        print(json.dumps(result))
+    else:
+        _show(result)
+    return 0
+
+
+def _on_captures(bundle: Bundle, args: argparse.Namespace, kinds: list[bool]) -> int | None:
+    if not all(kinds):
+        raise InputError(f"{args.data[kinds.index(False)]}: not a manifest; evaluate tables and captures separately")
+    if args.label or args.benign or args.verdicts:
+        raise InputError(f"{args.data[0]}: lists captures, but --label, --benign and --verdicts are for flow tables")
+    from rimewatch_trainer.captures import evaluation
+
+    return evaluation.run(bundle, args.data, args)
+
+
+def _with_verdicts(evaluation: TableEvaluation, args: argparse.Namespace) -> dict[str, Any]:
+    refuse_overwrite(args.verdicts, [*(table.sheet.path for table in evaluation.tables), *args.data])
+    refuse_overwrite(args.verdicts, args.bundle.iterdir())
+    if not args.verdicts.parent.is_dir():
+        raise InputError(f"{args.verdicts.parent}: no such folder")
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as draft:  # a bad row must not leave half a file
+        result = evaluation.run(draft)
+        draft.seek(0)
+        with args.verdicts.open("w", encoding="utf-8", newline="") as output:
+            shutil.copyfileobj(draft, output)
+    return result
+
+
+def _show(result: dict[str, Any]) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    labelled = result["labelled_rows"]
+    headings = ["Verdicts", "Rows", "Precision", "Recall", "F1"] if labelled else ["Verdicts"]
+    table = Table(
+        Column("Class", overflow="fold"), *(Column(name, justify="right") for name in headings), box=box.SIMPLE
+    )
+    for name in result.get("per_class", result["verdicts"]):
+        cells = [printable(name), f"{result['verdicts'].get(name, 0):,}"]
+        if labelled:
+            figures = result["per_class"][name]
+            cells += [f"{figures['support']:,}", *(percent(figures[key]) for key in ("precision", "recall", "f1"))]
+        table.add_row(*cells)
+    console.print(printable(f"{result['model']} on {result['rows']:,} rows{'' if labelled else ' without labels'}"))
+    console.print(table)
+    if labelled:
+        console.print(
+            f"Accuracy {percent(result['accuracy'])}, macro-F1 {result['macro_f1']:.4f}\n"
+            f"Attack rows flagged: {percent(result['detection_rate'])}\n"
+            f"Benign rows flagged (false-positive rate): {percent(result['false_positive_rate'])}"
+        )
