@@ -85,7 +85,9 @@ def _read_all(files: list[Path], on_read: Callable[[int, int], None] | None) -> 
                 yield frames
             done += reader.progress()
             if reader.cut_off:
-                log.warning("%s: the capture is cut off; read the %d whole packets before the cut", reader.name, reader.packets)
+                log.warning(
+                    "%s: the capture is cut off; read the %d whole packets before the cut", reader.name, reader.packets
+                )
 
 
 class _Reader:

@@ -34,9 +34,9 @@ def _identities(rows: Rows) -> list[str]:
         )
         return zip(map(_address, hi, lo), port, strict=True)
 
-    starts = np.datetime_as_string(rows["start"].astype("datetime64[us]")).tolist()
+    starts = [text.replace("T", " ") for text in np.datetime_as_string(rows["start"].astype("datetime64[us]")).tolist()]
     return [
-        f"{src}-{dst}-{src_port}-{dst_port}-{proto},{src},{src_port},{dst},{dst_port},{proto},{start.replace('T', ' ')},"
+        f"{src}-{dst}-{src_port}-{dst_port}-{proto},{src},{src_port},{dst},{dst_port},{proto},{start},"
         for (src, src_port), (dst, dst_port), proto, start in zip(
             ends("src", "dst"), ends("dst", "src"), rows["proto"].tolist(), starts, strict=True
         )

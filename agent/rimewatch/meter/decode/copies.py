@@ -9,6 +9,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.stdlib import llabs
 from cython.cimports.rimewatch.meter.decode.cursor import Cursor
+from cython.cimports.rimewatch.meter.decode.entries import Sighting
 from cython.cimports.rimewatch.meter.decode.recent import Recent, mix, source_key, target_key
 from cython.cimports.rimewatch.meter.layout import Packet
 
@@ -28,7 +29,7 @@ class Copies:
         packet: cython.pointer[Packet] = c.packet
         key: uint64_t = fingerprint(self.seen, c)
         link: uint64_t = packet.src_mac ^ packet.dst_mac << 16
-        sighting: cython.pointer[Sighting] = cython.cast(cython.pointer[Sighting], self.seen.find(key))
+        sighting = cython.cast(cython.pointer[Sighting], self.seen.find(key))
         _: cython.int
         for _ in range(MAX_TWINS):
             if not sighting:

@@ -19,6 +19,7 @@ from cython.cimports.rimewatch.meter.decode.cursor import (
     Cursor,
     Detail,
 )
+from cython.cimports.rimewatch.meter.decode.decoys import Decoys
 from cython.cimports.rimewatch.meter.decode.fragments import Fragments
 from cython.cimports.rimewatch.meter.decode.links import open_link, open_tags
 from cython.cimports.rimewatch.meter.decode.network import open_network
@@ -38,6 +39,7 @@ class Decoder:
     copies: Copies  # None when copies are kept
     segments: Segments
     fragments: Fragments
+    decoys: Decoys
     rows: object
     outcomes: uint64_t[8]  # frames that were decoded, then those under each skip
     tcp_packets: uint64_t
@@ -48,7 +50,8 @@ class Decoder:
         self.cursor = Cursor()
         self.copies = Copies(memory * 0.15) if drop_copies else None
         self.segments = Segments(memory * 0.6)
-        self.fragments = Fragments(memory * 0.25)
+        self.fragments = Fragments(memory * 0.24)
+        self.decoys = Decoys(memory * 0.01)
         self.rows = np.empty(0, PACKET)
 
     def decode(self, frames: Frames) -> Rows:
@@ -64,7 +67,7 @@ class Decoder:
         try:
             for number in range(index.shape[0]):
                 c.packet = cython.address(packets[count])
-                outcome: cython.int = dissect(c, index[number])
+                outcome: cython.int = dissect(c, index[number], self.decoys)
                 if outcome == DECODED:
                     outcome = self.admit(c)
                 self.outcomes[outcome - DECODED] += 1
@@ -103,21 +106,19 @@ class Decoder:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(-1)
-def dissect(c: Cursor, frame: Frame) -> cython.int:
+def dissect(c: Cursor, frame: Frame, decoys: Decoys) -> cython.int:
     c.at = frame.offset
     c.end = c.at + frame.captured
     c.wire_end = c.at + max(frame.length, frame.captured)
     clear(c)
     outcome: cython.int = open_network(c, open_tags(c, open_link(c, frame.link), frame.vlan))
-    if outcome == DECODED and c.packet.proto in (UDP, GRE):
-        outcome = unwrap(c)
     c.packet.stamp = frame.stamp
-    return outcome
+    return unwrap(c, decoys) if outcome == DECODED and c.packet.proto in (UDP, GRE) else outcome
 
 
 @cython.cfunc
 @cython.exceptval(-1)
-def unwrap(c: Cursor) -> cython.int:
+def unwrap(c: Cursor, decoys: Decoys) -> cython.int:
     """Replace a tunnel's packet with the one inside it. If that cannot be read, the outer one stands."""
     _: cython.int
     for _ in range(MAX_TUNNELS):
@@ -129,9 +130,10 @@ def unwrap(c: Cursor) -> cython.int:
             clear(c)
             c.packet.segment, c.packet.src_mac, c.packet.dst_mac = segment, outer.src_mac, outer.dst_mac
             outcome = open_network(c, open_tags(c, outcome, 0))
+            c.packet.stamp = outer.stamp
         if outcome == NOT_IP:  # a mirror also carries spanning tree and the like
             return NOT_IP
-        if outcome != DECODED:
+        if outcome != DECODED or (outer.proto == GRE and decoys.is_decoy(cython.address(outer), c.packet)):
             c.packet[0], c.detail = outer, detail
             break
     return DECODED

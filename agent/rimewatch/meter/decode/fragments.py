@@ -5,6 +5,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.stdlib import llabs
 from cython.cimports.rimewatch.meter.decode.cursor import Cursor
+from cython.cimports.rimewatch.meter.decode.entries import Datagram
 from cython.cimports.rimewatch.meter.decode.recent import Recent, mix, source_key, target_key
 from cython.cimports.rimewatch.meter.layout import Packet
 
@@ -20,9 +21,9 @@ class Fragments:
         packet: cython.pointer[Packet] = c.packet
         key: uint64_t = datagram_key(self.datagrams, c)
         found: cython.p_void = self.datagrams.find(key)
-        first: cython.pointer[Datagram] = cython.cast(cython.pointer[Datagram], found)
+        first = cython.cast(cython.pointer[Datagram], found)
         if packet.fragment == 1:
-            first = cython.cast(cython.pointer[Datagram], self.datagrams.renew(found) if found else self.datagrams.add(key))
+            first = cython.cast(cython.pointer[Datagram], self.datagrams.keep(found, key))
             first.stamp, first.proto = packet.stamp, packet.proto
             first.src_port, first.dst_port = packet.src_port, packet.dst_port
             first.icmp_type, first.icmp_code = packet.icmp_type, packet.icmp_code

@@ -135,6 +135,8 @@ def bare_ip(c: Cursor) -> cython.int:
 def loopback(c: Cursor) -> cython.int:
     if not has(c, 4):
         return TRUNCATED
+    if be16(c, c.at + 2) in (IPV4, IPV6):  # some systems write an EtherType in place of the address family
+        return typed_header(c, 4)
     family: cython.int = u8(c, c.at) | u8(c, c.at + 3)  # in the byte order of the machine that captured it
     c.at += 4
     return IPV4 if family == 2 else IPV6 if family in (10, 23, 24, 28, 30) else NOT_IP

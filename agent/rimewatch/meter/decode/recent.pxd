@@ -1,15 +1,11 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 
+from rimewatch.meter.decode.entries cimport Node
 from rimewatch.meter.layout cimport Packet
 
 cdef extern from *:
     ctypedef unsigned long long uint128_t "__uint128_t"
-
-cdef struct Node:  # each entry follows one of these
-    uint64_t key
-    uint64_t serial
-    uint64_t older  # serial number of the next node in the bucket
 
 @cython.final
 cdef class Recent:
@@ -24,6 +20,7 @@ cdef class Recent:
     cdef void* find_older(self, void* entry) noexcept
     cdef void* add(self, uint64_t key) noexcept
     cdef void* renew(self, void* entry) noexcept
+    cdef void* keep(self, void* found, uint64_t key) noexcept
 
 cdef inline uint64_t mix(Recent table, uint64_t a, uint64_t b) noexcept:
     cdef uint128_t product = <uint128_t>(a ^ table.secret[0]) * (b ^ table.secret[1])

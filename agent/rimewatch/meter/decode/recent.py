@@ -1,4 +1,4 @@
-# cython: language_level=3, wraparound=False, initializedcheck=False, cdivision=True, auto_pickle=False, boundscheck=False
+# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False, auto_pickle=False
 """A hash table that remembers its latest entries and forgets the oldest.
 
 Entries sit in a ring, and each bucket chains them from newest to oldest by serial number. A chain ends at the first
@@ -12,6 +12,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memmove
+from cython.cimports.rimewatch.meter.decode.entries import Node
 
 BUCKETS_PER_ENTRY = 2
 
@@ -63,3 +64,7 @@ class Recent:
         key: uint64_t = node.key
         node.key = 0
         return memmove(self.add(key), entry, self.stride - cython.sizeof(Node))
+
+    def keep(self, found: cython.p_void, key: uint64_t) -> cython.p_void:
+        """Renew what `find` gave, or add an entry if it gave none."""
+        return self.renew(found) if found else self.add(key)

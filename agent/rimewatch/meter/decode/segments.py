@@ -9,6 +9,7 @@ a segment is seen to carry both directions itself, which keeps apart two VLANs t
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.libc.stdlib import llabs
+from cython.cimports.rimewatch.meter.decode.entries import Pair
 from cython.cimports.rimewatch.meter.decode.recent import Recent, mix, source_key, target_key
 from cython.cimports.rimewatch.meter.layout import Packet
 
@@ -23,9 +24,7 @@ class Segments:
     def reconcile(self, packet: cython.pointer[Packet]) -> cython.void:
         key: uint64_t = pair_key(self.pairs, packet)
         found: cython.p_void = self.pairs.find(key)
-        pair: cython.pointer[Pair] = cython.cast(
-            cython.pointer[Pair], self.pairs.renew(found) if found else self.pairs.add(key)
-        )
+        pair = cython.cast(cython.pointer[Pair], self.pairs.keep(found, key))
         if not found or not is_fresh(pair.asked, packet):
             pair.opener, pair.answered = direction(packet), NEVER
             pair.segment = pair.far_segment = packet.segment
@@ -44,26 +43,22 @@ class Segments:
 
     def link(self, copy: cython.pointer[Packet], original_segment: uint32_t) -> cython.void:
         """A copy in another segment proves that the two are legs of one path, even if the mirror then misses one."""
-        pair: cython.pointer[Pair] = cython.cast(cython.pointer[Pair], self.pairs.find(pair_key(self.pairs, copy)))
+        pair = cython.cast(cython.pointer[Pair], self.pairs.find(pair_key(self.pairs, copy)))
         if pair and pair.segment in (copy.segment, original_segment):
             pair.far_segment = original_segment if pair.segment == copy.segment else copy.segment
 
     def move(self, key: uint64_t, pair: cython.pointer[Pair], packet: cython.pointer[Packet]) -> cython.void:
         """The opener speaks in another segment. File what is known of the last one, and take up this one."""
         left: Pair = pair[0]
-        known: cython.pointer[Pair] = cython.cast(
-            cython.pointer[Pair], self.pairs.find(mix(self.pairs, key, packet.segment))
-        )
+        known = cython.cast(cython.pointer[Pair], self.pairs.find(mix(self.pairs, key, packet.segment)))
         pair.segment, pair.asked = packet.segment, packet.stamp
-        pair.far_segment, pair.answered = (known.far_segment if known else packet.segment), (known.answered if known else NEVER)
+        pair.far_segment = known.far_segment if known else packet.segment
+        pair.answered = known.answered if known else NEVER
         key = mix(self.pairs, key, left.segment)
-        filed: cython.p_void = self.pairs.find(key)
-        cython.cast(cython.pointer[Pair], self.pairs.renew(filed) if filed else self.pairs.add(key))[0] = left
+        cython.cast(cython.pointer[Pair], self.pairs.keep(self.pairs.find(key), key))[0] = left
 
     def has_own_opener(self, key: uint64_t, packet: cython.pointer[Packet]) -> cython.bint:
-        known: cython.pointer[Pair] = cython.cast(
-            cython.pointer[Pair], self.pairs.find(mix(self.pairs, key, packet.segment))
-        )
+        known = cython.cast(cython.pointer[Pair], self.pairs.find(mix(self.pairs, key, packet.segment)))
         if not known or not is_fresh(known.asked, packet):
             return False
         known.answered = packet.stamp

@@ -6,7 +6,7 @@ Each function returns the EtherType of what the tunnel carries, or 0 if this is 
 """
 
 import cython
-from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.libc.stdint import int64_t, uint32_t
 from cython.cimports.rimewatch.meter.decode.cursor import ETHERNET, GRE, IPV4, IPV6, UDP, Cursor, has
 from cython.cimports.rimewatch.meter.octets import be16, be32, u8
 
@@ -21,6 +21,8 @@ def open_tunnel(c: Cursor) -> cython.int:
         return gre(c)
     if c.packet.proto == UDP and c.packet.dst_port in (4789, 8472):  # Linux's VXLAN predates the assigned port
         return vxlan(c)
+    if c.packet.proto == UDP and c.packet.dst_port == 4790:
+        return vxlan_gpe(c)
     if c.packet.proto == UDP and c.packet.dst_port == 6081:
         return geneve(c)
     return 0
@@ -67,19 +69,31 @@ def erspan(c: Cursor, size: cython.int) -> cython.int:
 def vxlan(c: Cursor) -> cython.int:
     plain: cython.bint = be32(c, c.at) == 0x08000000
     with_policy: cython.bint = be16(c, c.at) & ~0x0048 == 0x8800
-    if not (plain or with_policy) or u8(c, c.at + 7):
-        return 0
-    c.packet.segment = TUNNEL | be32(c, c.at + 4) >> 8
-    c.at += 8
-    return ETHERNET
+    return numbered(c, 8, ETHERNET) if plain or with_policy else 0
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def vxlan_gpe(c: Cursor) -> cython.int:
+    carried: int64_t = be32(c, c.at) - 0x0C000000
+    return numbered(c, 8, IPV4 if carried == 1 else IPV6 if carried == 2 else ETHERNET) if 1 <= carried <= 3 else 0
 
 
 @cython.cfunc
 @cython.exceptval(-1)
 def geneve(c: Cursor) -> cython.int:
     kind: cython.int = be16(c, c.at + 2)
-    if be16(c, c.at) & 0xC0BF or u8(c, c.at + 7) or kind not in (ETHERNET, IPV4, IPV6):
+    if be16(c, c.at) & 0xC0BF or kind not in (ETHERNET, IPV4, IPV6):
+        return 0
+    return numbered(c, 8 + u8(c, c.at) * 4, kind)
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def numbered(c: Cursor, size: cython.int, kind: cython.int) -> cython.int:
+    """Pass a header whose second word is a network number and a zero byte."""
+    if u8(c, c.at + 7):
         return 0
     c.packet.segment = TUNNEL | be32(c, c.at + 4) >> 8
-    c.at += 8 + u8(c, c.at) * 4
+    c.at += size
     return kind
