@@ -39,3 +39,19 @@ SYNTHETIC_SEED ?= 1
 
 synthetic:
 	$(PYTHON) -m tests.lab.synthetic $(SYNTHETIC) --seed $(SYNTHETIC_SEED)
+
+# Slow checks of the installed product, outside CI. All but check-package and check-arm need root.
+.PHONY: wheels check-package check-service check-arm soak bench-live
+export WHEELS ?= dist/wheels
+
+wheels:
+	PYTHON=$(PYTHON) deploy/build-wheels.sh $(WHEELS) $(WHEEL_TARGETS)
+
+check-package check-service check-arm: check-%: $(VENV)/installed
+	$(BIN)/pytest -s tests/deploy/check_$*.py
+
+soak: $(VENV)/installed
+	$(BIN)/pytest -s tests/daemon/soak.py
+
+bench-live: $(VENV)/installed
+	$(BIN)/python -m tests.benchmarks.live
