@@ -54,10 +54,32 @@ def load_config(path: Path | None) -> Config:
     if fields.get("version", VERSION) != VERSION:
         raise InputError(f"{path}: `version` is {fields['version']!r:.40}; this release reads version {VERSION}")
     try:
-        config = msgspec.convert(fields, Config, strict=False)
+        config = msgspec.convert(_without_blanks(fields, Config()), Config, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {_explain(str(error))}") from None
     return _anchored(config, path.absolute().parent)
+
+
+def _without_blanks(fields: dict[str, Any], defaults: msgspec.Struct, prefix: str = "") -> dict[str, Any]:
+    """A heading whose lines are all commented out has the value null, and means the defaults."""
+    kept = {}
+    for key, value in fields.items():
+        default = getattr(defaults, key, None)
+        if isinstance(value, list):
+            _refuse_blanks(value, prefix + key)
+        if isinstance(value, dict) and isinstance(default, msgspec.Struct):
+            kept[key] = _without_blanks(value, default, f"{prefix}{key}.")
+        elif value is not None or key not in defaults.__struct_fields__:
+            kept[key] = value
+    return kept
+
+
+def _refuse_blanks(entries: list[Any], key: str) -> None:
+    """Within an entry a blank is no default: a rule whose `source:` was left empty would silence every source."""
+    for number, entry in enumerate(entries):
+        for name, value in entry.items() if isinstance(entry, dict) else ():
+            if value is None:
+                raise msgspec.ValidationError(f"give a value or leave the key out - at `$.{key}[{number}].{name}`")
 
 
 def _anchored(config: Config, folder: Path) -> Config:

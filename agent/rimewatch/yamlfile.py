@@ -20,8 +20,7 @@ class _Loader(yaml.SafeLoader):
             if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"repeated key `{key.value}`", problem_mark=key.start_mark)
             seen.add(key.value)
-        # A heading whose lines are all commented out has the value null, and means the defaults.
-        return {key: value for key, value in super().construct_mapping(node, deep).items() if value is not None}
+        return super().construct_mapping(node, deep)
 
     def decimal_or_text(self, node: yaml.ScalarNode) -> int | str:
         """YAML 1.1 would read port 0514 as 332, and a MAC address of digits as a huge number."""
@@ -47,6 +46,8 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}:{line} {error.problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not UTF-8 text: {str(error).splitlines()[0]}") from None
+    except (ValueError, TypeError, KeyError):  # how PyYAML fails on a wrong `!!tag`
+        raise InputError(f"{path}: something is not a value of the type that its tag names") from None
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None
     if not isinstance(fields, dict | None):

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 MAX_INTERFACES = 16
 
-InterfaceName = Annotated[str, Meta(pattern=r"^[!-.0-~]{1,15}\Z")]  # the kernel's rule: short, no space or slash
+InterfaceName = Annotated[str, Meta(pattern=r"^[\w.@+-]{1,15}\Z")]
 
 
 class CaptureSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

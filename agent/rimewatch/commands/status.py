@@ -1,0 +1,72 @@
+"""Show a running daemon. Exits 0 if it is healthy, 1 if it has a trouble, and 2 if it does not answer."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+from rimewatch.daemon.places import SERVICE_RUNTIME, SOCKET_NAME, from_systemd, own_places
+from rimewatch.daemon.status_socket import ask
+from rimewatch.errors import InputError
+from rimewatch.output import readable
+from rimewatch.telemetry.statistics import Figures
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print every figure as one JSON object")
+    parser.add_argument("--socket", type=Path, metavar="PATH", help="default: the service's, or else your own run's")
+
+
+def run(args: argparse.Namespace) -> int:
+    status = _fetch(args.socket or _default_socket())
+    if args.json:
+        print(json.dumps(status))
+    else:
+        for heading, text in _lines(status):
+            print(f"{heading:<11} {readable.printable(text)}")
+    return 1 if status["troubles"] else 0
+
+
+def _default_socket() -> Path:
+    service = SERVICE_RUNTIME.is_dir() and not from_systemd("RUNTIME_DIRECTORY")
+    return (SERVICE_RUNTIME if service else own_places().runtime) / SOCKET_NAME
+
+
+def _fetch(path: Path) -> Figures:
+    try:
+        return ask(path)
+    except (FileNotFoundError, ConnectionError):
+        raise InputError(f"{path}: no daemon is running (see `systemctl status rimewatch`)") from None
+    except PermissionError:
+        raise InputError(f"{path}: permission denied; use sudo, or join the group `rimewatch`") from None
+    except (TimeoutError, ValueError):
+        raise InputError(f"{path}: the daemon does not answer") from None
+
+
+def _lines(status: Figures) -> Iterator[tuple[str, str]]:
+    uptime = timedelta(seconds=round(status["uptime_s"]))
+    yield "Rimewatch", f"{status['version']}, up {uptime}, {'NOT HEALTHY' if status['troubles'] else 'healthy'}"
+    yield from (("Trouble", trouble) for trouble in status["troubles"])
+    yield "Model", status["model"]
+    for interface in status["interfaces"]:
+        yield "Interface", "{name} {state}, {packets:,} packets, {kernel_drops:,} dropped".format_map(interface)
+    rates = "{packets:,.1f} packets, {kernel_drops:,.1f} drops, {flows:,.1f} flows, {samples:,.1f} samples"
+    yield "Per second", rates.format_map(status["per_second"])
+    totals = "{flows:,} flows ({flows_evicted:,} evicted), {samples:,} samples ({samples_shed:,} shed)"
+    yield "Totals", totals.format_map(status)
+    if skipped := [f"{reason} {count:,}" for reason, count in status["skipped"].items() if count]:
+        yield "Skipped", ", ".join(skipped)
+    yield "Tables", ", ".join(f"{name} {use['used']:,}/{use['capacity']:,}" for name, use in status["tables"].items())
+    yield "Latency", "p50 {p50:,.1f} us, p99 {p99:,.1f} us, max {max:,.1f} us a sample".format_map(status["latency_us"])
+    yield "Process", "{cpu_percent:.1f}% of a core, {rss_mb:.0f} MB (peak {peak_rss_mb:.0f} MB)".format_map(status)
+    for sink in status["sinks"]:
+        counts = "{sent:,} sent, {queued:,} waiting, {lost:,} lost".format_map(sink)
+        yield "Sink", f"{sink['name']} {'ok' if sink['ok'] else 'FAILING'}, {counts}"
+    if rules := status["site"]["rules"]:
+        hidden = readable.counted(sum(rule["hidden"] for rule in rules), "finding")
+        yield "Rules", f"{len(rules)}, which have hidden {hidden}"
+    if baseline := status["site"].get("baseline"):
+        yield "Baseline", baseline["summary"]
+    yield "Incidents", f"{status['open_incident_count']:,} open, {status['incidents']:,} since the start"
+    yield from (("", readable.line(alert)) for alert in status["open_incidents"])

@@ -1,0 +1,55 @@
+#!/bin/bash
+# Build OUT/amd64 and OUT/arm64: everything that install.sh needs on a machine with no network or compiler.
+# usage: build-wheels.sh OUT [ARCHITECTURE:PYTHON...]      for example: build-wheels.sh dist/wheels arm64:3.13
+# Needs Debian's mmdebstrap, and gcc for each architecture (gcc-aarch64-linux-gnu on a PC).
+set -euo pipefail
+
+REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+PYTHON=${PYTHON:-python3}
+declare -A SUITE=([3.11]=bookworm [3.13]=trixie)
+declare -A MACHINE=([amd64]=x86_64 [arm64]=aarch64)
+OLDEST_GLIBC=36 # 2.36, in Debian 12
+
+out=$(realpath -m "${1:?give the output folder}")
+shift
+(($#)) || set -- {amd64,arm64}:{3.11,3.13}
+for target; do
+    for tool in mmdebstrap "${MACHINE[${target%:*}]}-linux-gnu-gcc"; do
+        command -v "$tool" >/dev/null || { echo "build-wheels: $tool is missing" >&2 && exit 2; }
+    done
+done
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+"$PYTHON" -m venv "$work/tools"
+"$work/tools/bin/pip" install --quiet 'setuptools>=77' 'cython>=3.1' wheel
+mkdir "$work/source"
+tar -C "$REPO" -c --exclude='*.so' --exclude=__pycache__ \
+    agent trainer models pyproject.toml setup.py MANIFEST.in README.md LICENSE | tar -C "$work/source" -x
+
+# Compile against the headers of the Python that the target's Debian ships.
+build() {
+    local architecture=$1 version=$2 machine=${MACHINE[$1]} tag=cp${2/./} root=$work/$1-$2
+    mkdir "$root"
+    mmdebstrap --quiet --variant=extract --architectures="$architecture" --include="libpython$version-dev" \
+        "${SUITE[$version]}" - | tar -C "$root" -x ./usr/include
+    rm -rf "$work"/source/build/{lib,temp,bdist}*
+    CC="$machine-linux-gnu-gcc" LDSHARED="$machine-linux-gnu-gcc -shared" \
+        CFLAGS="-DNDEBUG -fwrapv -I$root/usr/include/python$version -idirafter $root/usr/include" \
+        SETUPTOOLS_EXT_SUFFIX=".cpython-${version/./}-$machine-linux-gnu.so" _PYTHON_HOST_PLATFORM="linux-$machine" \
+        "$work/tools/bin/pip" wheel --quiet --no-deps --no-build-isolation --wheel-dir "$root" "$work/source"
+    "$work/tools/bin/wheel" tags --remove --python-tag "$tag" --abi-tag "$tag" "$root"/rimewatch-*.whl
+
+    local minor platforms=(--platform "linux_$machine" --platform "manylinux2014_$machine")
+    for minor in $(seq $OLDEST_GLIBC -1 17); do platforms+=(--platform "manylinux_2_${minor}_$machine"); done
+    "$work/tools/bin/pip" download --quiet --only-binary :all: --python-version "$version" "${platforms[@]}" \
+        --dest "$work/out/$architecture" "$root"/rimewatch-*.whl pip
+    cp "$REPO"/deploy/{install.sh,lan-interface.sh,rimewatch.service,rimewatch.yaml} "$work/out/$architecture"
+}
+
+for target; do build "${target%:*}" "${target#*:}"; done
+mkdir -p "$out"
+for folder in "$work"/out/*; do
+    rm -rf "${out:?}/${folder##*/}"
+    mv "$folder" "$out"
+done

@@ -1,0 +1,31 @@
+# Rimewatch's configuration. Lines that start with "#" show what else can be set; docs/configuration.md has it all.
+# After a change:  sudo rimewatch check && sudo systemctl reload rimewatch
+version: 1
+
+capture:
+  interfaces: [eth0]
+  # filter: not host 192.168.1.250
+
+# model: /etc/rimewatch/my-model
+# memory_mb: 150
+
+output:
+  syslog:
+    - local
+    # - udp://192.168.1.5:514
+    # - url: tls://logs.example.com:6514
+    #   ca_file: collector-ca.pem
+  # home_networks: [192.168.1.0/24]
+
+telemetry:
+  # sample_log: true
+  # prometheus:
+  #   enabled: true
+
+# What is normal at this site: docs/site.md
+site:
+  # learn: true
+  # rules:
+  #   - family: scan
+  #     source: 192.168.1.5
+  #     note: the monitoring server

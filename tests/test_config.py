@@ -1,0 +1,96 @@
+import re
+
+import msgspec
+import pytest
+import yaml
+
+from rimewatch.config import Config, load_config
+from rimewatch.errors import InputError
+from tests.support.needs import REPO
+
+EXAMPLE = REPO / "deploy/rimewatch.yaml"
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "c.yaml").write_bytes(text.encode(encoding))
+        return load_config(tmp_path / "c.yaml")
+
+    return load
+
+
+@pytest.mark.parametrize("text", ["", "# nothing\n", "version: 1\ncapture:\n  # filter: tcp\noutput:\n"])
+def test_the_defaults_need_no_editing(load, text):
+    assert load(text) == load_config(None) == Config()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("memroy_mb: 200", "unknown key `memroy_mb`"),
+        ("memroy_mb:", "unknown key `memroy_mb`"),
+        ("telemetry: {prometheus: {prot: 1}}", "unknown key `telemetry.prometheus.prot`"),
+        ("output: {syslog: [{url: local, fromat: cef}]}", "unknown key `output.syslog[0].fromat`"),
+        ("memory_mb: 200\nmodel: m\nmemory_mb: 300", "line 3: repeated key `memory_mb`"),
+        ("capture:\n  filter: tcp\n  filter: udp", "line 3: repeated key `filter`"),
+        ("memory_mb: 5", "bad value for `memory_mb`"),
+        ("memory_mb: 150MB", "bad value for `memory_mb`"),
+        ("telemetry: {interval_s: .nan}", "bad value for `telemetry.interval_s`"),
+        ("capture: {interfaces: eth0 eth1}", "bad value for `capture.interfaces`"),
+        ("capture:\n  interfaces: eth0,eth1", "bad value for `capture.interfaces`"),
+        ("capture: {method: dpdk}", "bad value for `capture.method`"),
+        ("output: {syslog: ['http://collector']}", "'http://collector' is not"),
+        ("site:\n  rules:\n    - family: scan\n      source:", "bad value for `site.rules[0].source`"),
+        ("version: 2\nnovelty: 1", "`version` is 2; this release reads version 1"),
+        ("capture:\n\tfilter: tcp", "line 2"),
+        ("- a list", "expected `key: value` lines"),
+        ("[1]: 2", "expected the name of a setting"),
+        ("model: !!python/object/apply:os.getpid []", "could not determine a constructor"),
+        ("memory_mb: !!bool maybe", "not a value of the type"),
+        ("\0" * 100, "not UTF-8 text"),
+        pytest.param("model: " + "[" * 1000, "nested too deeply", id="deep"),
+        pytest.param("#" * 300_000, "larger than the limit", id="large"),
+    ],
+)
+def test_faults_are_refused_by_name(load, text, message):
+    with pytest.raises(InputError, match=rf"^\S+c\.yaml: .*{re.escape(message)}.*\Z"):
+        load(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_values_mean_what_they_look_like(load, encoding):
+    config = load(
+        'capture:\r\n  interfaces: eth0\r\n  promiscuous: No\r\nmemory_mb: "200"\r\n'
+        "telemetry: {interval_s: 1.5, prometheus: {port: 0700}}\r\n",
+        encoding,
+    )
+    assert (config.capture.names, config.capture.promiscuous, config.memory_mb) == (["eth0"], False, 200)
+    assert (config.telemetry.interval_s, config.telemetry.prometheus.port) == (1.5, 700)
+
+
+def test_relative_paths_are_beside_the_file(load, tmp_path):
+    config = load("model: m\noutput: {syslog: [local, {url: 'tls://c', ca_file: ca.pem, cert_file: /etc/c.pem}]}")
+    tls = config.output.syslog[1]
+    assert (config.model, tls.ca_file, tls.cert_file) == (f"{tmp_path}/m", f"{tmp_path}/ca.pem", "/etc/c.pem")
+
+
+def test_the_example_holds_the_defaults_and_its_comments_are_valid_settings(load):
+    assert msgspec.structs.replace(load_config(EXAMPLE), capture=Config().capture) == Config()
+    everything = load(re.sub(r"(?m)^( *)# (?= *(- |[a-z_]+:))", r"\1", EXAMPLE.read_text()))
+    assert (len(everything.output.syslog), len(everything.site.rules)) == (3, 1)
+    assert everything.telemetry.prometheus.enabled
+
+
+def keys(section, prefix=""):
+    for name in section.__struct_fields__:
+        value = getattr(section, name)
+        if isinstance(value, msgspec.Struct):
+            yield from keys(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, list(value) if isinstance(value, tuple) else value
+
+
+def test_the_manual_lists_every_key_with_its_default():
+    rows = re.findall(r"(?m)^\| `([\w.]+)` \| `(.*?)` \|", (REPO / "docs/configuration.md").read_text())
+    assert {key: yaml.safe_load(default) for key, default in rows} == dict(keys(Config()))
