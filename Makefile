@@ -55,3 +55,18 @@ soak: $(VENV)/installed
 
 bench-live: $(VENV)/installed
 	$(BIN)/python -m tests.benchmarks.live
+
+# These need root. docs/lab.md lists the servers and tools.
+LAB ?= build/lab
+LAB_HOUR ?= build/lab-hour
+LAB_SITE ?= build/lab-site
+.PHONY: lab lab-hour lab-site
+
+lab: $(VENV)/installed
+	$(BIN)/python -m tests.lab training $(LAB)
+
+lab-hour: $(VENV)/installed
+	$(BIN)/python -m tests.lab hour $(LAB_HOUR) --seed 2
+
+lab-site: $(VENV)/installed
+	$(BIN)/python -m tests.lab site $(LAB_SITE)

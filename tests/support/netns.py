@@ -14,6 +14,7 @@ Leaving the block, by an error too, ends every process on these hosts and remove
 
 import contextlib
 import ctypes
+import itertools
 import os
 import secrets
 import signal
@@ -146,7 +147,7 @@ class Switch:
     def __init__(self, box, mirror_to):
         self._box = box
         self._mirrored = mirror_to is not None
-        self._ports = 0
+        self._ports = itertools.count(1)
         _silence(box)
         box.ip("link add name bridge type bridge mcast_snooping 0", "link set dev bridge up")
         if mirror_to:
@@ -157,8 +158,7 @@ class Switch:
 
     def plug(self, host, *addresses, offloads=False):
         """Connect a host, and return the name of its new interface."""
-        self._ports += 1
-        port, interface = f"port{self._ports}", host._next_interface()
+        port, interface = f"port{next(self._ports)}", host._next_interface()
         self._box.ip(f"link add name {port} up master bridge type veth peer name {interface} netns {host.name}")
         if self._mirrored:
             rules = (
