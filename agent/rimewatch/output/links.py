@@ -1,6 +1,7 @@
 """Connections to a collector. Everything here may block, and raises OSError when delivery is in doubt."""
 
 import fcntl
+import os
 import select
 import socket
 import sys
@@ -88,6 +89,8 @@ class Link:
         poller.register(self._socket, select.POLLIN)
         self._socket.setblocking(False)
         while poller.poll(max(deadline - time.monotonic(), 0) * 1000):
+            if code := self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                raise OSError(code, os.strerror(code))  # a read through TLS would show a reset as a plain end
             self._read()
             if time.monotonic() >= deadline:
                 break

@@ -57,7 +57,7 @@ def _alert_line(alert: Event) -> str:
     facts = [f"{source(alert)} -> {target(alert)} {alert.get('proto', '')}".rstrip(), *whereabouts(alert)]
     if "flows" in ours:
         facts.append(counted(ours["flows"], "flow"))
-    if "score" in ours:
+    if ours.get("score") is not None:
         facts.append(f"score {ours['score']:.2f}")
     if "incident" in ours:
         facts.append(f"incident {ours['incident']}")

@@ -8,10 +8,11 @@ import time
 
 from rimewatch.errors import InputError
 from rimewatch.output import links
+from rimewatch.output.eve import notice
 from rimewatch.output.formats import Formatter
 from rimewatch.output.health import Outlet
 from rimewatch.output.settings import SyslogSettings
-from rimewatch.output.spool import Spool
+from rimewatch.output.spool import Message, Spool
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.25, 5
 RESOLVE_AGAIN_S = 300  # for UDP, where no broken connection would tell us that the name has moved
@@ -101,7 +102,7 @@ class Destination(Outlet):
             link.listen()
             batch = self.spool.take(link.batch)
             if batch or not proven:
-                messages = [formatter.message(json.loads(each.body), each.sequence) for each in batch]
+                messages = [_format(formatter, each) for each in batch]
                 link.deliver([message for message, _ in messages])
                 self.spool.confirm(batch)
                 self.truncated += sum(cut for _, cut in messages)
@@ -110,6 +111,14 @@ class Destination(Outlet):
                 return
             else:
                 self._news.wait(1)
+
+
+def _format(formatter: Formatter, message: Message) -> tuple[bytes, bool]:
+    try:
+        return formatter.message(json.loads(message.body), message.sequence)
+    except (LookupError, TypeError, ValueError):  # one odd event must not block the spool for ever
+        stand_in = notice("warning", f"an event could not be formatted: {message.body.decode()}", kind="unformattable")
+        return formatter.message(stand_in, message.sequence)[0], True
 
 
 def _cause(error: Exception, peer: links.Peer) -> str:
