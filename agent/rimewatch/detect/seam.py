@@ -54,6 +54,8 @@ class Finding:
     segment: int = 0
     src_mac: str | None = None
     flows: int = 1  # new flows that it stands for
+    sources: int = 1  # what the context knows of a crowd, whose samples are thinned
+    targets: int = 1
     latency_us: float = 0.0
     key: str | None = None  # replaces the addresses that the family is keyed on
 

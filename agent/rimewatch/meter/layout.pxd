@@ -62,3 +62,5 @@ cdef struct Sample:
     uint8_t talked
     uint8_t first
     uint8_t reversed
+    uint16_t sources
+    uint16_t targets

@@ -78,6 +78,8 @@ SAMPLE = np.dtype(
         ("talked", "u1"),  # the two sides held a real exchange
         ("first", "u1"),  # the connection's first snapshot or first finished record
         ("reversed", "u1"),  # CICFlowMeter's "forward" runs from `dst` to `src`
+        ("sources", "u2"),  # hosts that opened flows to `dst` in 5 s, up to 65,535
+        ("targets", "u2"),  # hosts that `src` tried in vain on this port in an hour
     ],
     align=True,
 )

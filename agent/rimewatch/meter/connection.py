@@ -1,0 +1,186 @@
+# cython: language_level=3, cdivision=True, wraparound=False
+"""Who acted in a connection, and what its packets add to the context."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.connection import Connection
+from cython.cimports.rimewatch.meter.context import (
+    Context,
+    count_held,
+    count_login,
+    count_packet,
+    count_try,
+    is_tied,
+    repeats_payload,
+)
+from cython.cimports.rimewatch.meter.dialogue import OPAQUE, SSH, Heard, hear, hear_ssh_server
+from cython.cimports.rimewatch.meter.layout import Packet
+from cython.cimports.rimewatch.meter.protocol import ACK, ARP, ICMP, ICMP6, RST, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.table import PROBATION, Key
+from cython.cimports.rimewatch.meter.talk import (
+    MIDSTREAM,
+    REPLY,
+    REQUEST,
+    SOLICITED,
+    STRAY,
+    Talk,
+    Turn,
+    follow,
+    is_held,
+    is_stalled,
+    opening_of,
+)
+
+Bytes = cython.typedef(cython.const[cython.uchar][::1])
+
+NEIGHBOUR_SOLICITATION = cython.declare(cython.int, 135)
+SEGMENT_BYTES = cython.declare(cython.uint, 1460)
+
+
+@cython.cfunc
+def word_at(data: Bytes, start: cython.Py_ssize_t) -> uint64_t:
+    word: uint64_t = 0
+    i: cython.Py_ssize_t
+    for i in range(8):
+        word = word << 8 | data[start + i]
+    return word
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_unspecified(hi: uint64_t, lo: uint64_t) -> cython.bint:
+    return not hi and not cython.cast(cython.uint, lo)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def goes_to_group(packet: cython.pointer[Packet]) -> cython.bint:
+    if packet.dst_hi:
+        return packet.dst_hi >> 56 == 0xFF
+    return packet.dst_mac >> 40 & 1 or packet.dst_lo >> 24 & 0xFF in range(224, 240) or not ~packet.dst_lo << 32
+
+
+def aim(
+    connection: cython.pointer[Connection], data: Bytes, packet: cython.pointer[Packet], from_actor: cython.bint
+) -> cython.void:
+    """Name the actor and its target, from a packet of either."""
+    key: cython.pointer[Key] = cython.address(connection.ties.key)
+    key.proto, key.segment = packet.proto, packet.segment
+    if not from_actor:
+        key.a_hi, key.a_lo, key.b_hi, key.b_lo = packet.dst_hi, packet.dst_lo, packet.src_hi, packet.src_lo
+        key.ports = packet.src_port
+        return
+    key.a_hi, key.a_lo, key.b_hi, key.b_lo = packet.src_hi, packet.src_lo, packet.dst_hi, packet.dst_lo
+    key.ports = packet.dst_port
+    connection.identity.seeks_neighbour = packet.proto == ARP
+    if packet.proto == ICMP6 and packet.icmp_type == NEIGHBOUR_SOLICITATION and packet.captured >= 16:
+        key.b_hi, key.b_lo = word_at(data, packet.offset), word_at(data, packet.offset + 8)
+        connection.identity.seeks_neighbour = True
+
+
+def begin(
+    connection: cython.pointer[Connection],
+    context: Context,
+    packet: cython.pointer[Packet],
+    now: int64_t,
+    tier: cython.int,
+) -> cython.void:
+    """Count a zeroed, aimed connection whose actor sent `packet`."""
+    key: cython.pointer[Key] = cython.address(connection.ties.key)
+    opening: cython.int = opening_of(packet)
+    if packet.proto == UDP and packet.src_port and context.solicited(key, packet.src_port, now, tier):
+        opening = SOLICITED
+    connection.talk.opening = opening
+    connection.identity.src_mac, connection.identity.dst_mac = packet.src_mac, packet.dst_mac
+    connection.identity.probing = (
+        (opening == REQUEST or (opening == STRAY and not packet.flags & RST and packet.fragment != 2))
+        and (connection.identity.seeks_neighbour or not goes_to_group(packet))
+        and not is_unspecified(key.a_hi, key.a_lo)
+    )
+    context.attach(cython.address(connection.ties), tier)
+    context.open(cython.address(connection.ties), now, connection.identity.probing)
+    find_neighbour(connection, context)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def find_neighbour(connection: cython.pointer[Connection], context: Context) -> cython.void:
+    waiting: cython.bint = connection.identity.seeks_neighbour and not connection.talk.talked
+    if waiting and context.knows(cython.address(connection.ties.key)):
+        connection.talk.talked = True
+        context.answer(cython.address(connection.ties))
+
+
+def track(
+    connection: cython.pointer[Connection],
+    context: Context,
+    data: Bytes,
+    packet: cython.pointer[Packet],
+    from_actor: cython.bint,
+    now: int64_t,
+) -> cython.int:
+    """Follow one packet. Returns how much it did, in packets as they were on the wire, or in requests."""
+    talk: cython.pointer[Talk] = cython.address(connection.talk)
+    ties = cython.address(connection.ties)
+    opens: cython.bint = from_actor and not talk.parties[0].seen
+    turn: Turn = follow(talk, packet, from_actor)
+    if talk.talked and ties.dead_at:
+        context.answer(ties)
+    if talk.closed and ties.held_at:
+        count_held(ties, now, False, False)
+
+    heard: Heard = Heard(requests=0, credentials=0, tried=False, accepted=False)
+    dialogue = cython.address(connection.dialogue)
+    if dialogue.service != OPAQUE:
+        if dialogue.service == SSH and turn.acknowledged > 2 and not (talk.parties[1].seen or dialogue.logged_in):
+            hear_ssh_server(dialogue, turn.acknowledged, cython.address(heard))  # the server's side is not visible
+        if turn.new_data:
+            hear(dialogue, data, packet, from_actor, cython.address(heard))
+    if heard.tried and talk.opening != REPLY:
+        count_try(ties, now, heard.credentials)
+    if heard.accepted:
+        count_login(ties, now)
+
+    if opens and packet.proto != TCP:
+        turn.junk |= repeats_payload(ties, packet.digest)
+    if from_actor and (turn.junk or turn.unanswered or heard.requests):
+        if not is_tied(ties):
+            context.attach(ties, PROBATION)
+        count_packet(ties, now, turn.unanswered, turn.junk, heard.requests)
+    return max(heard.requests, 1 + (packet.length // SEGMENT_BYTES if packet.length > 2 * SEGMENT_BYTES else 0))
+
+
+def is_superseded(
+    connection: cython.pointer[Connection], packet: cython.pointer[Packet], from_actor: cython.bint
+) -> cython.bint:
+    """Whether a packet shows that its sender has started something new between the same two ports."""
+    talk: cython.pointer[Talk] = cython.address(connection.talk)
+    if packet.proto == TCP:
+        if packet.flags & (SYN | ACK) == SYN:
+            return not from_actor or talk.opening != REQUEST or packet.seq != talk.parties[0].seq
+        # Met in mid-stream, and the server happened to speak first.
+        guessed: cython.bint = talk.opening in (MIDSTREAM, STRAY, REPLY) and not from_actor
+        return guessed and talk.talked and packet.length and packet.dst_port < packet.src_port
+    if from_actor or opening_of(packet) != REQUEST:
+        return False
+    return talk.monologue >= (16 if packet.proto in (ICMP, ICMP6) else 1024)
+
+
+def review(connection: cython.pointer[Connection], context: Context, now: int64_t) -> cython.void:
+    """Bring the context up to date with what has not happened, before a snapshot."""
+    find_neighbour(connection, context)
+    talk: cython.pointer[Talk] = cython.address(connection.talk)
+    count_held(cython.address(connection.ties), now, is_held(talk), is_stalled(talk))
+
+
+def write_connection(connection: cython.pointer[Connection], out: cython.p_double) -> cython.void:
+    """Write the catalogue's CONDUCT."""
+    talk: cython.pointer[Talk] = cython.address(connection.talk)
+    out[0] = talk.opening in (REPLY, SOLICITED)
+    out[1] = talk.talked
+    out[2] = connection.identity.probing and not talk.talked
+    out[3] = is_held(talk)
+    out[4] = is_stalled(talk)
+    out[5] = connection.ties.tries

@@ -1,0 +1,118 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from rimewatch.meter.table cimport Key, Link, Slot, Table
+from rimewatch.meter.window cimport Window
+
+cdef enum:
+    CONTEXT_COLUMNS = 35
+    SOURCES_COLUMN = 8
+    TARGETS_COLUMN = 20
+
+cdef struct Budget:  # of snapshots
+    int64_t since
+    uint32_t asked
+    uint32_t owed  # new flows skipped since the last sample
+
+# In these five, a "target" is a host and port, and a "dead" one has never had a real exchange with this source.
+
+cdef struct Source:
+    Slot slot
+    Budget budget
+    Window flows_1m
+    Window dead_1m
+    Window dead_1h
+    Window targets_1h
+    Window ports_1h
+
+cdef struct Destination:
+    Slot slot
+    Budget budget
+    Window flows_5s
+    Window dead_flows_5s
+    Window sources_5s
+    Window unanswered_5s
+    Window junk_5s
+    Window requests_5s
+    Window stalled_1m
+    uint32_t digest  # of the latest flow's first payload
+    uint32_t popular_port  # by majority vote
+    uint32_t votes
+    bint alive
+
+cdef struct Pair:
+    Slot slot
+    int64_t seen
+    Window flows_5s
+    Window junk_5s
+    Window ports_1m
+    Window dead_1m
+    Window dead_1h
+    Window dead_low_1h
+
+cdef struct Sweep:  # a source and a port
+    Slot slot
+    int64_t seen
+    uint64_t last_hi
+    uint64_t last_lo
+    uint32_t credentials[2]
+    Window hosts_1m
+    Window hosts_1h
+    Window dead_1m
+    Window dead_1h
+    Window dead_near_1h
+    Window tries_1m
+    Window tries_1h
+    Window failed_1h
+    Window accepted_1h
+
+cdef struct Channel:  # a source and a target
+    Slot slot
+    Budget budget
+    int64_t seen
+    int64_t dead_since
+    Window flows_5s
+    Window flows_1m
+    Window dead_flows_5s
+    Window requests_5s
+    Window held_1m
+    Window stalled_1m
+    uint8_t alive
+    uint8_t near
+
+cdef struct Asker:  # a host's UDP port that has sent a question
+    Slot slot
+    int64_t asked
+
+cdef struct Ties:  # one connection's place in the context, and when it was counted there
+    Key key  # from actor to target, with the target's port alone
+    Link source
+    Link destination
+    Link pair
+    Link sweep
+    Link channel
+    int64_t dead_at
+    int64_t held_at
+    int64_t stalled_at
+    int64_t tried_at
+    int32_t tries
+
+@cython.final
+cdef class Context:
+    cdef readonly Table sources, destinations, pairs, sweeps, channels, askers
+
+    cdef int tier_for(self, Key* key) noexcept
+    cdef void attach(self, Ties* ties, int tier) noexcept
+    cdef void open(self, Ties* ties, int64_t now, bint probing) noexcept
+    cdef void answer(self, Ties* ties) noexcept
+    cdef bint knows(self, Key* key) noexcept
+    cdef bint solicited(self, Key* key, uint16_t src_port, int64_t now, int tier) noexcept
+
+cdef bint is_tied(Ties* ties) noexcept
+cdef void count_packet(Ties* ties, int64_t now, bint unanswered, bint junk, uint32_t requests) noexcept
+cdef bint repeats_payload(Ties* ties, uint32_t digest) noexcept
+cdef void count_try(Ties* ties, int64_t now, uint32_t credentials) noexcept
+cdef void count_login(Ties* ties, int64_t now) noexcept
+cdef void count_held(Ties* ties, int64_t now, bint held, bint stalled) noexcept
+cdef int64_t admit(Ties* ties, int64_t now, bint first, bint talked) noexcept
+cdef void write_context(Ties* ties, int64_t now, double* out) noexcept

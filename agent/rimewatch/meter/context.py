@@ -1,0 +1,318 @@
+# cython: language_level=3, cdivision=True
+"""Sliding-window counts of what each source, destination and pairing of the two has been doing.
+
+A new connection counts as dead at once, and is taken back when it turns into a real exchange.
+"""
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t
+from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.meter.context import Asker, Budget, Channel, Destination, Pair, Source, Sweep, Ties
+from cython.cimports.rimewatch.meter.protocol import SECOND
+from cython.cimports.rimewatch.meter.table import CROWD, PROBATION, Key, Link, Slot, Table
+from cython.cimports.rimewatch.meter.window import add, renew, retract, total
+
+BRIEF = cython.declare(int64_t, 5 * SECOND)
+MINUTE = cython.declare(int64_t, 60 * SECOND)
+HOUR = cython.declare(int64_t, 60 * MINUTE)
+ANSWER_TIME = cython.declare(int64_t, 10 * SECOND)
+CROWD_SOURCES = cython.declare(cython.int, 256)  # in five seconds, towards one destination
+
+BLANK = cython.declare(Sweep)  # the largest entry; stands in for any that has been evicted
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def entry(link: Link) -> cython.p_void:
+    if link.slot.serial == link.serial:
+        return link.slot
+    return memset(cython.address(BLANK), 0, cython.sizeof(Sweep))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def host_key(key: cython.pointer[Key], target: cython.bint) -> Key:
+    if target:
+        return Key(a_hi=key.b_hi, a_lo=key.b_lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=key.segment)
+    return Key(a_hi=key.a_hi, a_lo=key.a_lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=key.segment)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def link_to(table: Table, key: Key, tier: cython.int) -> Link:
+    slot: cython.pointer[Slot] = table.find(cython.address(key))
+    if slot:
+        table.establish(slot)
+    else:
+        slot = table.insert(cython.address(key), tier)
+    return Link(slot=slot, serial=slot.serial)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def count_dead_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
+    """Move the target's mark in every count of dead targets to `now`, or with 0 take it out."""
+    source = cython.cast(cython.pointer[Source], entry(ties.source))
+    pair = cython.cast(cython.pointer[Pair], entry(ties.pair))
+    sweep = cython.cast(cython.pointer[Sweep], entry(ties.sweep))
+    channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
+    then: int64_t = channel.dead_since
+    near: cython.bint = channel.near
+    channel.dead_since = now
+    renew(cython.address(source.dead_1m), MINUTE, then, now)
+    renew(cython.address(source.dead_1h), HOUR, then, now)
+    renew(cython.address(pair.dead_1m), MINUTE, then, now)
+    renew(cython.address(pair.dead_1h), HOUR, then, now)
+    renew(cython.address(sweep.dead_1m), MINUTE, then, now)
+    renew(cython.address(sweep.dead_1h), HOUR, then, now)
+    if ties.key.ports < 1024:
+        renew(cython.address(pair.dead_low_1h), HOUR, then, now)
+    if near:
+        renew(cython.address(sweep.dead_near_1h), HOUR, then, now)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def count_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
+    source = cython.cast(cython.pointer[Source], ties.source.slot)
+    pair = cython.cast(cython.pointer[Pair], ties.pair.slot)
+    sweep = cython.cast(cython.pointer[Sweep], ties.sweep.slot)
+    channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
+    if not channel.seen:
+        channel.near = sweep.last_hi == ties.key.b_hi and not (sweep.last_lo ^ ties.key.b_lo) >> 12
+        sweep.last_hi, sweep.last_lo = ties.key.b_hi, ties.key.b_lo
+    renew(cython.address(source.targets_1h), HOUR, channel.seen, now)
+    renew(cython.address(source.ports_1h), HOUR, sweep.seen, now)
+    renew(cython.address(pair.ports_1m), MINUTE, channel.seen, now)
+    renew(cython.address(sweep.hosts_1m), MINUTE, channel.seen, now)
+    renew(cython.address(sweep.hosts_1h), HOUR, channel.seen, now)
+    channel.seen = sweep.seen = now
+    if not channel.alive:
+        count_dead_target(ties, now)
+
+
+class Context:
+    def __init__(self, budget_bytes: float) -> None:
+        self.sources = Table(cython.sizeof(Source), 0.13 * budget_bytes)
+        self.destinations = Table(cython.sizeof(Destination), 0.13 * budget_bytes)
+        self.pairs = Table(cython.sizeof(Pair), 0.17 * budget_bytes)
+        self.sweeps = Table(cython.sizeof(Sweep), 0.19 * budget_bytes)
+        self.channels = Table(cython.sizeof(Channel), 0.35 * budget_bytes)
+        self.askers = Table(cython.sizeof(Asker), 0.03 * budget_bytes)
+
+    def tier_for(self, key: cython.pointer[Key]) -> cython.int:
+        """CROWD for what looks like one more source of a flood that is under way."""
+        host: Key = host_key(key, True)
+        destination = cython.cast(cython.pointer[Destination], self.destinations.find(cython.address(host)))
+        if not destination or destination.sources_5s.current + destination.sources_5s.previous < CROWD_SOURCES:
+            return PROBATION
+        return CROWD if destination.votes < 16 or destination.popular_port == key.ports else PROBATION
+
+    def attach(self, ties: cython.pointer[Ties], tier: cython.int) -> cython.void:
+        key: Key = ties.key
+        ties.source = link_to(self.sources, host_key(cython.address(key), False), tier)
+        ties.destination = link_to(self.destinations, host_key(cython.address(key), True), PROBATION)
+        ties.channel = link_to(self.channels, key, tier)
+        key.b_hi = key.b_lo = 0
+        ties.sweep = link_to(self.sweeps, key, tier)
+        key = ties.key
+        key.ports = key.proto = 0
+        ties.pair = link_to(self.pairs, key, tier)
+
+    def open(self, ties: cython.pointer[Ties], now: int64_t, probing: cython.bint) -> cython.void:
+        """Count a connection that has just been attached. Only one that may be a probe adds to fan-out."""
+        source = cython.cast(cython.pointer[Source], ties.source.slot)
+        destination = cython.cast(cython.pointer[Destination], ties.destination.slot)
+        pair = cython.cast(cython.pointer[Pair], ties.pair.slot)
+        channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
+        add(cython.address(source.flows_1m), MINUTE, now, 1)
+        add(cython.address(destination.flows_5s), BRIEF, now, 1)
+        add(cython.address(destination.dead_flows_5s), BRIEF, now, 1)
+        renew(cython.address(destination.sources_5s), BRIEF, pair.seen, now)
+        add(cython.address(pair.flows_5s), BRIEF, now, 1)
+        add(cython.address(channel.flows_5s), BRIEF, now, 1)
+        add(cython.address(channel.flows_1m), MINUTE, now, 1)
+        add(cython.address(channel.dead_flows_5s), BRIEF, now, 1)
+        pair.seen = ties.dead_at = now
+        if not destination.votes:
+            destination.popular_port = ties.key.ports
+        if destination.popular_port == ties.key.ports:
+            destination.votes += destination.votes < 64
+        else:
+            destination.votes -= 1
+        if probing:
+            count_target(ties, now)
+
+    def answer(self, ties: cython.pointer[Ties]) -> cython.void:
+        """The connection has turned into a real exchange."""
+        destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
+        retract(cython.address(destination.dead_flows_5s), BRIEF, ties.dead_at, 1)
+        destination.alive = True
+        if ties.channel.slot.serial == ties.channel.serial:
+            channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
+            retract(cython.address(channel.dead_flows_5s), BRIEF, ties.dead_at, 1)
+            channel.alive = True
+            self.channels.establish(ties.channel.slot)
+            if channel.dead_since:
+                count_dead_target(ties, 0)
+        ties.dead_at = 0
+
+    def knows(self, key: cython.pointer[Key]) -> cython.bint:
+        """Whether the target host has been heard. A switch hides ARP replies, but not that."""
+        host: Key = host_key(key, True)
+        destination = cython.cast(cython.pointer[Destination], self.destinations.find(cython.address(host)))
+        return (destination and destination.alive) or self.sources.find(cython.address(host)) != cython.NULL
+
+    def solicited(self, key: cython.pointer[Key], src_port: uint16_t, now: int64_t, tier: cython.int) -> cython.bint:
+        """Whether a new UDP flow goes to a port that has just asked something. If not, it is itself a question."""
+        port: Key = host_key(key, True)
+        port.ports = key.ports
+        asker = cython.cast(cython.pointer[Asker], self.askers.find(cython.address(port)))
+        if asker and now - asker.asked <= ANSWER_TIME and key.ports != src_port:
+            return True
+        port = host_key(key, False)
+        port.ports = src_port
+        cython.cast(cython.pointer[Asker], link_to(self.askers, port, tier).slot).asked = now
+        return False
+
+
+def is_tied(ties: cython.pointer[Ties]) -> cython.bint:
+    return ties.channel.slot.serial == ties.channel.serial and ties.destination.slot.serial == ties.destination.serial
+
+
+def count_packet(
+    ties: cython.pointer[Ties], now: int64_t, unanswered: cython.bint, junk: cython.bint, requests: uint32_t
+) -> cython.void:
+    destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
+    if unanswered:
+        add(cython.address(destination.unanswered_5s), BRIEF, now, 1)
+    if junk:
+        add(cython.address(destination.junk_5s), BRIEF, now, 1)
+        add(cython.address(cython.cast(cython.pointer[Pair], entry(ties.pair)).junk_5s), BRIEF, now, 1)
+    if requests:
+        add(cython.address(destination.requests_5s), BRIEF, now, requests)
+        add(cython.address(cython.cast(cython.pointer[Channel], entry(ties.channel)).requests_5s), BRIEF, now, requests)
+
+
+def repeats_payload(ties: cython.pointer[Ties], digest: uint32_t) -> cython.bint:
+    """Whether a flow opens with the same bytes as the last one to its destination."""
+    destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
+    same: cython.bint = destination.digest == digest
+    destination.digest = digest
+    return same
+
+
+def count_try(ties: cython.pointer[Ties], now: int64_t, credentials: uint32_t) -> cython.void:
+    """Count a login attempt, unless it repeats one of the last two: a stale password is not a guess."""
+    sweep = cython.cast(cython.pointer[Sweep], entry(ties.sweep))
+    if credentials:
+        if credentials == sweep.credentials[0] or credentials == sweep.credentials[1]:
+            return
+        sweep.credentials[0], sweep.credentials[1] = credentials, sweep.credentials[0]
+    add(cython.address(sweep.tries_1m), MINUTE, now, 1)
+    add(cython.address(sweep.tries_1h), HOUR, now, 1)
+    renew(cython.address(sweep.failed_1h), HOUR, ties.tried_at, now)
+    ties.tried_at = now
+    ties.tries += 1
+
+
+def count_login(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
+    """A login succeeded, so the attempts that led to it on this connection were no attack."""
+    sweep = cython.cast(cython.pointer[Sweep], entry(ties.sweep))
+    retract(cython.address(sweep.tries_1m), MINUTE, ties.tried_at, ties.tries)
+    retract(cython.address(sweep.tries_1h), HOUR, ties.tried_at, ties.tries)
+    retract(cython.address(sweep.failed_1h), HOUR, ties.tried_at, 1)
+    add(cython.address(sweep.accepted_1h), HOUR, now, 1)
+    ties.tried_at = ties.tries = 0
+
+
+def count_held(ties: cython.pointer[Ties], now: int64_t, held: cython.bint, stalled: cython.bint) -> cython.void:
+    if not (held or ties.held_at):
+        return
+    destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
+    channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
+    renew(cython.address(channel.held_1m), MINUTE, ties.held_at, now if held else 0)
+    renew(cython.address(channel.stalled_1m), MINUTE, ties.stalled_at, now if stalled else 0)
+    renew(cython.address(destination.stalled_1m), MINUTE, ties.stalled_at, now if stalled else 0)
+    ties.held_at = now if held else 0
+    ties.stalled_at = now if stalled else 0
+
+
+def admit(ties: cython.pointer[Ties], now: int64_t, first: cython.bint, talked: cython.bint) -> int64_t:
+    """The number of new flows that a snapshot stands for, or -1 if it is thinned away.
+
+    Each snapshot draws on the budget of whatever makes it one of many, so that one attack cannot use up another's.
+    A budget passes the first 8 in a second, every 8th up to 64, and then every 64th.
+    """
+    source = cython.cast(cython.pointer[Source], entry(ties.source))
+    destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
+    channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
+    budget: cython.pointer[Budget] = cython.address(channel.budget)
+    if total(cython.address(channel.flows_1m), MINUTE, now) < 8:
+        if total(cython.address(source.flows_1m), MINUTE, now) >= 8:
+            if not talked:
+                budget = cython.address(source.budget)
+        elif not talked and total(cython.address(destination.sources_5s), BRIEF, now) >= 8:
+            budget = cython.address(destination.budget)
+    if now - budget.since >= SECOND:
+        budget.since, budget.asked = now, 0
+    budget.asked += 1
+    budget.owed += first
+    if budget.asked > 8 and budget.asked % (8 if budget.asked <= 64 else 64):
+        return -1
+    flows: int64_t = budget.owed
+    budget.owed = 0
+    return flows
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def share(part: cython.double, whole: cython.double) -> cython.double:
+    return min(1, part / whole) if whole > 0 else 0
+
+
+def write_context(ties: cython.pointer[Ties], now: int64_t, out: cython.p_double) -> cython.void:
+    """Write the catalogue's SURROUNDINGS."""
+    source = cython.cast(cython.pointer[Source], entry(ties.source))
+    destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
+    pair = cython.cast(cython.pointer[Pair], entry(ties.pair))
+    sweep = cython.cast(cython.pointer[Sweep], entry(ties.sweep))
+    channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
+    out[0] = total(cython.address(source.flows_1m), MINUTE, now)
+    out[1] = total(cython.address(source.dead_1m), MINUTE, now)
+    out[2] = total(cython.address(source.dead_1h), HOUR, now)
+    out[3] = share(out[2], total(cython.address(source.targets_1h), HOUR, now))
+    out[4] = total(cython.address(source.ports_1h), HOUR, now)
+    out[5] = total(cython.address(destination.flows_5s), BRIEF, now)
+    out[6] = total(cython.address(destination.dead_flows_5s), BRIEF, now)
+    out[7] = share(out[6], out[5])
+    out[8] = total(cython.address(destination.sources_5s), BRIEF, now)
+    out[9] = total(cython.address(destination.unanswered_5s), BRIEF, now)
+    out[10] = total(cython.address(destination.junk_5s), BRIEF, now)
+    out[11] = total(cython.address(destination.requests_5s), BRIEF, now)
+    out[12] = total(cython.address(destination.stalled_1m), MINUTE, now)
+    out[13] = total(cython.address(pair.flows_5s), BRIEF, now)
+    out[14] = total(cython.address(pair.junk_5s), BRIEF, now)
+    out[15] = total(cython.address(pair.dead_1m), MINUTE, now)
+    out[16] = total(cython.address(pair.dead_1h), HOUR, now)
+    out[17] = total(cython.address(pair.dead_low_1h), HOUR, now)
+    out[18] = share(out[15], total(cython.address(pair.ports_1m), MINUTE, now))
+    out[19] = total(cython.address(sweep.dead_1m), MINUTE, now)
+    out[20] = total(cython.address(sweep.dead_1h), HOUR, now)
+    out[21] = total(cython.address(sweep.dead_near_1h), HOUR, now)
+    out[22] = share(out[19], total(cython.address(sweep.hosts_1m), MINUTE, now))
+    out[23] = share(out[20], total(cython.address(sweep.hosts_1h), HOUR, now))
+    out[24] = share(out[20], out[2])
+    out[25] = total(cython.address(sweep.tries_1m), MINUTE, now)
+    out[26] = total(cython.address(sweep.tries_1h), HOUR, now)
+    out[27] = total(cython.address(sweep.failed_1h), HOUR, now)
+    out[28] = share(out[27], out[27] + total(cython.address(sweep.accepted_1h), HOUR, now))
+    out[29] = total(cython.address(channel.flows_5s), BRIEF, now)
+    out[30] = total(cython.address(channel.flows_1m), MINUTE, now)
+    out[31] = total(cython.address(channel.dead_flows_5s), BRIEF, now)
+    out[32] = total(cython.address(channel.requests_5s), BRIEF, now)
+    out[33] = total(cython.address(channel.held_1m), MINUTE, now)
+    out[34] = total(cython.address(channel.stalled_1m), MINUTE, now)

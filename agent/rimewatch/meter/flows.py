@@ -1,0 +1,339 @@
+# cython: language_level=3, cdivision=True, wraparound=False
+"""The flow table: cuts packets into CICFlowMeter's records, and decides when each is looked at."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.meter.connection import Connection, aim, begin, is_superseded, review, track
+from cython.cimports.rimewatch.meter.context import Context, admit, count_held
+from cython.cimports.rimewatch.meter.flows import Flow, Stub
+from cython.cimports.rimewatch.meter.layout import Packet
+from cython.cimports.rimewatch.meter.protocol import ACK, ARP, FIN, ICMP, ICMP6, RST, SECOND, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.record import CLOSED, add_packet, begin_record
+from cython.cimports.rimewatch.meter.samples import SampleWriter
+from cython.cimports.rimewatch.meter.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
+from cython.cimports.rimewatch.meter.talk import is_icmp_error, is_stalled
+from cython.cimports.rimewatch.meter.timers import Timer, Timers
+
+from rimewatch.meter.layout import PACKET, Rows
+
+Bytes = cython.typedef(cython.const[cython.uchar][::1])
+
+LIFETIME = cython.declare(int64_t, 120 * SECOND)
+SETTLE = cython.declare(int64_t, SECOND)  # from a flow's start, its close or its waking to the snapshot
+PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on
+BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sent BUSY packets since the last
+BUSY = cython.declare(cython.uint, 256)
+DISORDER = cython.declare(int64_t, 2 * SECOND)  # a larger step back is a change of clock
+ORIGIN = cython.declare(int64_t, 1 << 40)  # the clock starts here, so that 0 can mean "never"
+
+assert PACKET.itemsize == cython.sizeof(Packet)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def sort_ends(key: cython.pointer[Key]) -> cython.int:
+    """Put the smaller end first. Returns the place of the end that was first."""
+    if key.a_hi != key.b_hi:
+        swap: cython.bint = key.a_hi > key.b_hi
+    else:
+        swap = key.a_lo > key.b_lo if key.a_lo != key.b_lo else key.ports >> 16 > key.ports & 0xFFFF
+    if swap:
+        key.a_hi, key.a_lo, key.b_hi, key.b_lo = key.b_hi, key.b_lo, key.a_hi, key.a_lo
+        key.ports = key.ports << 16 | key.ports >> 16
+    return swap
+
+
+@cython.cfunc
+def number_at(data: Bytes, start: cython.Py_ssize_t, size: cython.int) -> uint64_t:
+    number: uint64_t = 0
+    i: cython.int
+    for i in range(size):
+        number = number << 8 | data[start + i]
+    return number
+
+
+@cython.cfunc
+def read_quoted_key(data: Bytes, packet: cython.pointer[Packet], key: cython.pointer[Key]) -> cython.bint:
+    """The key of the packet that an ICMP error complains of."""
+    at: cython.Py_ssize_t = packet.offset
+    header: cython.uint = 40
+    if packet.captured < (20 if packet.proto == ICMP else 40):
+        return False
+    if packet.proto == ICMP:
+        header, key.proto = (data[at] & 15) * 4, data[at + 9]
+        mapped: uint64_t = packet.src_lo >> 32 << 32
+        key.a_hi, key.a_lo = 0, mapped | number_at(data, at + 12, 4)
+        key.b_hi, key.b_lo = 0, mapped | number_at(data, at + 16, 4)
+    else:
+        key.proto = data[at + 6]
+        key.a_hi, key.a_lo = number_at(data, at + 8, 8), number_at(data, at + 16, 8)
+        key.b_hi, key.b_lo = number_at(data, at + 24, 8), number_at(data, at + 32, 8)
+    has_ports: cython.bint = key.proto in (TCP, UDP) and packet.captured >= header + 4
+    key.ports = number_at(data, at + header, 4) if has_ports else 0
+    key.segment = packet.segment
+    sort_ends(key)
+    return True
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def ends_record(flow: cython.pointer[Flow], packet: cython.pointer[Packet]) -> cython.bint:
+    if packet.proto == TCP:
+        return flow.record.state == CLOSED and packet.flags & SYN
+    if packet.proto not in (ICMP, ICMP6) or packet.fragment == 2:
+        return False
+    return packet.icmp_type != flow.record.icmp_type and packet.icmp_code != flow.record.icmp_code
+
+
+@cython.final
+@cython.cclass
+class FlowTable:
+    flows = cython.declare(Table, visibility="readonly")
+    stubs = cython.declare(Table, visibility="readonly")
+    context = cython.declare(Context, visibility="readonly")
+    snapshots = cython.declare(SampleWriter, visibility="public")  # None if they are not wanted
+    finished = cython.declare(SampleWriter, visibility="public")
+    now = cython.declare(int64_t, visibility="readonly")
+    offset = cython.declare(int64_t, visibility="readonly")  # from a stamp to the clock
+    records = cython.declare(uint64_t, visibility="readonly")
+    evicted = cython.declare(uint64_t, visibility="readonly")
+    shed = cython.declare(uint64_t, visibility="readonly")
+    one_way_share = cython.declare(cython.double, visibility="readonly")  # of recent TCP exchanges
+    connections: uint64_t
+    timers: Timers
+
+    def __init__(self, budget_bytes: float) -> None:
+        self.flows = Table(cython.sizeof(Flow), 0.36 * budget_bytes)
+        self.stubs = Table(cython.sizeof(Stub), 0.12 * budget_bytes)
+        self.context = Context(0.5 * budget_bytes)
+        self.timers = Timers(self.flows.capacity)
+
+    def feed(self, data: Bytes, packets: Rows) -> int:
+        """Meter packets until a batch of samples is full. Returns how many were taken."""
+        if not len(packets):
+            return 0
+        view: cython.uchar[::1] = packets.view("u1")
+        first = cython.cast(cython.pointer[Packet], cython.address(view[0]))
+        i: cython.Py_ssize_t
+        for i in range(len(packets)):
+            if not self.run_until(self.clock(first[i].stamp)):
+                return i
+            first[i].time = self.now
+            self.add(data, first + i, self.clock(first[i].stamp))
+        return len(packets)
+
+    @cython.ccall
+    def clock(self, stamp: int64_t) -> int64_t:
+        """The time of a stamp. When stamps step back, the clock goes on from where it was."""
+        stamp = min(max(stamp, 0), ORIGIN << 18)  # the year 11,000: arithmetic stays far from overflow
+        if not self.now:
+            self.now, self.offset = ORIGIN, ORIGIN - stamp
+        elif stamp + self.offset < self.now - DISORDER:
+            self.offset = self.now - stamp
+        return stamp + self.offset
+
+    @cython.ccall
+    def run_until(self, time: int64_t) -> cython.bint:
+        """Fire the timers that are due. False if a batch of samples filled up first."""
+        while not self.is_full():
+            timer: cython.pointer[Timer] = self.timers.next_due(time)
+            if not timer:
+                if time - self.now > ORIGIN:  # nothing remembers that far back, and so jumps cannot add up to overflow
+                    self.offset -= time - self.now - ORIGIN
+                self.now = max(self.now, min(time, self.now + ORIGIN))
+                return True
+            self.now = max(self.now, timer.due)
+            self.fire(cython.cast(cython.pointer[Flow], cython.cast(cython.p_char, timer) - cython.sizeof(Slot)))
+        return False
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def is_full(self) -> cython.bint:
+        return (self.snapshots is not None and self.snapshots.is_full()) or (
+            self.finished is not None and self.finished.is_full()
+        )
+
+    @cython.cfunc
+    def add(self, data: Bytes, packet: cython.pointer[Packet], at: int64_t) -> cython.int:
+        key: Key = Key(
+            a_hi=packet.src_hi,
+            a_lo=packet.src_lo,
+            b_hi=packet.dst_hi,
+            b_lo=packet.dst_lo,
+            ports=cython.cast(cython.uint, packet.src_port) << 16 | packet.dst_port,
+            proto=packet.proto,
+            segment=packet.segment,
+        )
+        sender: cython.int = sort_ends(cython.address(key))
+        flow = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
+        if flow and ends_record(flow, packet):
+            self.end(flow, False)
+            flow = cython.NULL
+        if not flow:
+            announces: cython.bint = packet.icmp_type != 1 or packet.src_lo == packet.dst_lo
+            if packet.proto == ARP and (announces or self.snapshots is None):
+                return 0
+            flow = self.open(data, packet, cython.address(key), sender, at)
+        add_packet(cython.address(flow.record), packet, at, sender != flow.forward)
+
+        connection: cython.pointer[Connection] = cython.address(flow.connection)
+        if packet.proto in (ICMP, ICMP6) and is_icmp_error(packet) and self.explains(data, packet):
+            return 0  # a victim's refusal is not an act of its own
+        if connection.talk.parties[0].seen and is_superseded(connection, packet, sender == connection.identity.actor):
+            count_held(cython.address(connection.ties), self.now, False, False)
+            memset(connection, 0, cython.sizeof(Connection))
+            aim(connection, data, packet, True)
+            self.connect(connection, packet, sender, PROBATION)
+            self.schedule(flow, min(flow.timer.due, self.now + SETTLE))
+        flow.fresh += track(connection, self.context, data, packet, sender == connection.identity.actor, self.now)
+        if connection.talk.talked and flow.slot.tier != ESTABLISHED:
+            self.flows.establish(cython.address(flow.slot))
+
+        due: int64_t = max(flow.sampled_at + PERIOD, self.now + SETTLE)
+        if flow.fresh >= BUSY:
+            due = self.now if flow.fresh >= 8 * BUSY else max(flow.sampled_at + BUSY_PERIOD, self.now)
+        elif packet.flags & (FIN | RST):
+            due = self.now + SETTLE
+        if due < flow.timer.due:
+            self.schedule(flow, due)
+        return 0
+
+    @cython.cfunc
+    def explains(self, data: Bytes, packet: cython.pointer[Packet]) -> cython.bint:
+        """Whether an ICMP error answers a flow that is being metered."""
+        key = cython.declare(Key)
+        if not read_quoted_key(data, packet, cython.address(key)):
+            return False
+        flow = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
+        if flow:
+            flow.connection.talk.refused |= not flow.connection.talk.talked
+        return flow != cython.NULL
+
+    @cython.cfunc
+    def open(
+        self, data: Bytes, packet: cython.pointer[Packet], key: cython.pointer[Key], sender: cython.int, at: int64_t
+    ) -> cython.pointer[Flow]:
+        if self.flows.victim():
+            self.evicted += self.flows.victim().key.proto != ARP
+            self.end(cython.cast(cython.pointer[Flow], self.flows.victim()), self.flows.victim().tier != CROWD)
+        fresh = cython.declare(Connection)
+        memset(cython.address(fresh), 0, cython.sizeof(Connection))
+        aim(cython.address(fresh), data, packet, True)
+        tier: cython.int = self.context.tier_for(cython.address(fresh.ties.key))
+        flow = cython.cast(cython.pointer[Flow], self.flows.insert(key, tier))
+        flow.stamp, flow.expires = packet.stamp, at + LIFETIME + 1
+        flow.sampled_at = self.now - PERIOD
+        self.records += packet.proto != ARP
+        self.schedule(flow, flow.expires)
+
+        stub = cython.cast(cython.pointer[Stub], self.stubs.find(key))
+        if stub and (at - stub.last <= LIFETIME if packet.proto == UDP else not (stub.over and packet.flags & SYN)):
+            flow.forward = stub.forward
+            begin_record(cython.address(flow.record), packet, at, sender != flow.forward)
+            flow.record.connection_start = stub.connection_start
+            self.resume(cython.address(flow.connection), stub, data, packet, sender)
+        else:
+            flow.forward = sender ^ (packet.flags & (SYN | ACK) == SYN | ACK)
+            begin_record(cython.address(flow.record), packet, at, sender != flow.forward)
+            flow.connection = fresh
+            self.connect(cython.address(flow.connection), packet, sender, tier)
+        if stub:
+            self.stubs.remove(cython.address(stub.slot))
+        return flow
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def connect(
+        self,
+        connection: cython.pointer[Connection],
+        packet: cython.pointer[Packet],
+        sender: cython.int,
+        tier: cython.int,
+    ) -> cython.void:
+        self.connections += 1
+        connection.identity.serial, connection.identity.actor = self.connections, sender
+        begin(connection, self.context, packet, self.now, tier)
+
+    @cython.cfunc
+    def resume(
+        self,
+        connection: cython.pointer[Connection],
+        stub: cython.pointer[Stub],
+        data: Bytes,
+        packet: cython.pointer[Packet],
+        sender: cython.int,
+    ) -> cython.int:
+        connection.identity = stub.identity
+        talk = cython.address(connection.talk)
+        talk.opening, talk.talked, talk.closed = stub.opening, stub.talked, stub.closed
+        talk.parties[0].seen, talk.parties[1].has_data = True, stub.has_data
+        connection.dialogue.service, connection.dialogue.logged_in = stub.service, stub.logged_in
+        aim(connection, data, packet, sender == stub.identity.actor)
+        self.context.attach(cython.address(connection.ties), PROBATION)
+        return 0
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def leave_stub(self, flow: cython.pointer[Flow]) -> cython.void:
+        stub = cython.cast(cython.pointer[Stub], self.stubs.insert(cython.address(flow.slot.key), PROBATION))
+        talk = cython.address(flow.connection.talk)
+        stub.identity, stub.forward = flow.connection.identity, flow.forward
+        stub.connection_start, stub.last = flow.record.connection_start, flow.record.last
+        stub.opening, stub.talked, stub.closed = talk.opening, talk.talked, talk.closed
+        stub.over, stub.has_data = flow.record.state == CLOSED, talk.parties[1].has_data
+        stub.service, stub.logged_in = flow.connection.dialogue.service, flow.connection.dialogue.logged_in
+        if talk.talked and not talk.closed and flow.record.proto == TCP:
+            self.stubs.establish(cython.address(stub.slot))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def schedule(self, flow: cython.pointer[Flow], due: int64_t) -> cython.void:
+        due = flow.expires if self.snapshots is None else min(due, flow.expires)
+        if due != flow.timer.due:
+            self.timers.set(cython.address(flow.timer), due, flow.slot.serial)
+
+    @cython.cfunc
+    def fire(self, flow: cython.pointer[Flow]) -> cython.int:
+        if self.now >= flow.expires:
+            return self.end(flow, True)
+        self.snapshot(flow)
+        # Silence is what a stalled connection does, so it is looked at again without a packet.
+        self.schedule(flow, self.now + PERIOD if is_stalled(cython.address(flow.connection.talk)) else flow.expires)
+        return 0
+
+    @cython.cfunc
+    def snapshot(self, flow: cython.pointer[Flow]) -> cython.int:
+        connection: cython.pointer[Connection] = cython.address(flow.connection)
+        first: cython.bint = not connection.identity.sampled
+        talk = cython.address(connection.talk)
+        if first and talk.talked and flow.record.proto == TCP:
+            self.one_way_share += ((not talk.parties[1].seen) - self.one_way_share) / 32
+        review(connection, self.context, self.now)
+        connection.identity.sampled = True
+        flow.fresh, flow.sampled_at = 0, self.now
+        weight: int64_t = admit(cython.address(connection.ties), self.now, first, talk.talked)
+        if weight < 0:
+            self.shed += 1
+        else:
+            self.snapshots.write(flow, self.now, self.now - self.offset, weight, first)
+        return 0
+
+    @cython.cfunc
+    def end(self, flow: cython.pointer[Flow], may_continue: cython.bint) -> cython.int:
+        if flow.fresh and self.snapshots is not None:
+            self.snapshot(flow)
+        identity = cython.address(flow.connection.identity)
+        if self.finished is not None and flow.record.proto != ARP:
+            self.finished.write(flow, self.now, self.now - self.offset, not identity.recorded, not identity.recorded)
+        identity.recorded = True
+        count_held(cython.address(flow.connection.ties), self.now, False, False)
+        if may_continue and flow.record.proto in (TCP, UDP):
+            self.leave_stub(flow)
+        self.timers.cancel(cython.address(flow.timer))
+        self.flows.remove(cython.address(flow.slot))
+        return 0

@@ -1,0 +1,72 @@
+"""Packets in, steps out: the Python face of the flow table."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rimewatch.detect.seam import Samples, Step
+from rimewatch.meter.flows import FlowTable
+from rimewatch.meter.layout import PACKET, SAMPLE, SECOND, Rows
+from rimewatch.meter.samples import SampleWriter
+
+BATCH = 2048
+LIFETIME_S = 120
+NO_PACKETS = np.zeros(0, PACKET)
+
+
+class Meter:
+    """Turns packets into snapshots of open flows, finished records, or both. `memory_mb` caps its tables."""
+
+    def __init__(self, features: Sequence[str], *, snapshots: bool, finished: bool, memory_mb: float) -> None:
+        self._table = FlowTable(memory_mb * 2**20)
+        self.select(features, snapshots=snapshots, finished=finished)
+
+    def select(self, features: Sequence[str], *, snapshots: bool, finished: bool) -> None:
+        """Change what later steps hold. Flows and context stay."""
+        self._nothing = Samples(np.zeros(0, SAMPLE), np.zeros((0, len(features))))
+        self._table.snapshots = SampleWriter(features, BATCH) if snapshots else None
+        self._table.finished = SampleWriter(features, BATCH) if finished else None
+
+    def feed(self, data: Any, packets: Rows) -> Iterator[Step]:
+        while len(packets):
+            taken = self._table.feed(data, packets)
+            yield self._step(data, packets[:taken])
+            packets = packets[taken:]
+
+    def advance(self, stamp: int) -> Iterator[Step]:
+        """Let time pass without packets."""
+        while not self._table.run_until(self._table.clock(stamp)):
+            yield self._step()
+        yield self._step()
+
+    def finish(self) -> Iterator[Step]:
+        """Run the clock on, as on a quiet link, until every record has ended."""
+        end = self._table.now + (LIFETIME_S + 1) * SECOND
+        while not self._table.run_until(end):
+            yield self._step()
+        yield self._step(last=True)
+
+    @property
+    def evicted(self) -> int:
+        return self._table.evicted
+
+    def counters(self) -> dict[str, Any]:
+        table, context = self._table, self._table.context
+        tables = {"flows": table.flows, "stubs": table.stubs} | {
+            name: getattr(context, name) for name in ("sources", "destinations", "pairs", "sweeps", "channels", "askers")
+        }
+        return {
+            "flows": table.records,
+            "flows_evicted": table.evicted,
+            "samples_shed": table.shed,
+            "one_way_share": round(table.one_way_share, 3),
+            "tables": {name: {"used": part.used, "capacity": part.capacity} for name, part in tables.items()},
+        }
+
+    def _step(self, data: Any = b"", packets: Rows = NO_PACKETS, last: bool = False) -> Step:
+        table = self._table
+        snapshots, finished = (
+            Samples(*writer.take()) if writer else self._nothing for writer in (table.snapshots, table.finished)
+        )
+        return Step(table.now, table.now - table.offset, data, packets, snapshots, finished, last)

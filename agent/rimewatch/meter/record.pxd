@@ -1,0 +1,64 @@
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from rimewatch.meter.layout cimport Packet
+
+cdef enum:
+    RECORD_COLUMNS = 86
+    REMEMBERED = 8  # packets in each direction that a retransmission is compared with
+
+cdef enum TcpState:
+    OPEN
+    ONE_FIN
+    BOTH_FINS
+    CLOSED
+
+cdef struct Spread:
+    double count
+    double total
+    double mean
+    double squares  # sum of squared differences from the mean
+    double least
+    double most
+
+cdef struct Side:
+    Spread lengths
+    Spread gaps
+    int64_t last
+    int64_t last_data
+    int64_t run_start  # of the data packets that may become a bulk
+    int64_t bulk_time
+    uint64_t run_bytes
+    uint64_t bulk_bytes
+    uint64_t header_bytes
+    uint32_t run_packets
+    uint32_t bulk_packets
+    uint32_t bulks
+    uint32_t data_packets
+    uint32_t pushes
+    uint32_t urgents
+    uint32_t resets
+    uint32_t repeats
+    uint32_t recent[REMEMBERED]
+    uint16_t window
+    uint16_t least_header
+    bint finished
+
+cdef struct Record:
+    Side sides[2]  # forward, backward
+    Spread gaps
+    Spread active
+    Spread idle
+    int64_t start
+    int64_t last
+    int64_t burst_start
+    int64_t connection_start
+    uint32_t flags[8]
+    uint32_t pauses
+    TcpState state
+    uint16_t proto
+    uint8_t icmp_type
+    uint8_t icmp_code
+
+cdef void begin_record(Record* record, Packet* packet, int64_t at, bint backward) noexcept
+cdef void add_packet(Record* record, Packet* packet, int64_t at, bint backward) noexcept
+cdef void write_record(Record* record, double* out) noexcept

@@ -1,0 +1,84 @@
+# cython: language_level=3, cdivision=True, wraparound=False
+"""Collect looks at flows as a batch of `SAMPLE` rows and feature values."""
+
+from collections.abc import Sequence
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int64_t
+from cython.cimports.rimewatch.meter.connection import CONNECTION_COLUMNS, write_connection
+from cython.cimports.rimewatch.meter.context import CONTEXT_COLUMNS, SOURCES_COLUMN, TARGETS_COLUMN, write_context
+from cython.cimports.rimewatch.meter.flows import Flow
+from cython.cimports.rimewatch.meter.layout import Sample
+from cython.cimports.rimewatch.meter.record import RECORD_COLUMNS, Side, write_record
+from cython.cimports.rimewatch.meter.table import Key
+
+from rimewatch.meter.catalogue import FEATURES
+from rimewatch.meter.layout import SAMPLE, Rows
+
+RECORD_AT = cython.declare(cython.int, 3)
+CONNECTION_AT = cython.declare(cython.int, RECORD_AT + RECORD_COLUMNS)
+CONTEXT_AT = cython.declare(cython.int, CONNECTION_AT + CONNECTION_COLUMNS)
+
+assert len(FEATURES) == CONTEXT_AT + CONTEXT_COLUMNS <= 160
+assert SAMPLE.itemsize == cython.sizeof(Sample)
+
+
+class SampleWriter:
+    def __init__(self, features: Sequence[str], capacity: int) -> None:
+        columns = [list(FEATURES).index(name) for name in features]
+        self.columns = np.array(columns, np.intp)
+        self.wants_record = any([RECORD_AT <= column < CONNECTION_AT for column in columns])  # noqa: C419
+        self.wants_context = max(columns, default=0) >= CONNECTION_AT
+        self.capacity = capacity
+        self.row_array = np.zeros(capacity, SAMPLE)
+        self.values = self.value_array = np.zeros((capacity, len(columns)))
+        view: cython.uchar[::1] = self.row_array.view(np.uint8)
+        self.rows = cython.cast(cython.pointer[Sample], cython.address(view[0]))
+
+    def take(self) -> tuple[Rows, Rows]:
+        """Empty the batch. The arrays are overwritten by the next one."""
+        count, self.count = self.count, 0
+        return self.row_array[:count], self.value_array[:count]
+
+    def is_full(self) -> cython.bint:
+        return self.count + 4 > self.capacity  # one packet or timer ends at most two records
+
+    def write(
+        self, flow: cython.pointer[Flow], now: int64_t, stamp: int64_t, weight: int64_t, first: cython.bint
+    ) -> cython.void:
+        key: cython.pointer[Key] = cython.address(flow.slot.key)
+        identity = cython.address(flow.connection.identity)
+        row: cython.pointer[Sample] = self.rows + self.count
+        row.stamp, row.time, row.start = stamp, now, flow.stamp
+        if identity.actor:
+            row.src_hi, row.src_lo, row.dst_hi, row.dst_lo = key.b_hi, key.b_lo, key.a_hi, key.a_lo
+            row.src_port, row.dst_port = key.ports & 0xFFFF, key.ports >> 16
+        else:
+            row.src_hi, row.src_lo, row.dst_hi, row.dst_lo = key.a_hi, key.a_lo, key.b_hi, key.b_lo
+            row.src_port, row.dst_port = key.ports >> 16, key.ports & 0xFFFF
+        row.src_mac, row.dst_mac, row.flow = identity.src_mac, identity.dst_mac, identity.serial
+        row.reversed = identity.actor != flow.forward
+        ours: cython.pointer[Side] = flow.record.sides + row.reversed
+        theirs: cython.pointer[Side] = flow.record.sides + (1 - row.reversed)
+        row.src_bytes = cython.cast(cython.ulonglong, ours.lengths.total)
+        row.dst_bytes = cython.cast(cython.ulonglong, theirs.lengths.total)
+        row.src_packets = cython.cast(cython.uint, ours.lengths.count)
+        row.dst_packets = cython.cast(cython.uint, theirs.lengths.count)
+        row.segment, row.proto, row.weight, row.first = key.segment, key.proto, weight, first
+        row.icmp_type, row.icmp_code = flow.record.icmp_type, flow.record.icmp_code
+        row.opening, row.talked = flow.connection.talk.opening, flow.connection.talk.talked
+
+        every = cython.declare(cython.double[160])
+        every[row.reversed], every[1 - row.reversed], every[2] = row.src_port, row.dst_port, row.proto
+        if self.wants_record:
+            write_record(cython.address(flow.record), every + RECORD_AT)
+        if self.wants_context:
+            write_connection(cython.address(flow.connection), every + CONNECTION_AT)
+            write_context(cython.address(flow.connection.ties), now, every + CONTEXT_AT)
+            row.sources = cython.cast(cython.ushort, min(every[CONTEXT_AT + SOURCES_COLUMN], 0xFFFF))
+            row.targets = cython.cast(cython.ushort, min(every[CONTEXT_AT + TARGETS_COLUMN], 0xFFFF))
+        i: cython.Py_ssize_t
+        for i in range(self.columns.shape[0]):
+            self.values[self.count, i] = every[self.columns[i]]
+        self.count += 1

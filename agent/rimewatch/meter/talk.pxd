@@ -1,0 +1,40 @@
+from libc.stdint cimport uint8_t, uint32_t
+
+from rimewatch.meter.layout cimport Packet
+
+cdef enum:  # layout.Opening
+    REQUEST
+    STRAY
+    MIDSTREAM
+    REPLY
+    SOLICITED
+
+cdef struct Party:
+    uint32_t seq  # of its latest packet
+    uint32_t ack
+    uint32_t sent  # the sequence number after its newest data
+    uint32_t digest
+    uint8_t seen
+    uint8_t acking  # has sent ACK without SYN or RST
+    uint8_t has_data  # seen directly, or through the other side's acknowledgements
+
+cdef struct Talk:
+    Party parties[2]  # the actor, and the other side
+    uint32_t monologue  # datagrams from the other side since the actor's last
+    uint8_t opening
+    uint8_t talked
+    uint8_t closed
+    uint8_t refused  # by an ICMP error
+    uint8_t window_shut
+
+cdef struct Turn:  # what one packet added
+    uint32_t acknowledged  # bytes from the other side
+    bint new_data
+    bint junk
+    bint unanswered
+
+cdef bint is_icmp_error(Packet* packet) noexcept
+cdef int opening_of(Packet* packet) noexcept
+cdef Turn follow(Talk* talk, Packet* packet, bint actor) noexcept
+cdef bint is_held(Talk* talk) noexcept
+cdef bint is_stalled(Talk* talk) noexcept
