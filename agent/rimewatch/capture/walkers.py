@@ -129,6 +129,7 @@ class PcapWalker(Walker):
         return True
 
     @cython.cfunc
+    @cython.inline
     @cython.exceptval(-1)
     def at_file_header(self) -> cython.int:
         """True at the start, and wherever `cat` has joined another file on: a magic number, then version 2.4."""

@@ -11,6 +11,9 @@ cdef extern from *:
     #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
     #error "Rimewatch needs a little-endian CPU"
     #endif
+    /* Left to itself, gcc finds the readers' error paths too long to inline. */
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
     """
     uint16_t __builtin_bswap16(uint16_t) noexcept
     uint32_t __builtin_bswap32(uint32_t) noexcept

@@ -6,6 +6,7 @@ from rimewatch.meter.decode.recent cimport Recent
 
 cdef class Copies:
     cdef Recent seen
+    cdef int64_t aged_at
     cdef int doubling  # above DOUBLING while most packets come twice
     cdef uint32_t original_segment  # of the packet that the latest copy repeats
 

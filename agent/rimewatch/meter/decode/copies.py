@@ -27,6 +27,9 @@ class Copies:
 
     def is_copy(self, c: Cursor) -> cython.bint:
         packet: cython.pointer[Packet] = c.packet
+        if llabs(packet.stamp - self.aged_at) > 2 * FORWARD_WINDOW:
+            self.aged_at = packet.stamp
+            self.seen.age()
         key: uint64_t = fingerprint(self.seen, c)
         link: uint64_t = packet.src_mac ^ packet.dst_mac << 16
         sighting = cython.cast(cython.pointer[Sighting], self.seen.find(key))

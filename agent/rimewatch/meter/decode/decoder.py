@@ -48,8 +48,8 @@ class Decoder:
     def __init__(self, drop_copies: bool = True, memory_mb: float = 4) -> None:
         memory = memory_mb * 2**20
         self.cursor = Cursor()
-        self.copies = Copies(memory * 0.15) if drop_copies else None
-        self.segments = Segments(memory * 0.6)
+        self.copies = Copies(memory * 0.1) if drop_copies else None
+        self.segments = Segments(memory * 0.65)
         self.fragments = Fragments(memory * 0.24)
         self.decoys = Decoys(memory * 0.01)
         self.rows = np.empty(0, PACKET)

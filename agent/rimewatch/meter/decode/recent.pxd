@@ -12,6 +12,7 @@ cdef class Recent:
     cdef uint64_t[::1] buckets
     cdef uint8_t[::1] ring
     cdef uint64_t capacity, stride, serial, bucket_mask
+    cdef uint64_t forgotten, aged  # serial numbers up to which entries are gone, and due to go
     cdef uint64_t secret[2]
 
     cdef Node* node(self, uint64_t serial) noexcept
@@ -20,6 +21,7 @@ cdef class Recent:
     cdef void* find_older(self, void* entry) noexcept
     cdef void* add(self, uint64_t key) noexcept
     cdef void* renew(self, void* entry) noexcept
+    cdef void age(self) noexcept
     cdef void* keep(self, void* found, uint64_t key) noexcept
 
 cdef inline uint64_t mix(Recent table, uint64_t a, uint64_t b) noexcept:

@@ -25,14 +25,14 @@ class Recent:
         self.ring = np.zeros(self.capacity * self.stride, np.uint8)
         self.buckets = np.zeros(self.capacity * BUCKETS_PER_ENTRY, np.uint64)
         self.bucket_mask = self.buckets.shape[0] - 1
-        self.serial = self.capacity  # of the newest entry; the 0 of an empty bucket is already too old
+        self.serial = self.forgotten = self.aged = self.capacity  # the 0 of an empty bucket is already too old
         self.secret[0], self.secret[1] = int.from_bytes(os.urandom(8)), int.from_bytes(os.urandom(8))
 
     def node(self, serial: uint64_t) -> cython.pointer[Node]:
         return cython.cast(cython.pointer[Node], cython.address(self.ring[(serial & self.capacity - 1) * self.stride]))
 
     def search(self, serial: uint64_t, key: uint64_t) -> cython.p_void:
-        while self.serial - serial < self.capacity:
+        while serial > self.forgotten:
             node: cython.pointer[Node] = self.node(serial)
             if node.key == key:
                 return node + 1
@@ -51,15 +51,16 @@ class Recent:
     def add(self, key: uint64_t) -> cython.p_void:
         """A new entry in place of the table's oldest, whose bytes it still holds."""
         self.serial += 1
+        self.forgotten = max(self.forgotten, self.serial - self.capacity)
         node: cython.pointer[Node] = self.node(self.serial)
         node.key, node.serial, node.older = key, self.serial, self.buckets[key & self.bucket_mask]
         self.buckets[key & self.bucket_mask] = self.serial
         return node + 1
 
     def renew(self, entry: cython.p_void) -> cython.p_void:
-        """Keep an entry that is in use: move it to the front once it is in the older half of the ring."""
+        """Keep an entry that is in use: move it to the front once it is aged or half way round the ring."""
         node: cython.pointer[Node] = cython.cast(cython.pointer[Node], entry) - 1
-        if self.serial - node.serial < self.capacity // 2:
+        if node.serial > self.aged and self.serial - node.serial < self.capacity // 2:
             return entry
         key: uint64_t = node.key
         node.key = 0
@@ -68,3 +69,7 @@ class Recent:
     def keep(self, found: cython.p_void, key: uint64_t) -> cython.p_void:
         """Renew what `find` gave, or add an entry if it gave none."""
         return self.renew(found) if found else self.add(key)
+
+    def age(self) -> cython.void:
+        """Forget what was not added or renewed since the last call. Short chains save a search its cache misses."""
+        self.forgotten, self.aged = max(self.forgotten, self.aged), self.serial
