@@ -35,6 +35,7 @@ def test_the_defaults_need_no_editing(load, text):
         ("memory_mb: 200\nmodel: m\nmemory_mb: 300", "line 3: repeated key `memory_mb`"),
         ("capture:\n  filter: tcp\n  filter: udp", "line 3: repeated key `filter`"),
         ("memory_mb: 5", "bad value for `memory_mb`"),
+        ("capture: {buffer_mb: 100}", "`memory_mb` includes `capture.buffer_mb`"),
         ("memory_mb: 150MB", "bad value for `memory_mb`"),
         ("telemetry: {interval_s: .nan}", "bad value for `telemetry.interval_s`"),
         ("capture: {interfaces: eth0 eth1}", "bad value for `capture.interfaces`"),

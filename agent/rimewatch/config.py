@@ -13,6 +13,7 @@ from rimewatch.output.settings import OutputSettings
 from rimewatch.site import SiteSettings
 
 VERSION = 1
+LEAST_ENGINE_MB = 94
 INSTALLED = Path("/etc/rimewatch/rimewatch.yaml")
 
 Seconds = Annotated[float, Meta(ge=1, le=7 * 86400)]
@@ -38,10 +39,14 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: int = VERSION
     capture: CaptureSettings = CaptureSettings()
     model: str | None = None
-    memory_mb: Annotated[int, Meta(ge=100, le=16384)] = 150
+    memory_mb: Annotated[int, Meta(ge=LEAST_ENGINE_MB, le=16384)] = 150
     telemetry: TelemetrySettings = TelemetrySettings()
     output: OutputSettings = msgspec.field(default_factory=OutputSettings)
     site: SiteSettings = msgspec.field(default_factory=SiteSettings)
+
+    def __post_init__(self) -> None:
+        if self.memory_mb < (needed := self.capture.buffer_mb + LEAST_ENGINE_MB):
+            raise ValueError(f"`memory_mb` includes `capture.buffer_mb`, so it must be at least {needed}")
 
 
 def load_config(path: Path | None) -> Config:
@@ -51,7 +56,7 @@ def load_config(path: Path | None) -> Config:
     from rimewatch.yamlfile import read_mapping  # PyYAML is slow to import
 
     fields = read_mapping(path)
-    if fields.get("version", VERSION) != VERSION:
+    if fields.get("version") not in (VERSION, str(VERSION), None):
         raise InputError(f"{path}: `version` is {fields['version']!r:.40}; this release reads version {VERSION}")
     try:
         config = msgspec.convert(_without_blanks(fields, Config()), Config, strict=False)

@@ -95,7 +95,7 @@ class Sensor:
         self.engine = Engine(
             self.bundle,
             lambda event: self.outputs.send(event),
-            memory_mb=config.memory_mb,
+            memory_mb=config.memory_mb - (config.capture.buffer_mb if live else 0),
             detectors=self.site.detectors,
             silenced=self.site.silenced,
             on_scored=self._scored,

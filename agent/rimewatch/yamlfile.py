@@ -9,6 +9,7 @@ import yaml
 from rimewatch.errors import InputError
 
 MAX_BYTES = 256 << 10
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 
 
 class _Loader(yaml.SafeLoader):
@@ -43,7 +44,8 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}:" if error.problem_mark else ""
-        raise InputError(f"{path}:{line} {error.problem}") from None
+        hint = " (the file has no-break spaces, as text copied from a web page may)" if NO_BREAK_SPACE in text else ""
+        raise InputError(f"{path}:{line} {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not UTF-8 text: {str(error).splitlines()[0]}") from None
     except (ValueError, TypeError, KeyError):  # how PyYAML fails on a wrong `!!tag`

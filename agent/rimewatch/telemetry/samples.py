@@ -32,22 +32,21 @@ class SampleLog:
     def __init__(self, path: Path, max_mb: int | None) -> None:
         self.path = path
         self.max_mb = max_mb
-        self._file: RotatingFile | io.BufferedWriter
-        if max_mb:
-            self._file = RotatingFile(path, max_mb << 19, keep=1, header=HEADER)
-        else:
-            self._file = path.open("wb")
-            self._file.write(HEADER)
         self._lost = self._sent = 0
         self._error: str | None = None
         self._process = psutil.Process()
         self._cpu = self._process.cpu_percent()
         self._cpu_read: float | None = None
+        self._file: RotatingFile | io.BufferedWriter | None = None
+        self._append(b"", 0)
 
     def write(self, scored: "Scored", delays_us: Rows) -> None:
-        count = len(scored.rows)
+        self._append(self._lines(scored, delays_us), len(scored.rows))
+
+    def _append(self, lines: bytes, count: int) -> None:
         try:
-            self._file.write(self._lines(scored, delays_us))
+            self._file = self._file or self._open()
+            self._file.write(lines)
         except OSError as error:
             if not self.max_mb:
                 raise OSError(error.errno, error.strerror, str(self.path)) from None
@@ -55,12 +54,20 @@ class SampleLog:
         else:
             self._sent, self._error = self._sent + count, None
 
+    def _open(self) -> RotatingFile | io.BufferedWriter:
+        if self.max_mb:
+            return RotatingFile(self.path, self.max_mb * 2**20 // 2, keep=1, header=HEADER)
+        file = self.path.open("wb")
+        file.write(HEADER)
+        return file
+
     def health(self) -> dict[str, object]:
         counts = {"sent": self._sent, "queued": 0, "lost": self._lost}
         return {"name": self.path.name, "ok": self._error is None, "error": self._error} | counts
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
     def _lines(self, scored: "Scored", delays_us: Rows) -> bytes:
         rows, count = scored.rows, len(scored.rows)

@@ -53,7 +53,7 @@ class Ring:
             raise
 
     def _map(self, settings: CaptureSettings) -> mmap.mmap:
-        size = settings.buffer_mb << 20
+        size = max(settings.buffer_mb // max(len(settings.names), 1), 1) << 20
         request = (BLOCK_BYTES, size // BLOCK_BYTES, SNAP_BYTES, size // SNAP_BYTES, settings.batch_ms, 0, 0)
         self._socket.setsockopt(SOL_PACKET, VERSION, TPACKET_V3)
         self._socket.setsockopt(SOL_PACKET, RX_RING, struct.pack("7I", *request))
