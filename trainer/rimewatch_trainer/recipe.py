@@ -1,8 +1,9 @@
 """A recipe: which part does each stage of the one pipeline. The YAML files in `recipes/` are these structs."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import msgspec
 import yaml
@@ -18,6 +19,11 @@ Count = Annotated[int, Meta(ge=1, le=10_000_000)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Value = bool | int | float | str | None
+
+# Parameters of the models: those that count something, those that may be a word, and those that may be null.
+COUNTS = ("n_estimators", "n_neighbors", "rows")
+WORDS = ("max_features", "criterion", "grow_policy")
+UNBOUNDED = ("max_depth", "max_leaf_nodes")
 
 Kind = Literal["xgboost", "forest", "lightgbm", "knn", "svm"]
 Ranker = Literal["all", "forest", "anova", "vmf", "eliminate"]
@@ -41,6 +47,10 @@ class Model(_Part, frozen=True, kw_only=True):
     kind: Kind = "xgboost"
     params: dict[str, Value] = {}
     monotone: dict[str, Literal[-1, 0, 1]] = {}  # by feature name: the second class's score may only fall, or rise
+
+    def __post_init__(self) -> None:
+        for name, value in self.params.items():
+            _check_values(name, [value])
 
 
 class Select(_Part, frozen=True, kw_only=True):
@@ -82,11 +92,34 @@ class Tune(_Part, frozen=True, kw_only=True):
     population: Annotated[int, Meta(ge=2, le=10_000)] = 4
     space: Space = {}  # empty: the model's usual ranges, for the parameters that `model.params` leaves open
 
+    def __post_init__(self) -> None:
+        for name, choices in self.space.items():
+            _check_values(name, choices if isinstance(choices, list) else [choices.low, choices.high])
+
 
 class Limits(_Part, frozen=True, kw_only=True):
     features: Count | None = None
     size_kb: Positive | None = None  # of model.onnx
     latency_us: Positive | None = None  # for a sample, on the training machine
+
+
+class Member(_Part, frozen=True, kw_only=True):
+    """The candidate features of one family's model, by the way in which they may move its score."""
+
+    rising: list[str] = []
+    falling: list[str] = []
+    either: list[str] = []
+    keep: Count = 6
+
+
+class Captures(_Part, frozen=True, kw_only=True):
+    """Applies when the data is labelled captures."""
+
+    members: dict[str, Member] = {}  # with any, each family gets a model of its own
+    own_origins: list[str] = ["lab", "synthetic"]  # always trained on, never tested on
+    not_learnt: list[str] = ["arp_spoof", "botnet"]  # families that other detectors are for
+    variations: Annotated[int, Meta(ge=0, le=20)] = 3  # of each capture
+    outer_folds: Annotated[int, Meta(ge=2, le=100)] = 5
 
 
 class Recipe(_Part, frozen=True, kw_only=True):
@@ -100,6 +133,7 @@ class Recipe(_Part, frozen=True, kw_only=True):
     model: Model = field(default_factory=Model)
     tune: Tune = field(default_factory=Tune)
     limits: Limits = field(default_factory=Limits)
+    captures: Captures = field(default_factory=Captures)
     folds: Annotated[int, Meta(ge=2, le=50)] = 3
     search_rows: Annotated[int, Meta(ge=20)] = 4000  # fitted on in each fold of a search; the last fit takes all
 
@@ -117,6 +151,15 @@ class Recipe(_Part, frozen=True, kw_only=True):
                 raise ValueError(f"{model.kind} compares features with each other, so it needs `prepare.scale`")
         if self.pixels.prepare and self.pixels.prepare.image != self.prepare.image:
             raise ValueError("`pixels.prepare.image` must be the same as `prepare.image`")
+
+
+def _check_values(name: str, values: Iterable[Value]) -> None:
+    """The libraries take text, fractions and zeros for these, and read them in ways that nobody meant."""
+    for value in values:
+        if name in COUNTS and not (type(value) is int and 1 <= value <= 1_000_000):
+            raise ValueError(f"`{name}` must be a whole number from 1 to 1000000, not {value}")
+        if name not in WORDS and (isinstance(value, str) or (value is None and name not in UNBOUNDED)):
+            raise ValueError(f"`{name}` must be a number, not {value or 'empty'}")
 
 
 def shipped_recipes() -> list[str]:
@@ -138,15 +181,35 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
         if fields.get("format", FORMAT) != FORMAT:
             raise InputError(f"{path}: recipe format {fields['format']}; this release reads format {FORMAT}")
         return msgspec.convert({"name": path.stem} | fields, Recipe)
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{path}: not UTF-8 text, at position {error.position}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else "?"
         raise InputError(f"{path}, line {line}: {error.problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {str(error).splitlines()[0].replace('$.', '')}") from None
+        raise InputError(f"{path}: {_with_choices(str(error).splitlines()[0].replace('$.', ''))}") from None
+
+
+def _with_choices(message: str) -> str:
+    if not (place := re.fullmatch(r"Invalid enum value .* - at `([a-z_.]+)`", message)):
+        return message
+    kind: Any = Recipe
+    for name in place[1].split("."):
+        owner = get_args(kind)[0] if get_args(kind) else kind  # of `Model | None`, the struct
+        kind = get_type_hints(owner)[name]
+    choices = [choice for part in get_args(kind) for choice in get_args(part) or [part]]
+    return f"{message}; it must be one of {', '.join(choices)}"
 
 
 class _Loader(yaml.SafeLoader):
-    """Without YAML 1.1's traps: a repeated key is an error, and 1e-9 is a number."""
+    """Without YAML 1.1's traps: a repeated key is an error, 1e-9 is a number, and [0,5] is not taken for two."""
+
+    def fetch_flow_entry(self) -> None:
+        mark = self.get_mark()
+        if self.peek(1).isdigit() and self.buffer[self.pointer - 1].isdigit():
+            problem = "a comma between digits: write a point for a decimal comma, or a space after a separator"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        super().fetch_flow_entry()
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()

@@ -1,0 +1,186 @@
+"""Meter labelled captures into rows to learn from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import joblib
+import numpy as np
+
+from rimewatch.engine import table_memory_mb
+from rimewatch.errors import InputError
+from rimewatch.meter.catalogue import CONTEXT, FEATURES
+from rimewatch.meter.layout import Rows, halves
+from rimewatch.meter.meter import Meter
+from rimewatch_trainer.captures.variations import Batch, Variation, draw, load, overlay, read_packets
+from rimewatch_trainer.data.attacks import LabelledCapture
+from rimewatch_trainer.data.dataset import Dataset
+from rimewatch_trainer.data.sampling import row_hashes
+from rimewatch_trainer.recipe import Captures
+
+BENIGN = "benign"
+UNLABELLED = -1
+ROWS_A_RUN = 250  # of one class, in a small capture; a large one keeps more
+PACKETS_A_ROW = 400
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows, each from one run: a capture or a variation of it."""
+
+    data: Dataset  # `groups` holds the origins
+    captures: Rows  # each row's place among the manifests' captures
+    runs: Rows
+
+    def rows(self, which: Rows) -> Self:
+        return replace(self, data=self.data.rows(which), captures=self.captures[which], runs=self.runs[which])
+
+
+class Part(NamedTuple):
+    values: Rows
+    labels: Rows
+    stamps: Rows
+
+
+def gather(
+    captures: Sequence[LabelledCapture], features: list[str], settings: Captures, seed: int, jobs: int
+) -> Examples:
+    families = {attack.family for capture in captures for attack in capture.attacks}
+    classes = [BENIGN, *sorted(families - set(settings.not_learnt))]
+    # Backgrounds come from origins that are never tested on, so that no fold sees its own.
+    backgrounds = [capture for capture in captures if not capture.attacks and capture.origin in settings.own_origins]
+    job = joblib.delayed(_meter_capture)
+    rngs = np.random.default_rng(seed).spawn(len(captures))
+    results = joblib.Parallel(jobs)(
+        job(capture, features, classes, settings.variations, rng.choice(backgrounds) if backgrounds else None, rng)
+        for capture, rng in zip(captures, rngs, strict=True)
+    )
+    parts = [(number, part) for number, result in enumerate(results) for part in result if len(part.labels)]
+    if not parts:
+        raise InputError("the manifests' captures hold no labelled flows")
+    values, labels, stamps = (np.concatenate(column) for column in zip(*(part for _, part in parts), strict=True))
+    sizes = [len(part.labels) for _, part in parts]
+    numbers, runs = np.repeat([number for number, _ in parts], sizes), np.repeat(np.arange(len(parts)), sizes)
+    origins = np.array([capture.origin for capture in captures])[numbers]
+    data = Dataset(
+        values=values,
+        labels=labels,
+        features=features,
+        classes=classes,
+        benign=BENIGN,
+        weights=_weights(labels, origins, numbers, runs),
+        groups=origins,
+        times=stamps,
+    )
+    return Examples(data, numbers, runs)
+
+
+def _weights(labels: Rows, origins: Rows, captures: Rows, runs: Rows) -> Rows:
+    """Within a class, a capture's runs share its weight, and an origin weighs the square root of its captures."""
+    weights = np.zeros(len(labels))
+    for label in np.unique(labels):
+        ours = np.flatnonzero(labels == label)
+        _, first, run, sizes = np.unique(runs[ours], return_index=True, return_inverse=True, return_counts=True)
+        _, one, capture, siblings = np.unique(
+            captures[ours][first], return_index=True, return_inverse=True, return_counts=True
+        )
+        _, origin, cousins = np.unique(origins[ours][first][one], return_inverse=True, return_counts=True)
+        weights[ours] = (1 / sizes / (siblings * np.sqrt(cousins[origin]))[capture])[run]
+    return weights
+
+
+def _meter_capture(
+    capture: LabelledCapture,
+    features: list[str],
+    classes: list[str],
+    variations: int,
+    background: LabelledCapture | None,
+    rng: np.random.Generator,
+) -> list[Part]:
+    opening = next(read_packets(capture.path), None)
+    first_stamp = int(opening[1]["stamp"][0]) if opening else 0
+    runs = [(variation, read_packets(capture.path)) for variation in draw(capture, variations, rng)]
+    if variations and background and (merged := _laid_over(capture, background)):
+        runs.append((Variation(), iter([merged])))
+    parts, unmatched = [], set(range(len(capture.attacks)))
+    for variation, batches in runs:
+        keeper = Keeper(features, rng)
+        for rows, values, packets in _snapshots(variation.apply(capture, batches, first_stamp), features):
+            restored = variation.restore(rows, first_stamp)
+            matches = [attack.matches(restored, first_stamp) for attack in capture.attacks]
+            unmatched -= {place for place, match in enumerate(matches) if match.any()}
+            labels = _labels(capture, restored, matches, classes)
+            if variation.direction == "replies" and capture.attacks:  # what only the victim sent accuses nobody
+                labels[labels > 0] = UNLABELLED
+            keeper.add(Part(values.astype(np.float32), labels, restored["stamp"]), packets)
+        parts.append(keeper.kept())
+        for attack in (capture.attacks[place] for place in unmatched if capture.attacks[place].family in classes):
+            raise InputError(f"{capture.path}: no flow matches the manifest's {attack.subtype or attack.family} attack")
+    return parts
+
+
+def _laid_over(capture: LabelledCapture, background: LabelledCapture) -> Batch | None:
+    """The attack, launched by a host that is also busy with the background's ordinary traffic."""
+    if len(capture.attacks) != 1 or (attack := capture.attacks[0]).victims.any or not attack.attackers.networks:
+        return None
+    ours, theirs = load(capture.path), load(background.path)
+    if not ours or not theirs:
+        return None
+    # Whatever of the background the labels would take for the attack is left out.
+    theirs = theirs[0], theirs[1][~attack.victims.mask(theirs[1], "dst") & ~attack.victims.mask(theirs[1], "src")]
+    return overlay(ours, theirs, halves(str(attack.attackers.networks[0][0]))) if len(theirs[1]) else None
+
+
+def _snapshots(batches: Iterator[Batch], features: list[str]) -> Iterator[tuple[Rows, Rows, int]]:
+    meter = Meter(features, snapshots=True, finished=False, memory_mb=table_memory_mb())
+    steps = (step for data, packets in batches for step in meter.feed(data, packets))
+    for source in (steps, meter.finish()):
+        for step in source:
+            yield *step.snapshots, len(step.packets)
+
+
+def _labels(capture: LabelledCapture, rows: Rows, matches: list[Rows], classes: list[str]) -> Rows:
+    labels = np.full(len(rows), 0 if capture.other_traffic_benign or not capture.attacks else UNLABELLED)
+    for attack in capture.attacks:
+        if attack.attackers.any or not attack.victims.any:
+            answers = attack.victims.mask(rows, "src") & attack.attackers.mask(rows, "dst")
+            labels[answers & capture.other_traffic_known] = 0
+        if not attack.attackers.any:  # whatever else an attacker does is no example of innocence
+            labels[attack.attackers.mask(rows, "src")] = UNLABELLED
+    for attack, match in zip(capture.attacks, matches, strict=True):
+        labels[match] = classes.index(attack.family) if attack.family in classes else UNLABELLED
+    return labels
+
+
+class Keeper:
+    """Keeps a bounded, varied sample of one run's rows.
+
+    One false alarm spoils a capture, so the unusual rows matter most: rows alike to within a factor of two count
+    as one, and the largest value of each context feature always stays.
+    """
+
+    def __init__(self, features: list[str], rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._packets = 0
+        self._shares = np.array([FEATURES[name].unit == "share" for name in features])
+        self._context = np.array([FEATURES[name] in CONTEXT for name in features])
+        self._context |= not self._context.any()
+        self._parts = [Part(np.zeros((0, len(features)), np.float32), np.zeros(0, int), np.zeros(0, int))]
+
+    def add(self, part: Part, packets: int) -> None:
+        self._packets += packets
+        self._parts.append(Part(*(column[part.labels != UNLABELLED] for column in part)))
+        if sum(len(held.labels) for held in self._parts[1:]) > max(50_000, len(self._parts[0].labels)):
+            self._parts = [self.kept()]
+
+    def kept(self) -> Part:
+        whole = Part(*(np.concatenate(column) for column in zip(*self._parts, strict=True)))
+        values = whole.values[:, self._context]
+        cells = row_hashes(np.where(self._shares[self._context], values * 4, np.log2(1 + np.abs(values))).round() + 0)
+        most = min(max(ROWS_A_RUN, self._packets // PACKETS_A_ROW), 50_000)
+        keep = np.zeros(len(cells), bool)
+        for label in np.unique(whole.labels):
+            members = self._rng.permutation(np.flatnonzero(whole.labels == label))
+            keep[members[np.sort(np.unique(cells[members], return_index=True)[1])[:most]]] = True
+            keep[members[:8]] = keep[members[values[members].argmax(axis=0)]] = True
+        return Part(*(column[keep] for column in whole))

@@ -1,0 +1,107 @@
+"""Select, tune, fit and set thresholds, all from the examples given and nothing else."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from msgspec import structs
+
+from rimewatch.detect.families import class_family
+from rimewatch.detect.seam import Family
+from rimewatch.errors import InputError
+from rimewatch.meter.layout import Rows
+from rimewatch_trainer import pipeline
+from rimewatch_trainer.captures.committee import Committee
+from rimewatch_trainer.captures.examples import BENIGN, Examples
+from rimewatch_trainer.captures.judge import IncidentJudge, inner_folds
+from rimewatch_trainer.data.dataset import Dataset
+from rimewatch_trainer.export import check_parity, run_onnx
+from rimewatch_trainer.predictor import Predictor, fit_candidate
+from rimewatch_trainer.recipe import Limits, Member, Recipe
+from rimewatch_trainer.trials import Budget
+
+BENIGN_MASS = 4.0  # beside 1 for a member's own family ...
+OTHER_MASS = 0.5  # ... and this for all the other families together
+
+
+@dataclass(frozen=True)
+class Detector:
+    predictor: Committee | Predictor
+    onnx: bytes
+    classes: list[str]
+    families: list[Family]
+    searches: dict[str, pipeline.Fitted]  # by family, or under "" for a single model
+
+
+def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) -> Detector:
+    data = examples.data
+    present = [int(label) for label in np.unique(data.labels) if label]
+    if not present or not (data.labels == 0).any():
+        raise InputError("training needs both attacks and benign traffic, also once some are set aside for testing")
+    folds = inner_folds(examples, recipe.captures.own_origins, recipe.folds, seed)
+    if not recipe.captures.members:
+        fitted, threshold = _search(data, recipe, IncidentJudge(examples, folds), seed, budget)
+        families = [_family(name, place, threshold) for place, name in enumerate(data.classes) if place]
+        return Detector(fitted.predictor, fitted.onnx, data.classes, families, {"": fitted})
+
+    searches, families = {}, []
+    names = [data.classes[label] for label in present]
+    budget = replace(budget, seconds=budget.seconds and budget.seconds / len(names))
+    for label, name, own in zip(present, names, _member_recipes(recipe, names), strict=True):
+        judge = IncidentJudge(examples, folds, label)
+        searches[name], threshold = _search(against_rest(data, label), own, judge, seed, budget)
+        families.append(_family(name, label, threshold))
+    committee = Committee([fitted.predictor for fitted in searches.values()])
+    return Detector(committee, export(committee, data), [BENIGN, *names], families, searches)
+
+
+def export(committee: Committee, data: Dataset) -> bytes:
+    graph = committee.to_onnx()
+    probe = data.columns(committee.features).values[:: len(data) // 20_000 + 1]
+    check_parity(committee, run_onnx(graph, probe), probe)
+    return graph
+
+
+def against_rest(data: Dataset, label: int) -> Dataset:
+    sides: Rows = np.where(data.labels == label, 1, np.where(data.labels == data.benign_index, 0, 2))
+    mass = np.array([BENIGN_MASS, 1, OTHER_MASS]) / np.maximum(np.bincount(sides, data.weights, 3), 1e-12)
+    classes = [BENIGN, data.classes[label]]
+    return replace(data, labels=(sides == 1).astype(int), classes=classes, weights=data.weights * mass[sides])
+
+
+def _search(
+    data: Dataset, recipe: Recipe, judge: IncidentJudge, seed: int, budget: Budget
+) -> tuple[pipeline.Fitted, float]:
+    fitted = pipeline.fit(data, recipe, judge, seed, budget)
+    data = replace(data.columns(fitted.features), weights=data.weights / data.weights.mean())
+    unseen = [
+        fit_candidate(fitted.candidate, data.rows(fit), seed, budget.jobs).predict_proba(data.values[held])
+        for fit, held in judge.folds
+    ]
+    return fitted, judge.threshold(unseen)
+
+
+def _family(name: str, place: int, threshold: float) -> Family:
+    return structs.replace(class_family(name, place), threshold=threshold)
+
+
+def _member_recipes(recipe: Recipe, names: list[str]) -> list[Recipe]:
+    """A recipe for each family. They share the caps, so that the joined model is within them."""
+    limits = recipe.limits
+    members = [recipe.captures.members.get(name, Member()) for name in names]
+    keeps = [member.keep for member in members]
+    if limits.features and limits.features < len(names):
+        raise InputError(f"{len(names)} families need at least as many features, but the cap is {limits.features}")
+    while limits.features and sum(keeps) > limits.features:
+        keeps[keeps.index(max(keeps))] -= 1
+    shares = {name: cap and cap / len(names) for name in ("size_kb", "latency_us") if (cap := getattr(limits, name))}
+    return [
+        structs.replace(
+            recipe,
+            features=[*member.rising, *member.falling, *member.either] or recipe.features,
+            model=structs.replace(
+                recipe.model, monotone=dict.fromkeys(member.rising, 1) | dict.fromkeys(member.falling, -1)
+            ),
+            limits=Limits(features=keep, **shares),
+        )
+        for member, keep in zip(members, keeps, strict=True)
+    ]
