@@ -1,12 +1,17 @@
 """What is particular to one site: its silencing rules and its baseline of normal traffic."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
 from rimewatch.detect.seam import Detector, Finding
 from rimewatch.site.rules import Rule, Rules
+
+if TYPE_CHECKING:
+    from rimewatch.site.keeper import Keeper
+
+BASELINE_NAME = "baseline.json"  # in the daemon's state folder
 
 
 class SiteSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -18,6 +23,8 @@ class SiteSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Site:
     def __init__(self, settings: SiteSettings, baseline: Path | None, state_dir: Path | None) -> None:
         self.detectors: list[Detector] = []
+        self._named, self._state_dir = baseline, state_dir
+        self._keeper: Keeper | None = None
         self._rules = Rules()
         self.reconfigure(settings)
 
@@ -25,13 +32,34 @@ class Site:
         return self._rules.silence(finding)
 
     def reconfigure(self, settings: SiteSettings) -> None:
-        self._rules.replace(settings.rules)
+        path = self._named or (self._state_dir and self._state_dir / BASELINE_NAME)
+        if self._keeper:
+            self._keeper.refresh()
+        elif path and (self._named or settings.learn or path.exists()):
+            from rimewatch.site.keeper import Keeper  # a site without a baseline does not pay for one
+
+            self._keeper = Keeper(path, self._state_dir, settings.learn, self._gather_rules)
+        self._settings = settings
+        self._gather_rules()
+        if self._keeper:
+            watch = self._keeper.watch
+            watch.goal_s = settings.learn_days * 86400
+            self.detectors = [watch] if settings.learn or not watch.baseline.learning else []
 
     def status(self) -> dict[str, Any]:
-        return {"rules": self._rules.status()}
+        status: dict[str, Any] = {"rules": self._rules.status()}
+        if self._keeper:
+            status["baseline"] = self._keeper.status()
+            if not self.detectors:
+                status["baseline"]["summary"] += "; paused until `site.learn` is on"
+        return status
 
     def close(self) -> None:
-        pass
+        if self._keeper and self.detectors:
+            self._keeper.close()
+
+    def _gather_rules(self) -> None:
+        self._rules.replace([*self._settings.rules, *(self._keeper.watch.baseline.rules if self._keeper else ())])
 
 
 def open_site(settings: SiteSettings, baseline: Path | None, state_dir: Path | None) -> Site:

@@ -1,0 +1,159 @@
+"""Accept a device's changes or a proposed rule, or relearn a device. With none of these, list what is waiting.
+
+A running daemon takes the decision in within ten seconds.
+"""
+
+import argparse
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from rimewatch.capture.files import read_frames
+from rimewatch.config import load_config
+from rimewatch.daemon.places import SERVICE_STATE, own_places
+from rimewatch.errors import InputError
+from rimewatch.site import BASELINE_NAME, decisions, lessons, notices
+from rimewatch.site.baseline import Baseline, DamagedError, Device, locked, read, span, write
+from rimewatch.site.notices import Notices
+from rimewatch.site.watch import Watch
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("device", nargs="?", metavar="DEVICE", help="accept the changes of this address, MAC or DHCP name")
+    add("--only", metavar="SERVICE", help="of those, only the ones on a service such as tcp/443")
+    add("--rule", type=int, metavar="N", help="accept a proposed rule")
+    add("--note", metavar="TEXT", help="with --rule: why it is harmless")
+    add("--expires", metavar="DATE", help="with --rule: its last day, such as 2030-01-31")
+    add("--relearn", metavar="DEVICE", help="forget a device's habits and learn them again")
+    add("--for", dest="seconds", type=lessons.duration, metavar="TIME", help="with --relearn: how long, such as 2d")
+    add("--baseline", type=Path, metavar="FILE", help="default: the daemon's")
+    add(
+        "--from",
+        dest="captures",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="CAPTURE",
+        help="take the changes, or the new habits, from a capture instead of the daemon (may be repeated)",
+    )
+    lessons.add_model_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    _check_usage(args)
+    path = args.baseline or _daemons_baseline()
+    with locked(path):
+        baseline = read(path, Baseline)
+        noticed = _replayed(args, path) if args.captures else _noticed_by_daemon(baseline, path)
+        noticed.forget_accepted(baseline)
+        if args.rule is not None:
+            lines = [f"Silenced: {decisions.accept_rule(baseline, args.rule, args.note, args.expires)}"]
+        elif args.relearn:
+            lines = _relearn(args, baseline, decisions.find_device(baseline, noticed, args.relearn))
+        elif args.device:
+            lines = _accept_changes(args, baseline, noticed)
+        else:
+            return lessons.say(_waiting(args, path, baseline, noticed))
+        write(path, baseline)
+    return lessons.say(lines)
+
+
+def _check_usage(args: argparse.Namespace) -> None:
+    if sum(choice is not None for choice in (args.device, args.rule, args.relearn)) > 1:
+        raise InputError("give only one of DEVICE, --rule and --relearn")
+    for option, given, main, chosen in (
+        ("--only", args.only, "DEVICE", args.device),
+        ("--note", args.note, "--rule", args.rule),
+        ("--expires", args.expires, "--rule", args.rule),
+        ("--for", args.seconds, "--relearn", args.relearn),
+    ):
+        if given is not None and chosen is None:
+            raise InputError(f"{option} goes with {main}")
+
+
+def _state_folders() -> list[Path]:
+    return [own_places().state, SERVICE_STATE]
+
+
+def _daemons_baseline() -> Path:
+    for folder in _state_folders():
+        if os.path.exists(folder / BASELINE_NAME):
+            return folder / BASELINE_NAME
+    if SERVICE_STATE.exists() and not os.access(SERVICE_STATE, os.X_OK):
+        raise InputError(f"{SERVICE_STATE}: only the service and root may read it, so use sudo")
+    raise InputError(f"no {BASELINE_NAME} in {' or '.join(map(str, _state_folders()))}: name one with --baseline")
+
+
+def _noticed_by_daemon(baseline: Baseline, path: Path) -> Notices:
+    for folder in (path.parent, *_state_folders()):
+        try:
+            noticed = read(folder / notices.FILE_NAME, Notices)
+        except (OSError, DamagedError):
+            continue
+        if noticed.baseline == baseline.id:
+            return noticed
+    return Notices(baseline=baseline.id)
+
+
+def _show_captures(args: argparse.Namespace, watch: Watch) -> None:
+    config = load_config(args.config)
+    batches = ((frames, None) for frames in read_frames(args.captures))
+    lessons.show(watch, batches, lessons.model_folder(args, config), config)
+
+
+def _replayed(args: argparse.Namespace, path: Path) -> Notices:
+    watch = Watch(read(path, Baseline))
+    watch.baseline.learning = False
+    _show_captures(args, watch)
+    return watch.reporter.notices
+
+
+def _relearn(args: argparse.Namespace, baseline: Baseline, device: Device) -> list[str]:
+    if not args.captures:
+        decisions.relearn(baseline, device, args.seconds)
+        how_long = f"its next {span(device.relearn_s)} of traffic" if device.relearn_s else "with the rest of the site"
+        return [f"{device.label}: the daemon will learn it anew ({how_long}), and does not judge it meanwhile"]
+    decisions.relearn(baseline, device, 1e9)
+    watch = Watch(baseline)
+    _show_captures(args, watch)
+    watch.summarise()
+    if not device.active_minutes:
+        raise InputError(f"{', '.join(map(str, args.captures))}: no traffic from {device.label} outside an incident")
+    device.relearn_s = 0
+    return [f"{device.label}: learned anew, {device.verdict}"]
+
+
+def _accept_changes(args: argparse.Namespace, baseline: Baseline, noticed: Notices) -> list[str]:
+    device = decisions.find_device(baseline, noticed, args.device)
+    only = args.only and args.only.lower()
+    changes = [change for change in noticed.changes if change.device == device.id and only in (None, change.service)]
+    if not changes:
+        hint = "" if args.captures else "; for one that a replay found, add --from CAPTURE"
+        raise InputError(f"{device.label} has no change waiting{f' on {only}' if only else ''}{hint}")
+    lines = [f"Accepted: {change.text}" for change in changes]
+    if changes[0].kind == "new_device":
+        return lines + _relearn(args, baseline, device)
+    for change in changes:
+        decisions.accept_change(baseline, device, change)
+    return lines
+
+
+def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, noticed: Notices) -> Iterator[str]:
+    words = ["rimewatch", "accept", *(["--baseline", path] if args.baseline else [])]
+    command = shlex.join(map(str, words))
+    sources = "".join(f" --from {shlex.quote(str(capture))}" for capture in args.captures)
+    yield f"{path}: {baseline.summary()}"
+    for device in dict.fromkeys(change.device for change in noticed.changes):
+        yield ""
+        for change in noticed.changes:
+            if change.device == device:
+                yield f"  {change.text}" + (f" (in all: {', '.join(change.peers)})" if len(change.peers) > 1 else "")
+        yield f"      {command}{sources} {shlex.quote(device)}"
+    yield from lessons.proposal_lines(baseline, command)
+    if not noticed.changes and not baseline.proposed():
+        yield "Nothing is waiting to be accepted."
+    if baseline.rules:
+        yield "\nAccepted rules (delete one from the file to take it back):"
+        yield from (f"  {rule}" + (f", until {rule.expires}" if rule.expires else "") for rule in baseline.rules)

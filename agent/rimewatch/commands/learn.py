@@ -1,0 +1,105 @@
+"""Learn a site's normal traffic, from captures or from an interface, and write it as a baseline."""
+
+import argparse
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rimewatch.capture.files import read_frames
+from rimewatch.config import Config, load_config
+from rimewatch.errors import InputError
+from rimewatch.files import refuse_overwrite
+from rimewatch.meter.layout import Frames
+from rimewatch.site import lessons
+from rimewatch.site.baseline import MAX_DEVICES, Baseline, DamagedError, locked, read, write
+from rimewatch.site.rules import Rule
+from rimewatch.site.watch import Watch
+
+LISTED = 40
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", type=Path, metavar="FILE", help="pcap or pcapng, a folder, or - for stdin")
+    add("-i", "--interface", action="append", default=[], metavar="IFACE", help="capture here instead")
+    add(
+        "--for",
+        "--duration",
+        dest="seconds",
+        type=lessons.duration,
+        metavar="TIME",
+        help="with -i: how long, such as 30m or 8d (default: until Ctrl-C or SIGTERM)",
+    )
+    add("-o", "--output", type=Path, required=True, metavar="BASELINE", help="the file to write")
+    lessons.add_model_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if bool(args.files) == bool(args.interface):
+        raise InputError("give either capture files or -i IFACE")
+    if args.seconds and args.files:
+        raise InputError("--for goes with -i; captures are learned whole")
+    config = load_config(args.config)
+    model = lessons.model_folder(args, config)
+    _check_output(args.output, [*args.files, *model.glob("*"), *filter(None, [args.config])])
+    watch = Watch(Baseline(learning=True))
+    lessons.show(watch, _traffic(args, config), model, config)
+    watch.end_learning()
+    baseline = watch.baseline
+    if not baseline.observed_s:
+        raise InputError(f"{', '.join(map(str, args.files or args.interface))}: no IP or ARP traffic to learn from")
+    with locked(args.output):
+        baseline.rules = _accepted_before(args.output)
+        write(args.output, baseline)
+    lessons.say(_describe(baseline, args.output))
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    """Find out now, and not after days of listening, that the result has nowhere to go."""
+    refuse_overwrite(output, [file for path in inputs for file in (path.rglob("*") if path.is_dir() else [path])])
+    if output.is_dir():
+        raise InputError(f"{output}: is a folder")
+    if not output.is_char_device() and not (output.parent.is_dir() and os.access(output.parent, os.W_OK)):
+        raise InputError(f"{output}: its folder does not exist or is not writable")
+    _accepted_before(output)
+
+
+def _traffic(args: argparse.Namespace, config: Config) -> Iterable[tuple[Frames, int | None]]:
+    if args.files:
+        return ((frames, None) for frames in read_frames(args.files))
+    from rimewatch.capture.live.source import listen
+
+    return listen(args.interface, seconds=args.seconds, settings=config.capture)
+
+
+def _accepted_before(path: Path) -> list[Rule]:
+    """Learning a site again does not take back the operator's rules."""
+    if not path.is_file() or not path.stat().st_size:
+        return []
+    try:
+        return read(path, Baseline).rules
+    except DamagedError:
+        with open(path, "rb") as file:
+            if file.read(64).lstrip(b"\xef\xbb\xbf \r\n\t")[:1] not in b"{\0":  # a capture, after a slip in the order
+                raise InputError(f"{path}: exists and is not a baseline, so it is not overwritten") from None
+        return []
+
+
+def _describe(baseline: Baseline, path: Path) -> Iterator[str]:
+    yield f"{path}: {baseline.summary()}"
+    for device in sorted(baseline.devices, key=lambda device: device.verdict != "steady")[:LISTED]:
+        sides = (("uses", device.uses), ("offers", device.offers))
+        habits = "; ".join(
+            f"{side} {' '.join(list(table)[:6])}{' ...' * (len(table) > 6)}" for side, table in sides if table
+        )
+        yield f"  {device.label:<32} {device.verdict:<16} {habits}".rstrip()
+    if len(baseline.devices) > LISTED:
+        yield f"  and {len(baseline.devices) - LISTED} more, listed in the file"
+    if baseline.full:
+        yield f"Only the first {MAX_DEVICES} devices fit, so new devices will not be reported."
+    if not baseline.census()["steady"]:
+        yield "No device showed steady habits, so only new devices will be reported. Learn for longer."
+    if baseline.rules:
+        yield f"Kept the {len(baseline.rules)} accepted rules that the file had."
+    yield from lessons.proposal_lines(baseline, f"rimewatch accept --baseline {shlex.quote(str(path))}")

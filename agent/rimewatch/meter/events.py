@@ -1,0 +1,216 @@
+# cython: language_level=3, boundscheck=True, wraparound=False, cdivision=True
+"""Who claims which IPv4 address, from ARP and DHCP. Repeats are thinned here, so that Python sees few of them."""
+
+from enum import IntEnum
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.events import ANNOUNCE, ANSWER, ASK, LEASE, POLL, PUSH, SEEK, SHOUT, Claim, Kind
+from cython.cimports.rimewatch.meter.layout import Packet
+from cython.cimports.rimewatch.meter.payload import dhcp_option, number
+from cython.cimports.rimewatch.meter.recent import Budget, Note, Recent, afford, mix
+
+from rimewatch.meter import layout
+
+CLAIM = np.dtype(
+    [
+        ("time", "i8"),
+        ("stamp", "i8"),
+        ("sender", "u8"),  # the MAC that sent the frame
+        ("mac", "u8"),  # the MAC that `address` is said to be at
+        ("user", "u8"),  # the MAC that lately sent IP packets from `address`, or 0
+        ("segment", "u4"),
+        ("address", "u4"),
+        ("target", "u4"),  # the address that was told or asked for
+        ("kind", "u1"),  # a `How`
+        ("sought", "u1"),  # the sender has itself asked who has `address`
+        ("heard", "u1"),  # the target's own packets reach this sensor, so its questions would have too
+    ],
+    align=True,
+)
+
+
+class How(IntEnum):
+    LEASE = 0  # a DHCP server granted it
+    ASK = 1  # as the sender of a broadcast request
+    ANSWER = 2  # in reply to a request
+    ANNOUNCE = 3  # gratuitous ARP to everyone
+    SHOUT = 4  # any other reply to everyone that nobody asked for
+    POLL = 5  # as the sender of a request to one host, or in gratuitous ARP to one
+    PUSH = 6  # a reply to one host that did not ask
+    SEEK = 7  # no claim: the sender, from `target`, asks who has an address that it lately pushed
+
+
+SECOND = cython.declare(int64_t, layout.SECOND)
+ARP = cython.declare(cython.int, layout.ARP)
+ROUND = cython.declare(int64_t, SECOND // 2)  # repeats of a telling claim are passed on this far apart
+REFRESH = cython.declare(int64_t, 60 * SECOND)  # and those of an ordinary, undisputed one this far
+PATIENCE = cython.declare(int64_t, 5 * SECOND)  # a later reply is no answer
+MEMORY = cython.declare(int64_t, 600 * SECOND)
+PER_SECOND = cython.declare(int64_t, 200)  # claims of each kind, so that a flood of one hides no other
+ETHERNET_IPV4 = cython.declare(uint64_t, 0x0800_06_04)  # ARP's protocol type and the two address lengths
+DHCP_ACK = cython.declare(uint8_t, 5)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _key(topic: uint64_t, segment: uint64_t, address: uint64_t, other: uint64_t) -> uint64_t:
+    return mix(mix(mix(1, segment << 32 | address), topic), other)
+
+
+@cython.final
+@cython.cclass
+class Claims:
+    users: Recent  # address: the MAC that sends IP packets from it
+    questions: Recent  # (address, asker's address)
+    notes: Recent  # the topics below
+    budgets: Budget[8]
+    rows: object
+    shed = cython.declare(int64_t, visibility="readonly")
+
+    def __init__(self) -> None:
+        self.users, self.questions, self.notes = Recent(12), Recent(13), Recent(14)
+        self.rows = np.empty(0, CLAIM)
+
+    def read(self, data: Any, packets: Any) -> Any:
+        """The `CLAIM` rows of a batch, valid until the next call."""
+        if len(self.rows) < len(packets):
+            self.rows = np.empty(len(packets), CLAIM)
+        if not len(packets):
+            return self.rows[:0]
+        out: Claim[::1] = self.rows
+        rows: cython.const[Packet][:] = packets
+        view: cython.const[uint8_t][::1] = data
+        packet: cython.pointer[cython.const[Packet]]
+        count: cython.Py_ssize_t = 0
+        i: cython.Py_ssize_t
+        for i in range(rows.shape[0]):
+            packet = cython.address(rows[i])
+            if packet.proto == ARP:
+                count += self.arp(view, packet, cython.address(out[count]))
+            elif not packet.src_hi:
+                address: uint32_t = cython.cast(uint32_t, packet.src_lo)
+                self.users.note(_key(1, packet.segment, address, 0), packet.src_mac, packet.time)
+                if packet.src_port == 67 and packet.proto == 17:
+                    count += self.lease(view, packet, cython.address(out[count]))
+        return self.rows[:count]
+
+    @cython.cfunc
+    def lease(
+        self,
+        data: cython.const[uint8_t][::1],
+        packet: cython.pointer[cython.const[Packet]],
+        claim: cython.pointer[Claim],
+    ) -> cython.int:
+        start: int64_t = packet.offset
+        option: int64_t = dhcp_option(data, start, start + packet.captured, 53)
+        if not option or not data[option] or data[option + 1] != DHCP_ACK or data[start + 2] != 6:
+            return 0
+        claim.kind, claim.target = LEASE, 0
+        claim.address = cython.cast(uint32_t, number(data, start + 16, 4))
+        claim.sender = claim.mac = number(data, start + 28, 6)
+        return claim.address != 0 and self.pass_on(packet, claim, ROUND)
+
+    @cython.cfunc
+    def arp(
+        self,
+        data: cython.const[uint8_t][::1],
+        packet: cython.pointer[cython.const[Packet]],
+        claim: cython.pointer[Claim],
+    ) -> cython.int:
+        start: int64_t = packet.offset
+        if packet.captured < 28 or number(data, start + 2, 4) != ETHERNET_IPV4 or packet.icmp_type not in (1, 2):
+            return 0
+        claim.mac = number(data, start + 8, 6)
+        claim.sender = packet.src_mac or claim.mac
+        claim.address = cython.cast(uint32_t, packet.src_lo)
+        claim.target = cython.cast(uint32_t, packet.dst_lo)
+        # Cooked captures lack the frame's destination, and the message's own target field is the next best.
+        receiver: uint64_t = packet.dst_mac or number(data, start + 18, 6)
+        to_all: cython.bint = receiver == 0 or receiver >> 40 & 1
+        claim.kind = self.request(packet, claim, to_all) if packet.icmp_type == 1 else self.reply(packet, claim, to_all)
+        if not claim.address or not claim.sender:
+            return 0
+        disputed: cython.bint = claim.kind == SEEK or self.disputed(packet, claim)
+        return self.pass_on(packet, claim, ROUND if disputed or claim.kind >= SHOUT else REFRESH)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def request(
+        self, packet: cython.pointer[cython.const[Packet]], claim: cython.pointer[Claim], to_all: cython.bint
+    ) -> Kind:
+        wanted: uint32_t = claim.target
+        self.questions.note(_key(1, packet.segment, wanted, claim.address), 0, packet.time)
+        if not claim.address:  # a probe before taking an address, which its owner may answer in either form
+            self.questions.note(_key(1, packet.segment, wanted, wanted), 0, packet.time)
+            return ASK
+        if wanted == claim.address:
+            return ANNOUNCE if to_all else POLL
+        self.notes.note(_key(SEEK, packet.segment, wanted, claim.sender), 0, packet.time)
+        if self.notes.holds(_key(PUSH, packet.segment, wanted, claim.sender), packet.time - MEMORY):
+            claim.address, claim.target = wanted, claim.address
+            return SEEK
+        return ASK if to_all else POLL
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def reply(
+        self, packet: cython.pointer[cython.const[Packet]], claim: cython.pointer[Claim], to_all: cython.bint
+    ) -> Kind:
+        gratuitous: cython.bint = claim.target == claim.address
+        if to_all and gratuitous:
+            return ANNOUNCE
+        key: uint64_t = _key(1, packet.segment, claim.address, claim.target)
+        question: cython.pointer[Note] = self.questions.slot(key)
+        # Where even the older neighbour is fresh, a storm of requests may have pushed the question out.
+        crowded: cython.bint = question.key and packet.time - question.time <= ROUND
+        if crowded or self.questions.holds(key, packet.time - PATIENCE):
+            return ANSWER
+        if gratuitous:
+            return POLL
+        if to_all and claim.target & 255 in (0, 255):
+            return SHOUT
+        self.notes.note(_key(PUSH, packet.segment, claim.address, claim.sender), 0, packet.time)
+        return PUSH
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def disputed(self, packet: cython.pointer[cython.const[Packet]], claim: cython.pointer[Claim]) -> cython.bint:
+        """Note the claimant, and tell whether the address has lately changed hands."""
+        holder_key: uint64_t = _key(ASK, packet.segment, claim.address, 0)
+        dispute_key: uint64_t = _key(ANNOUNCE, packet.segment, claim.address, 0)
+        holder: cython.pointer[Note] = self.notes.slot(holder_key)
+        changed: cython.bint = holder.key == holder_key and holder.value != claim.mac
+        self.notes.note(holder_key, claim.mac, packet.time)
+        if changed:
+            self.notes.note(dispute_key, 0, packet.time)
+        return self.notes.holds(dispute_key, packet.time - MEMORY)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def pass_on(
+        self, packet: cython.pointer[cython.const[Packet]], claim: cython.pointer[Claim], pause: int64_t
+    ) -> cython.bint:
+        """Complete a claim, unless it repeats one of the last `pause` or its kind is over budget."""
+        told: uint64_t = claim.target if claim.kind in (POLL, PUSH) else 0
+        key: uint64_t = mix(_key(8 + claim.kind, packet.segment, claim.address, claim.sender), told)
+        if self.notes.holds(key, packet.time - pause + 1):
+            return False
+        if not afford(cython.address(self.budgets[claim.kind]), packet.time, PER_SECOND):
+            self.shed += 1
+            return False
+        self.notes.note(key, 0, packet.time)
+        since: int64_t = packet.time - MEMORY
+        key = _key(1, packet.segment, claim.address, 0)
+        claim.user = self.users.slot(key).value if self.users.holds(key, since) else 0
+        claim.time, claim.stamp, claim.segment = packet.time, packet.stamp, packet.segment
+        claim.sought = self.notes.holds(_key(SEEK, packet.segment, claim.address, claim.sender), since)
+        if claim.kind == ASK:  # a host that has just died is asked for too
+            since = packet.time - PATIENCE
+        claim.heard = self.users.holds(_key(1, packet.segment, claim.target, 0), since) or self.notes.holds(
+            _key(ASK, packet.segment, claim.target, 0), since
+        )
+        return True

@@ -1,0 +1,129 @@
+"""Which device is behind an address. A device is followed by its MAC, unless that is a router's."""
+
+from socket import inet_ntoa
+
+from rimewatch.meter.events import How
+from rimewatch.meter.layout import Rows, mac
+from rimewatch.site.baseline import Baseline, Device
+from rimewatch.site.habits import subnet_of
+
+MAX_ADDRESSES = 4  # of each IP version, for one device
+MAX_VOUCHED = 4096
+MAX_ROUTERS = 2048
+ORDINARY = (How.LEASE, How.ASK, How.ANSWER, How.ANNOUNCE, How.POLL)
+
+
+def _number(text: str | None) -> int:
+    return int(text.replace(":", ""), 16) if text else 0
+
+
+class Directory:
+    def __init__(self) -> None:
+        self.routers: set[int] = set()
+        self.by_id: dict[str, Device] = {}
+        self.former: dict[tuple[int, str], str] = {}  # address: the id of the device that had it before
+        self._by_address: dict[tuple[int, str], tuple[Device, int]] = {}  # with the device's MAC
+        self._by_mac: dict[tuple[int, int], Device] = {}
+        self._vouched: dict[tuple[int, str], int] = {}  # address: the MAC that ARP or DHCP gave for it
+
+    def load(self, baseline: Baseline, newcomers: list[Device]) -> None:
+        self.routers = set(map(_number, baseline.routers))
+        self.by_id, self._by_address, self._by_mac = {}, {}, {}
+        for device in (*baseline.devices, *newcomers):
+            if device.id not in self.by_id:
+                self._index(device)
+
+    def hear(self, claims: Rows) -> None:
+        vouched = self._vouched
+        for segment, address, holder, kind in claims[["segment", "address", "mac", "kind"]].tolist():
+            if kind in ORDINARY:
+                vouched[segment, inet_ntoa(address.to_bytes(4))] = holder
+
+    def tidy(self) -> None:
+        if len(self._vouched) > MAX_VOUCHED:
+            self._vouched = dict(list(self._vouched.items())[-MAX_VOUCHED // 2 :])
+
+    def vouches(self, segment: int, address: str) -> bool:
+        """ARP or DHCP has shown the address to be on this link, public though it may be."""
+        return (segment, address) in self._vouched
+
+    def at(self, segment: int, address: str) -> Device | None:
+        return self._by_address.get((segment, address), (None, 0))[0]
+
+    def find(self, segment: int, address: str, sender: int, near: bool) -> Device | None:
+        """The known device that a packet with this address and MAC is from or for."""
+        device, own = self._by_address.get((segment, address)) or (None, 0)
+        if own == sender:
+            return device
+        owner = self._by_mac.get((segment, sender))
+        vouched = self._vouched.get((segment, address)) == sender
+        if device and (not vouched or not own or sender in self.routers):
+            return device  # relayed, or through another port of the same machine
+        if owner and self._may_be_at(owner, address, sender, vouched, near):
+            self._move(owner, address)
+            return owner
+        return None
+
+    def _may_be_at(self, owner: Device, address: str, sender: int, vouched: bool, near: bool) -> bool:
+        if vouched or near:
+            return sender not in self.routers or address.startswith("fe80:")
+        if sender in self.routers:
+            return False
+        on_link = ":" in address or owner.id.startswith(str(owner.mac))
+        return on_link and subnet_of(address) in map(subnet_of, owner.addresses)
+
+    def adopt_ipv6(self, segment: int, address: str, sender: int) -> Device | None:
+        """A global IPv6 address looks foreign, but is the site's if a known host opens connections from it."""
+        owner = self._by_mac.get((segment, sender))
+        if owner is None or ":" not in address or sender in self.routers:
+            return None
+        self._move(owner, address)
+        return owner
+
+    def note_router(self, hop: int) -> None:
+        if hop and len(self.routers) < MAX_ROUTERS:
+            self.routers.add(hop)
+
+    def create(self, segment: int, address: str, sender: int, near: bool, name: str) -> Device:
+        direct = near or self._vouched.get((segment, address)) == sender
+        if not direct and (segment, sender) in self._by_mac:  # a second host, in another subnet, behind one MAC
+            self.note_router(sender)
+        by_mac = direct and sender and (segment, sender) not in self._by_mac
+        label = str(mac(sender) if by_mac else address) + (f"%{segment}" if segment else "")
+        while label in self.by_id:
+            label += "+"
+        hardware = mac(sender) if direct or sender not in self.routers else None
+        name = name if hardware else ""
+        device = Device(id=label, name=name, verdict="too little seen", mac=hardware, addresses=[], segment=segment)
+        self._index(device)
+        self._move(device, address)
+        return device
+
+    def remove(self, device: Device) -> None:
+        self.by_id.pop(device.id, None)
+        for address in device.addresses:
+            self._by_address.pop((device.segment, address), None)
+        if self._by_mac.get((device.segment, _number(device.mac))) is device:
+            del self._by_mac[device.segment, _number(device.mac)]
+
+    def _index(self, device: Device) -> None:
+        own = _number(device.mac)
+        self.by_id[device.id] = device
+        if own:
+            self._by_mac.setdefault((device.segment, own), device)
+        for address in device.addresses:
+            self._by_address[device.segment, address] = device, own
+
+    def _move(self, device: Device, address: str) -> None:
+        key = device.segment, address
+        if key in self._by_address:
+            previous = self._by_address[key][0]
+            previous.addresses.remove(address)
+            if len(self.former) < MAX_VOUCHED:
+                self.former.setdefault(key, previous.id)
+        alike = [other for other in device.addresses if (":" in other) == (":" in address)]
+        if len(alike) >= MAX_ADDRESSES:
+            device.addresses.remove(alike[0])
+            self._by_address.pop((device.segment, alike[0]), None)
+        device.addresses.append(address)
+        self._by_address[key] = device, _number(device.mac)
