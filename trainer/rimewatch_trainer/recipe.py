@@ -116,8 +116,8 @@ class Captures(_Part, frozen=True, kw_only=True):
     """Applies when the data is labelled captures."""
 
     members: dict[str, Member] = {}  # with any, each family gets a model of its own
-    own_origins: list[str] = ["lab", "synthetic"]  # always trained on, never tested on
-    not_learnt: list[str] = ["arp_spoof", "botnet"]  # families that other detectors are for
+    own_origins: tuple[str, ...] = ("lab", "synthetic")  # always trained on, never tested on
+    not_learnt: tuple[str, ...] = ("arp_spoof", "botnet")  # families that other detectors are for
     variations: Annotated[int, Meta(ge=0, le=20)] = 3  # of each capture
     outer_folds: Annotated[int, Meta(ge=2, le=100)] = 5
 
