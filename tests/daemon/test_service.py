@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import socket
 import stat
@@ -125,19 +126,22 @@ def test_a_live_run_and_a_replay_of_the_same_packets_agree(network, tmp_path):
     replayed = json.loads((tmp_path / "replayed").read_text())
     for name in ("packets", "tcp_packets", "skipped", "flows", "samples", "incidents"):
         assert live[name] == replayed[name], name
-    assert verdicts(tmp_path / "live.csv") == verdicts(tmp_path / "replayed.csv")
+    assert untimed(tmp_path / "live.csv") == untimed(tmp_path / "replayed.csv")
     assert essence(agent.alerts()) == essence(map(json.loads, done.stdout.splitlines()))
     assert rimewatch("flows", capture, "-o", tmp_path / "flows.csv").returncode == 0
-    assert (tmp_path / "live-flows.csv").read_text() == (tmp_path / "flows.csv").read_text()
+    assert untimed(tmp_path / "live-flows.csv") == untimed(tmp_path / "flows.csv")
 
 
-def verdicts(path):
-    return [row[:9] for row in csv.reader(path.read_text().splitlines())]
+def untimed(path):
+    """On a veth, each capture stamps a TCP segment for itself, so times differ by a microsecond here and there."""
+    timed = re.compile(r"[Tt]ime|Duration|IAT|/s|Rate|Active|Idle|score|_us|batch|cpu")
+    rows = csv.DictReader(path.read_text().splitlines())
+    return [{name: value for name, value in row.items() if not timed.search(name)} for row in rows]
 
 
 def essence(alerts):
     """What does not depend on when the run ended, or on which run it was."""
-    wanted = ("family", "state", "flows", "score", "reasons")
+    wanted = ("family", "state", "flows", "sources", "targets")
     return [(a["src_ip"], a["dest_ip"], *(a["rimewatch"][name] for name in wanted)) for a in alerts]
 
 

@@ -15,6 +15,7 @@ from rimewatch.meter.layout import FRAME, Frames
 
 ANY = "any"  # every interface, as in tcpdump
 
+SO_TIMESTAMP = 29
 SOL_PACKET = 263
 ADD_MEMBERSHIP, DROP_MEMBERSHIP, RX_RING, STATISTICS, VERSION = 1, 2, 5, 6, 10
 TPACKET_V3 = 2
@@ -55,6 +56,8 @@ class Ring:
     def _map(self, settings: CaptureSettings) -> mmap.mmap:
         size = max(settings.buffer_mb // max(len(settings.names), 1), 1) << 20
         request = (BLOCK_BYTES, size // BLOCK_BYTES, SNAP_BYTES, size // SNAP_BYTES, settings.batch_ms, 0, 0)
+        # One stamp on arrival, shared with any tcpdump beside us, in place of a later one for each socket.
+        self._socket.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
         self._socket.setsockopt(SOL_PACKET, VERSION, TPACKET_V3)
         self._socket.setsockopt(SOL_PACKET, RX_RING, struct.pack("7I", *request))
         return mmap.mmap(self._socket.fileno(), size)
