@@ -70,3 +70,8 @@ lab-hour: $(VENV)/installed
 
 lab-site: $(VENV)/installed
 	$(BIN)/python -m tests.lab site $(LAB_SITE)
+
+.PHONY: check-outage
+
+check-outage: $(VENV)/installed
+	RIMEWATCH_OUTAGE_S=60 $(BIN)/pytest -s tests/output/test_outage.py
