@@ -169,7 +169,7 @@ class FlowTable:
             segment=packet.segment,
         )
         sender: cython.int = sort_ends(cython.address(key))
-        flow = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
+        flow: cython.pointer[Flow] = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
         if flow and ends_record(flow, packet):
             self.end(flow, False)
             flow = cython.NULL

@@ -25,7 +25,7 @@ class Meter:
     def select(self, features: Sequence[str], *, snapshots: bool, finished: bool) -> None:
         """Change what later steps hold. Flows and context stay."""
         self._nothing = Samples(np.zeros(0, SAMPLE), np.zeros((0, len(features))))
-        self._table.snapshots = SampleWriter(features, BATCH) if snapshots else None
+        self._table.snapshots = SampleWriter(features, BATCH, names_neighbours=True) if snapshots else None
         self._table.finished = SampleWriter(features, BATCH) if finished else None
 
     def feed(self, data: Any, packets: Rows) -> Iterator[Step]:

@@ -25,7 +25,9 @@ assert SAMPLE.itemsize == cython.sizeof(Sample)
 
 
 class SampleWriter:
-    def __init__(self, features: Sequence[str], capacity: int) -> None:
+    def __init__(self, features: Sequence[str], capacity: int, names_neighbours: bool = False) -> None:
+        """With `names_neighbours`, a neighbour solicitation's destination is the host sought, not a group."""
+        self.names_neighbours = names_neighbours
         columns = [list(FEATURES).index(name) for name in features]
         self.columns = np.array(columns, np.intp)
         self.wants_record = any([RECORD_AT <= column < CONNECTION_AT for column in columns])  # noqa: C419
@@ -57,6 +59,8 @@ class SampleWriter:
         else:
             row.src_hi, row.src_lo, row.dst_hi, row.dst_lo = key.a_hi, key.a_lo, key.b_hi, key.b_lo
             row.src_port, row.dst_port = key.ports >> 16, key.ports & 0xFFFF
+        if self.names_neighbours and identity.seeks_neighbour:
+            row.dst_hi, row.dst_lo = flow.connection.ties.key.b_hi, flow.connection.ties.key.b_lo
         row.src_mac, row.dst_mac, row.flow = identity.src_mac, identity.dst_mac, identity.serial
         row.reversed = identity.actor != flow.forward
         ours: cython.pointer[Side] = flow.record.sides + row.reversed
