@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 
 from rimewatch.detect.bundle import Bundle, Manifest
+from rimewatch.detect.families import class_family
 from rimewatch.detect.seam import Family
 from rimewatch.errors import InputError
 from rimewatch_trainer.data.dataset import Dataset
@@ -93,8 +94,6 @@ def write_bundle(
 ) -> Bundle:
     """Write `model.onnx` and `manifest.json`, and load them back. `data` has the graph's features and classes."""
     if families is None:
-        from rimewatch.detect.model import class_family
-
         families = [class_family(label, index) for index, label in enumerate(data.classes) if label != data.benign]
     benign = data.labels == data.benign_index
     if not benign.any():

@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 FLOAT, DOUBLE = TensorProto.FLOAT, TensorProto.DOUBLE
-OPSETS = {"": 15, "ai.onnx.ml": 1}  # old enough for every onnxruntime that the agent accepts
+_OPSETS = {"": 15, "ai.onnx.ml": 1}  # old enough for every onnxruntime that the agent accepts
 
 
 class Graph:
@@ -20,14 +20,9 @@ class Graph:
     def op(self, kind: str, *inputs: str | np.ndarray | float, outputs: int = 1, **attributes: Any) -> str:
         """Add a node, whose inputs are earlier results or constants, and return the name of its last output."""
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        return self.add(helper.make_node(kind, [], [], **attributes), names, outputs)
-
-    def add(self, node: onnx.NodeProto, inputs: list[str], outputs: int) -> str:
-        node.name = f"{node.op_type}{len(self._nodes)}"
-        node.input[:] = inputs
-        node.output[:] = [f"{node.name}_{index}" for index in range(outputs)]
-        self._nodes.append(node)
-        return node.output[-1]
+        results = [f"{kind}{len(self._nodes)}_{index}" for index in range(outputs)]
+        self._nodes.append(helper.make_node(kind, names, results, **attributes))
+        return results[-1]
 
     def finish(self, probabilities: str, features: int, classes: int) -> bytes:
         graph = helper.make_graph(
@@ -37,7 +32,7 @@ class Graph:
             [helper.make_tensor_value_info("probabilities", FLOAT, [None, classes])],
             self._constants,
         )
-        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
+        opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
 
     def _constant(self, value: np.ndarray | float) -> str:

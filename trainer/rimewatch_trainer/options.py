@@ -4,13 +4,12 @@ import argparse
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import get_args
 
 import joblib
 from msgspec.structs import replace
 
 from rimewatch_trainer.data.options import TableOptions, add_table_options
-from rimewatch_trainer.recipe import Recipe, Tuner
+from rimewatch_trainer.recipe import Recipe
 from rimewatch_trainer.trials import Budget
 
 MAX_SEED = 2**31 - 1000
@@ -43,12 +42,12 @@ def duration(text: str) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
-def add_search_options(parser: argparse.ArgumentParser) -> None:
+def add_search_options(parser: argparse.ArgumentParser, evaluations: str) -> None:
     add_table_options(parser)
     count = number(int, 1)
     add = parser.add_argument_group("search").add_argument
     add("--seed", type=number(int, 0, MAX_SEED), default=0, help="the same seed gives the same model (default 0)")
-    add("--evaluations", type=count, metavar="N", help="candidates that each search may try")
+    add("--evaluations", type=count, metavar="N", help=evaluations)
     add("--time-budget", type=duration, metavar="TIME", help="stop searching after this long, such as 90s or 10m")
     add("--jobs", type=number(int, 1, 4096), default=joblib.cpu_count(), metavar="N", help="cores (default: all)")
     add("--scheduler", metavar="ADDRESS", help="search on the Dask cluster at tcp://HOST:PORT")
@@ -56,10 +55,6 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     add("--max-features", type=count, metavar="N", help="the most features that it may read")
     add("--max-size-kb", type=number(float, 0.001), metavar="KB", help="the largest model.onnx")
     add("--max-latency-us", type=number(float, 0.001), metavar="US", help="the most CPU time for a sample, here")
-
-
-def add_tuner_option(parser: argparse.ArgumentParser, **more: str) -> None:
-    parser.add_argument("--tuner", type=str.lower, choices=get_args(Tuner), **more)  # type: ignore[arg-type]
 
 
 def adjusted(recipe: Recipe, args: argparse.Namespace, tuner: str | None) -> Recipe:

@@ -71,9 +71,7 @@ def fit_candidate(candidate: Candidate, data: Dataset, seed: int, threads: int =
     rows = balance(candidate.prepare, Weighted(preparation.apply(data.values), labels, data.weights), seed)
     model = candidate.model
     monotone = [int(model.monotone.get(name, 0)) for name in data.features]
-    classifier = CLASSIFIERS[model.kind](
-        model.params, monotone if model.monotone else [0] * rows.values.shape[1], seed, threads
-    )
+    classifier = CLASSIFIERS[model.kind](model.params, monotone, seed, threads)
     try:
         classifier.fit(rows)
     except (ValueError, TypeError, LightGBMError) as error:

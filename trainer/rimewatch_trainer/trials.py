@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import joblib
 import msgspec
@@ -21,6 +21,7 @@ from rimewatch_trainer.judge import Judge
 from rimewatch_trainer.predictor import Candidate
 from rimewatch_trainer.workers import Fold, Submit, cluster_workers, local_workers
 
+T = TypeVar("T")
 Progress = Callable[[str, int, int, float], None]  # the stage, evaluations done and planned, and the best score
 
 
@@ -41,24 +42,24 @@ class Trial(NamedTuple):
     candidate: Candidate
 
 
-class Scores:
-    """Scores by key. A line is appended for each, so that even a killed run loses only the fits in hand."""
+class Journal(Generic[T]):
+    """Results by key. A line is appended for each, so that even a killed run loses only the fits in hand."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
-        self.known: dict[str, float] = {}
+        self.known: dict[str, T] = {}
         for line in path.read_text("ascii", "replace").splitlines() if path and path.exists() else ():
             try:
-                key, score = msgspec.json.decode(line, type=tuple[str, float])
+                key, result = msgspec.json.decode(line, type=tuple[str, Any])
             except msgspec.DecodeError:  # cut off
                 continue
-            self.known[key] = score
+            self.known[key] = result
 
-    def add(self, key: str, score: float) -> None:
-        self.known[key] = score
+    def add(self, key: str, result: T) -> None:
+        self.known[key] = result
         if self.path:
             with self.path.open("ab") as file:
-                file.write(b"\n" + msgspec.json.encode((key, score)))
+                file.write(b"\n" + msgspec.json.encode((key, result)))
 
 
 class Trials:
@@ -70,7 +71,7 @@ class Trials:
         self._submit = submit
         self._ahead = math.ceil(workers / len(judge.folds)) + (workers > 1)  # enough candidates to keep all busy
         self._progress = budget.progress
-        self._scores = Scores(budget.cache)
+        self._scores: Journal[float] = Journal(budget.cache)
         self._fingerprint = fingerprint.encode()
         self._end = time.monotonic() + (budget.seconds or math.inf)
         self.begin("", 0)

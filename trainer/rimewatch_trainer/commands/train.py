@@ -2,16 +2,17 @@
 
 import argparse
 from pathlib import Path
+from typing import get_args
 
 from rimewatch.errors import InputError
 from rimewatch_trainer.bundles import check_output
 from rimewatch_trainer.data.manifests import is_manifest
 from rimewatch_trainer.data.options import table_options
 from rimewatch_trainer.data.tables import read_tables
-from rimewatch_trainer.options import TrainOptions, add_search_options, add_tuner_option, adjusted
+from rimewatch_trainer.options import TrainOptions, add_search_options, adjusted
 from rimewatch_trainer.pipeline import check_recipe
 from rimewatch_trainer.progress import resumable
-from rimewatch_trainer.recipe import Recipe, load_recipe, shipped_recipes
+from rimewatch_trainer.recipe import Recipe, Tuner, load_recipe, shipped_recipes
 from rimewatch_trainer.training import train_and_test, write_results
 
 
@@ -23,8 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME_OR_FILE",
         help=f"one of {', '.join(shipped_recipes())}, or a YAML file (default: `default`, or `captures` for manifests)",
     )
-    add_tuner_option(parser, help="in place of the recipe's tuner")
-    add_search_options(parser)
+    parser.add_argument("--tuner", type=str.lower, choices=get_args(Tuner), help="in place of the recipe's tuner")
+    add_search_options(parser, evaluations="candidates that each search may try, in place of the recipe's numbers")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,18 +1,18 @@
 """XGBoost, LightGBM and Random Forest."""
 
-import re
+import json
 from collections.abc import Collection
 from typing import Any, ClassVar
 
 import lightgbm
 import numpy as np
-import onnx
 import xgboost
 from sklearn.ensemble import RandomForestClassifier
 
 from rimewatch_trainer.balance import Weighted
-from rimewatch_trainer.graph import OPSETS, Graph
+from rimewatch_trainer.graph import Graph
 from rimewatch_trainer.models.base import Classifier
+from rimewatch_trainer.models.ensemble import Tree, for_output, write_boosted, write_sums
 from rimewatch_trainer.recipe import Range, Space
 
 FEWEST_TREES = 10
@@ -39,15 +39,6 @@ class Trees(Classifier):
             return params | {"n_estimators": trees}
         depth = params["max_depth"] if 0 < (params["max_depth"] or 0) < 16 else 16
         return params | {"max_depth": depth - 1} if depth > 1 else None
-
-
-def _adopt(converted: onnx.ModelProto, graph: Graph, x: str) -> str:
-    """Take only the trees from a converter's graph, and drop the attributes that hold nothing but defaults."""
-    (node,) = (node for node in converted.graph.node if node.op_type == "TreeEnsembleClassifier")
-    for attribute in list(node.attribute):
-        if attribute.name in ("nodes_hitrates", "nodes_missing_value_tracks_true"):  # the meter never gives NaN
-            node.attribute.remove(attribute)
-    return graph.add(node, [x], outputs=2)
 
 
 class XGBoost(Trees):
@@ -78,11 +69,21 @@ class XGBoost(Trees):
         ).fit(rows.values, rows.labels, sample_weight=rows.weights)
 
     def write(self, graph: Graph, x: str) -> str:
-        from onnxmltools.convert import convert_xgboost
-        from onnxmltools.convert.common.data_types import FloatTensorType
-
-        types = [("x", FloatTensorType([None, len(self.monotone)]))]
-        return _adopt(convert_xgboost(self.estimator, initial_types=types, target_opset=OPSETS[""]), graph, x)
+        booster = self.estimator.get_booster()
+        model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+        outputs = max(model["tree_info"]) + 1
+        trees = []
+        for tree, output in zip(model["trees"], model["tree_info"], strict=True):
+            left, right, feature = (np.array(tree[key]) for key in ("left_children", "right_children", "split_indices"))
+            numbers = np.array(tree["split_conditions"], np.float32)  # a split's threshold, or a leaf's value
+            below = np.nextafter(numbers, np.float32(-np.inf))  # XGBoost goes left on less, not on equal
+            trees.append(Tree(left, right, feature, below, for_output(numbers, output, outputs)))
+        # How the starting score is stored differs between releases, so it is read off a prediction.
+        row = xgboost.DMatrix(np.zeros((1, booster.num_features()), np.float32))
+        leaves = booster.predict(row, pred_leaf=True, iteration_range=(0, 1)).ravel().astype(int)
+        margins = booster.predict(row, output_margin=True, iteration_range=(0, 1)).ravel()
+        start = margins - sum(tree.value[leaf] for tree, leaf in zip(trees, leaves, strict=False))
+        return write_boosted(graph, x, trees, start)
 
 
 class LightGBM(Trees):
@@ -125,21 +126,24 @@ class LightGBM(Trees):
         return scores if scores.ndim == 2 else np.column_stack([1 - scores, scores])
 
     def write(self, graph: Graph, x: str) -> str:
-        from onnxmltools.convert import convert_lightgbm
-        from onnxmltools.convert.common.data_types import FloatTensorType
-
-        text = re.sub(r"(?m)^threshold=(.+)$", _rounded_down, self.estimator.booster_.model_to_string())
-        booster = lightgbm.Booster(model_str=re.sub(r"tree_sizes=.*\n", "", text))
-        types = [("x", FloatTensorType([None, len(self.monotone)]))]
-        return _adopt(convert_lightgbm(booster, initial_types=types, target_opset=OPSETS[""], zipmap=False), graph, x)
+        booster = self.estimator.booster_
+        outputs = booster.num_model_per_iteration()
+        texts = booster.model_to_string().split("end of trees")[0].split("\nTree=")[1:]
+        trees = [_lightgbm_tree(text, number % outputs, outputs) for number, text in enumerate(texts)]
+        return write_boosted(graph, x, trees, np.zeros(outputs))
 
 
-def _rounded_down(line: re.Match[str]) -> str:
-    """LightGBM's thresholds are doubles, and the nearest float32 may be the very value that should go right."""
-    exact = np.array(line[1].split(), float)
-    nearest = exact.astype(np.float32)
-    lower = np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-    return "threshold=" + " ".join(map(repr, lower.tolist()))
+def _lightgbm_tree(text: str, output: int, outputs: int) -> Tree:
+    """LightGBM numbers splits and leaves apart, and points to leaf n as ~n. Here the leaves follow the splits."""
+    lines = dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
+    left, right, feature = (np.array(lines[key].split(), int) for key in ("left_child", "right_child", "split_feature"))
+    threshold, leaves = (np.array(lines[key].split(), float) for key in ("threshold", "leaf_value"))
+    splits = len(left)
+    left, right = (np.where(child < 0, splits + ~child, child) for child in (left, right))
+    left, right, feature, threshold = (
+        np.append(part, [-1] * len(leaves)) for part in (left, right, feature, threshold)
+    )
+    return Tree(left, right, feature, threshold, for_output(np.append(np.zeros(splits), leaves), output, outputs))
 
 
 class Forest(Trees):
@@ -161,20 +165,9 @@ class Forest(Trees):
         self.estimator.fit(rows.values, rows.labels, sample_weight=rows.weights)
 
     def write(self, graph: Graph, x: str) -> str:
-        from skl2onnx import to_onnx
-
-        example = np.zeros((1, len(self.monotone)), np.float32)
-        converted = to_onnx(self.estimator, example, target_opset=OPSETS, options={"zipmap": False})
-        return _adopt(_without_empty_votes(converted), graph, x)
-
-
-def _without_empty_votes(converted: onnx.ModelProto) -> onnx.ModelProto:
-    """Every leaf lists every class, though most leaves hold one. Those zeros are most of a forest's size."""
-    (node,) = (node for node in converted.graph.node if node.op_type == "TreeEnsembleClassifier")
-    fields = {attribute.name: attribute for attribute in node.attribute}
-    if len(fields["classlabels_int64s"].ints) > 2:  # with two classes the runtime expects one vote in every leaf
-        weights = np.array(fields["class_weights"].floats)
-        fields["class_weights"].floats[:] = weights[weights > 0].tolist()
-        for name in ("class_ids", "class_nodeids", "class_treeids"):
-            fields[name].ints[:] = np.array(fields[name].ints)[weights > 0].tolist()
-    return converted
+        members = [member.tree_ for member in self.estimator.estimators_]
+        trees = [
+            Tree(it.children_left, it.children_right, it.feature, it.threshold, it.value[:, 0].astype(np.float32))
+            for it in members
+        ]
+        return graph.op("Div", write_sums(graph, x, trees), np.array([len(trees)], np.float32))
