@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -128,11 +130,14 @@ class _Reader:
             self._discard(walker)
             if not self._read():
                 break
-        self.cut_off |= walker.at != self._held
+        if not walker.started:
+            raise NotACapture(f"{self.name}: cut off within the capture's header")
+        self.cut_off |= walker.blank or walker.at != self._held
 
     def _recognise(self) -> Walker:
         if self._file.peek(1)[:1] == b"\x1f":
-            self._stream = gzip.GzipFile(fileobj=self._file)
+            arrived: Any = SimpleNamespace(read=self._file.read1)  # `read` would wait for a pipe to fill a block
+            self._stream = gzip.GzipFile(fileobj=arrived, mode="rb")
         while self._held < 4 and self._read():
             pass
         magic = bytes(self._buffer[: min(self._held, 4)])
@@ -162,10 +167,13 @@ class _Reader:
     def _read(self) -> bool:
         before = self._held
         try:
-            while size := self._stream.readinto1(self._buffer[self._held :]):
-                self._held += size
-                if not self._fill or self._held == len(self._buffer):
-                    break
+            if self._fill:
+                while self._held < BUFFER_BYTES and (size := self._stream.readinto1(self._buffer[self._held :])):
+                    self._held += size
+            else:
+                arrived = self._stream.read1(BUFFER_BYTES - self._held)
+                self._held += len(arrived)
+                self._buffer[before : self._held] = arrived
         except EOFError:
             self.cut_off = True
         except (gzip.BadGzipFile, zlib.error) as error:

@@ -47,6 +47,8 @@ def is_pcap(magic: int64_t) -> cython.bint:
 @cython.cclass
 class Walker(Octets):
     at = cython.declare(cython.Py_ssize_t, visibility="public")  # the next record; past the data while one is skipped
+    blank = cython.declare(cython.bint, visibility="readonly")  # passed zeros, such as a power cut leaves in a file
+    started = cython.declare(cython.bint, visibility="readonly")  # passed the file's header
     end: cython.Py_ssize_t
     limit: cython.Py_ssize_t
     big_endian: cython.bint
@@ -100,6 +102,17 @@ class Walker(Octets):
     @cython.final
     @cython.inline
     @cython.exceptval(-1)
+    def pass_zeros(self, size: cython.int) -> cython.int:
+        if le64(self, self.at) or le64(self, self.at + size - 8):
+            return False
+        self.at += size
+        self.blank = True
+        return True
+
+    @cython.cfunc
+    @cython.final
+    @cython.inline
+    @cython.exceptval(-1)
     def holds(self, size: int64_t) -> cython.int:
         if size > self.limit:
             raise Damage(f"a record claims {size:,} bytes, and the limit is {MAX_RECORD:,}")
@@ -120,6 +133,8 @@ class PcapWalker(Walker):
             return False
         if self.at_file_header():
             return self.file_header()
+        if self.pass_zeros(16):
+            return True
         captured: int64_t = self.u32(8)
         if not self.holds(self.header + captured):
             return False
@@ -134,7 +149,7 @@ class PcapWalker(Walker):
     def at_file_header(self) -> cython.int:
         """True at the start, and wherever `cat` has joined another file on: a magic number, then version 2.4."""
         return (
-            not self.header
+            not self.started
             or (is_pcap(le32(self, self.at)) and le32(self, self.at + 4) == 0x00040002)
             or (is_pcap(be32(self, self.at)) and be32(self, self.at + 4) == 0x00020004)
         )
@@ -148,7 +163,7 @@ class PcapWalker(Walker):
         self.nanoseconds = self.u32(0) == PCAP_NANO
         self.header = 24 if self.u32(0) == PCAP_MODIFIED else 16
         self.link = self.u32(20) & 0xFFFF  # the upper bits describe the frame check sequence
-        self.at += 24
+        self.at, self.started = self.at + 24, True
         return True
 
 
@@ -164,6 +179,8 @@ class PcapngWalker(Walker):
     def step(self) -> cython.int:
         if not self.holds(12):
             return False
+        if self.pass_zeros(12):
+            return True
         kind: int64_t = self.u32(0)
         if kind == SECTION:
             self.section()
@@ -190,7 +207,7 @@ class PcapngWalker(Walker):
         self.big_endian = be32(self, self.at + 8) == BYTE_ORDER
         if self.u32(8) != BYTE_ORDER:
             raise Damage("a section has no byte-order mark")
-        self.known = 0
+        self.known, self.started = 0, True
         return 0
 
     @cython.cfunc

@@ -39,6 +39,7 @@ cdef struct Detail:
     uint32_t ident  # IPv4's identification; IPv6's fragment identification or flow label
     uint32_t position  # of a fragment in its datagram
     uint32_t checksum  # the transport's
+    uint32_t header  # the size that a TCP header claims, if this packet says
     uint32_t ttl
 
 cdef class Cursor(Octets):

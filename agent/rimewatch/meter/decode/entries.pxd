@@ -27,6 +27,7 @@ cdef struct Pair:
 cdef struct Datagram:
     int64_t stamp
     uint16_t proto
+    uint16_t header  # of the transport, which tiny fragments spread out
     uint16_t src_port
     uint16_t dst_port
     uint8_t icmp_type

@@ -24,12 +24,25 @@ class Fragments:
         first = cython.cast(cython.pointer[Datagram], found)
         if packet.fragment == 1:
             first = cython.cast(cython.pointer[Datagram], self.datagrams.keep(found, key))
-            first.stamp, first.proto = packet.stamp, packet.proto
+            first.stamp, first.proto, first.header = packet.stamp, packet.proto, c.detail.header
             first.src_port, first.dst_port = packet.src_port, packet.dst_port
             first.icmp_type, first.icmp_code = packet.icmp_type, packet.icmp_code
         elif first and llabs(packet.stamp - first.stamp) < LIFETIME:
             packet.proto, packet.src_port, packet.dst_port = first.proto, first.src_port, first.dst_port
             packet.icmp_type, packet.icmp_code = first.icmp_type, first.icmp_code
+            first.header = max(first.header, c.detail.header)
+            if first.header > c.detail.position and not packet.header:
+                take_header(packet, first.header - c.detail.position)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def take_header(packet: cython.pointer[Packet], size: cython.uint) -> cython.void:
+    """Count the fragment's first bytes as the end of the transport header, which is what they are."""
+    size = min(size, packet.length)
+    readable: cython.uint = min(size, packet.captured)
+    packet.header, packet.length = packet.header + size, packet.length - size
+    packet.offset, packet.captured, packet.digest = packet.offset + readable, packet.captured - readable, 0
 
 
 @cython.cfunc

@@ -171,7 +171,8 @@ def tcp_control(c: Cursor, at: cython.Py_ssize_t) -> cython.int:
     c.packet.ack, c.packet.flags = be32(c, at), u8(c, at + 5)
     if at + 8 <= c.end:
         c.packet.window = be16(c, at + 6)
-    return max(20, (u8(c, at + 4) >> 4) * 4)
+    c.detail.header = max(20, (u8(c, at + 4) >> 4) * 4)
+    return c.detail.header
 
 
 @cython.cfunc
