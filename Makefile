@@ -75,3 +75,10 @@ lab-site: $(VENV)/installed
 
 check-outage: $(VENV)/installed
 	RIMEWATCH_OUTAGE_S=60 $(BIN)/pytest -s tests/output/test_outage.py
+
+# The tables of docs/methods.md. Finished runs are kept in METHODS, so it resumes.
+METHODS ?= build/methods
+.PHONY: methods
+
+methods: $(VENV)/installed
+	$(BIN)/python -m tests.benchmarks.methods $(SHARED) $(METHODS) $(if $(JOBS),--jobs $(JOBS))
