@@ -7,7 +7,7 @@ import numpy as np
 
 from rimewatch.detect.bundle import MAX_MODEL_BYTES, open_session
 from rimewatch.errors import InputError
-from rimewatch_trainer.predictor import Predictor
+from rimewatch_trainer.predictor import Scorer
 from rimewatch_trainer.recipe import Limits
 
 TOLERANCE = 1e-4  # on any probability; sums of float32 leaves alone differ by about 1e-6
@@ -29,7 +29,7 @@ def run_onnx(graph: bytes, values: np.ndarray) -> np.ndarray:
     return np.concatenate([session.run(["probabilities"], {"features": batch})[0] for batch in batches])
 
 
-def check_parity(predictor: Predictor, exported: np.ndarray, values: np.ndarray) -> float:
+def check_parity(predictor: Scorer, exported: np.ndarray, values: np.ndarray) -> float:
     """The largest difference between the graph's probabilities and the native model's, if it is negligible."""
     gaps = np.abs(exported - predictor.predict_proba(values)).max(axis=1)
     if wrong := np.count_nonzero(~(gaps <= TOLERANCE)):

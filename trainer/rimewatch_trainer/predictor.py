@@ -1,7 +1,7 @@
 """A candidate for the final model, and what fitting it gives."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -39,9 +39,18 @@ class Candidate(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, model=model)
 
 
+class Scorer(Protocol):
+    """Takes float32 rows of `features`, in that order, and gives a probability for every class of the data."""
+
+    @property
+    def features(self) -> list[str]: ...
+
+    def predict_proba(self, values: np.ndarray) -> np.ndarray: ...
+
+
 @dataclass
 class Predictor:
-    """Takes float32 rows of `features`, in that order, and gives a probability for every class of the data."""
+    """The scorer that fitting a candidate gives."""
 
     features: list[str]
     preparation: Preparation

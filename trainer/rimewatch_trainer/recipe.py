@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import msgspec
-import yaml
 from msgspec import Meta, field
 
 from rimewatch.errors import InputError
+from rimewatch.yamlfile import read_mapping
 
 FORMAT = 1
-MAX_BYTES = 256 << 10
+DEEPEST = 4  # levels of a recipe; YAML's aliases can make a file that has no end
 SHIPPED = Path(__file__).parent / "recipes"
 
 Count = Annotated[int, Meta(ge=1, le=10_000_000)]
@@ -95,6 +95,8 @@ class Tune(_Part, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for name, choices in self.space.items():
             _check_values(name, choices if isinstance(choices, list) else [choices.low, choices.high])
+            if isinstance(choices, list) and len(set(choices)) < len(choices):
+                raise ValueError(f"`{name}` lists a value twice; is there a decimal comma?")
 
 
 class Limits(_Part, frozen=True, kw_only=True):
@@ -172,22 +174,26 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
     path = SHIPPED / f"{name}.yaml" if name in shipped_recipes() else Path(name_or_file)
     if not path.is_file():
         raise InputError(f"{path}: neither a file nor one of the recipes {', '.join(shipped_recipes())}")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: larger than a recipe's limit of {MAX_BYTES >> 10} kB")
+    fields = _with_numbers(read_mapping(path))
+    if not fields:
+        raise InputError(f"{path}: not a recipe, which has sections such as `select:` and `model:`")
+    if fields.get("format", FORMAT) != FORMAT:
+        raise InputError(f"{path}: recipe format {fields['format']}; this release reads format {FORMAT}")
     try:
-        fields = yaml.load(path.read_bytes(), _Loader)
-        if not isinstance(fields, dict):
-            raise InputError(f"{path}: not a recipe, which has sections such as `select:` and `model:`")
-        if fields.get("format", FORMAT) != FORMAT:
-            raise InputError(f"{path}: recipe format {fields['format']}; this release reads format {FORMAT}")
         return msgspec.convert({"name": path.stem} | fields, Recipe)
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"{path}: not UTF-8 text, at position {error.position}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise InputError(f"{path}, line {line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path}: {_with_choices(str(error).splitlines()[0].replace('$.', ''))}") from None
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {_with_choices(str(error).replace('$.', ''))}") from None
+
+
+def _with_numbers(value: Any, depth: int = 0) -> Any:
+    """The reader leaves fractions as text, and a model's parameters have no declared type to read them by."""
+    if isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value):
+        return float(value)
+    if isinstance(value, dict) and depth < DEEPEST:
+        return {key: _with_numbers(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list) and depth < DEEPEST:
+        return [_with_numbers(item, DEEPEST) for item in value]
+    return value
 
 
 def _with_choices(message: str) -> str:
@@ -199,25 +205,3 @@ def _with_choices(message: str) -> str:
         kind = get_type_hints(owner)[name]
     choices = [choice for part in get_args(kind) for choice in get_args(part) or [part]]
     return f"{message}; it must be one of {', '.join(choices)}"
-
-
-class _Loader(yaml.SafeLoader):
-    """Without YAML 1.1's traps: a repeated key is an error, 1e-9 is a number, and [0,5] is not taken for two."""
-
-    def fetch_flow_entry(self) -> None:
-        mark = self.get_mark()
-        if self.peek(1).isdigit() and self.buffer[self.pointer - 1].isdigit():
-            problem = "a comma between digits: write a point for a decimal comma, or a space after a separator"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
-        super().fetch_flow_entry()
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")

@@ -3,14 +3,14 @@
 import numpy as np
 
 from rimewatch_trainer.data.dataset import Dataset
-from rimewatch_trainer.predictor import Predictor
+from rimewatch_trainer.predictor import Scorer
 
 METHOD = "mean absolute SHAP value of the class's probability, on rows of that class (sampled orderings)"
 ORDERINGS = 8
 PREDICTIONS = 30_000  # in all, which decides how many rows of each class are explained
 
 
-def shapley_values(predictor: Predictor, row: np.ndarray, others: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def shapley_values(predictor: Scorer, row: np.ndarray, others: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """[features, classes]: turn each other row into this one, a feature at a time, and credit each with its change."""
     count, width = others.shape
     turns = rng.permuted(np.tile(np.arange(width), (count, 1)), axis=1)
@@ -19,7 +19,7 @@ def shapley_values(predictor: Predictor, row: np.ndarray, others: np.ndarray, rn
     return np.take_along_axis(changes, turns[:, :, None], axis=1).mean(axis=0)
 
 
-def importance(predictor: Predictor, data: Dataset, seed: int) -> dict[str, dict[str, float]]:
+def importance(predictor: Scorer, data: Dataset, seed: int) -> dict[str, dict[str, float]]:
     rng = np.random.default_rng(seed)
     values = data.columns(predictor.features).values
     rows = int(np.clip(PREDICTIONS // (len(data.classes) * ORDERINGS * (values.shape[1] + 1)), 3, 50))

@@ -19,7 +19,7 @@ from rimewatch_trainer.balance import thin
 from rimewatch_trainer.data.dataset import Dataset
 from rimewatch_trainer.judge import Judge
 from rimewatch_trainer.predictor import Candidate
-from rimewatch_trainer.workers import Fold, Submit, cluster_workers, local_workers
+from rimewatch_trainer.workers import Fold, Pending, Submit, cluster_workers, local_workers
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int, float], None]  # the stage, evaluations done and planned, and the best score
@@ -85,7 +85,7 @@ class Trials:
     def score(self, candidates: Sequence[Candidate]) -> list[float]:
         """The candidates' scores, in order; fewer when time runs out, though a stage always gets its first."""
         scores: list[float] = []
-        running: dict[str, list[Any]] = {}
+        running: dict[str, list[Pending]] = {}
         queue: deque[tuple[str, Candidate]] = deque()
         for candidate in candidates:
             key = hashlib.sha256(self._fingerprint + msgspec.json.encode(candidate, order="sorted")).hexdigest()[:32]
@@ -99,7 +99,7 @@ class Trials:
             queue.append((key, candidate))
         return scores + [self._collect(key, candidate, running) for key, candidate in queue]
 
-    def _collect(self, key: str, candidate: Candidate, running: dict[str, list[Any]]) -> float:
+    def _collect(self, key: str, candidate: Candidate, running: dict[str, list[Pending]]) -> float:
         if key in running:
             by_fold = [self._judge.score(fold, future.result()) for fold, future in enumerate(running.pop(key))]
             self._scores.add(key, float(np.mean(by_fold)))

@@ -1,9 +1,9 @@
 """Where a search's fits run: on this machine's cores, or on a Dask cluster."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -20,8 +20,12 @@ class Fold(NamedTuple):
     held: Dataset
 
 
+class Pending(Protocol):
+    def result(self) -> np.ndarray: ...
+
+
 # Starts fitting a candidate on the fold with this number. The result is its probabilities for the held rows.
-Submit = Callable[[Candidate, int], Future[np.ndarray]]
+Submit = Callable[[Candidate, int], Pending]
 
 
 def predict_fold(candidate: Candidate, fold: Fold, seed: int) -> np.ndarray:
@@ -57,7 +61,7 @@ def cluster_workers(folds: list[Fold], seed: int, scheduler: str) -> Iterator[tu
         # Submitted, not scattered: the scheduler can then make a fold again when the worker that held it dies.
         shared = [client.submit(Fold, fold.fitted, fold.held, pure=False) for fold in folds]
 
-        def submit(candidate: Candidate, fold: int) -> Future[np.ndarray]:
+        def submit(candidate: Candidate, fold: int) -> Pending:
             return client.submit(predict_fold, candidate, shared[fold], seed, pure=False)
 
         yield submit, sum(client.nthreads().values())

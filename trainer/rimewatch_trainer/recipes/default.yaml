@@ -5,7 +5,7 @@ select:
   method: eliminate
   keep: 20
   step: 2
-  patience: 2
+  evaluations: 3  # below 16 features, the score follows the luck of the rarest classes while false positives rise
   tolerance: 0.001
   model:
     kind: xgboost

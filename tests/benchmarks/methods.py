@@ -1,0 +1,165 @@
+"""Makes the tables of docs/methods.md through the command line. Finished runs are kept, so it can be resumed."""
+
+import argparse
+import csv
+import json
+import resource
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import mean
+
+from rimewatch_trainer.ranks import LEVEL, holm, signed_rank_p
+
+CIC = "cicids2017_corrected"
+CONTROLS = Path(__file__).parent / "recipes"
+TUNERS = ["random", "bayes", "rime", "pso", "hho", "ao", "fox", "gbo", "none"]
+CAPTURES = ["scan/evilfingers-xscan", "flood/mabidm-hulk", "slow_dos/kihy-slowloris", "brute_force/westermo-ssh-1"]
+BIRD = ["--binary", "--max-features=6"]
+
+# Name, recipe, table, options, seeds and the paper's figure. Those on CIC are also run on captures.
+RUNS = [
+    ("default", "default", CIC, [], 5, ""),
+    ("rose-box", "rose-box", CIC, [], 1, "99.991%, 65 features"),
+    ("rime-rf", "rime-rf", CIC, [], 1, "93.38%, 15 features"),
+    ("multi-ids", "multi-ids", CIC, [], 1, "99.997%, 137 pixels"),
+    ("bird-taper", "bird-taper", CIC, [], 1, ""),
+    (
+        "bird-taper-paper",
+        "bird-taper",
+        "rt_iot2022",
+        [*BIRD, "--keep-repeats", "--keep-ports"],
+        3,
+        "99.69%, 6 features",
+    ),
+    ("bird-taper-strict", "bird-taper", "rt_iot2022", BIRD, 3, ""),
+    ("sgb", "sgb", CIC, [], 1, ""),
+    ("sgb-unsw", "sgb", "unsw_nb15", ["--binary"], 1, "97.28%"),
+]
+
+
+class Bench:
+    def __init__(self, shared: Path, out: Path, jobs: list[str]) -> None:
+        self.shared, self.out, self.jobs = shared, out, jobs
+        out.mkdir(parents=True, exist_ok=True)
+
+    def once(self, name: str, *arguments: object) -> dict:
+        """Run `rimewatch` unless an earlier call did, and give its output and times."""
+        record = self.out / f"{name}.run.json"
+        if not record.exists():
+            print("rimewatch", *arguments, file=sys.stderr, flush=True)
+            wall, cpu = time.monotonic(), _children_cpu()
+            command = [sys.executable, "-m", "rimewatch", *map(str, arguments)]
+            output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+            spent = {"wall": time.monotonic() - wall, "cpu": _children_cpu() - cpu}
+            record.write_text(json.dumps({"output": output} | spent))
+        return json.loads(record.read_text())
+
+    def train(self, name: str, recipe: str, table: str, options: list[str], seed: int) -> dict:
+        bundle = self.out / f"{name}-{seed}"
+        arguments = [self.shared / "tables" / table, "-o", bundle, f"--recipe={recipe}", f"--seed={seed}"]
+        spent = self.once(bundle.name, "train", *arguments, *options, *self.jobs)
+        return spent | json.loads((bundle / "metrics.json").read_text())
+
+    def false_alarms(self, name: str) -> str:
+        manifest = self.shared / "corpus" / "benign" / "MANIFEST.csv"
+        result = json.loads(
+            self.once(f"{name}-benign", "evaluate", self.out / f"{name}-0", manifest, "--json")["output"]
+        )
+        return f"{result['benign_with_alarm']} of {result['benign']}"
+
+    def agreement(self, name: str) -> tuple[int, int]:
+        """The flows on which `replay` and `evaluate` give the same verdict, and all the flows."""
+        same = total = 0
+        for capture in (self.shared / "corpus" / "attack" / f"{path}.pcap.gz" for path in CAPTURES):
+            stem, bundle = capture.name.split(".")[0], self.out / f"{name}-0"
+            flows, live, table = (
+                self.out / f"{it}.csv" for it in (stem, f"{name}-{stem}-live", f"{name}-{stem}-table")
+            )
+            self.once(stem, "flows", capture, "-o", flows)
+            self.once(live.stem, "replay", capture, "--model", bundle, "--sample-log", live, "--json")
+            self.once(table.stem, "evaluate", bundle, flows, "--verdicts", table)
+            first = _verdicts(live, ("src_ip", "src_port"), ("dest_ip", "dest_port"))
+            second = _verdicts(table, ("Src IP", "Src Port"), ("Dst IP", "Dst Port"))
+            same, total = same + (first & second).total(), total + max(first.total(), second.total())
+        return same, total
+
+    def race(self, name: str, *entrants: str) -> dict[str, list[dict]]:
+        result = self.out / f"{name}.json"
+        options = ["--max-rows=5000", "--seeds=10", "--evaluations=20", *self.jobs]
+        self.once(name, "compare", self.shared / "tables" / CIC, "-o", result, *entrants, *options)
+        return json.loads(result.read_text())["runs"]
+
+
+def _children_cpu() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def _verdicts(path: Path, *ends: tuple[str, str]) -> Counter:
+    """The ends are unordered, since the sample log puts first whoever acted, and the table whom CICFlowMeter would."""
+    with path.open() as file:
+        return Counter(
+            (frozenset((row[ip], row[port]) for ip, port in ends), row["verdict"]) for row in csv.DictReader(file)
+        )
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(row), "|")
+    print(flush=True)
+
+
+def recipes(bench: Bench) -> bool:
+    results = {name: [bench.train(name, *how, seed) for seed in range(seeds)] for name, *how, seeds, _ in RUNS}
+    figures, costs, agreed = [], [], True
+    for name, recipe, table, options, seeds, paper in RUNS:
+        runs = results[name]
+        accuracy, f1, wrong = (
+            mean(run["test"][key] for run in runs) for key in ("accuracy", "macro_f1", "false_positive_rate")
+        )
+        features = mean(len(run["features"]) for run in runs)
+        alarms = bench.false_alarms(name) if table == CIC else "not deployable"
+        ours = [f"{accuracy:.2%}", f"{f1:.3f}", f"{wrong:.2%}", f"{features:.3g}"]
+        figures.append([f"`{recipe}`", paper, *ours, " ".join([table, *options]), str(seeds), alarms])
+        if table == CIC:
+            same, total = bench.agreement(name)
+            agreed &= same == total > 0
+            run, cost = runs[0], runs[0]["cost"]
+            size = [f"{cost['model_bytes'] / 1000:,.0f}", f"{cost['cpu_us_per_sample']:.0f}"]
+            costs.append([f"`{recipe}`", f"{run['cpu']:.0f}", f"{run['wall']:.0f}", *size, f"{same:,} of {total:,}"])
+    ours = ["Accuracy", "Macro-F1", "False positives", "Features"]
+    _markdown(["Recipe", "Paper", *ours, "Data", "Seeds", "Benign captures that alarm"], figures)
+    _markdown(["Recipe", "CPU s", "Wall s", "Model kB", "CPU µs a flow", "Same verdict in replay and evaluate"], costs)
+    return agreed
+
+
+def against_control(runs: dict[str, list[dict]]) -> None:
+    """The first entrant is the control."""
+    scores = {name.split("+")[-1]: [run["macro_f1"] for run in own] for name, own in runs.items()}
+    (control, baseline), *others = scores.items()
+    corrected = holm([signed_rank_p(own, baseline) for _, own in others])
+    rows = [[f"`{control}` (control)", f"{mean(baseline):.3f}", "", "", ""]]
+    for (name, own), p in zip(others, corrected, strict=True):
+        wins = sum(mine > theirs for mine, theirs in zip(own, baseline, strict=True))
+        verdict = "not shown" if p >= LEVEL else "yes" if mean(own) > mean(baseline) else "no, worse"
+        rows.append([f"`{name}`", f"{mean(own):.3f}", f"{wins} of {len(own)}", f"{p:.2f}", verdict])
+    _markdown(["Entrant", "Test macro-F1", "Seeds won", "p (Holm)", "Beats the control?"], rows)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shared", type=Path, help="the folder with tables/ and corpus/")
+    parser.add_argument("out", type=Path, help="where runs are kept; delete it to measure again")
+    parser.add_argument("--jobs", type=int, help="cores for each run (default: all)")
+    args = parser.parse_args()
+    bench = Bench(args.shared, args.out, [f"--jobs={args.jobs}"] if args.jobs else [])
+    agreed = recipes(bench)
+    against_control(bench.race("images", *(f"--recipe={CONTROLS / it}.yaml" for it in ("columns", "tab2img", "gaf"))))
+    against_control(bench.race("tuners", f"--recipe={CONTROLS / 'tuned.yaml'}", *(f"--tuner={it}" for it in TUNERS)))
+    return 0 if agreed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
