@@ -82,3 +82,9 @@ METHODS ?= build/methods
 
 methods: $(VENV)/installed
 	$(BIN)/python -m tests.benchmarks.methods $(SHARED) $(METHODS) $(if $(JOBS),--jobs $(JOBS))
+
+# Trains on 16 million rows, which take 2 GB under $TMPDIR, and fails above 4 GB of memory.
+.PHONY: check-big-table
+
+check-big-table: $(VENV)/installed
+	$(BIN)/python -m tests.benchmarks.big_table $(SHARED)/tables/cse_cic_ids2018/four_attacks_plus_benign.csv.xz
