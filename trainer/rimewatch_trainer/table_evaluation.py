@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from rimewatch.detect.bundle import Bundle, Manifest
+from rimewatch.detect.model import judge
 from rimewatch.errors import InputError
 from rimewatch.meter.catalogue import CONTEXT
 from rimewatch.meter.layout import Rows
@@ -47,14 +48,20 @@ class TableEvaluation:
             writer.writerow(["file", "line", *IDENTITY, "verdict", "score"])
         for table in self.tables:
             for batch in self._batches(table):
-                probabilities = self._bundle.score(batch.values)
-                verdicts, known = self._numbers[probabilities.argmax(axis=1)], batch.labels != NO_LABEL
+                verdicts, scores = self._judge(batch.values)
+                known = batch.labels != NO_LABEL
                 counts += np.bincount(verdicts, minlength=len(counts))
                 matrix += metrics.confusion(batch.labels[known], verdicts[known], size)
                 if writer:
-                    writer.writerows(self._verdict_rows(table, batch, verdicts, probabilities.max(axis=1)))
+                    writer.writerows(self._verdict_rows(table, batch, verdicts, scores))
         self._classes.check_benign(self.tables[0].name, self._benign)
         return self._result(matrix, counts)
+
+    def _judge(self, values: Rows) -> tuple[Rows, Rows]:
+        """Verdicts and scores, by the agent's own rule. Small batches bound what a kNN model allocates."""
+        parts = [self._bundle.score(values[i : i + metrics.BATCH]) for i in range(0, len(values), metrics.BATCH)]
+        verdicts, scores = judge(np.concatenate(parts), self._manifest.classes.index(self._manifest.benign))
+        return self._numbers[verdicts], scores
 
     def _result(self, matrix: Rows, counts: Rows) -> dict[str, Any]:
         unknown = self._classes.names[len(self._names) :]

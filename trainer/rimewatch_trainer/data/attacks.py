@@ -58,6 +58,7 @@ class Attack:
     start: float | datetime | None = None  # seconds from the first packet, or a time with its zone
     end: float | datetime | None = None
     ports: tuple[range, ...] = ()  # the victim's; none means all
+    bystanders: Hosts | None = None  # known to be innocent, though `attackers` covers them
 
     def window(self, first_stamp: int) -> tuple[int, int]:
         """The stamps of its start and end, in a capture whose first packet has `first_stamp`."""
@@ -71,6 +72,8 @@ class Attack:
         found &= rows["start"] <= end + _ROUNDING_US
         if self.start:  # packets may be out of order, so "from the first packet" has no lower bound
             found &= rows["stamp"] >= start - _ROUNDING_US
+        if self.bystanders:
+            found &= ~self.bystanders.mask(rows, "src")
         if self.ports:
             port = rows["dst_port"].astype(int)
             found &= np.logical_or.reduce([(port >= span.start) & (port < span.stop) for span in self.ports])

@@ -29,13 +29,13 @@ def _telltales(data: Dataset) -> Iterator[str]:
     if len(data.classes) > 2:
         questions[" on attack or benign"] = (sample.labels != data.benign_index).astype(int)
     for name, column in zip(data.features, sample.values.T, strict=True):
-        ranks = np.unique(column, return_inverse=True)[1][:, None]  # trees cannot split values under 1e-7 apart
+        seen, unseen = column[:half, None], column[half:, None]
         for question, truth in questions.items():
             guessed_wrong = len(truth[half:]) - np.bincount(truth[half:]).max()
             if guessed_wrong < _MIN_MISTAKES:
                 continue
             tree = DecisionTreeClassifier(max_leaf_nodes=2 * len(set(truth.tolist())) + 4, random_state=0)
-            wrong = np.count_nonzero(tree.fit(ranks[:half], truth[:half]).predict(ranks[half:]) != truth[half:])
+            wrong = np.count_nonzero(tree.fit(seen, truth[:half]).predict(unseen) != truth[half:])
             if wrong <= (1 - _TELLTALE) * guessed_wrong:
                 yield f"{name} ({1 - wrong / len(truth[half:]):.1%} right{question})"
                 break

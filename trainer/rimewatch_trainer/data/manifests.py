@@ -11,7 +11,7 @@ from pathlib import Path
 from rimewatch.errors import InputError
 from rimewatch_trainer.data.attacks import Attack, Hosts, LabelledCapture
 from rimewatch_trainer.data.numbers import Numbers
-from rimewatch_trainer.data.sheet import TextSheet, squash
+from rimewatch_trainer.data.sheet import TextSheet, fold, squash
 from rimewatch_trainer.data.times import parse_time
 
 __all__ = ["Attack", "Hosts", "LabelledCapture", "is_manifest", "read_manifests"]
@@ -25,6 +25,7 @@ _SPELLINGS = {
     "origin": "",
     "attackers": "attacker",
     "victims": "victim",
+    "bystanders": "bystander",
     "attack_start_s": "start_s",
     "attack_end_s": "end_s",
     "start": "attack_start start_time",
@@ -144,7 +145,7 @@ def _capture(folder: Path, row: Row) -> LabelledCapture:
     name = row["file"].replace("\\", "/")
     if not (folder / name).is_file():
         raise ValueError(f"no such capture: {folder / name}")
-    family = re.sub(r"[\s-]+", "_", row.get("family", "benign").casefold())
+    family = re.sub(r"[\s-]+", "_", fold(row.get("family", "benign")))
     if not family:
         raise ValueError("`family` is empty; name the attack, or write benign")
     benign = family in ("benign", "normal")
@@ -154,7 +155,7 @@ def _capture(folder: Path, row: Row) -> LabelledCapture:
     return LabelledCapture(
         path=folder / name,
         name=name,
-        origin=row.get("origin", "").casefold(),
+        origin=fold(row.get("origin", "")),
         other_traffic_benign=benign or other == "benign",
         attacks=[] if benign else [_attack(family, row)],
         licence=row.get("licence", ""),
@@ -168,7 +169,8 @@ def _attack(family: str, row: Row) -> Attack:
         raise ValueError("`attackers` is missing; give addresses or networks, or * for many")
     start, end = _moment(row, "start"), _moment(row, "end")
     attackers, victims = Hosts.parse(row["attackers"]), Hosts.parse(row.get("victims", ""))
-    attack = Attack(family, row.get("subtype", ""), attackers, victims, start, end, _ports(row.get("ports", "")))
+    ports, bystanders = _ports(row.get("ports", "")), Hosts.parse(row["bystanders"]) if row.get("bystanders") else None
+    attack = Attack(family, row.get("subtype", ""), attackers, victims, start, end, ports, bystanders)
     first, last = attack.window(0)
     if type(start) is type(end) and last < first:
         raise ValueError("the attack ends before it starts; times of day are on the 24-hour clock")
@@ -203,7 +205,7 @@ def _merged(mentions: list[tuple[str, Row, LabelledCapture]]) -> LabelledCapture
     said: dict[str, str] = {}
     for place, row, capture in mentions:
         for column in ("origin", "other_traffic"):
-            value = row.get(column, "").casefold()
+            value = fold(row.get(column, ""))
             if value and said.setdefault(column, value) != value:
                 raise InputError(f"{place}: `{column}` of {capture.name} is {value}, but {said[column]} in another row")
     captures = [capture for _, _, capture in mentions]

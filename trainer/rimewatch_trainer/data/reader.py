@@ -14,7 +14,7 @@ from rimewatch.meter.layout import Rows
 from rimewatch_trainer.data import columns, dialects
 from rimewatch_trainer.data.labels import UNLABELLED, Classes, class_key, label_from_name
 from rimewatch_trainer.data.numbers import MISSING, Numbers
-from rimewatch_trainer.data.sheet import Block, Sheet, squash
+from rimewatch_trainer.data.sheet import Block, Sheet, fold, squash
 
 NO_VALUE = -1.0  # what the meter writes for a rate over no time, where the datasets have Infinity or NaN
 NO_LABEL = -1
@@ -123,11 +123,10 @@ class Table:
         return block.column(position).cast(pl.String).fill_null("").str.strip_chars()
 
     def _codes(self, name: str, cells: pl.Series) -> Rows:
-        cells = cells.str.to_lowercase()
-        codes = {word: word_code(word) for word in cells.unique().sort()}
+        words = {cell: fold(cell) for cell in cells.unique().sort()}
         known = self.words.setdefault(name, set())
-        known.update(list(codes)[: max(MAX_WORDS - len(known), 0)])
-        return cells.replace_strict(codes).to_numpy()
+        known.update(list(words.values())[: max(MAX_WORDS - len(known), 0)])
+        return cells.replace_strict({cell: word_code(word) for cell, word in words.items()}).to_numpy()
 
     def _finite(self, name: str, values: Rows) -> Rows:
         finite = np.isfinite(values)
@@ -146,7 +145,7 @@ class Table:
             if block.lines[-1] == self.sheet.unterminated and self._ends_mid_label(cells, position, classes):
                 self.cut_label = [block.lines[-1]]
                 cells = cells.scatter(len(cells) - 1, "")
-            labels = cells.unique(maintain_order=True)
+            labels = cells.value_counts(sort=True).to_series()  # the commonest spelling names a class
             numbers = [NO_LABEL if class_key(label) in UNLABELLED else classes.number(label) for label in labels]
         except ValueError as error:
             raise InputError(f"{self.name}: {error}") from None

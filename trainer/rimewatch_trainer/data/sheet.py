@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -32,9 +33,14 @@ _TABLE_NAME = re.compile(r"\.(parquet|pq|zip|[ct]sv(\.(gz|xz|bz2))?)$", re.IGNOR
 _WORD = re.compile(r"(?!(inf|infinity|nan)$)[^\W\d].*", re.IGNORECASE)
 
 
+def fold(text: str) -> str:
+    """Text without its letter case, and with one encoding for each accented letter."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def squash(text: str) -> str:
     """A name without its letter case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    return re.sub(r"[\W_]+", "", fold(text))
 
 
 class Block(NamedTuple):
@@ -121,7 +127,8 @@ class TextSheet(Sheet):
                 split = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
                 cells = [cell.strip() for cell in next(split, [])]
                 names = sum(bool(_WORD.fullmatch(cell.lstrip("#_ "))) for cell in cells)
-                if names > most and names > 0.8 * sum(map(bool, cells)) and not line.lower().startswith("sep="):
+                unsplit = len(cells) == 1 and any(mark in line for mark in _SEPARATORS)
+                if names > most and names > 0.8 * sum(map(bool, cells)) and not unsplit:
                     best, most = (number, separator, cells), names
         if not most:
             cause = "has no header that names the columns" if "".join(top).strip() else "is empty"

@@ -197,8 +197,8 @@ def _features(
             dropped["constant columns"].append(name)
         elif name in text:
             words = sorted({word for table in tables for word in table.words[name]})
-            words.sort(key=lambda word: -np.count_nonzero(column == word_code(word)))
-            features |= {f"{name}={word}": column == word_code(word) for word in sorted(words[:MAX_ONE_HOT])}
+            counts = +Counter({word: int(np.count_nonzero(column == word_code(word))) for word in words})
+            features |= {f"{name}={w}": column == word_code(w) for w, _ in sorted(counts.most_common(MAX_ONE_HOT))}
         else:
             features[name] = column
     return list(features), np.stack(list(features.values()), axis=1, dtype=np.float32) if features else values
