@@ -3,13 +3,13 @@
 import os
 import re
 import socket
-import sys
 
 import pytest
 
+from tests.lab.synthetic.corpus import SCENARIOS, write_corpus
 from tests.support.agent import RIMEWATCH
-from tests.support.needs import REPO, need_root, need_tools
-from tests.support.netns import Network, run
+from tests.support.needs import need_root, need_tools
+from tests.support.netns import Network
 
 
 @pytest.fixture
@@ -34,10 +34,10 @@ def traced(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    path = tmp_path_factory.mktemp("demo") / "demo.pcap"
-    run(sys.executable, "-m", "tests.lab.synthetic.demo", path, cwd=REPO)
-    return path
+def corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    write_corpus(folder, 1, 2, [each for each in SCENARIOS if each.name in ("port_scan_syn", "rest_polling")])
+    return folder
 
 
 def test_the_trace_would_show_a_connection_and_a_file(traced):
@@ -46,5 +46,13 @@ def test_the_trace_would_show_a_connection_and_a_file(traced):
     assert (len(calls), left) == (1, ["id"])
 
 
-def test_a_replay_tells_nobody(traced, demo):
-    assert traced(*RIMEWATCH, "replay", demo) == ([], [])
+def test_a_replay_tells_nobody(traced, corpus):
+    assert traced(*RIMEWATCH, "replay", corpus / "attack/port_scan_syn-0.pcap") == ([], [])
+
+
+def test_a_training_run_tells_nobody(traced, corpus, tmp_path):
+    manifests = sorted(corpus.glob("*/MANIFEST.csv"))
+    quick = ("--evaluations", "2", "--jobs", "1")
+    calls, left = traced(*RIMEWATCH, "train", *manifests, "-o", tmp_path / "model", *quick)
+    assert (calls, [name for name in left if not name.startswith(".cache/matplotlib/fontlist")]) == ([], [])
+    assert (tmp_path / "model/model.onnx").exists()

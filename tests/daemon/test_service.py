@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.agent import RIMEWATCH, Agent, json_lines, openings, rimewatch, scan
 from tests.support.needs import need_tools
-from tests.support.netns import stop, wait_until
+from tests.support.netns import stop
 from tests.support.rsyslog import Rsyslog
 
 
@@ -94,6 +94,29 @@ def test_a_blind_sensor_says_so_and_systemd_hears_from_the_loop(network, tmp_pat
         assert agent.process.wait(30) == 0
 
 
+def test_a_half_blind_sensor_says_so(lan, tmp_path):
+    capture = {"interfaces": ["eth0"], "filter": f"src host {lan.scanner.address}", "buffer_mb": 1}
+    agent = Agent(lan.target, tmp_path, config={"capture": capture, "telemetry": {"sustained_s": 5}}).start()
+    for _ in range(100):
+        download(lan.scanner, lan.target, 30_000)
+
+    def warnings():
+        return {event["rimewatch"].get("kind") for event in json_lines(agent.logs / "eve.json")}
+
+    def overflow():
+        before = agent.status()["kernel_drops"]
+        agent.process.send_signal(signal.SIGSTOP)
+        for _ in range(2000):
+            sock.sendto(bytes(1400), (lan.target.address, 9))
+        agent.process.send_signal(signal.SIGCONT)
+        agent.wait_for(lambda: agent.status()["kernel_drops"] > before, "the drops to be counted")
+        return "drops" in warnings()
+
+    with lan.scanner.entered(), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
+        agent.wait_for(overflow, "a warning of drops")
+    agent.wait_for(lambda: "one_way" in warnings(), "a warning of one-way traffic")
+
+
 def test_a_live_run_and_a_replay_of_the_same_packets_agree(network, tmp_path):
     need_tools("tcpdump")
     sensor, client, server = network.host(), network.host(), network.host()
@@ -102,7 +125,8 @@ def test_a_live_run_and_a_replay_of_the_same_packets_agree(network, tmp_path):
     pipes = {"stderr": subprocess.PIPE, "text": True}
     meter = sensor.start(*RIMEWATCH, "flows", "-i", "eth0", "-o", tmp_path / "live-flows.csv", **pipes)
     capture = tmp_path / "same.pcap"
-    tcpdump = sensor.start("tcpdump", "-n", "-i", "eth0", "-U", "-B", "32768", "-Z", "root", "-w", capture, **pipes)
+    lossless = ("--immediate-mode", "-B", "32768", "-s", "2048")
+    tcpdump = sensor.start("tcpdump", "-n", "-i", "eth0", *lossless, "-Z", "root", "-w", capture, **pipes)
     assert "capturing on" in meter.stderr.readline()
     assert "listening on" in tcpdump.stderr.readline()
 
@@ -116,13 +140,10 @@ def test_a_live_run_and_a_replay_of_the_same_packets_agree(network, tmp_path):
     agent.wait_for_scan(client.address)
     live = agent.stop()
     assert stop(meter) == 0
+    assert stop(tcpdump) == 0
+
     replay_to = ("--stats", tmp_path / "replayed", "--sample-log", tmp_path / "replayed.csv")
-
-    def replayed_whole():  # tcpdump holds its last packets for up to a second
-        done = rimewatch("replay", capture, "--json", *replay_to)
-        return json.loads((tmp_path / "replayed").read_text())["packets"] >= live["packets"] and done
-
-    done = wait_until(replayed_whole, "tcpdump")
+    done = rimewatch("replay", capture, "--json", *replay_to)
     replayed = json.loads((tmp_path / "replayed").read_text())
     for name in ("packets", "tcp_packets", "skipped", "flows", "samples", "incidents"):
         assert live[name] == replayed[name], name

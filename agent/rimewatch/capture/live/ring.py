@@ -46,8 +46,8 @@ class Ring:
             socket.AF_PACKET, socket.SOCK_DGRAM if self._link == LINK_COOKED else socket.SOCK_RAW, 0
         )
         try:
-            self._memory = self._map(settings)
             self.adjust(settings)
+            self._memory = self._map(settings)
             self._bind()
         except BaseException:
             self._socket.close()
