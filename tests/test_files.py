@@ -59,6 +59,17 @@ def test_a_pipe_is_never_rotated():
         assert pipe.read() == b"h\none\ntwo\nthree\n"
 
 
+def test_standard_output_is_added_to_even_when_it_is_a_file(tmp_path):
+    with open(tmp_path / "out", "wb", buffering=0) as redirected:
+        name = Path(f"/dev/fd/{redirected.fileno()}")
+        redirected.write(b"earlier ")
+        write_atomically(name, b"stats\n")
+        log = RotatingFile(name, 5, 1)
+        log.write(b"one\ntwo\n")
+        log.close()
+    assert (tmp_path / "out").read_bytes() == b"earlier stats\none\ntwo\n"
+
+
 def test_a_full_disk_leaves_old_content_and_no_fragments(tmp_path):
     with small_disk(tmp_path) as disk:
         write_atomically(tmp_path / "state", b"old")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -23,6 +24,9 @@ def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
 
 def write_atomically(path: Path, data: bytes, mode: int = PRIVATE) -> None:
     """Replace `path`, so that whatever happens it holds either its old content or all of the new."""
+    if (stream := _inherited_stream(path)) is not None:
+        write_all(stream, data)
+        return
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():  # renaming over /dev/null would destroy it
         target.write_bytes(data)
@@ -39,6 +43,13 @@ def write_atomically(path: Path, data: bytes, mode: int = PRIVATE) -> None:
         with contextlib.suppress(OSError):
             draft.unlink()
         raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def _inherited_stream(path: Path) -> int | None:
+    """The descriptor that a name such as /dev/stdout stands for. A file behind it is not ours to replace or rotate."""
+    if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,6})", str(path)):
+        return int(numbered[1])
+    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
 
 
 def create(path: Path, mode: int = PRIVATE) -> int:
@@ -74,6 +85,7 @@ class RotatingFile:
         self.max_bytes = max_bytes
         self.keep = keep
         self._header = header
+        self._stream = _inherited_stream(path)
         self._descriptor = -1
         self._open()
 
@@ -102,6 +114,8 @@ class RotatingFile:
 
     def _size(self) -> int | None:
         """The size of the current file, which is opened anew if someone deleted it. None for a pipe or device."""
+        if self._stream is not None:
+            return None
         if self._descriptor < 0 or not os.fstat(self._descriptor).st_nlink:
             self._open()
         status = os.fstat(self._descriptor)
@@ -109,9 +123,10 @@ class RotatingFile:
 
     def _open(self) -> None:
         self.close()
-        self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, PRIVATE)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        self._descriptor = os.open(self.path, flags, PRIVATE) if self._stream is None else os.dup(self._stream)
         try:
-            size = self._cut_torn_line() if self.path.is_file() else None
+            size = self._cut_torn_line() if self._stream is None and self.path.is_file() else None
             if not size:
                 self._append(self._header, size)
         except OSError:

@@ -42,7 +42,8 @@ def test_community_ids_match_wiresharks(tmp_path):
     ]
     wrpcap(str(tmp_path / "flows.pcap"), [Ether(src="2:0:0:0:0:1", dst="2:0:0:0:0:2") / case[0] for case in cases])
     shown = run("tshark", "-nr", tmp_path / "flows.pcap", "--enable-protocol=communityid", "-Tfields", "-ecommunityid")
-    assert [line.split(",")[0] for line in shown.stdout.split()] == [community_id(packet.src, packet.dst, *rest) for packet, *rest in cases]
+    outermost = [line.split(",")[0] for line in shown.stdout.split()]
+    assert outermost == [community_id(packet.src, packet.dst, *rest) for packet, *rest in cases]
 
 
 def test_json_is_one_line_of_ascii_with_only_finite_numbers():

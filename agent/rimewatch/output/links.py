@@ -123,7 +123,7 @@ class TcpLink(Link):
         deadline = time.monotonic() + STALL_S
         while self._unacknowledged():
             if time.monotonic() > deadline:
-                raise TimeoutError("the collector stopped taking data")
+                raise TimeoutError
             self.listen(0.05)
         self.listen(self._grace_s)
         self._grace_s = TcpLink._grace_s

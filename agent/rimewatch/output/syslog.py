@@ -126,5 +126,6 @@ def _cause(error: Exception, peer: links.Peer) -> str:
         return f"the collector's certificate is not trusted: {problem}"
     if problem := getattr(error, "reason", None):
         return f"TLS failed: {problem.lower().replace('_', ' ')}"
-    cause = getattr(error, "strerror", None) or str(error)
+    cause = "the collector did not answer in time" if isinstance(error, TimeoutError) else None
+    cause = cause or getattr(error, "strerror", None) or str(error)
     return f"{peer.address}: {cause}" if isinstance(peer.address, str) else cause
