@@ -88,3 +88,18 @@ methods: $(VENV)/installed
 
 check-big-table: $(VENV)/installed
 	$(BIN)/python -m tests.benchmarks.big_table $(SHARED)/tables/cse_cic_ids2018/four_attacks_plus_benign.csv.xz
+
+# BENCH names parts to run alone, such as BENCH="peers flood". Needs tcpdump, softflowd and GNU time.
+.PHONY: bench fuzz features-doc
+FUZZ_SECONDS ?= 600
+
+bench: $(VENV)/installed
+	$(BIN)/python -m tests.benchmarks $(BENCH) --shared $(SHARED)
+
+# Needs clang.
+fuzz: $(VENV)/installed
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS)
+
+features-doc: $(VENV)/installed
+	$(BIN)/python -m tests.docs.features > docs/features.md

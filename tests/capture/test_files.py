@@ -96,9 +96,16 @@ def test_a_block_that_is_no_packet_may_be_larger_than_the_buffer(saved):
 
 @pytest.mark.parametrize(
     "data",
-    [THREE[:-1], THREE[:-15], THREE_NG[:-1], gzip.compress(THREE, 0)[:-10], THREE[:-21] + bytes(4096), THREE_NG[:-40] + bytes(4096)],
+    [
+        THREE[:-1],
+        THREE[:-15],
+        THREE_NG[:-1],
+        gzip.compress(THREE, 0)[:-10],
+        THREE[:-21] + bytes(4096),
+        THREE_NG[:-40] + bytes(4096),
+    ],
     ids=["in a packet", "in a header", "pcapng", "gzip", "zeros after a power cut", "zeros in pcapng"],
-)  # fmt: skip
+)
 def test_a_cut_off_file_is_read_up_to_the_cut_with_one_warning(saved, caplog, data):
     assert contents(saved(data)) == [b"one", b"two"]
     assert ["cut off" in message for message in caplog.messages] == [True]

@@ -34,7 +34,7 @@ def fuzz(target, work, seconds):
         (corpus / f"seed-{number}").write_bytes(seed)
     sanitizer = {
         "LD_PRELOAD": str(Path(atheris.path()) / "asan_with_fuzzer.so"),
-        "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=64",  # Python frees little at exit; the RSS limit finds leaks
+        "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=64",  # the RSS limit finds leaks instead
         "PYTHONMALLOC": "malloc",  # or small objects would share a block, out of the sanitizer's sight
         "PYTHONPATH": f"{work / 'lib'}:{REPO}",
         "OPENBLAS_NUM_THREADS": "1",

@@ -64,7 +64,7 @@ def paced(
 
 
 def _pace(batches: Iterable[Frames], speed: float, clock: Any) -> Iterator[tuple[Frames, None] | tuple[None, int]]:
-    started = previous = None
+    started, previous = None, 0
     reached = 0  # microseconds of the capture's time, less its steps
     for data, index in batches:
         stamps = index["stamp"]

@@ -1,4 +1,5 @@
 # cython: language_level=3, wraparound=False, initializedcheck=False, cdivision=True, auto_pickle=False
+# mypy: disable-error-code="valid-type, attr-defined, index"
 """Find the packet records in a buffer of pcap or pcapng bytes."""
 
 from typing import Any
@@ -258,7 +259,7 @@ class PcapngWalker(Walker):
 
 
 def ticks_per_second(resolution: int) -> int:
-    base: object = 2 if resolution & 0x80 else 10  # a Python int, which cannot overflow
+    base: Any = 2 if resolution & 0x80 else 10  # a Python int, which cannot overflow
     ticks = base ** (resolution & 0x7F)
     if ticks >> 64:
         raise Damage("an interface's clock resolution is impossible")

@@ -1,4 +1,5 @@
 # cython: language_level=3, wraparound=False, initializedcheck=False, cdivision=True, auto_pickle=False
+# mypy: disable-error-code="valid-type"
 """Turn each frame into a packet, or count it under the reason why not."""
 
 from typing import Any
@@ -40,7 +41,7 @@ class Decoder:
     segments: Segments
     fragments: Fragments
     decoys: Decoys
-    rows: object
+    rows: Any
     outcomes: uint64_t[8]  # frames that were decoded, then those under each skip
     tcp_packets: uint64_t
     udp_packets: uint64_t
