@@ -13,9 +13,9 @@ from rimewatch.capture.files import read_frames
 from rimewatch.config import load_config
 from rimewatch.daemon.places import SERVICE_STATE, own_places
 from rimewatch.errors import InputError
-from rimewatch.site import BASELINE_NAME, decisions, lessons, notices
-from rimewatch.site.baseline import Baseline, DamagedError, Device, locked, read, span, write
-from rimewatch.site.notices import Notices
+from rimewatch.site import BASELINE_NAME, decisions, lessons
+from rimewatch.site.baseline import Baseline, Device, locked, read, span, write
+from rimewatch.site.notices import Notices, noticed_for
 from rimewatch.site.watch import Watch
 
 
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     path = args.baseline or _daemons_baseline()
     with locked(path):
         baseline = read(path, Baseline)
-        noticed = _replayed(args, path) if args.captures else _noticed_by_daemon(baseline, path)
+        noticed = _replayed(args, path) if args.captures else noticed_for(baseline, [path.parent, *_state_folders()])
         noticed.forget_accepted(baseline)
         if args.rule is not None:
             lines = [f"Silenced: {decisions.accept_rule(baseline, args.rule, args.note, args.expires)}"]
@@ -84,17 +84,6 @@ def _daemons_baseline() -> Path:
     if SERVICE_STATE.exists() and not os.access(SERVICE_STATE, os.X_OK):
         raise InputError(f"{SERVICE_STATE}: only the service and root may read it, so use sudo")
     raise InputError(f"no {BASELINE_NAME} in {' or '.join(map(str, _state_folders()))}: name one with --baseline")
-
-
-def _noticed_by_daemon(baseline: Baseline, path: Path) -> Notices:
-    for folder in (path.parent, *_state_folders()):
-        try:
-            noticed = read(folder / notices.FILE_NAME, Notices)
-        except (OSError, DamagedError):
-            continue
-        if noticed.baseline == baseline.id:
-            return noticed
-    return Notices(baseline=baseline.id)
 
 
 def _show_captures(args: argparse.Namespace, watch: Watch) -> None:

@@ -1,7 +1,6 @@
 """Learn a site's normal traffic, from captures or from an interface, and write it as a baseline."""
 
 import argparse
-import os
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config, load_config
 from rimewatch.errors import InputError
-from rimewatch.files import refuse_overwrite
 from rimewatch.meter.layout import Frames
 from rimewatch.site import lessons
 from rimewatch.site.baseline import MAX_DEVICES, Baseline, DamagedError, locked, read, write
@@ -42,7 +40,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--for goes with -i; captures are learned whole")
     config = load_config(args.config)
     model = lessons.model_folder(args, config)
-    _check_output(args.output, [*args.files, *model.glob("*"), *filter(None, [args.config])])
+    lessons.check_output(args.output, [*args.files, model, *filter(None, [args.config])])
+    _accepted_before(args.output)
     watch = Watch(Baseline(learning=True))
     lessons.show(watch, _traffic(args, config), model, config)
     watch.end_learning()
@@ -53,16 +52,6 @@ def run(args: argparse.Namespace) -> None:
         baseline.rules = _accepted_before(args.output)
         write(args.output, baseline)
     lessons.say(_describe(baseline, args.output))
-
-
-def _check_output(output: Path, inputs: list[Path]) -> None:
-    """Find out now, and not after days of listening, that the result has nowhere to go."""
-    refuse_overwrite(output, [file for path in inputs for file in (path.rglob("*") if path.is_dir() else [path])])
-    if output.is_dir():
-        raise InputError(f"{output}: is a folder")
-    if not output.is_char_device() and not (output.parent.is_dir() and os.access(output.parent, os.W_OK)):
-        raise InputError(f"{output}: its folder does not exist or is not writable")
-    _accepted_before(output)
 
 
 def _traffic(args: argparse.Namespace, config: Config) -> Iterable[tuple[Frames, int | None]]:

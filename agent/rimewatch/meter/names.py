@@ -109,7 +109,7 @@ class Names:
         for i in range(start + 12, at - 4):
             question = question * 31 + data[i]
         domain: str | None = None
-        for i in range(min(cython.cast(int64_t, number(data, start + 6, 2)), MAX_RECORDS)):
+        for _ in range(min(cython.cast(int64_t, number(data, start + 6, 2)), MAX_RECORDS)):
             at = _skip_name(data, at, end) + 10
             if at > end:
                 break

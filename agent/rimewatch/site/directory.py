@@ -1,13 +1,15 @@
 """Which device is behind an address. A device is followed by its MAC, unless that is a router's."""
 
+from collections import Counter
 from socket import inet_ntoa
 
 from rimewatch.meter.events import How
-from rimewatch.meter.layout import Rows, mac
+from rimewatch.meter.layout import SECOND, Rows, mac
 from rimewatch.site.baseline import Baseline, Device
 from rimewatch.site.habits import subnet_of
 
 MAX_ADDRESSES = 4  # of each IP version, for one device
+MAX_MOVES = 3  # a MAC that takes more addresses in an hour stands for several hosts, as a Wi-Fi extender's does
 MAX_VOUCHED = 4096
 MAX_ROUTERS = 2048
 ORDINARY = (How.LEASE, How.ASK, How.ANSWER, How.ANNOUNCE, How.POLL)
@@ -19,7 +21,10 @@ def _number(text: str | None) -> int:
 
 class Directory:
     def __init__(self) -> None:
+        self.settled = False  # learning is over, so a MAC with one device is known to be no router
         self.routers: set[int] = set()
+        self._moves: Counter[int] = Counter()  # by MAC, to IPv4 addresses, in this hour
+        self._hour = 0
         self.by_id: dict[str, Device] = {}
         self.former: dict[tuple[int, str], str] = {}  # address: the id of the device that had it before
         self._by_address: dict[tuple[int, str], tuple[Device, int]] = {}  # with the device's MAC
@@ -39,7 +44,9 @@ class Directory:
             if kind in ORDINARY:
                 vouched[segment, inet_ntoa(address.to_bytes(4))] = holder
 
-    def tidy(self) -> None:
+    def tidy(self, now: int) -> None:
+        if now // (3600 * SECOND) != self._hour:
+            self._hour, self._moves = now // (3600 * SECOND), Counter()
         if len(self._vouched) > MAX_VOUCHED:
             self._vouched = dict(list(self._vouched.items())[-MAX_VOUCHED // 2 :])
 
@@ -61,6 +68,9 @@ class Directory:
             return device  # relayed, or through another port of the same machine
         if owner and self._may_be_at(owner, address, sender, vouched, near):
             self._move(owner, address)
+            self._moves[sender] += "." in address
+            if self._moves[sender] >= MAX_MOVES:
+                self.note_router(sender)
             return owner
         return None
 
@@ -69,7 +79,7 @@ class Directory:
             return sender not in self.routers or address.startswith("fe80:")
         if sender in self.routers:
             return False
-        on_link = ":" in address or owner.id.startswith(str(owner.mac))
+        on_link = self.settled or ":" in address or owner.id.startswith(str(owner.mac))
         return on_link and subnet_of(address) in map(subnet_of, owner.addresses)
 
     def adopt_ipv6(self, segment: int, address: str, sender: int) -> Device | None:
@@ -86,7 +96,9 @@ class Directory:
 
     def create(self, segment: int, address: str, sender: int, near: bool, name: str) -> Device:
         direct = near or self._vouched.get((segment, address)) == sender
-        if not direct and (segment, sender) in self._by_mac:  # a second host, in another subnet, behind one MAC
+        if (
+            not direct and "." in address and (segment, sender) in self._by_mac
+        ):  # a second host, in another subnet, behind one MAC
             self.note_router(sender)
         by_mac = direct and sender and (segment, sender) not in self._by_mac
         label = str(mac(sender) if by_mac else address) + (f"%{segment}" if segment else "")

@@ -1,6 +1,7 @@
 """Which traffic is inside an incident, silenced or not. A baseline neither learns nor judges that traffic."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rimewatch.detect.seam import Finding
@@ -50,6 +51,9 @@ class Episodes:
             del table[next(iter(table))]
         table[key] = episode
         return episode, episode.open
+
+    def open_ones(self) -> Iterable[Episode]:
+        return self._open.values()
 
     def settle(self, oldest: int) -> None:
         """Index the episodes that can still cover traffic from `oldest` on."""

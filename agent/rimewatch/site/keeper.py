@@ -31,7 +31,7 @@ class Keeper:
         if state_dir is None and baseline.learning:
             log.warning("%s: is still being learned, so more may look new than is", path)
             baseline.learning = False
-        self.watch = Watch(baseline, self._notices_for(baseline))
+        self.watch = Watch(baseline, notices.noticed_for(baseline, [state_dir] if state_dir else []))
         self._was_learning = self.watch.learning
         self._signature = _signature(path)
         if state_dir:
@@ -72,17 +72,6 @@ class Keeper:
         if proposed or changes:
             summary += f"; {changes} changes and {proposed} proposed rules wait for `rimewatch accept`"
         return {"summary": summary, **figures, "changes": changes, "proposed": proposed, "shed": self.watch.shed()}
-
-    def _notices_for(self, baseline: Baseline) -> Notices | None:
-        if not (self._notices_path and self._notices_path.exists()):
-            return None
-        try:
-            noticed = read(self._notices_path, Notices)
-        except DamagedError as error:
-            log.warning("%s; what was already reported may be reported again", error)
-            return None
-        noticed.forget_accepted(baseline)
-        return noticed if noticed.baseline == baseline.id else None
 
     def _tick(self, now: int) -> None:
         learning = self.watch.learning

@@ -55,12 +55,15 @@ class Learner:
         if not habits.is_network(client) or sum(map(habits.is_network, listed)) < habits.ROAMING_NETWORKS:
             self._add(device, device.offers, service, client, contact)
 
-    def minute(self, device: Device, total: Contact) -> None:
+    def minute(self, device: Device, total: Contact | None) -> None:
+        """Count a minute in which a device was active, and its totals unless they are tainted."""
         if not device.active_minutes and not device.uses and not device.offers:
             device.first_s = device.changed_s = self._baseline.observed_s
         device.active_minutes += 1
         device.last_s = self._baseline.observed_s
-        share = 1 / device.active_minutes
+        if total is None:
+            return
+        share = 1 / device.active_minutes if device.usual_bytes else 1
         device.usual_bytes = round(device.usual_bytes ** (1 - share) * max(total.sent, 1) ** share, 3)
         for peak, value in (("peak_bytes", total.sent), ("peak_peers", total.peers)):
             if value > getattr(device, peak):

@@ -1,6 +1,7 @@
 """What `learn`, `accept` and `report` share: running traffic past a watch, and wording the result."""
 
 import argparse
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from rimewatch.config import Config
 from rimewatch.detect.bundle import Bundle, default_bundle
 from rimewatch.engine import Engine
+from rimewatch.errors import InputError
+from rimewatch.files import refuse_overwrite
 from rimewatch.meter.layout import Frames
 from rimewatch.site.baseline import Baseline
 from rimewatch.site.watch import Watch
@@ -29,6 +32,17 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def model_folder(args: argparse.Namespace, config: Config) -> Path:
     return args.model or (Path(config.model) if config.model else default_bundle())
+
+
+def check_output(output: Path, inputs: list[Path]) -> None:
+    """Find out now, and not after days of listening, that the result has nowhere to go."""
+    refuse_overwrite(output, [file for path in inputs for file in (_inputs_in(path) if path.is_dir() else [path])])
+    if output.is_dir() or not (output.is_char_device() or output.is_fifo() or os.access(output.parent, os.W_OK)):
+        raise InputError(f"{output}: is a folder, or is in one that is missing or not writable")
+
+
+def _inputs_in(folder: Path) -> Iterator[Path]:
+    return (file for file in folder.rglob("*") if file.suffix != ".html")  # an earlier report may lie among the logs
 
 
 def show(watch: Watch, batches: Iterable[tuple[Frames, int | None]], folder: Path, config: Config) -> None:

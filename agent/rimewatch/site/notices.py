@@ -1,12 +1,14 @@
 """What has been reported: so that nothing is reported twice in a day, and so that it can be accepted."""
 
+import contextlib
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from rimewatch.detect.seam import Family, Finding, Reason
 from rimewatch.meter.layout import SECOND, mac
-from rimewatch.site.baseline import FORMAT, Baseline, Device
+from rimewatch.site.baseline import FORMAT, Baseline, DamagedError, Device, read
 from rimewatch.site.judge import Change
 from rimewatch.site.tally import Contact
 
@@ -49,6 +51,17 @@ class Notices(msgspec.Struct, kw_only=True):
         devices = {device.id: device for device in baseline.devices}
         self.newcomers = [device for device in self.newcomers if device.id not in devices]
         self.changes = [change for change in self.changes if not _is_accepted(change, devices.get(change.device))]
+
+
+def noticed_for(baseline: Baseline, folders: list[Path]) -> Notices:
+    """What a daemon with its state in one of these folders has reported against this baseline."""
+    for folder in folders:
+        with contextlib.suppress(OSError, DamagedError):
+            noticed = read(folder / FILE_NAME, Notices)
+            if noticed.baseline == baseline.id:
+                noticed.forget_accepted(baseline)
+                return noticed
+    return Notices(baseline=baseline.id)
 
 
 def _is_accepted(change: Change, device: Device | None) -> bool:

@@ -5,15 +5,18 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from msgspec.structs import replace
 
 from rimewatch.detect.seam import Finding
-from rimewatch.meter.layout import SECOND
+from rimewatch.meter.layout import SECOND, Rows, address, halves
 from rimewatch.site.baseline import Baseline, Proposal
 from rimewatch.site.episodes import Episode
+from rimewatch.site.habits import TCP, UDP
 from rimewatch.site.rules import Rule, port_of
 
 MAX_PROPOSALS = 64
 MAX_LISTED = 8  # addresses, before they give way to networks
 MAX_PORTS = 32  # before the rule names none
 MAX_COVERED = 4096
+MAX_PROBES = 256  # read from one batch
+SYN, SYN_ACK = 0x02, 0x12
 PAUSE = 3 * SECOND  # between two bursts
 
 Network = IPv4Network | IPv6Network
@@ -70,6 +73,25 @@ class Proposer:
             port=tuple(ports) if given["port"] and len(ports) <= MAX_PORTS else None,
         )
 
+    def take_probes(self, episode: Episode, packets: Rows) -> None:
+        """Findings are only a sample of a fast scan, so its other ports and targets are read from its packets."""
+        family, segment, source, _ = episode.key
+        proposal = self._by_key.get(_name(episode))
+        if family != "scan" or not source or proposal is None:
+            return
+        hi, lo = halves(source)
+        own = packets[packets["src_lo"] == lo]
+        probing = (own["proto"] == TCP) & (own["flags"] & SYN_ACK == SYN)
+        if episode.evidence[-1].proto == UDP:
+            probing |= own["proto"] == UDP
+        during = (episode.evidence[-1].time <= own["time"]) & (own["time"] <= episode.until)
+        own = own[probing & during & (own["src_hi"] == hi) & (own["segment"] == segment)]
+        subnets = {_subnet(ip_network(text)) for text in proposal.rule.conditions()["destination"]}
+        for *ends, port in list(dict.fromkeys(own[["dst_hi", "dst_lo", "dst_port"]].tolist()))[:MAX_PROBES]:
+            destination = address(*ends)
+            if _subnet(ip_network(destination)) in subnets:  # and not the source's ordinary business elsewhere
+                self.cover(episode, source, destination, port)
+
     def _make_room(self) -> bool:
         if len(self._proposals) < MAX_PROPOSALS:
             return True
@@ -86,9 +108,9 @@ def _name(episode: Episode) -> str:
     return " ".join(str(part) for part in episode.key if part)
 
 
-def widen(listed: tuple[str, ...], address: str) -> tuple[str, ...]:
+def widen(listed: tuple[str, ...], added: str) -> tuple[str, ...]:
     """Add an address. A long list becomes one network for each subnet, and failing that one for each IP version."""
-    networks, new = [ip_network(text) for text in listed], ip_network(address)
+    networks, new = [ip_network(text) for text in listed], ip_network(added)
     if any(new.network_address in network for network in networks):
         return listed
     joins_network = any(network.num_addresses > 1 and _subnet(network) == _subnet(new) for network in networks)

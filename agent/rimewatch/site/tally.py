@@ -49,7 +49,7 @@ class Contact:
     proto = cython.declare(uint16_t, visibility="readonly")
     src_private = cython.declare(cython.bint, visibility="readonly")
     dst_private = cython.declare(cython.bint, visibility="readonly")
-    near = cython.declare(cython.bint, visibility="readonly")  # both are on the sensor's own link
+    near = cython.declare(cython.bint, visibility="readonly")  # no router lies between the two
     group = cython.declare(cython.bint, visibility="readonly")  # multicast, broadcast or upkeep: it shows only `src`
     opened = cython.declare(cython.bint, visibility="readonly")  # its start was seen, so the roles are certain
     talked = cython.declare(cython.bint, visibility="readonly")
@@ -109,7 +109,8 @@ def _contact(packet: cython.pointer[Packet]) -> Contact:
     same_subnet: cython.bint = packet.src_hi == packet.dst_hi and (
         packet.src_hi != 0 or packet.src_lo >> 8 == packet.dst_lo >> 8
     )
-    contact.near = same_subnet or _is_link_local(packet.src_hi, packet.src_lo)
+    unrouted: cython.bint = packet.dst_hi >> 48 == 0xFF02 or (contact.group and contact.src_private)
+    contact.near = same_subnet or unrouted or _is_link_local(packet.src_hi, packet.src_lo)
     return contact
 
 

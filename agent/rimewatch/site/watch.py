@@ -24,7 +24,7 @@ from rimewatch.site.tally import Contact, Tally
 
 TICK = 10 * SECOND
 MINUTE = 60 * SECOND
-LONGEST_LULL = 600 * SECOND  # a longer silence is a dead link or a clock step, and is not time observed
+LONGEST_LULL = 600 * SECOND  # a longer silence is a dead link or a clock step, and counts as one minute
 
 
 class Watch:
@@ -110,10 +110,14 @@ class Watch:
                 self._proposer.opened(episode)
             elif episode.open and self.baseline.learning:
                 self._proposer.continued(episode, finding)
+        if self.baseline.learning and len(packets):
+            for episode in self._episodes.open_ones():
+                self._proposer.take_probes(episode, packets)
 
     def _tick(self, now: int, ends_minute: bool) -> None:
         self._now = now
-        self._directory.tidy()
+        self._directory.tidy(now)
+        self._directory.settled = not self.baseline.learning
         self._episodes.settle(now - 2 * MINUTE)
         for contact in self._held:
             if not (self._episodes.by_ends and self._is_in_incident(contact)):
@@ -125,7 +129,8 @@ class Watch:
             floors = (0, 0) if self.learning else (judge.LEAST_BYTES, judge.LEAST_PEERS)
             self._held_totals, self._minute_open = self._tally.close_minute(*floors), False
         if self._heard:
-            self._count_time(min(TICK if self._heard_at is None else now - self._heard_at, LONGEST_LULL) // SECOND)
+            lull = TICK if self._heard_at is None else now - self._heard_at
+            self._count_time((lull if lull <= LONGEST_LULL else MINUTE) // SECOND)
             self._heard, self._heard_at = False, now
         self.on_tick(now)
 
@@ -223,11 +228,10 @@ class Watch:
         covering = self._episodes.covering
         if not device or covering(total.segment, total.src, total.dst, total.time):
             return
-        if covering(total.segment, total.dst, total.src, total.time):  # a victim's replies
-            return
+        besieged = covering(total.segment, total.dst, total.src, total.time)  # its replies are not its habit
         if self.baseline.learning or device.relearn_s:
-            self._learner.minute(device, total)
-        elif device.verdict == "steady" and (change := self._judge.minute(device, total)):
+            self._learner.minute(device, None if besieged else total)
+        elif device.verdict == "steady" and not besieged and (change := self._judge.minute(device, total)):
             self._report(change, total)
 
     def _report(self, change: Change, contact: Contact) -> None:

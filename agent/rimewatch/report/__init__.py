@@ -1,0 +1,1 @@
+"""One self-contained HTML page about what happened, from a capture or from a daemon's logs."""
