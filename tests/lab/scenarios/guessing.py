@@ -10,7 +10,7 @@ from tests.lab.catalogue import attack
 from tests.lab.sandbox import USER
 from tests.lab.scenarios.floods import gather
 from tests.lab.scene import require, throttle
-from tests.lab.services import DOORS, open_door
+from tests.lab.services import DOORS, BareTelnet, open_door
 from tests.support.netns import stop
 
 USERS = [USER, "admin", "root", "pi", "operator", "support", "user", "service"]
@@ -42,7 +42,8 @@ def hydra(scene, attacker, door, service, *pace):
 
 @attack("brute_force", (35, 60), list(HYDRA_MODULES), takes=3)
 def fast_guessing(scene, service):
-    door = open_door(scene, service)
+    # hydra and telnetd often stall while they negotiate options.
+    door = BareTelnet(scene) if service == "telnet" else open_door(scene, service)
     (attacker,) = gather(scene, door, 1)
     throttle(attacker, scene.draw("kbit_per_s", 60, 1000))  # where a server does not delay, only the link does
     hydra(scene, attacker, door, service, "-t", scene.spread("tasks", 2, 8 if service == "ssh" else 16))

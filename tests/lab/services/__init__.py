@@ -1,10 +1,23 @@
 """The lab's servers."""
 
 from tests.lab.services.devices import Coap, Dns, Modbus, Mqtt
-from tests.lab.services.shells import Ftp, Ssh, Telnet
+from tests.lab.services.shells import BareTelnet, Ftp, Ssh, Telnet
 from tests.lab.services.web import Nginx, Panel
 
-__all__ = ["DOORS", "Coap", "Dns", "Ftp", "Modbus", "Mqtt", "Nginx", "Panel", "Ssh", "Telnet", "open_door"]
+__all__ = [
+    "DOORS",
+    "BareTelnet",
+    "Coap",
+    "Dns",
+    "Ftp",
+    "Modbus",
+    "Mqtt",
+    "Nginx",
+    "Panel",
+    "Ssh",
+    "Telnet",
+    "open_door",
+]
 
 DOORS = {"ssh": Ssh, "ftp": Ftp, "telnet": Telnet, "basic": Nginx, "form": Panel, "mqtt": Mqtt}
 

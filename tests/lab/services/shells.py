@@ -134,6 +134,7 @@ class Telnet(Door):
     usual_port = 23
     usual_period = 15.0
     refusal = "Login incorrect"
+    program = "telnetd -h"
 
     def command(self):
         # -v copies the dialogue to the log, as login itself reports only to syslog.
@@ -141,7 +142,7 @@ class Telnet(Door):
             "socat",
             "-v",
             f"TCP6-LISTEN:{self.port},ipv6only=0,fork,reuseaddr,backlog=64",
-            f"EXEC:{shutil.which('telnetd')} -h",
+            f"EXEC:{self.program}",
         ]
 
     def login(self, password, user=USER):
@@ -180,3 +181,9 @@ class Telnet(Door):
                 b"".join(bytes([255, WONT if verb[0] == DO else DONT]) + option for verb, option in offers)
             )
         return text
+
+
+class BareTelnet(Telnet):
+    """A login prompt with no option negotiation, as on a serial device server."""
+
+    program = "login,pty,setsid,ctty,stderr"
