@@ -102,4 +102,4 @@ fuzz: $(VENV)/installed
 	$(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS)
 
 features-doc: $(VENV)/installed
-	$(BIN)/python -m tests.docs.features > docs/features.md
+	$(BIN)/python -m tests.docs.features

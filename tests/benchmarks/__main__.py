@@ -1,6 +1,7 @@
 """Measure replay and flows on capture files, and print Markdown. Exits 1 if a target is missed."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def main():
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     args.work.mkdir(parents=True, exist_ok=True)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program does not compile itself at every start
     bench = Bench(args.shared, args.work.resolve(), args.model, args.rounds, missed=[])
     for name in args.parts or PARTS:
         print(f"\n## {name}\n\n{PARTS[name].__doc__.splitlines()[0]}\n", flush=True)

@@ -45,5 +45,7 @@ def _identities(rows: Rows) -> list[str]:
 
 def _numbers(values: Rows) -> list[bytes]:
     """A JSON array of numbers is a CSV row between brackets, and msgspec writes the shortest exact digits fast."""
-    text = msgspec.json.encode(values.tolist()).replace(b".0,", b",").replace(b".0]", b"]")
-    return text[2:-2].split(b"],[")
+    whole = values.astype(np.int64)
+    cells, fractional = whole.astype(object), whole != values  # so that a count is written without ".0"
+    cells[fractional] = values[fractional]
+    return msgspec.json.encode(cells.tolist())[2:-2].split(b"],[")
