@@ -46,7 +46,7 @@ def class_curves(curves: Mapping[str, Mapping[str, Any]]) -> bytes:
         roc, precision = figure.subplots(1, 2)
         for curve in curves.values():
             roc.plot(*np.transpose(curve["roc"]), linewidth=1.3)
-            precision.plot(*np.transpose(curve["precision_recall"]), linewidth=1.3)
+            precision.plot(*np.transpose(curve["precision_recall"]), linewidth=1.3, drawstyle="steps-post")
         # A detector is only usable at the far left of a linear axis.
         roc.set_xscale("symlog", linthresh=1e-4, linscale=0.5)
         roc.set_xticks([0, 1e-4, 1e-3, 1e-2, 0.1, 1], ["0", "0.01%", "0.1%", "1%", "10%", "100%"])
@@ -66,7 +66,7 @@ def feature_curve(points: Sequence[Sequence[float]], chosen: int) -> bytes:
         axes.plot(*np.transpose(sorted(map(tuple, points))), marker="o", markersize=3)
         if chosen:
             axes.axvline(chosen, color="#66717c", linestyle="--", linewidth=1, label=f"kept: {chosen}")
-            axes.legend(loc="lower right", frameon=False)
+            axes.legend(loc="best", frameon=False)
     return svg.getvalue()
 
 

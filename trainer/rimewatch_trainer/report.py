@@ -156,7 +156,7 @@ def _importance(method: str, per_class: Mapping[str, Mapping[str, float]]) -> st
         [_shaded(f"{values.get(feature, 0):.2f}", share(feature, name), _BLUE) for name, values in per_class.items()]
         for feature in features
     ]
-    text = f"The {method} of the {len(features)} strongest features. Shading is relative to each class's strongest."
+    text = f"Each cell is the {method}. Shading is relative to the class's strongest of these {len(features)} features."
     return _heading("Feature importance per class", text) + _grid(features, list(per_class), cells)
 
 

@@ -28,6 +28,7 @@ SAME = {
     "thousands commas": CLEAN.replace("1500", '"1,500"').replace("1234.5", '"1,234.5"'),
     "quoted decimal commas": CLEAN.replace("1234.5", '"1234,5"').replace("0.25", '"0,25"'),
     "title": 'sep=,\n"Flows, by day",,,,,,\n\n' + CLEAN,
+    "comments": CLEAN.replace("\nc", "\n# the scan, at noon\n#3"),
     "blank rows": CLEAN.replace("\nc", "\n\n,,,,,,\nc") + ",,,,,,\n",
     "repeated header": CLEAN.replace("\nc", f"\n\ufeff{HEADER}\nc"),
     "upper-case header": CLEAN.replace(HEADER, HEADER.upper()),
@@ -97,7 +98,10 @@ def test_block_size_changes_nothing(tmp_path, monkeypatch):
     assert contents(read_tables([save(tmp_path / "t.csv", SAME["cut off in the label"])])) == EXPECTED
 
 
-@pytest.mark.parametrize(("name", "cause"), [("t.parquet", "not a readable Parquet"), ("t.zip", "cannot be unpacked")])
-def test_a_file_that_is_not_what_its_name_says(tmp_path, name, cause):
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("t.parquet", "not a readable Parquet"), ("t.zip", "cannot be unpacked"), ("t.pcap.gz", "in a manifest")],
+)
+def test_a_file_that_is_no_table(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         read_tables([save(tmp_path / name, CLEAN)])

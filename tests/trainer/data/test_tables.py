@@ -55,6 +55,12 @@ def test_every_original_heading_maps_to_the_column_in_its_place(name):
     assert [name for name in mapped if name != "Protocol"] == expected
 
 
+def test_the_corrected_datasets_wrapped_header_lengths_are_left_out():
+    path = shared("tables", "dialects", "cicids2017_corrected.csv")
+    assert read_tables([path], TableOptions(all_columns=True)).columns(["Bwd Header Length"]).values.min() < 0
+    assert not {"Fwd Header Length", "Bwd Header Length"} & set(read_tables([path]).features)
+
+
 def test_ciciot2023_takes_labels_from_file_names(tmp_path):
     header, *rows = shared("tables", "dialects", "ciciot2023_39col_no_label.csv").read_text().splitlines()
     for i, name in enumerate(["Benign_Final/BenignTraffic1", "DDoS-ICMP_Flood", "DDoS-ICMP_Flood12", "XSS"]):

@@ -46,7 +46,8 @@ METER = Dialect(
 CORRECTED = Dialect(
     "cicflowmeter-corrected",
     "the corrected CICFlowMeter of 2022, which cuts flows as our meter does",
-    frozenset(FEATURES) - _LATEST_ONLY - _named("Bulk", "Subflow", "Bwd Init Win", "Fwd Act Data"),
+    # Its header lengths wrap at 16 bits, so a model would know a long flow by a sum that the meter never gives.
+    frozenset(FEATURES) - _LATEST_ONLY - _named("Bulk", "Subflow", "Bwd Init Win", "Fwd Act Data", "Header Length"),
     cicflowmeter=True,
 )
 ORIGINAL = Dialect(

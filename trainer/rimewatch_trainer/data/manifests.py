@@ -11,7 +11,7 @@ from pathlib import Path
 from rimewatch.errors import InputError
 from rimewatch_trainer.data.attacks import Attack, Hosts, LabelledCapture
 from rimewatch_trainer.data.numbers import Numbers
-from rimewatch_trainer.data.sheet import TextSheet, fold, squash
+from rimewatch_trainer.data.sheet import CAPTURE_NAME, TextSheet, fold, squash
 from rimewatch_trainer.data.times import parse_time
 
 __all__ = ["Attack", "Hosts", "LabelledCapture", "is_manifest", "read_manifests"]
@@ -41,7 +41,6 @@ _SPELLINGS = {
 _COLUMNS = {squash(spelling): name for name, others in _SPELLINGS.items() for spelling in (name, *others.split())}
 _SECONDS = ("attack_start_s", "attack_end_s")
 _NUMBERS = (*_SECONDS, "duration_s")  # the duration only helps to tell the decimal mark
-_CAPTURE_NAME = re.compile(r"\.(pcap|pcapng|cap|dmp)(\.\w+)?\s*$", re.IGNORECASE)
 _MAX_COLUMNS = 35  # the flow tables have more
 
 Row = dict[str, str]
@@ -52,7 +51,7 @@ def is_manifest(path: Path) -> bool:
     path = Path(path)
     if path.is_dir():
         return bool(_manifests_in(path))
-    if not path.is_file() or path.suffix.lower() in (".parquet", ".pq", ".zip"):
+    if not path.is_file() or path.suffix.lower() in (".parquet", ".pq", ".zip") or CAPTURE_NAME.search(path.name):
         return False
     sheet = TextSheet(path)
     names = [_COLUMNS.get(squash(name)) for name in sheet.header]
@@ -61,7 +60,7 @@ def is_manifest(path: Path) -> bool:
     if "file" not in names or len(names) > _MAX_COLUMNS:
         return False
     files = sheet.head.column(names.index("file")).drop_nulls()
-    return all(_CAPTURE_NAME.search(file) for file in files)
+    return all(CAPTURE_NAME.search(file) for file in files)
 
 
 def read_manifests(paths: Sequence[Path]) -> list[LabelledCapture]:

@@ -25,6 +25,7 @@ HEAD_ROWS = 2_000
 MAX_LINE = 1 << 20
 MAX_TITLE_LINES = 50
 MAX_FOOTER_LINES = 3
+CAPTURE_NAME = re.compile(r"\.(pcap|pcapng|cap|dmp)(\.(gz|xz|bz2|zst))?\s*$", re.IGNORECASE)
 
 _SEPARATORS = ",;\t|"
 _JOIN = "\x1f"  # between the cells of a checked row, so that polars needs no quoting rules
@@ -166,7 +167,9 @@ class TextSheet(Sheet):
             self.cut_off.append(number)
             return None
         width = len(self.header)
-        if not any(cells) or cells[0].startswith("#") or list(map(squash, cells[:width])) == self._keys:
+        if not any(cells) or list(map(squash, cells[:width])) == self._keys:
+            return None
+        if cells[0].startswith("#") and (len(cells) < width or not any(cells[1:])):  # a comment, not an ID like #7
             return None
         if any(cells[width:]):
             raise InputError(
@@ -228,6 +231,8 @@ def _files(path: Path) -> list[Path]:
 def _sheets(path: Path) -> list[Sheet]:
     if not path.is_file():
         raise InputError(f"{path}: not a regular file; a table is read more than once, so save it first")
+    if CAPTURE_NAME.search(path.name):
+        raise InputError(f"{path}: a capture carries no labels; list it in a manifest (see docs/datasets.md)")
     if path.suffix.lower() in (".parquet", ".pq"):
         return [ParquetSheet(path)]
     if path.suffix.lower() != ".zip":
