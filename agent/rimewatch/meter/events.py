@@ -1,4 +1,5 @@
 # cython: language_level=3, boundscheck=True, wraparound=False, cdivision=True
+# mypy: disable-error-code="valid-type, index, arg-type"
 """Who claims which IPv4 address, from ARP and DHCP. Repeats are thinned here, so that Python sees few of them."""
 
 from enum import IntEnum
@@ -9,7 +10,7 @@ import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.events import ANNOUNCE, ANSWER, ASK, LEASE, POLL, PUSH, SEEK, SHOUT, Claim, Kind
 from cython.cimports.rimewatch.meter.layout import Packet
-from cython.cimports.rimewatch.meter.payload import dhcp_option, number
+from cython.cimports.rimewatch.meter.payload import dhcp_option, dotted, number
 from cython.cimports.rimewatch.meter.recent import Budget, Note, Recent, afford, mix
 
 from rimewatch.meter import layout
@@ -51,6 +52,7 @@ PATIENCE = cython.declare(int64_t, 5 * SECOND)  # a later reply is no answer
 MEMORY = cython.declare(int64_t, 600 * SECOND)
 PER_SECOND = cython.declare(int64_t, 200)  # claims of each kind, so that a flood of one hides no other
 ETHERNET_IPV4 = cython.declare(uint64_t, 0x0800_06_04)  # ARP's protocol type and the two address lengths
+USER_BITS = cython.declare(cython.int, 12)
 DHCP_ACK = cython.declare(uint8_t, 5)
 
 
@@ -59,6 +61,13 @@ DHCP_ACK = cython.declare(uint8_t, 5)
 @cython.exceptval(check=False)
 def _key(topic: uint64_t, segment: uint64_t, address: uint64_t, other: uint64_t) -> uint64_t:
     return mix(mix(mix(1, segment << 32 | address), topic), other)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _user_key(segment: uint64_t, address: uint64_t) -> uint64_t:
+    return mix(1, segment << 32 | address)
 
 
 @cython.final
@@ -72,7 +81,7 @@ class Claims:
     shed = cython.declare(int64_t, visibility="readonly")
 
     def __init__(self) -> None:
-        self.users, self.questions, self.notes = Recent(12), Recent(13), Recent(14)
+        self.users, self.questions, self.notes = Recent(USER_BITS), Recent(13), Recent(14)
         self.rows = np.empty(0, CLAIM)
 
     def read(self, data: Any, packets: Any) -> Any:
@@ -91,12 +100,36 @@ class Claims:
             packet = cython.address(rows[i])
             if packet.proto == ARP:
                 count += self.arp(view, packet, cython.address(out[count]))
-            elif not packet.src_hi:
-                address: uint32_t = cython.cast(uint32_t, packet.src_lo)
-                self.users.note(_key(1, packet.segment, address, 0), packet.src_mac, packet.time)
+            elif not packet.src_hi and packet.proto != 1:  # ettercap forges a ping before its first reply
+                key: uint64_t = _user_key(packet.segment, cython.cast(uint32_t, packet.src_lo))
+                user: cython.pointer[Note] = self.user(key)
+                user.key, user.value, user.time = key, packet.src_mac, packet.time
                 if packet.src_port == 67 and packet.proto == 17:
                     count += self.lease(view, packet, cython.address(out[count]))
         return self.rows[:count]
+
+    def bind(self, data: Any, packets: Any, holders: dict) -> None:
+        """Note in `holders` the MAC of each (segment, address) that a batch claims in an ordinary way."""
+        claims: Claim[::1] = self.read(data, packets)
+        i: cython.Py_ssize_t
+        for i in range(claims.shape[0]):
+            if claims[i].kind not in (SHOUT, PUSH, SEEK):
+                holders[claims[i].segment, dotted(claims[i].address)] = claims[i].mac
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def user(self, key: uint64_t) -> cython.pointer[Note]:
+        """Every packet writes here, so a key has one place and simply takes it."""
+        return self.users.notes + (key >> (64 - USER_BITS))
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def sends_from(self, segment: uint32_t, address: uint32_t, since: int64_t) -> uint64_t:
+        """The MAC that last sent IP packets from an address, or 0."""
+        key: uint64_t = _user_key(segment, address)
+        note: cython.pointer[Note] = self.user(key)
+        return note.value if note.key == key and note.time >= since else 0
 
     @cython.cfunc
     def lease(
@@ -204,13 +237,11 @@ class Claims:
             return False
         self.notes.note(key, 0, packet.time)
         since: int64_t = packet.time - MEMORY
-        key = _key(1, packet.segment, claim.address, 0)
-        claim.user = self.users.slot(key).value if self.users.holds(key, since) else 0
+        claim.user = self.sends_from(packet.segment, claim.address, since)
         claim.time, claim.stamp, claim.segment = packet.time, packet.stamp, packet.segment
         claim.sought = self.notes.holds(_key(SEEK, packet.segment, claim.address, claim.sender), since)
         if claim.kind == ASK:  # a host that has just died is asked for too
             since = packet.time - PATIENCE
-        claim.heard = self.users.holds(_key(1, packet.segment, claim.target, 0), since) or self.notes.holds(
-            _key(ASK, packet.segment, claim.target, 0), since
-        )
+        in_arp: cython.bint = self.notes.holds(_key(ASK, packet.segment, claim.target, 0), since)
+        claim.heard = in_arp or self.sends_from(packet.segment, claim.target, since) != 0
         return True

@@ -1,4 +1,5 @@
 # cython: language_level=3, boundscheck=True, wraparound=False, cdivision=True
+# mypy: disable-error-code="valid-type"
 """The names that DNS answers give to addresses, and those that DHCP clients give themselves."""
 
 from socket import AF_INET6, inet_ntop

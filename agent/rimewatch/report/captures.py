@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from ipaddress import ip_address
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,7 @@ from rimewatch.engine import Engine, Scored
 from rimewatch.meter.layout import SECOND, Frames
 from rimewatch.report.story import Alert, Story
 from rimewatch.site import open_site
-from rimewatch.site.baseline import Baseline
+from rimewatch.site.baseline import Baseline, Device
 from rimewatch.site.watch import Watch
 
 LAST_SECOND = 200_000_000_000  # a damaged stamp beyond this has no date
@@ -51,7 +52,7 @@ def read_captures(paths: Sequence[Path], model: Path, config: Config, baseline: 
         engine.feed(frames)
         _count(story, frames, time.process_time() - began)
     engine.finish()
-    story.devices = census.baseline.devices
+    story.devices = _with_culprits(census.baseline.devices, story)
     story.notes += [
         f"The rule “{rule['rule']}” hid {rule['hidden']:,} findings."
         for rule in site.status()["rules"]
@@ -61,6 +62,14 @@ def read_captures(paths: Sequence[Path], model: Path, config: Config, baseline: 
         f"{count:,} packets were skipped: {why}." for why, count in engine.counters()["skipped"].items() if count
     ]
     return story
+
+
+def _with_culprits(devices: list[Device], story: Story) -> list[Device]:
+    """A scanner that nobody answered has not proved to be a device, yet the reader will look for it."""
+    listed = {address for device in devices for address in device.addresses} | {"0.0.0.0"}
+    macs = {alert.src_ip: alert.rimewatch.src_mac for alert in story.incidents.values() if alert.rimewatch.sources <= 1}
+    missing = [address for address in macs if address not in listed and ip_address(address).is_private]
+    return devices + [Device(id=each, verdict="too little seen", mac=macs[each], addresses=[each]) for each in missing]
 
 
 def _pieces(batches: Iterable[Frames]) -> Iterator[Frames]:

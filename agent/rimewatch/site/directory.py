@@ -1,10 +1,8 @@
 """Which device is behind an address. A device is followed by its MAC, unless that is a router's."""
 
 from collections import Counter
-from socket import inet_ntoa
 
-from rimewatch.meter.events import How
-from rimewatch.meter.layout import SECOND, Rows, mac
+from rimewatch.meter.layout import SECOND, mac
 from rimewatch.site.baseline import Baseline, Device
 from rimewatch.site.habits import subnet_of
 
@@ -12,7 +10,6 @@ MAX_ADDRESSES = 4  # of each IP version, for one device
 MAX_MOVES = 3  # a MAC that takes more addresses in an hour stands for several hosts, as a Wi-Fi extender's does
 MAX_VOUCHED = 4096
 MAX_ROUTERS = 2048
-ORDINARY = (How.LEASE, How.ASK, How.ANSWER, How.ANNOUNCE, How.POLL)
 
 
 def _number(text: str | None) -> int:
@@ -29,7 +26,7 @@ class Directory:
         self.former: dict[tuple[int, str], str] = {}  # address: the id of the device that had it before
         self._by_address: dict[tuple[int, str], tuple[Device, int]] = {}  # with the device's MAC
         self._by_mac: dict[tuple[int, int], Device] = {}
-        self._vouched: dict[tuple[int, str], int] = {}  # address: the MAC that ARP or DHCP gave for it
+        self.vouched: dict[tuple[int, str], int] = {}  # address: the MAC that ARP or DHCP gave for it
 
     def load(self, baseline: Baseline, newcomers: list[Device]) -> None:
         self.routers = set(map(_number, baseline.routers))
@@ -38,21 +35,11 @@ class Directory:
             if device.id not in self.by_id:
                 self._index(device)
 
-    def hear(self, claims: Rows) -> None:
-        vouched = self._vouched
-        for segment, address, holder, kind in claims[["segment", "address", "mac", "kind"]].tolist():
-            if kind in ORDINARY:
-                vouched[segment, inet_ntoa(address.to_bytes(4))] = holder
-
     def tidy(self, now: int) -> None:
         if now // (3600 * SECOND) != self._hour:
             self._hour, self._moves = now // (3600 * SECOND), Counter()
-        if len(self._vouched) > MAX_VOUCHED:
-            self._vouched = dict(list(self._vouched.items())[-MAX_VOUCHED // 2 :])
-
-    def vouches(self, segment: int, address: str) -> bool:
-        """ARP or DHCP has shown the address to be on this link, public though it may be."""
-        return (segment, address) in self._vouched
+        if len(self.vouched) > MAX_VOUCHED:
+            self.vouched = dict(list(self.vouched.items())[-MAX_VOUCHED // 2 :])
 
     def at(self, segment: int, address: str) -> Device | None:
         return self._by_address.get((segment, address), (None, 0))[0]
@@ -62,8 +49,10 @@ class Directory:
         device, own = self._by_address.get((segment, address)) or (None, 0)
         if own == sender:
             return device
+        if device is None and not near and sender in self.routers:  # the commonest case: a host outside
+            return None
         owner = self._by_mac.get((segment, sender))
-        vouched = self._vouched.get((segment, address)) == sender
+        vouched = self.vouched.get((segment, address)) == sender
         if device and (not vouched or not own or sender in self.routers):
             return device  # relayed, or through another port of the same machine
         if owner and self._may_be_at(owner, address, sender, vouched, near):
@@ -95,7 +84,7 @@ class Directory:
             self.routers.add(hop)
 
     def create(self, segment: int, address: str, sender: int, near: bool, name: str) -> Device:
-        direct = near or self._vouched.get((segment, address)) == sender
+        direct = near or self.vouched.get((segment, address)) == sender
         if (
             not direct and "." in address and (segment, sender) in self._by_mac
         ):  # a second host, in another subnet, behind one MAC

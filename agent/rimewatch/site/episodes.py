@@ -32,7 +32,8 @@ class Episodes:
     def __init__(self) -> None:
         self._waiting: dict[Key, Episode] = {}
         self._open: dict[Key, Episode] = {}
-        self.by_ends: dict[tuple[int, str, str], Episode] = {}
+        self._by_ends: dict[tuple[int, str, str], Episode] = {}
+        self.involved: set[str] = set()  # the addresses in those keys, for a quick first test
 
     def add(self, finding: Finding) -> tuple[Episode, bool]:
         """The finding's episode, and whether this finding opened it."""
@@ -59,11 +60,12 @@ class Episodes:
         """Index the episodes that can still cover traffic from `oldest` on."""
         if self._open:
             self._open = {key: episode for key, episode in self._open.items() if episode.until >= oldest}
-            self.by_ends = {e.key[1:]: e for e in sorted(self._open.values(), key=lambda episode: episode.until)}
+            self._by_ends = {e.key[1:]: e for e in sorted(self._open.values(), key=lambda episode: episode.until)}
+            self.involved = {address for key in self._open for address in key[2:]}
 
     def covering(self, segment: int, source: str, destination: str, time: int) -> Episode | None:
         for ends in ((segment, source, ""), (segment, "", destination), (segment, source, destination)):
-            episode = self.by_ends.get(ends)
+            episode = self._by_ends.get(ends)
             if episode and episode.began - LEAD <= time <= episode.until:
                 return episode
         return None

@@ -68,7 +68,7 @@ class Judge:
             return None
         # A provider may have moved the service, the maker may have opened another, and cloud devices send stray
         # datagrams to find a way through NAT. Of these, only keeping at it is news.
-        doubtful = any(map(is_outside, peers)) or (server.domain and _services_with(device, server))
+        doubtful = any(map(is_outside, peers)) or bool(server.domain and _services_with(device, server))
         doubtful = doubtful or (goes_out and contact.proto == UDP)
         if outside and doubtful and not self._persists(device, service, server, contact.time):
             return None

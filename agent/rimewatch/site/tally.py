@@ -1,10 +1,12 @@
 # cython: language_level=3, boundscheck=True, wraparound=False, cdivision=True
+# mypy: disable-error-code="valid-type, operator, index, arg-type"
 """Boils packets and snapshots down to what a baseline needs: who contacted whom, and how much each host sent."""
 
 from socket import AF_INET6, inet_ntop
 from typing import Any
 
 import cython
+import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
@@ -26,9 +28,9 @@ WAYS = cython.declare(cython.int, 4)
 Account = cython.struct(
     key=uint64_t,
     sent=uint64_t,
-    peers=uint64_t,
-    lead=int64_t,  # by how many bytes the flow of `packet` leads the others
-    packet=Packet,
+    favourite=uint32_t,  # the low bits of the address that most went to
+    peers=uint32_t,
+    lead=int64_t,  # by how many bytes that address leads the others
 )
 
 
@@ -122,14 +124,18 @@ class Tally:
     budgets: Budget[2]
     memory: bytearray
     accounts: cython.pointer[Account]
+    examples: Packet[::1]  # beside each account, a packet to its favourite; apart, to keep the accounts in cache
+    telling: object
     shed = cython.declare(int64_t, visibility="readonly")
 
     def __init__(self) -> None:
         self.passed, self.pairs = Recent(15), Recent(12)
         self.memory = bytearray(BUCKETS * WAYS * cython.sizeof(Account))
         self.accounts = cython.cast(cython.pointer[Account], cython.cast(cython.p_char, self.memory))
+        self.examples, self.telling = np.zeros(BUCKETS * WAYS, layout.PACKET), np.empty(0, layout.PACKET)
 
     @cython.cfunc
+    @cython.inline
     @cython.exceptval(check=False)
     def account(self, key: uint64_t) -> cython.pointer[Account]:
         """A newcomer replaces the neighbour that has sent least, so invented sources cannot hide a real one."""
@@ -139,28 +145,43 @@ class Tally:
         for way in range(WAYS):
             if bucket[way].key == key:
                 return bucket + way
+        for way in range(WAYS):
             if least.key and (not bucket[way].key or bucket[way].sent < least.sent):
                 least = bucket + way
         least.key, least.sent, least.peers, least.lead = key, 0, 0, -1
         return least
 
-    def count(self, packets: Any) -> None:
-        """Add packets to their senders' totals. A weighted majority vote finds where most of each total went."""
+    def count(self, packets: Any) -> Any:
+        """Add packets to their senders' totals, and return those of ARP, DHCP and DNS, valid until the next call."""
+        if len(self.telling) < len(packets):
+            self.telling = np.empty(len(packets), layout.PACKET)
+        out: Packet[::1] = self.telling
         rows: cython.const[Packet][:] = packets
         packet: cython.pointer[cython.const[Packet]]
-        account: cython.pointer[Account]
+        kept: cython.Py_ssize_t = 0
         i: cython.Py_ssize_t
         for i in range(rows.shape[0]):
             packet = cython.address(rows[i])
-            account = self.account(_host(packet.segment, packet.src_hi, packet.src_lo))
-            account.sent += packet.length
-            if account.lead >= 0 and account.packet.dst_lo == packet.dst_lo:
-                account.lead += packet.length
-            elif account.lead >= packet.length:
-                account.lead -= packet.length
-            else:
-                account.lead = packet.length - max(account.lead, 0)
-                account.packet = packet[0]
+            self.charge(self.account(_host(packet.segment, packet.src_hi, packet.src_lo)), packet)
+            if packet.proto == ARP or packet.src_port in (53, 67, 68):
+                out[kept] = packet[0]
+                kept += 1
+        return self.telling[:kept]
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def charge(self, account: cython.pointer[Account], packet: cython.pointer[cython.const[Packet]]) -> cython.void:
+        """A weighted majority vote finds where most of the total went."""
+        account.sent += packet.length
+        if account.lead >= 0 and account.favourite == cython.cast(uint32_t, packet.dst_lo):
+            account.lead += packet.length
+        elif account.lead >= packet.length:
+            account.lead -= packet.length
+        else:
+            account.lead = packet.length - max(account.lead, 0)
+            account.favourite = cython.cast(uint32_t, packet.dst_lo)
+            self.examples[account - self.accounts] = packet[0]
 
     def close_minute(self, least_sent: uint64_t, least_peers: uint64_t) -> list[Contact]:
         """Start the totals afresh, and give those that reach either figure, each as the host's main contact."""
@@ -172,7 +193,7 @@ class Tally:
             if not account.key:
                 continue
             if account.lead >= 0 and (account.sent >= least_sent or account.peers >= least_peers):
-                total: Contact = _contact(cython.address(account.packet))
+                total: Contact = _contact(cython.address(self.examples[i]))
                 total.sent, total.peers = account.sent, account.peers
                 totals.append(total)
             account.key = 0

@@ -96,9 +96,9 @@ class Watch:
     def _take(self, step: Step, packets: Rows, rows: Rows, findings: list[Finding]) -> None:
         if len(packets):
             self._heard = self._minute_open = True
-            self._tally.count(packets)
-            self._names.read(step.data, packets)
-            self._directory.hear(self._claims.read(step.data, packets))
+            if len(telling := self._tally.count(packets)):
+                self._names.read(step.data, telling)
+                self._claims.bind(step.data, telling, self._directory.vouched)
         if len(rows):
             self._minute_open = True
             self._tally.sift(rows, self._fresh)
@@ -119,9 +119,10 @@ class Watch:
         self._directory.tidy(now)
         self._directory.settled = not self.baseline.learning
         self._episodes.settle(now - 2 * MINUTE)
+        involved, learning = self._episodes.involved, self.learning
         for contact in self._held:
-            if not (self._episodes.by_ends and self._is_in_incident(contact)):
-                self._consider(contact)
+            if not ((contact.src in involved or contact.dst in involved) and self._is_in_incident(contact)):
+                self._consider(contact, learning)
         for total in self._held_totals:
             self._consider_minute(total)
         self._held, self._fresh, self._held_totals = self._fresh, [], []
@@ -153,19 +154,21 @@ class Watch:
             self._proposer.cover(episode, contact.src, contact.dst, port)
         return episode is not None
 
-    def _consider(self, contact: Contact) -> None:
-        find, segment, near = self._directory.find, contact.segment, contact.near
-        client = find(segment, contact.src, contact.src_mac, near)
-        if client is None and contact.proven:
+    def _consider(self, contact: Contact, learning: bool) -> None:
+        directory, segment, near = self._directory, contact.segment, contact.near
+        client = directory.find(segment, contact.src, contact.src_mac, near)
+        room = learning or not self.baseline.full
+        if client is None and contact.proven and room:
             client = self._meet(contact, contact.src, contact.src_mac, contact.src_private)
         if contact.group:
             return
-        server = find(segment, contact.dst, contact.dst_mac, near)
-        if server is None and not (near or contact.dst_private or self._directory.vouches(segment, contact.dst)):
-            self._directory.note_router(contact.dst_mac)
-        elif server is None and contact.talked:
+        server = directory.find(segment, contact.dst, contact.dst_mac, near)
+        if server is None and not (near or contact.dst_private or (segment, contact.dst) in directory.vouched):
+            if contact.dst_mac not in directory.routers:
+                directory.note_router(contact.dst_mac)
+        elif server is None and contact.talked and room:
             server = self._meet(contact, contact.dst, contact.dst_mac, contact.dst_private)
-        if self.learning and self._learn(contact, client, server):
+        if learning and self._learn(contact, client, server):
             return
         if not contact.opened:
             return
@@ -193,14 +196,14 @@ class Watch:
     def _peer(self, contact: Contact, device: Device | None, address: str, private: bool) -> Peer:
         if device:
             return Peer(address, device.id, None, self._directory.former.get((contact.segment, address)))
-        if private or contact.near or self._directory.vouches(contact.segment, address):
+        if private or contact.near or (contact.segment, address) in self._directory.vouched:
             return Peer(address, address)
         return Peer(address, habits.network_of(address), self._names.domains.get(address))
 
     def _meet(self, contact: Contact, address: str, sender: int, private: bool) -> Device | None:
         """Take note of a host that the baseline lacks, if it is one of the site's."""
         baseline, directory = self.baseline, self._directory
-        if not (private or contact.near or directory.vouches(contact.segment, address)):
+        if not (private or contact.near or (contact.segment, address) in directory.vouched):
             return (
                 directory.adopt_ipv6(contact.segment, address, sender)
                 if contact.opened and address is contact.src
