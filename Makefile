@@ -103,3 +103,9 @@ fuzz: $(VENV)/installed
 
 features-doc: $(VENV)/installed
 	$(BIN)/python -m tests.docs.features
+
+# The figures of docs/site.md. Needs the shared corpus, and the recordings of `make lab-site`.
+.PHONY: check-site
+
+check-site: $(VENV)/installed
+	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.site.measure $(LAB_SITE)
