@@ -100,6 +100,12 @@ def test_a_flows_table_gets_the_verdicts_of_a_replay(tmp_path, evaluate):
     assert [verdict for verdict, _ in replayed] == ["benign", "scan"]
 
 
+def test_tables_and_captures_are_not_mixed(tmp_path, bundle, capsys):
+    manifest, table = save(tmp_path / "m.csv", "file\na.pcap\n"), save(tmp_path / "t.csv", TABLE)
+    assert main(["evaluate", str(bundle), str(manifest), str(table)]) == 2
+    assert "t.csv: not a manifest" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("table", "options", "cause"),
     [

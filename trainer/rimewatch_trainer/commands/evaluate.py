@@ -33,11 +33,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     tables.add_argument("--verdicts", metavar="FILE", type=Path, help="write each row's verdict and score as CSV")
 
 
-def run(args: argparse.Namespace) -> int | None:
+def run(args: argparse.Namespace) -> None:
     bundle = Bundle(args.bundle)
     kinds = [is_manifest(path) for path in args.data]
     if any(kinds):
-        return _on_captures(bundle, args, kinds)
+        _on_captures(bundle, args, kinds)
+    else:
+        _on_tables(bundle, args)
+
+
+def _on_tables(bundle: Bundle, args: argparse.Namespace) -> None:
     evaluation = TableEvaluation(bundle, args.data, args.label, benign_names(args))
     result = _with_verdicts(evaluation, args) if args.verdicts else evaluation.run()
     for note in result["notes"]:
@@ -46,17 +51,16 @@ def run(args: argparse.Namespace) -> int | None:
         print(json.dumps(result))
     else:
         _show(result)
-    return 0
 
 
-def _on_captures(bundle: Bundle, args: argparse.Namespace, kinds: list[bool]) -> int | None:
+def _on_captures(bundle: Bundle, args: argparse.Namespace, kinds: list[bool]) -> None:
     if not all(kinds):
         raise InputError(f"{args.data[kinds.index(False)]}: not a manifest; evaluate tables and captures separately")
     if args.label or args.benign or args.verdicts:
         raise InputError(f"{args.data[0]}: lists captures, but --label, --benign and --verdicts are for flow tables")
     from rimewatch_trainer.captures import evaluation
 
-    return evaluation.run(bundle, args.data, args)
+    evaluation.run(bundle, args.data, args)
 
 
 def _with_verdicts(evaluation: TableEvaluation, args: argparse.Namespace) -> dict[str, Any]:
