@@ -79,11 +79,19 @@ def test_a_flood_of_identical_packets_is_kept(gap):
     assert len(kept(flood(1000, lambda: chance.expovariate(1 / min(gap, MS))))) >= 990
 
 
+def test_floods_from_many_senders_do_not_pass_for_a_doubling_link():
+    assert len(kept(spaced([hop(number) for number in range(20)] * 100, gap=1e-5))) >= 1940
+
+
 @pytest.mark.parametrize("background", [0, 20])
 def test_a_doubled_flood_is_halved(background):
     single = [at(number * MS - 1, hop(number)) for number in range(background)] + list(flood(1000, lambda: MS))
     doubled = [(seconds + delay, frame) for seconds, frame in single for delay in (0, 1e-5)]
     assert abs(len(kept(doubled)) - len(kept(single))) <= 1
+
+
+def test_a_lower_ttl_alone_marks_a_routed_copy():
+    assert len(kept(spaced(hop(number, ttl=ttl) for number in range(6) for ttl in (64, 63)))) == 6
 
 
 def test_a_routed_flood_is_kept_once():

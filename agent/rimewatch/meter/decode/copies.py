@@ -71,7 +71,7 @@ class Copies:
         elif second_of_pair and gap * 2 > sighting.gap:
             sighting.in_pairs = False
         if sighting.repeats == 4:  # so this was a flood, and no evidence about the link
-            self.doubling = max(self.doubling - 1, 0)
+            self.doubling = max(self.doubling - 2, 0)
         sighting.gap = gap
         if self.doubling > DOUBLING:
             return second_of_pair or sighting.repeats == 2
@@ -104,8 +104,8 @@ def is_forwarded(sighting: cython.pointer[Sighting], c: Cursor, link: uint64_t) 
     if llabs(c.packet.stamp - sighting.stamp) >= FORWARD_WINDOW:
         return False
     same_segment: cython.bint = sighting.segment == c.packet.segment
-    hops: int64_t = llabs(cython.cast(int64_t, c.detail.ttl) - sighting.ttl)
-    if hops:  # routed; but the same frame with only a new TTL is a traceroute's next probe
-        return hops <= MAX_FORWARDS and (sighting.link != link or not same_segment or not link)
+    hops: int64_t = sighting.ttl - cython.cast(int64_t, c.detail.ttl)
+    if hops:  # routed; but the same frame with only a higher TTL is a traceroute's next probe
+        return hops == 1 or (llabs(hops) <= MAX_FORWARDS and (sighting.link != link or not same_segment))
     # Relayed within a segment, or shown with and without its tag. In two VLANs it is two packets.
     return same_segment or (sighting.link == link and not (sighting.segment and c.packet.segment))
