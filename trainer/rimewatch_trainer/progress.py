@@ -3,7 +3,8 @@
 import argparse
 import logging
 import math
-from collections.abc import Iterator
+import signal
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,6 +50,32 @@ class Bars:
 
 
 @contextmanager
+def _interruptible(bars: Bars) -> Iterator[Callable[[str, int, int, float], None]]:
+    """Ctrl-C inside a library's callback or lock is swallowed, or comes out as another error. So it is remembered."""
+    pressed = False
+
+    def press(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        raise KeyboardInterrupt
+
+    def show(stage: str, done: int, planned: int, best: float) -> None:
+        if pressed:
+            raise KeyboardInterrupt
+        bars(stage, done, planned, best)
+
+    before = signal.signal(signal.SIGINT, press)
+    try:
+        yield show
+    except Exception:
+        if pressed:
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+@contextmanager
 def resumable(args: argparse.Namespace, out: Path) -> Iterator[Budget]:
     """The command line's budget. Scores are kept beside `out` until the block ends well."""
     out = out.resolve()
@@ -58,7 +85,8 @@ def resumable(args: argparse.Namespace, out: Path) -> Iterator[Budget]:
         log.info("resuming: candidates already scored on the same data are not fitted again")
     cache.touch()  # an unwritable place should fail now, not after the search
     try:
-        yield Budget(seconds=args.time_budget, jobs=args.jobs, scheduler=args.scheduler, cache=cache, progress=bars)
+        with _interruptible(bars) as show:
+            yield Budget(seconds=args.time_budget, jobs=args.jobs, scheduler=args.scheduler, cache=cache, progress=show)
     except KeyboardInterrupt:
         bars.close()
         log.info("interrupted; the same command carries on from here")

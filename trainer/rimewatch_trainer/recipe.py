@@ -70,7 +70,7 @@ class Select(_Part, frozen=True, kw_only=True):
 
 
 class Range(_Part, frozen=True, kw_only=True):
-    """Whole numbers if both ends are whole."""
+    """Whole numbers if both ends are whole, unless the parameter is continuous."""
 
     low: int | float
     high: int | float
@@ -111,7 +111,7 @@ class Member(_Part, frozen=True, kw_only=True):
     rising: list[str] = []
     falling: list[str] = []
     either: list[str] = []
-    keep: Count = 6
+    keep: Count | None = None  # the most of them to keep
 
 
 class Captures(_Part, frozen=True, kw_only=True):
@@ -188,7 +188,7 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
 def _with_numbers(value: Any, depth: int = 0) -> Any:
     """The reader leaves fractions as text, and a model's parameters have no declared type to read them by."""
     if isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value):
-        return float(value)
+        return int(value) if re.fullmatch(r"[-+]?\d{1,18}", value) else float(value)
     if isinstance(value, dict) and depth < DEEPEST:
         return {key: _with_numbers(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list) and depth < DEEPEST:

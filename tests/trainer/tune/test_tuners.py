@@ -22,6 +22,10 @@ def test_whole_numbers_get_equal_shares():
     assert values == {1: 25, 2: 25, 3: 25, 4: 25}
 
 
+def test_a_continuous_parameter_is_not_rounded_to_its_whole_ends():
+    assert decode({"reg_alpha": Range(low=0, high=1)}, [0.25]) == {"reg_alpha": 0.25}
+
+
 @pytest.mark.parametrize("tuner", TUNERS)
 def test_tuners_find_the_depth_that_the_data_needs(tuner):
     values = np.random.default_rng(0).random((300, 2))

@@ -11,7 +11,8 @@ from rimewatch_trainer.trials import Trials
 
 def grow(ranked: list[str], base: Candidate, settings: Select, trials: Trials) -> list[str]:
     """ROSE-BOX: add features in the forest's order until the score is perfect or has stopped rising."""
-    sizes = _growing_sizes(len(ranked), settings.step)[: settings.evaluations]
+    step = max(settings.step, -(-len(ranked) // settings.evaluations))  # a small budget still reaches the end
+    sizes = [*range(step, len(ranked), step), len(ranked)]
     best, best_score, tried = 0, float("-inf"), 0
     while batch := sizes[tried : best + 1 + settings.patience]:  # all of these are needed, so they can run together
         scores = trials.score([replace(base, features=tuple(ranked[:size])) for size in batch])
@@ -22,10 +23,6 @@ def grow(ranked: list[str], base: Candidate, settings: Select, trials: Trials) -
         if best_score >= 1 or len(scores) < len(batch):
             break
     return ranked[: sizes[best]]
-
-
-def _growing_sizes(most: int, step: int) -> list[int]:
-    return [*range(step, most, step), most]
 
 
 def eliminate(data: Dataset, keep: int, base: Candidate, settings: Select, trials: Trials, seed: int) -> list[str]:
