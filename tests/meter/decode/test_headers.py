@@ -165,13 +165,26 @@ def test_a_probe_of_a_tunnel_port_stays_the_outer_packet(port, payload):
     check(packet, src="10.0.0.1", dst_port=port, segment=0, length=len(payload), payload=payload)
 
 
-def test_a_gre_flood_of_random_packets_is_metered_as_gre():
-    def wrapped(inner):
-        return decoded([at(n / 1000, outer() / GRE() / packet) for n, packet in enumerate(inner)])[1]["proto"].tolist()
+def gre_protocols(packets):
+    """The protocols metered for (tunnel's source, inner packet) pairs."""
+    wrapped = [IP(src=source, dst="192.0.2.2") / GRE() / inner for source, inner in packets]
+    return decoded([at(n / 1000, packet) for n, packet in enumerate(wrapped)], link=101)[1]["proto"].tolist()
 
-    flood = [IP(src="9.9.9.9", dst=f"8.8.8.{n}") / UDP(sport=n, dport=n) / bytes(512) for n in range(1, 31)]
-    assert wrapped(flood) == [17] * 7 + [47] * 23
-    assert wrapped([FOUR / TCP(), *flood]) == [6] + [17] * 30
+
+def random_udp(number, dst=None):
+    return IP(src="9.9.9.9", dst=dst or f"8.8.8.{number}") / UDP(sport=number, dport=number) / bytes(512)
+
+
+@pytest.mark.parametrize("source", ["192.0.2.1", "198.51.100.{}"], ids=["one source", "spoofed"])
+@pytest.mark.parametrize("dst", [None, "192.0.2.2"])
+def test_a_gre_flood_of_random_packets_is_metered_as_gre(source, dst):
+    assert gre_protocols((source.format(n), random_udp(n, dst)) for n in range(30)) == [17] * 7 + [47] * 23
+
+
+def test_a_real_tunnel_stays_open_beside_a_gre_flood():
+    real = [("192.0.2.1", FOUR / TCP(seq=n)) for n in range(2)]
+    both = [(source, random_udp(n + shift)) for n in range(20) for shift, source in ((0, "192.0.2.1"), (99, "1.1.1.1"))]
+    assert gre_protocols(real + both)[-10:] == [17, 47] * 5
 
 
 def test_tunnels_are_opened_four_deep():
