@@ -96,55 +96,52 @@ MEASUREMENTS = [
     Feature("Total Connection Flow Time", "µs", "Age of the TCP or UDP connection, across its records"),
 ]
 
+# These come from a few counters. The other measurements are kept only while something reads one of them.
+CHEAP = {
+    "Flow Duration",
+    "Total Fwd Packet",
+    "Total Bwd packets",
+    "Total Length of Fwd Packet",
+    "Total Length of Bwd Packet",
+    "Packet Length Mean",
+}
+
 CONDUCT = [
-    Feature("flow_is_reply", "0 or 1", "The flow began like an answer", "unasked-for replies"),
-    Feature("flow_talked", "0 or 1", "The two sides held a real exchange"),
+    Feature("flow_is_reply", "0 or 1", "The flow began like an answer"),
+    Feature("flow_is_useful", "0 or 1", "The two sides held a real exchange, and not by ICMP"),
     Feature("flow_is_probe", "0 or 1", "The flow asked for an exchange and got none"),
     Feature("flow_held", "0 or 1", "A TCP connection that was seen to open and has not closed"),
     Feature("flow_stalled", "0 or 1", "Held, with nothing for the server to answer or the answer left unread"),
-    Feature("flow_login_tries", "tries", "Login attempts on this connection, none of them accepted"),
+    Feature("flow_is_udp", "0 or 1", "The flow is UDP, where silence and repetition are often normal"),
 ]
 
 # A name ends in its window. A target is a host and port; a dead one has never had a real exchange with this source.
+# Junk is flows that come to nothing, ICMP, TCP out of sequence, and empty, refused or repeated datagrams.
 SURROUNDINGS = [
-    Feature(name, unit, meaning, phrase)
-    for name, unit, meaning, phrase in (
-        ("src_flows_1m", "flows", "Flows that the source opened", "opened {} connections in a minute"),
-        ("src_dead_targets_1m", "targets", "Dead targets of the source", "tried {} dead services in a minute"),
-        ("src_dead_targets_1h", "targets", "Dead targets of the source", "tried {} dead services within an hour"),
-        ("src_dead_share_1h", "share", "Dead share of the source's targets", "{} of the services tried were dead"),
-        ("src_ports_1h", "ports", "Ports that the source tried, on any host", "used {} ports within an hour"),
-        ("dst_flows_5s", "flows", "New flows to the destination", "the target got {} new connections in 5 s"),
-        ("dst_dead_flows_5s", "flows", "Those with no real exchange", "{} connections in 5 s that came to nothing"),
-        ("dst_dead_share_5s", "share", "Their share of the new flows", "{} of new connections came to nothing"),
-        ("dst_sources_5s", "hosts", "Sources of new flows to the destination", "came from {} addresses in 5 s"),
-        ("dst_unanswered_5s", "packets", "Packets to it outside any exchange", "{} unanswered packets in 5 s"),
-        ("dst_junk_5s", "packets", "Packets to it that carry nothing new", "{} empty or repeated packets in 5 s"),
-        ("dst_requests_5s", "requests", "HTTP and MQTT requests to it", "the target got {} requests in 5 s"),
-        ("dst_stalled_1m", "flows", "Stalled connections to it", "{} connections to the target are stalled"),
-        ("pair_flows_5s", "flows", "New flows from source to destination", "opened {} connections to it in 5 s"),
-        ("pair_junk_5s", "packets", "Its packets that carry nothing new", "sent {} empty or repeated packets in 5 s"),
-        ("pair_dead_ports_1m", "ports", "Dead ports tried on the destination", "tried {} ports of a host in a minute"),
-        ("pair_dead_ports_1h", "ports", "Dead ports tried on the destination", "tried {} ports within an hour"),
-        ("pair_dead_low_ports_1h", "ports", "Those below 1024, and portless protocols", "tried {} well-known ports"),
-        ("pair_dead_share_1m", "share", "Dead share of the ports tried", "{} of the ports tried led nowhere"),
-        ("sweep_dead_hosts_1m", "hosts", "Dead hosts that the source tried on this port", "tried {} hosts in a minute"),
-        ("sweep_dead_hosts_1h", "hosts", "Dead hosts that it tried on this port", "tried {} hosts within an hour"),
-        ("sweep_dead_near_1h", "hosts", "Those within 4,096 addresses of the last", "tried {} neighbouring addresses"),
-        ("sweep_dead_share_1m", "share", "Dead share of the hosts on this port", "{} of the hosts tried led nowhere"),
-        ("sweep_dead_share_1h", "share", "Dead share of the hosts on this port", "{} of the hosts tried led nowhere"),
-        ("sweep_focus_1h", "share", "This port's share of the source's dead targets", "{} of the tries were on one port"),
-        ("login_tries_1m", "tries", "The source's failed logins on this port", "{} failed login attempts in a minute"),
-        ("login_tries_1h", "tries", "The source's failed logins on this port", "{} failed login attempts within an hour"),
-        ("login_failed_1h", "flows", "Connections that held them", "{} connections ended without a login"),
-        ("login_failed_share_1h", "share", "Their share of its logins on this port", "{} of its logins failed"),
-        ("service_flows_5s", "flows", "New flows from the source to this target", "{} connections to one port in 5 s"),
-        ("service_flows_1m", "flows", "New flows from it to this target", "{} connections to one port in a minute"),
-        ("service_dead_flows_5s", "flows", "Those with no real exchange", "{} fruitless connections to one port in 5 s"),
-        ("service_requests_5s", "requests", "Its HTTP and MQTT requests to this target", "sent {} requests in 5 s"),
-        ("service_held_1m", "flows", "Its connections held open to this target", "holds {} connections open"),
-        ("service_stalled_1m", "flows", "Those that are stalled", "keeps {} connections waiting"),
-    )
+    Feature("src_flows_1m", "flows", "Flows that the source opened", "opened {} connections in a minute"),
+    Feature("src_dead_targets_1h", "targets", "The source's dead targets", "tried {} services that led nowhere"),
+    Feature("src_dead_near_1h", "targets", "Those within the same 4,096 addresses as the target before", "probed {} ports or addresses close together"),
+    Feature("dst_sources_5s", "hosts", "Sources of new flows to the destination", "came from {} addresses in 5 s"),
+    Feature("dst_requests_5s", "requests", "HTTP and MQTT requests to the destination", "the target got {} requests in 5 s"),
+    Feature("crowd_junk_5s", "packets", "Junk that the destination got from other sources", "other sources sent {} fruitless packets in 5 s"),
+    Feature("pair_junk_5s", "packets", "Junk from the source to the destination", "sent {} fruitless packets in 5 s"),
+    Feature("pair_unanswered_5s", "packets", "Datagrams from the source to the destination in flows with no reply", "sent {} unanswered packets in 5 s"),
+    Feature("pair_dead_ports_1m", "ports", "Dead ports that the source tried on the destination", "tried {} ports of one host in a minute, to no effect"),
+    Feature("pair_dead_ports_1h", "ports", "Dead ports that the source tried on the destination", "tried {} ports of one host, to no effect"),
+    Feature("pair_dead_low_ports_1h", "ports", "Those below 1024, and portless protocols", "tried {} well-known ports of one host, to no effect"),
+    Feature("sweep_dead_hosts_1m", "hosts", "Dead hosts that the source tried on this port", "tried {} hosts in a minute, to no effect"),
+    Feature("sweep_dead_hosts_1h", "hosts", "Dead hosts that the source tried on this port", "tried {} hosts in the same way, to no effect"),
+    Feature("sweep_dead_share_1h", "share", "Dead share of the hosts that it tried on this port", "{} of the hosts tried led nowhere"),
+    Feature("sweep_focus_1h", "share", "This port's share of the source's dead targets", "{} of its failed tries were of one kind"),
+    Feature("login_tries_1m", "tries", "The source's unaccepted login attempts on this port", "{} failed login attempts in a minute"),
+    Feature("login_tries_1h", "tries", "The source's unaccepted login attempts on this port", "{} failed login attempts"),
+    Feature("login_failed_1h", "flows", "Connections that held such attempts", "{} connections failed to log in"),
+    Feature("login_failed_share_1h", "share", "Their share of the source's logins on this port", "{} of its logins failed"),
+    Feature("service_flows_5s", "flows", "New flows from the source to this target", "{} connections to one port in 5 s"),
+    Feature("service_requests_5s", "requests", "Its HTTP and MQTT requests to this target", "sent {} requests in 5 s"),
+    Feature("service_held_1m", "flows", "Its connections held open to this target", "holds {} connections open"),
+    Feature("service_stalled_1m", "flows", "Those that are stalled", "keeps {} connections waiting"),
+    Feature("dst_dead_flows_5s", "flows", "New flows to the destination with no real exchange", "the target got {} flows in 5 s that came to nothing"),
 ]
 
 CONTEXT = CONDUCT + SURROUNDINGS

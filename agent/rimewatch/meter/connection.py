@@ -11,7 +11,6 @@ from cython.cimports.rimewatch.meter.context import (
     count_packet,
     count_try,
     is_tied,
-    repeats_payload,
 )
 from cython.cimports.rimewatch.meter.dialogue import OPAQUE, SSH, Heard, hear, hear_ssh_server
 from cython.cimports.rimewatch.meter.layout import Packet
@@ -59,7 +58,7 @@ def is_unspecified(hi: uint64_t, lo: uint64_t) -> cython.bint:
 def goes_to_group(packet: cython.pointer[Packet]) -> cython.bint:
     if packet.dst_hi:
         return packet.dst_hi >> 56 == 0xFF
-    return packet.dst_mac >> 40 & 1 or packet.dst_lo >> 24 & 0xFF in range(224, 240) or not ~packet.dst_lo << 32
+    return packet.dst_mac >> 40 & 1 or packet.dst_lo >> 28 & 15 == 14 or ~packet.dst_lo << 32 == 0
 
 
 def aim(
@@ -95,12 +94,12 @@ def begin(
     connection.talk.opening = opening
     connection.identity.src_mac, connection.identity.dst_mac = packet.src_mac, packet.dst_mac
     connection.identity.probing = (
-        (opening == REQUEST or (opening == STRAY and not packet.flags & RST and packet.fragment != 2))
+        (opening == REQUEST or (opening == STRAY and packet.proto == TCP and packet.fragment != 2 and not packet.flags & RST))
         and (connection.identity.seeks_neighbour or not goes_to_group(packet))
         and not is_unspecified(key.a_hi, key.a_lo)
     )
     context.attach(cython.address(connection.ties), tier)
-    context.open(cython.address(connection.ties), now, connection.identity.probing)
+    context.open(cython.address(connection.ties), packet.src_mac, now, connection.identity.probing)
     find_neighbour(connection, context)
 
 
@@ -124,7 +123,8 @@ def track(
     """Follow one packet. Returns how much it did, in packets as they were on the wire, or in requests."""
     talk: cython.pointer[Talk] = cython.address(connection.talk)
     ties = cython.address(connection.ties)
-    opens: cython.bint = from_actor and not talk.parties[0].seen
+    opens: cython.bint = not talk.started
+    talk.started = True
     turn: Turn = follow(talk, packet, from_actor)
     if talk.talked and ties.dead_at:
         context.answer(ties)
@@ -143,8 +143,8 @@ def track(
     if heard.accepted:
         count_login(ties, now)
 
-    if opens and packet.proto != TCP:
-        turn.junk |= repeats_payload(ties, packet.digest)
+    if opens:  # it has been counted as a flow
+        turn.junk = turn.unanswered = False
     if from_actor and (turn.junk or turn.unanswered or heard.requests):
         if not is_tied(ties):
             context.attach(ties, PROBATION)
@@ -179,8 +179,8 @@ def write_connection(connection: cython.pointer[Connection], out: cython.p_doubl
     """Write the catalogue's CONDUCT."""
     talk: cython.pointer[Talk] = cython.address(connection.talk)
     out[0] = talk.opening in (REPLY, SOLICITED)
-    out[1] = talk.talked
+    out[1] = talk.talked and connection.ties.key.proto not in (ICMP, ICMP6)
     out[2] = connection.identity.probing and not talk.talked
     out[3] = is_held(talk)
     out[4] = is_stalled(talk)
-    out[5] = connection.ties.tries
+    out[5] = connection.ties.key.proto == UDP

@@ -5,9 +5,9 @@ from rimewatch.meter.table cimport Key, Link, Slot, Table
 from rimewatch.meter.window cimport Window
 
 cdef enum:
-    CONTEXT_COLUMNS = 35
-    SOURCES_COLUMN = 8
-    TARGETS_COLUMN = 20
+    CONTEXT_COLUMNS = 24
+    SOURCES_COLUMN = 3
+    TARGETS_COLUMN = 12
 
 cdef struct Budget:  # of snapshots
     int64_t since
@@ -19,48 +19,39 @@ cdef struct Budget:  # of snapshots
 cdef struct Source:
     Slot slot
     Budget budget
+    uint64_t last_hi  # its latest new target
+    uint64_t last_lo
     Window flows_1m
-    Window dead_1m
     Window dead_1h
-    Window targets_1h
-    Window ports_1h
+    Window dead_near_1h
 
 cdef struct Destination:
     Slot slot
     Budget budget
-    Window flows_5s
-    Window dead_flows_5s
+    uint64_t last_mac  # that the latest flow came from
     Window sources_5s
-    Window unanswered_5s
+    Window dead_flows_5s
     Window junk_5s
     Window requests_5s
-    Window stalled_1m
-    uint32_t digest  # of the latest flow's first payload
-    uint32_t popular_port  # by majority vote
-    uint32_t votes
-    bint alive
+    uint16_t popular_port  # by majority vote
+    uint8_t votes
+    uint8_t alive
 
 cdef struct Pair:
     Slot slot
     int64_t seen
-    Window flows_5s
     Window junk_5s
-    Window ports_1m
+    Window unanswered_5s
     Window dead_1m
     Window dead_1h
     Window dead_low_1h
 
 cdef struct Sweep:  # a source and a port
     Slot slot
-    int64_t seen
-    uint64_t last_hi
-    uint64_t last_lo
     uint32_t credentials[2]
-    Window hosts_1m
     Window hosts_1h
     Window dead_1m
     Window dead_1h
-    Window dead_near_1h
     Window tries_1m
     Window tries_1h
     Window failed_1h
@@ -72,13 +63,11 @@ cdef struct Channel:  # a source and a target
     int64_t seen
     int64_t dead_since
     Window flows_5s
-    Window flows_1m
-    Window dead_flows_5s
     Window requests_5s
     Window held_1m
     Window stalled_1m
     uint8_t alive
-    uint8_t near
+    uint8_t near  # to the source's previous new target
 
 cdef struct Asker:  # a host's UDP port that has sent a question
     Slot slot
@@ -96,6 +85,7 @@ cdef struct Ties:  # one connection's place in the context, and when it was coun
     int64_t stalled_at
     int64_t tried_at
     int32_t tries
+    bint in_crowd
 
 @cython.final
 cdef class Context:
@@ -103,14 +93,13 @@ cdef class Context:
 
     cdef int tier_for(self, Key* key) noexcept
     cdef void attach(self, Ties* ties, int tier) noexcept
-    cdef void open(self, Ties* ties, int64_t now, bint probing) noexcept
+    cdef void open(self, Ties* ties, uint64_t src_mac, int64_t now, bint probing) noexcept
     cdef void answer(self, Ties* ties) noexcept
     cdef bint knows(self, Key* key) noexcept
     cdef bint solicited(self, Key* key, uint16_t src_port, int64_t now, int tier) noexcept
 
 cdef bint is_tied(Ties* ties) noexcept
 cdef void count_packet(Ties* ties, int64_t now, bint unanswered, bint junk, uint32_t requests) noexcept
-cdef bint repeats_payload(Ties* ties, uint32_t digest) noexcept
 cdef void count_try(Ties* ties, int64_t now, uint32_t credentials) noexcept
 cdef void count_login(Ties* ties, int64_t now) noexcept
 cdef void count_held(Ties* ties, int64_t now, bint held, bint stalled) noexcept

@@ -5,7 +5,7 @@ A new connection counts as dead at once, and is taken back when it turns into a 
 """
 
 import cython
-from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t
+from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.context import Asker, Budget, Channel, Destination, Pair, Source, Sweep, Ties
 from cython.cimports.rimewatch.meter.protocol import SECOND
@@ -59,9 +59,7 @@ def count_dead_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
     sweep = cython.cast(cython.pointer[Sweep], entry(ties.sweep))
     channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
     then: int64_t = channel.dead_since
-    near: cython.bint = channel.near
     channel.dead_since = now
-    renew(cython.address(source.dead_1m), MINUTE, then, now)
     renew(cython.address(source.dead_1h), HOUR, then, now)
     renew(cython.address(pair.dead_1m), MINUTE, then, now)
     renew(cython.address(pair.dead_1h), HOUR, then, now)
@@ -69,38 +67,33 @@ def count_dead_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
     renew(cython.address(sweep.dead_1h), HOUR, then, now)
     if ties.key.ports < 1024:
         renew(cython.address(pair.dead_low_1h), HOUR, then, now)
-    if near:
-        renew(cython.address(sweep.dead_near_1h), HOUR, then, now)
+    if channel.near:
+        renew(cython.address(source.dead_near_1h), HOUR, then, now)
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
 def count_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
     source = cython.cast(cython.pointer[Source], ties.source.slot)
-    pair = cython.cast(cython.pointer[Pair], ties.pair.slot)
     sweep = cython.cast(cython.pointer[Sweep], ties.sweep.slot)
     channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
     if not channel.seen:
-        channel.near = sweep.last_hi == ties.key.b_hi and not (sweep.last_lo ^ ties.key.b_lo) >> 12
-        sweep.last_hi, sweep.last_lo = ties.key.b_hi, ties.key.b_lo
-    renew(cython.address(source.targets_1h), HOUR, channel.seen, now)
-    renew(cython.address(source.ports_1h), HOUR, sweep.seen, now)
-    renew(cython.address(pair.ports_1m), MINUTE, channel.seen, now)
-    renew(cython.address(sweep.hosts_1m), MINUTE, channel.seen, now)
+        channel.near = source.last_hi == ties.key.b_hi and not (source.last_lo ^ ties.key.b_lo) >> 12
+        source.last_hi, source.last_lo = ties.key.b_hi, ties.key.b_lo
     renew(cython.address(sweep.hosts_1h), HOUR, channel.seen, now)
-    channel.seen = sweep.seen = now
+    channel.seen = now
     if not channel.alive:
         count_dead_target(ties, now)
 
 
 class Context:
     def __init__(self, budget_bytes: float) -> None:
-        self.sources = Table(cython.sizeof(Source), 0.13 * budget_bytes)
-        self.destinations = Table(cython.sizeof(Destination), 0.13 * budget_bytes)
-        self.pairs = Table(cython.sizeof(Pair), 0.17 * budget_bytes)
-        self.sweeps = Table(cython.sizeof(Sweep), 0.19 * budget_bytes)
-        self.channels = Table(cython.sizeof(Channel), 0.35 * budget_bytes)
-        self.askers = Table(cython.sizeof(Asker), 0.03 * budget_bytes)
+        self.sources = Table(cython.sizeof(Source), 0.11 * budget_bytes)
+        self.destinations = Table(cython.sizeof(Destination), 0.15 * budget_bytes)
+        self.pairs = Table(cython.sizeof(Pair), 0.21 * budget_bytes)
+        self.sweeps = Table(cython.sizeof(Sweep), 0.2 * budget_bytes)
+        self.channels = Table(cython.sizeof(Channel), 0.31 * budget_bytes)
+        self.askers = Table(cython.sizeof(Asker), 0.02 * budget_bytes)
 
     def tier_for(self, key: cython.pointer[Key]) -> cython.int:
         """CROWD for what looks like one more source of a flood that is under way."""
@@ -121,20 +114,21 @@ class Context:
         key.ports = key.proto = 0
         ties.pair = link_to(self.pairs, key, tier)
 
-    def open(self, ties: cython.pointer[Ties], now: int64_t, probing: cython.bint) -> cython.void:
+    def open(self, ties: cython.pointer[Ties], src_mac: uint64_t, now: int64_t, probing: cython.bint) -> cython.void:
         """Count a connection that has just been attached. Only one that may be a probe adds to fan-out."""
         source = cython.cast(cython.pointer[Source], ties.source.slot)
         destination = cython.cast(cython.pointer[Destination], ties.destination.slot)
         pair = cython.cast(cython.pointer[Pair], ties.pair.slot)
         channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
         add(cython.address(source.flows_1m), MINUTE, now, 1)
-        add(cython.address(destination.flows_5s), BRIEF, now, 1)
-        add(cython.address(destination.dead_flows_5s), BRIEF, now, 1)
         renew(cython.address(destination.sources_5s), BRIEF, pair.seen, now)
-        add(cython.address(pair.flows_5s), BRIEF, now, 1)
+        add(cython.address(destination.dead_flows_5s), BRIEF, now, 1)
+        add(cython.address(pair.junk_5s), BRIEF, now, 1)
         add(cython.address(channel.flows_5s), BRIEF, now, 1)
-        add(cython.address(channel.flows_1m), MINUTE, now, 1)
-        add(cython.address(channel.dead_flows_5s), BRIEF, now, 1)
+        # Forged or distant sources all arrive by one hop. Clients that come back after an outage are known, or local.
+        ties.in_crowd = not channel.alive and src_mac == destination.last_mac
+        add(cython.address(destination.junk_5s), BRIEF, now, ties.in_crowd)
+        destination.last_mac = src_mac
         pair.seen = ties.dead_at = now
         if not destination.votes:
             destination.popular_port = ties.key.ports
@@ -148,11 +142,12 @@ class Context:
     def answer(self, ties: cython.pointer[Ties]) -> cython.void:
         """The connection has turned into a real exchange."""
         destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
+        retract(cython.address(destination.junk_5s), BRIEF, ties.dead_at, ties.in_crowd)
         retract(cython.address(destination.dead_flows_5s), BRIEF, ties.dead_at, 1)
         destination.alive = True
+        retract(cython.address(cython.cast(cython.pointer[Pair], entry(ties.pair)).junk_5s), BRIEF, ties.dead_at, 1)
         if ties.channel.slot.serial == ties.channel.serial:
             channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
-            retract(cython.address(channel.dead_flows_5s), BRIEF, ties.dead_at, 1)
             channel.alive = True
             self.channels.establish(ties.channel.slot)
             if channel.dead_since:
@@ -186,22 +181,15 @@ def count_packet(
     ties: cython.pointer[Ties], now: int64_t, unanswered: cython.bint, junk: cython.bint, requests: uint32_t
 ) -> cython.void:
     destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
+    pair = cython.cast(cython.pointer[Pair], entry(ties.pair))
     if unanswered:
-        add(cython.address(destination.unanswered_5s), BRIEF, now, 1)
+        add(cython.address(pair.unanswered_5s), BRIEF, now, 1)
     if junk:
         add(cython.address(destination.junk_5s), BRIEF, now, 1)
-        add(cython.address(cython.cast(cython.pointer[Pair], entry(ties.pair)).junk_5s), BRIEF, now, 1)
+        add(cython.address(pair.junk_5s), BRIEF, now, 1)
     if requests:
         add(cython.address(destination.requests_5s), BRIEF, now, requests)
         add(cython.address(cython.cast(cython.pointer[Channel], entry(ties.channel)).requests_5s), BRIEF, now, requests)
-
-
-def repeats_payload(ties: cython.pointer[Ties], digest: uint32_t) -> cython.bint:
-    """Whether a flow opens with the same bytes as the last one to its destination."""
-    destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
-    same: cython.bint = destination.digest == digest
-    destination.digest = digest
-    return same
 
 
 def count_try(ties: cython.pointer[Ties], now: int64_t, credentials: uint32_t) -> cython.void:
@@ -231,11 +219,9 @@ def count_login(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
 def count_held(ties: cython.pointer[Ties], now: int64_t, held: cython.bint, stalled: cython.bint) -> cython.void:
     if not (held or ties.held_at):
         return
-    destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
     channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
     renew(cython.address(channel.held_1m), MINUTE, ties.held_at, now if held else 0)
     renew(cython.address(channel.stalled_1m), MINUTE, ties.stalled_at, now if stalled else 0)
-    renew(cython.address(destination.stalled_1m), MINUTE, ties.stalled_at, now if stalled else 0)
     ties.held_at = now if held else 0
     ties.stalled_at = now if stalled else 0
 
@@ -250,7 +236,7 @@ def admit(ties: cython.pointer[Ties], now: int64_t, first: cython.bint, talked: 
     destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
     channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
     budget: cython.pointer[Budget] = cython.address(channel.budget)
-    if total(cython.address(channel.flows_1m), MINUTE, now) < 8:
+    if total(cython.address(channel.flows_5s), BRIEF, now) < 8:
         if total(cython.address(source.flows_1m), MINUTE, now) >= 8:
             if not talked:
                 budget = cython.address(source.budget)
@@ -282,37 +268,26 @@ def write_context(ties: cython.pointer[Ties], now: int64_t, out: cython.p_double
     sweep = cython.cast(cython.pointer[Sweep], entry(ties.sweep))
     channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
     out[0] = total(cython.address(source.flows_1m), MINUTE, now)
-    out[1] = total(cython.address(source.dead_1m), MINUTE, now)
-    out[2] = total(cython.address(source.dead_1h), HOUR, now)
-    out[3] = share(out[2], total(cython.address(source.targets_1h), HOUR, now))
-    out[4] = total(cython.address(source.ports_1h), HOUR, now)
-    out[5] = total(cython.address(destination.flows_5s), BRIEF, now)
-    out[6] = total(cython.address(destination.dead_flows_5s), BRIEF, now)
-    out[7] = share(out[6], out[5])
-    out[8] = total(cython.address(destination.sources_5s), BRIEF, now)
-    out[9] = total(cython.address(destination.unanswered_5s), BRIEF, now)
-    out[10] = total(cython.address(destination.junk_5s), BRIEF, now)
-    out[11] = total(cython.address(destination.requests_5s), BRIEF, now)
-    out[12] = total(cython.address(destination.stalled_1m), MINUTE, now)
-    out[13] = total(cython.address(pair.flows_5s), BRIEF, now)
-    out[14] = total(cython.address(pair.junk_5s), BRIEF, now)
-    out[15] = total(cython.address(pair.dead_1m), MINUTE, now)
-    out[16] = total(cython.address(pair.dead_1h), HOUR, now)
-    out[17] = total(cython.address(pair.dead_low_1h), HOUR, now)
-    out[18] = share(out[15], total(cython.address(pair.ports_1m), MINUTE, now))
-    out[19] = total(cython.address(sweep.dead_1m), MINUTE, now)
-    out[20] = total(cython.address(sweep.dead_1h), HOUR, now)
-    out[21] = total(cython.address(sweep.dead_near_1h), HOUR, now)
-    out[22] = share(out[19], total(cython.address(sweep.hosts_1m), MINUTE, now))
-    out[23] = share(out[20], total(cython.address(sweep.hosts_1h), HOUR, now))
-    out[24] = share(out[20], out[2])
-    out[25] = total(cython.address(sweep.tries_1m), MINUTE, now)
-    out[26] = total(cython.address(sweep.tries_1h), HOUR, now)
-    out[27] = total(cython.address(sweep.failed_1h), HOUR, now)
-    out[28] = share(out[27], out[27] + total(cython.address(sweep.accepted_1h), HOUR, now))
-    out[29] = total(cython.address(channel.flows_5s), BRIEF, now)
-    out[30] = total(cython.address(channel.flows_1m), MINUTE, now)
-    out[31] = total(cython.address(channel.dead_flows_5s), BRIEF, now)
-    out[32] = total(cython.address(channel.requests_5s), BRIEF, now)
-    out[33] = total(cython.address(channel.held_1m), MINUTE, now)
-    out[34] = total(cython.address(channel.stalled_1m), MINUTE, now)
+    out[1] = total(cython.address(source.dead_1h), HOUR, now)
+    out[2] = total(cython.address(source.dead_near_1h), HOUR, now)
+    out[3] = total(cython.address(destination.sources_5s), BRIEF, now)
+    out[4] = total(cython.address(destination.requests_5s), BRIEF, now)
+    out[6] = total(cython.address(pair.junk_5s), BRIEF, now)
+    out[5] = max(0, total(cython.address(destination.junk_5s), BRIEF, now) - out[6])
+    out[7] = total(cython.address(pair.unanswered_5s), BRIEF, now)
+    out[8] = total(cython.address(pair.dead_1m), MINUTE, now)
+    out[9] = total(cython.address(pair.dead_1h), HOUR, now)
+    out[10] = total(cython.address(pair.dead_low_1h), HOUR, now)
+    out[11] = total(cython.address(sweep.dead_1m), MINUTE, now)
+    out[12] = total(cython.address(sweep.dead_1h), HOUR, now)
+    out[13] = share(out[12], total(cython.address(sweep.hosts_1h), HOUR, now))
+    out[14] = share(out[12], out[1])
+    out[15] = total(cython.address(sweep.tries_1m), MINUTE, now)
+    out[16] = total(cython.address(sweep.tries_1h), HOUR, now)
+    out[17] = total(cython.address(sweep.failed_1h), HOUR, now)
+    out[18] = share(out[17], out[17] + total(cython.address(sweep.accepted_1h), HOUR, now))
+    out[19] = total(cython.address(channel.flows_5s), BRIEF, now)
+    out[20] = total(cython.address(channel.requests_5s), BRIEF, now)
+    out[21] = total(cython.address(channel.held_1m), MINUTE, now)
+    out[22] = total(cython.address(channel.stalled_1m), MINUTE, now)
+    out[23] = total(cython.address(destination.dead_flows_5s), BRIEF, now)

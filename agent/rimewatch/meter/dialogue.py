@@ -130,7 +130,7 @@ def form_password(text: Text, stops: Text) -> Text:
     """The value of a field named like `password` in a query, form or JSON object, before any of `stops`."""
     i: cython.size_t
     for i in range(strcspn(text, stops)):
-        if text[i] == b"p"[0] and any_of(text + i, b'password=|passwd=|pass=|pwd=|password":|', True):
+        if text[i] == ord("p") and any_of(text + i, b'password=|passwd=|pass=|pwd=|password":|', True):
             return text + i
     return cython.NULL
 
@@ -193,11 +193,13 @@ def hear_mqtt(
     if client and text[0] == 0x10:
         # The password comes last, after a client identifier that may change at each attempt.
         state.credentials = mix(0, text + max(0, cython.cast(cython.int, strlen(text)) - 10), b"")
-        attempt(state, heard)
-    elif client:
-        heard.accepted = not starts(text, b"\xe0")  # anything but DISCONNECT
-    elif text[0] == 0x20:  # CONNACK, with the refusals of versions 3 and 5
-        heard.accepted = not any_of(text + 3, b"\x04|\x05|\x86|\x87|", True)
+    elif not client and text[0] == 0x20:  # CONNACK, with the refusals of versions 3 and 5
+        if any_of(text + 3, b"\x04|\x05|\x86|\x87|", True):
+            attempt(state, heard)
+        else:
+            heard.accepted = True
+    else:
+        state.logged_in = True  # the session is under way
 
 
 @cython.cfunc
@@ -274,7 +276,7 @@ def hear_binary_server(state: cython.pointer[Dialogue], text: Text, heard: cytho
         heard.tried = starts(text + 4, b"\xff\x15\x04")  # error 1045
         heard.accepted = starts(text + 4, b"\x80\x80\x80")
     elif state.service == POSTGRES:
-        heard.tried = text[0] == b"e"[0] and strstr(text, b"c28p01") != cython.NULL
+        heard.tried = text[0] == ord("e") and strstr(text, b"c28p01") != cython.NULL
         heard.accepted = strstr(text, b"r\x80\x80\x80\x08\x80\x80\x80\x80") != cython.NULL
     elif state.service == SMB:  # STATUS_LOGON_FAILURE, where versions 1 and 2 put it
         heard.tried = not memcmp(text + 9, b"m\x80\x80\xc0", 4) or not memcmp(text + 12, b"m\x80\x80\xc0", 4)
@@ -315,7 +317,7 @@ def hear(
             state.client_spoke_last = True
         else:
             hear_ssh_server(state, packet.length, heard)
-        state.logged_in = heard.accepted
+        state.logged_in |= heard.accepted
         return
     copy(data, packet, 256, text)
     if state.service == MQTT:
@@ -331,4 +333,4 @@ def hear(
     state.volume += packet.length
     if state.service not in (LINES, TELNET, MQTT) and not heard.tried:
         heard.accepted |= state.volume > 20000  # more than any refused login moves
-    state.logged_in = heard.accepted
+    state.logged_in |= heard.accepted

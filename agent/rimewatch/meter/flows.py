@@ -1,6 +1,8 @@
 # cython: language_level=3, cdivision=True, wraparound=False
 """The flow table: cuts packets into CICFlowMeter's records, and decides when each is looked at."""
 
+import mmap
+
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memset
@@ -9,7 +11,7 @@ from cython.cimports.rimewatch.meter.context import Context, admit, count_held
 from cython.cimports.rimewatch.meter.flows import Flow, Stub
 from cython.cimports.rimewatch.meter.layout import Packet
 from cython.cimports.rimewatch.meter.protocol import ACK, ARP, FIN, ICMP, ICMP6, RST, SECOND, SYN, TCP, UDP
-from cython.cimports.rimewatch.meter.record import CLOSED, add_packet, begin_record
+from cython.cimports.rimewatch.meter.record import CLOSED, Detail, add_packet, begin_record
 from cython.cimports.rimewatch.meter.samples import SampleWriter
 from cython.cimports.rimewatch.meter.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.talk import is_icmp_error, is_stalled
@@ -26,6 +28,7 @@ BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sen
 BUSY = cython.declare(cython.uint, 256)
 DISORDER = cython.declare(int64_t, 2 * SECOND)  # a larger step back is a change of clock
 ORIGIN = cython.declare(int64_t, 1 << 40)  # the clock starts here, so that 0 can mean "never"
+FLOW_SHARE = cython.sizeof(Flow) / float(cython.sizeof(Flow) + cython.sizeof(Detail))
 
 assert PACKET.itemsize == cython.sizeof(Packet)
 
@@ -104,11 +107,13 @@ class FlowTable:
     one_way_share = cython.declare(cython.double, visibility="readonly")  # of recent TCP exchanges
     connections: uint64_t
     timers: Timers
+    details: cython.uchar[::1]  # one for each place in `flows`, in pages that cost nothing until they are written
 
     def __init__(self, budget_bytes: float) -> None:
-        self.flows = Table(cython.sizeof(Flow), 0.36 * budget_bytes)
-        self.stubs = Table(cython.sizeof(Stub), 0.12 * budget_bytes)
-        self.context = Context(0.5 * budget_bytes)
+        self.flows = Table(cython.sizeof(Flow), 0.55 * budget_bytes * FLOW_SHARE)
+        self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
+        self.stubs = Table(cython.sizeof(Stub), 0.07 * budget_bytes)
+        self.context = Context(0.36 * budget_bytes)
         self.timers = Timers(self.flows.capacity)
 
     def feed(self, data: Bytes, packets: Rows) -> int:
@@ -181,9 +186,9 @@ class FlowTable:
         add_packet(cython.address(flow.record), packet, at, sender != flow.forward)
 
         connection: cython.pointer[Connection] = cython.address(flow.connection)
-        if packet.proto in (ICMP, ICMP6) and is_icmp_error(packet) and self.explains(data, packet):
+        if packet.proto in (ICMP, ICMP6) and is_icmp_error(packet) and self.explains(data, packet, flow):
             return 0  # a victim's refusal is not an act of its own
-        if connection.talk.parties[0].seen and is_superseded(connection, packet, sender == connection.identity.actor):
+        if connection.talk.started and is_superseded(connection, packet, sender == connection.identity.actor):
             count_held(cython.address(connection.ties), self.now, False, False)
             memset(connection, 0, cython.sizeof(Connection))
             aim(connection, data, packet, True)
@@ -203,15 +208,16 @@ class FlowTable:
         return 0
 
     @cython.cfunc
-    def explains(self, data: Bytes, packet: cython.pointer[Packet]) -> cython.bint:
+    def explains(self, data: Bytes, packet: cython.pointer[Packet], own: cython.pointer[Flow]) -> cython.bint:
         """Whether an ICMP error answers a flow that is being metered."""
         key = cython.declare(Key)
         if not read_quoted_key(data, packet, cython.address(key)):
             return False
         flow = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
-        if flow:
-            flow.connection.talk.refused |= not flow.connection.talk.talked
-        return flow != cython.NULL
+        if not flow or flow == own:
+            return False
+        flow.connection.talk.refusals += 1
+        return flow.connection.talk.refusals <= flow.record.packets[0] + flow.record.packets[1]  # one for each packet
 
     @cython.cfunc
     def open(
@@ -233,17 +239,26 @@ class FlowTable:
         stub = cython.cast(cython.pointer[Stub], self.stubs.find(key))
         if stub and (at - stub.last <= LIFETIME if packet.proto == UDP else not (stub.over and packet.flags & SYN)):
             flow.forward = stub.forward
-            begin_record(cython.address(flow.record), packet, at, sender != flow.forward)
+            begin_record(cython.address(flow.record), self.detail_for(flow), packet, at, sender != flow.forward)
             flow.record.connection_start = stub.connection_start
             self.resume(cython.address(flow.connection), stub, data, packet, sender)
         else:
             flow.forward = sender ^ (packet.flags & (SYN | ACK) == SYN | ACK)
-            begin_record(cython.address(flow.record), packet, at, sender != flow.forward)
+            begin_record(cython.address(flow.record), self.detail_for(flow), packet, at, sender != flow.forward)
             flow.connection = fresh
             self.connect(cython.address(flow.connection), packet, sender, tier)
         if stub:
             self.stubs.remove(cython.address(stub.slot))
         return flow
+
+    @cython.cfunc
+    def detail_for(self, flow: cython.pointer[Flow]) -> cython.pointer[Detail]:
+        if (self.snapshots is None or not self.snapshots.wants_detail) and (
+            self.finished is None or not self.finished.wants_detail
+        ):
+            return cython.NULL
+        place: cython.Py_ssize_t = flow - cython.cast(cython.pointer[Flow], self.flows.entries)
+        return cython.cast(cython.pointer[Detail], cython.address(self.details[place * cython.sizeof(Detail)]))
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -270,7 +285,7 @@ class FlowTable:
         connection.identity = stub.identity
         talk = cython.address(connection.talk)
         talk.opening, talk.talked, talk.closed = stub.opening, stub.talked, stub.closed
-        talk.parties[0].seen, talk.parties[1].has_data = True, stub.has_data
+        talk.started, talk.parties[1].has_data = True, stub.has_data
         connection.dialogue.service, connection.dialogue.logged_in = stub.service, stub.logged_in
         aim(connection, data, packet, sender == stub.identity.actor)
         self.context.attach(cython.address(connection.ties), PROBATION)

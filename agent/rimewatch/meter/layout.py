@@ -5,6 +5,7 @@ backwards. An address is two 64-bit halves of an IPv6 address, with IPv4 as ::ff
 """
 
 import ipaddress
+import socket
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -99,12 +100,13 @@ class Frames(NamedTuple):
     """What a source delivers: `FRAME` rows that point into `data`. Both are valid until the next batch."""
 
     data: Any  # any contiguous buffer of bytes
-    index: Rows
+    index: Rows  # type: ignore[assignment]  # it hides tuple.index
 
 
 def address(hi: int, lo: int) -> str:
-    value = ipaddress.IPv6Address(int(hi) << 64 | int(lo))
-    return str(value.ipv4_mapped or value)
+    if not hi and int(lo) >> 32 == 0xFFFF:
+        return socket.inet_ntoa((int(lo) & 0xFFFFFFFF).to_bytes(4))
+    return str(ipaddress.IPv6Address(int(hi) << 64 | int(lo)))
 
 
 def halves(text: str) -> tuple[int, int]:

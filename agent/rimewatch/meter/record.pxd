@@ -6,7 +6,7 @@ cdef enum:
     RECORD_COLUMNS = 86
     REMEMBERED = 8  # packets in each direction that a retransmission is compared with
 
-cdef enum TcpState:
+cdef enum:  # CICFlowMeter's TCP states
     OPEN
     ONE_FIN
     BOTH_FINS
@@ -41,24 +41,30 @@ cdef struct Side:
     uint32_t recent[REMEMBERED]
     uint16_t window
     uint16_t least_header
-    bint finished
 
-cdef struct Record:
+cdef struct Detail:
     Side sides[2]  # forward, backward
     Spread gaps
     Spread active
     Spread idle
-    int64_t start
-    int64_t last
     int64_t burst_start
-    int64_t connection_start
     uint32_t flags[8]
     uint32_t pauses
-    TcpState state
+
+cdef struct Record:
+    Detail* detail  # NULL while only the cheap columns are read
+    int64_t start
+    int64_t last
+    int64_t connection_start
+    uint64_t bytes[2]
+    uint32_t packets[2]
     uint16_t proto
+    uint8_t fins[2]
+    uint8_t state
     uint8_t icmp_type
     uint8_t icmp_code
 
-cdef void begin_record(Record* record, Packet* packet, int64_t at, bint backward) noexcept
+cdef void begin_record(Record* record, Detail* detail, Packet* packet, int64_t at, bint backward) noexcept
 cdef void add_packet(Record* record, Packet* packet, int64_t at, bint backward) noexcept
-cdef void write_record(Record* record, double* out) noexcept
+cdef void write_counters(Record* record, double* out) noexcept
+cdef void write_detail(Record* record, double* out) noexcept

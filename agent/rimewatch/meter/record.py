@@ -4,6 +4,7 @@
 import cython
 from cython.cimports.libc.math import sqrt
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.layout import Packet
 from cython.cimports.rimewatch.meter.protocol import ACK, FIN, ICMP, ICMP6, PSH, RST, SECOND, TCP, UDP, URG
 from cython.cimports.rimewatch.meter.record import (
@@ -12,6 +13,7 @@ from cython.cimports.rimewatch.meter.record import (
     ONE_FIN,
     OPEN,
     REMEMBERED,
+    Detail,
     Record,
     Side,
     Spread,
@@ -63,16 +65,15 @@ def track_bulk(
 @cython.inline
 @cython.exceptval(check=False)
 def track_tcp(
-    record: cython.pointer[Record], side: cython.pointer[Side], packet: cython.pointer[Packet]
+    detail: cython.pointer[Detail], side: cython.pointer[Side], packet: cython.pointer[Packet]
 ) -> cython.void:
     flags: cython.uint = packet.flags
     i: cython.uint
     for i in range(8):
-        record.flags[i] += flags >> i & 1
+        detail.flags[i] += flags >> i & 1
     side.pushes += (flags & PSH) != 0
     side.urgents += (flags & URG) != 0
     side.resets += (flags & RST) != 0
-    side.finished |= flags & FIN
 
     mark: cython.uint = ((packet.seq * 1000003 + packet.ack) * 1000003 + packet.length) * 1000003 + packet.window
     mark += not mark  # 0 is an empty place
@@ -82,45 +83,70 @@ def track_tcp(
     side.repeats += repeat
     side.recent[cython.cast(cython.uint, side.lengths.count) % REMEMBERED] = mark
 
-    if not record.gaps.count:  # the opening packet never changes the state
-        return
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def track_close(record: cython.pointer[Record], flags: cython.uint) -> cython.void:
     if flags & FIN:
         if record.state == OPEN:
             record.state = ONE_FIN
-        elif record.state == ONE_FIN and record.sides[0].finished and record.sides[1].finished:
+        elif record.state == ONE_FIN and record.fins[0] and record.fins[1]:
             record.state = BOTH_FINS
     elif flags & RST or (flags & ACK and record.state == BOTH_FINS):
         record.state = CLOSED
 
 
 def begin_record(
-    record: cython.pointer[Record], packet: cython.pointer[Packet], at: int64_t, backward: cython.bint
+    record: cython.pointer[Record],
+    detail: cython.pointer[Detail],
+    packet: cython.pointer[Packet],
+    at: int64_t,
+    backward: cython.bint,
 ) -> cython.void:
     """Prepare a zeroed record for its first packet, which must then be added."""
-    record.start = record.last = record.burst_start = record.connection_start = at
+    record.start = record.last = record.connection_start = at
     record.proto, record.icmp_type, record.icmp_code = packet.proto, packet.icmp_type, packet.icmp_code
-    record.sides[backward].window = packet.window
-    record.sides[backward].least_header = packet.header
+    record.detail = detail
+    if detail:
+        memset(detail, 0, cython.sizeof(Detail))
+        detail.burst_start = at
+        detail.sides[backward].window = packet.window
+        detail.sides[backward].least_header = packet.header
 
 
 def add_packet(
     record: cython.pointer[Record], packet: cython.pointer[Packet], at: int64_t, backward: cython.bint
 ) -> cython.void:
-    side: cython.pointer[Side] = record.sides + backward
-    other: cython.pointer[Side] = record.sides + (1 - backward)
     at = max(at, record.last)
+    if record.detail:
+        add_detail(record.detail, packet, at, record.last, backward)
+    record.fins[backward] |= packet.flags & FIN
+    if record.packets[0] or record.packets[1]:  # the opening packet never changes the state
+        track_close(record, packet.flags)
+    record.last = at
+    record.packets[backward] += 1
+    record.bytes[backward] += packet.length
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def add_detail(
+    detail: cython.pointer[Detail], packet: cython.pointer[Packet], at: int64_t, last: int64_t, backward: cython.bint
+) -> cython.void:
+    side: cython.pointer[Side] = detail.sides + backward
+    other: cython.pointer[Side] = detail.sides + (1 - backward)
     if side.lengths.count or other.lengths.count:
-        gap: int64_t = at - record.last
-        note(cython.address(record.gaps), gap)
-        record.pauses += gap > SECOND
-        if gap > IDLE_GAP:
-            note(cython.address(record.idle), gap)
-            if record.last > record.burst_start:
-                note(cython.address(record.active), record.last - record.burst_start)
-            record.burst_start = at
+        note(cython.address(detail.gaps), at - last)
+        detail.pauses += at - last > SECOND
+        if at - last > IDLE_GAP:
+            note(cython.address(detail.idle), at - last)
+            if last > detail.burst_start:
+                note(cython.address(detail.active), last - detail.burst_start)
+            detail.burst_start = at
     if side.lengths.count:
         note(cython.address(side.gaps), at - side.last)
-    record.last = side.last = at
+    side.last = at
     note(cython.address(side.lengths), packet.length)
     side.header_bytes += packet.header
     if packet.length:
@@ -131,7 +157,7 @@ def add_packet(
     if backward and not side.window:
         side.window = packet.window
     if packet.proto == TCP:
-        track_tcp(record, side, packet)
+        track_tcp(detail, side, packet)
 
 
 @cython.cfunc
@@ -175,11 +201,9 @@ def pooled(one: cython.pointer[Spread], other: cython.pointer[Spread]) -> Spread
 @cython.cfunc
 @cython.exceptval(check=False)
 def write_side(record: cython.pointer[Record], way: cython.int, out: cython.p_double) -> cython.void:
-    """Each backward column stands 1, 2, 3, 4 or 5 places after its forward twin."""
-    side: cython.pointer[Side] = record.sides + way
+    """Each backward column stands a fixed number of places after its forward twin."""
+    side: cython.pointer[Side] = record.detail.sides + way
     lengths: cython.pointer[Spread] = cython.address(side.lengths)
-    out[1 + way] = lengths.count
-    out[3 + way] = lengths.total
     out[5 + 4 * way], out[6 + 4 * way] = lengths.most, lengths.least
     out[7 + 4 * way], out[8 + 4 * way] = lengths.mean, sqrt(variance(lengths))
     out[19 + 5 * way] = side.gaps.total
@@ -191,36 +215,43 @@ def write_side(record: cython.pointer[Record], way: cython.int, out: cython.p_do
     out[56 + 3 * way] = ratio(side.bulk_bytes, side.bulks)
     out[57 + 3 * way] = ratio(side.bulk_packets, side.bulks)
     out[58 + 3 * way] = ratio(side.bulk_bytes, side.bulk_time / 1e6)
-    out[62 + 2 * way], out[63 + 2 * way] = ratio(lengths.count, record.pauses), ratio(lengths.total, record.pauses)
+    out[62 + 2 * way], out[63 + 2 * way] = ratio(lengths.count, record.detail.pauses), ratio(lengths.total, record.detail.pauses)
     out[66 + way] = side.window
     out[68 + way] = side.data_packets
     out[70 + way] = side.least_header
     out[82 + way] = side.repeats
 
 
-def write_record(record: cython.pointer[Record], out: cython.p_double) -> cython.void:
-    """Write the catalogue's MEASUREMENTS."""
-    forward: cython.pointer[Side] = record.sides
-    backward: cython.pointer[Side] = record.sides + 1
+def write_counters(record: cython.pointer[Record], out: cython.p_double) -> cython.void:
+    """Write the catalogue's CHEAP measurements."""
+    out[0] = record.last - record.start
+    out[1], out[2], out[3], out[4] = record.packets[0], record.packets[1], record.bytes[0], record.bytes[1]
+    out[41] = (out[3] + out[4]) / (out[1] + out[2])
+
+
+def write_detail(record: cython.pointer[Record], out: cython.p_double) -> cython.void:
+    """Write the rest of the catalogue's MEASUREMENTS."""
+    detail: cython.pointer[Detail] = record.detail
+    forward: cython.pointer[Side] = detail.sides
+    backward: cython.pointer[Side] = detail.sides + 1
     both: Spread = pooled(cython.address(forward.lengths), cython.address(backward.lengths))
     seconds: cython.double = (record.last - record.start) / 1e6
     write_side(record, 0, out)
     write_side(record, 1, out)
-    out[0] = record.last - record.start
     out[13] = both.total / seconds if seconds else -1
     out[14] = both.count / seconds if seconds else -1
-    write_times(cython.address(record.gaps), out + 15)
-    out[39], out[40], out[41] = both.least, both.most, both.mean
+    write_times(cython.address(detail.gaps), out + 15)
+    out[39], out[40] = both.least, both.most
     out[43] = variance(cython.address(both))
     out[42] = sqrt(out[43])
     i: cython.int
     for i in range(6):
-        out[44 + i] = record.flags[i]
-    out[50], out[51] = record.flags[7], record.flags[6]  # CWR comes before ECE
+        out[44 + i] = detail.flags[i]
+    out[50], out[51] = detail.flags[7], detail.flags[6]  # CWR comes before ECE
     out[52] = ratio(backward.lengths.count, forward.lengths.count)
     out[53] = ratio(both.total, both.count)
-    write_times(cython.address(record.active), out + 72)
-    write_times(cython.address(record.idle), out + 76)
+    write_times(cython.address(detail.active), out + 72)
+    write_times(cython.address(detail.idle), out + 76)
     icmp: cython.bint = record.proto in (ICMP, ICMP6)
     out[80] = record.icmp_code if icmp else -1
     out[81] = record.icmp_type if icmp else -1

@@ -10,10 +10,10 @@ from cython.cimports.rimewatch.meter.connection import CONNECTION_COLUMNS, write
 from cython.cimports.rimewatch.meter.context import CONTEXT_COLUMNS, SOURCES_COLUMN, TARGETS_COLUMN, write_context
 from cython.cimports.rimewatch.meter.flows import Flow
 from cython.cimports.rimewatch.meter.layout import Sample
-from cython.cimports.rimewatch.meter.record import RECORD_COLUMNS, Side, write_record
+from cython.cimports.rimewatch.meter.record import RECORD_COLUMNS, write_counters, write_detail
 from cython.cimports.rimewatch.meter.table import Key
 
-from rimewatch.meter.catalogue import FEATURES
+from rimewatch.meter.catalogue import CHEAP, FEATURES, MEASUREMENTS
 from rimewatch.meter.layout import SAMPLE, Rows
 
 RECORD_AT = cython.declare(cython.int, 3)
@@ -30,7 +30,7 @@ class SampleWriter:
         self.names_neighbours = names_neighbours
         columns = [list(FEATURES).index(name) for name in features]
         self.columns = np.array(columns, np.intp)
-        self.wants_record = any([RECORD_AT <= column < CONNECTION_AT for column in columns])  # noqa: C419
+        self.wants_detail = not (set(features) - CHEAP).isdisjoint([feature.name for feature in MEASUREMENTS])
         self.wants_context = max(columns, default=0) >= CONNECTION_AT
         self.capacity = capacity
         self.row_array = np.zeros(capacity, SAMPLE)
@@ -49,6 +49,8 @@ class SampleWriter:
     def write(
         self, flow: cython.pointer[Flow], now: int64_t, stamp: int64_t, weight: int64_t, first: cython.bint
     ) -> cython.void:
+        if self.wants_detail and not flow.record.detail:  # it began under a model that needed none
+            return
         key: cython.pointer[Key] = cython.address(flow.slot.key)
         identity = cython.address(flow.connection.identity)
         row: cython.pointer[Sample] = self.rows + self.count
@@ -63,20 +65,17 @@ class SampleWriter:
             row.dst_hi, row.dst_lo = flow.connection.ties.key.b_hi, flow.connection.ties.key.b_lo
         row.src_mac, row.dst_mac, row.flow = identity.src_mac, identity.dst_mac, identity.serial
         row.reversed = identity.actor != flow.forward
-        ours: cython.pointer[Side] = flow.record.sides + row.reversed
-        theirs: cython.pointer[Side] = flow.record.sides + (1 - row.reversed)
-        row.src_bytes = cython.cast(cython.ulonglong, ours.lengths.total)
-        row.dst_bytes = cython.cast(cython.ulonglong, theirs.lengths.total)
-        row.src_packets = cython.cast(cython.uint, ours.lengths.count)
-        row.dst_packets = cython.cast(cython.uint, theirs.lengths.count)
+        row.src_bytes, row.dst_bytes = flow.record.bytes[row.reversed], flow.record.bytes[1 - row.reversed]
+        row.src_packets, row.dst_packets = flow.record.packets[row.reversed], flow.record.packets[1 - row.reversed]
         row.segment, row.proto, row.weight, row.first = key.segment, key.proto, weight, first
         row.icmp_type, row.icmp_code = flow.record.icmp_type, flow.record.icmp_code
         row.opening, row.talked = flow.connection.talk.opening, flow.connection.talk.talked
 
         every = cython.declare(cython.double[160])
         every[row.reversed], every[1 - row.reversed], every[2] = row.src_port, row.dst_port, row.proto
-        if self.wants_record:
-            write_record(cython.address(flow.record), every + RECORD_AT)
+        write_counters(cython.address(flow.record), every + RECORD_AT)
+        if self.wants_detail:
+            write_detail(cython.address(flow.record), every + RECORD_AT)
         if self.wants_context:
             write_connection(cython.address(flow.connection), every + CONNECTION_AT)
             write_context(cython.address(flow.connection.ties), now, every + CONTEXT_AT)

@@ -6,7 +6,7 @@ another established entry demotes one. Which entry goes never depends on the has
 """
 
 import mmap
-import secrets
+import os
 
 import cython
 from cython.cimports.libc.string import memcmp, memcpy, memset
@@ -26,7 +26,7 @@ class Table:
         self.buckets = cython.cast(cython.pointer[cython.pointer[Slot]], cython.address(view[0]))
         self.entries = cython.cast(cython.p_char, cython.address(view[index_bytes]))
         for i in range(13):
-            self.secret[i] = secrets.randbits(64) | 1
+            self.secret[i] = int.from_bytes(os.urandom(8)) | 1
 
     def bucket_of(self, key: cython.pointer[Key]) -> cython.uint:
         """Pair-multiply-shift hashing: without the secret, nobody can choose keys that collide."""

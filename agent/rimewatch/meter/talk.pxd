@@ -22,10 +22,12 @@ cdef struct Talk:
     Party parties[2]  # the actor, and the other side
     uint32_t monologue  # datagrams from the other side since the actor's last
     uint8_t opening
+    uint8_t started
+    uint8_t handshake  # the actor's first packets, counted
     uint8_t talked
     uint8_t closed
-    uint8_t refused  # by an ICMP error
     uint8_t window_shut
+    uint32_t refusals  # ICMP errors about it
 
 cdef struct Turn:  # what one packet added
     uint32_t acknowledged  # bytes from the other side

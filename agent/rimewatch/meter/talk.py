@@ -12,6 +12,7 @@ from cython.cimports.rimewatch.meter.protocol import ACK, ARP, FIN, ICMP, ICMP6,
 from cython.cimports.rimewatch.meter.talk import MIDSTREAM, REPLY, REQUEST, STRAY, Party, Talk, Turn
 
 REACH = cython.declare(uint32_t, 1 << 23)  # how far a real connection's numbers move between two packets
+HANDSHAKE_PACKETS = cython.declare(cython.int, 8)  # opening and closing, with retransmissions
 
 
 def is_icmp_error(packet: cython.pointer[Packet]) -> cython.bint:
@@ -30,7 +31,7 @@ def comes_from_service(packet: cython.pointer[Packet]) -> cython.bint:
 
 
 def opening_of(packet: cython.pointer[Packet]) -> cython.int:
-    if packet.fragment == 2:
+    if packet.fragment == 2 or is_icmp_error(packet):
         return STRAY
     if packet.proto == TCP:
         if packet.flags & SYN:
@@ -44,9 +45,9 @@ def opening_of(packet: cython.pointer[Packet]) -> cython.int:
     if packet.proto == UDP:
         return REPLY if packet.length and comes_from_service(packet) else REQUEST
     if packet.proto == ICMP:
-        return REPLY if packet.icmp_type in (0, 14, 18) or is_icmp_error(packet) else REQUEST
+        return REPLY if packet.icmp_type in (0, 14, 18) else REQUEST
     if packet.proto == ICMP6:
-        return REPLY if packet.icmp_type in (129, 134, 136) or is_icmp_error(packet) else REQUEST
+        return REPLY if packet.icmp_type in (129, 134, 136) else REQUEST
     return REPLY if packet.proto == ARP and packet.icmp_type != 1 else REQUEST
 
 
@@ -86,14 +87,17 @@ def follow_tcp(talk: cython.pointer[Talk], packet: cython.pointer[Packet], actor
         them.has_data |= turn.acknowledged > 2  # SYN and FIN take a number each
         moved: cython.bint = steady and (turn.new_data or turn.acknowledged > 2 or gain(packet.seq, us.seq) > 2)
         answered: cython.bint = them.seen and (packet.length or (them.acking and talk.opening != REQUEST))
-        talk.talked |= moved or (answered and (them.acking or near(packet.ack, them.seq)))
+        if moved or (answered and (them.acking or near(packet.ack, them.seq))):
+            talk.talked = True
         turn.junk = not talk.talked or (us.acking and not steady)
         us.acking = True
         if actor:
             talk.window_shut = not packet.window
     if not packet.flags & RST:
         us.seen, us.seq, us.ack = True, packet.seq, packet.ack
-    turn.unanswered = turn.junk
+    if actor and talk.opening == REQUEST and talk.handshake < HANDSHAKE_PACKETS:
+        talk.handshake += 1
+        turn.junk = False
     return turn
 
 
@@ -105,10 +109,12 @@ def follow(talk: cython.pointer[Talk], packet: cython.pointer[Packet], actor: cy
     if actor:
         talk.monologue = 0
         turn.unanswered = not talk.talked
-        if packet.proto in (ICMP, ICMP6) or talk.refused or not packet.length or talk.opening == STRAY:
+        if packet.proto in (ICMP, ICMP6) or not packet.length or talk.opening == STRAY:
             turn.junk = True
-        elif packet.fragment != 2:
-            turn.junk = us.seen and packet.digest == us.digest
+        elif talk.refusals:
+            turn.junk = not talk.talked
+        elif not talk.talked and packet.fragment != 2:
+            turn.junk = packet.digest == us.digest
             us.digest = packet.digest
     elif not is_icmp_error(packet):
         talk.talked = True

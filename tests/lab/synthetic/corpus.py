@@ -2,7 +2,7 @@
 
 import csv
 
-from . import floods, guessing, media, outages, plant, scans, services, slow_dos  # noqa: F401  (they register)
+from . import borderline, floods, guessing, media, outages, plant, scans, services, slow_dos  # noqa: F401  (register)
 from .dice import Dice
 from .scenario import SCENARIOS, addresses
 from .scene import Scene

@@ -114,9 +114,10 @@ def fragment_flood(scene):
 @scenario("flood", v6_share=0)
 def gre_flood(scene):
     dice, flood = scene.dice, Flood(scene)
-    size, inside = dice.count(16, 1200), [scene.remote() for _ in range(50)]
+    size = dice.count(16, 1200)
     for source, at in flood.packets(portless=True):
-        scene.ip(source, flood.victim, GRE, b"\0\0\x08\0" + stray_packet(dice, *dice.sample(inside, 2), size), at)
+        inside = stray_packet(dice, scene.remote(), scene.remote(), size)
+        scene.ip(source, flood.victim, GRE, b"\0\0\x08\0" + inside, at)
     return flood.truth()
 
 

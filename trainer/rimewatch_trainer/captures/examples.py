@@ -9,7 +9,7 @@ import numpy as np
 
 from rimewatch.engine import table_memory_mb
 from rimewatch.errors import InputError
-from rimewatch.meter.catalogue import CONTEXT, FEATURES
+from rimewatch.meter.catalogue import CONTEXT, FEATURES, SURROUNDINGS
 from rimewatch.meter.layout import Rows, halves
 from rimewatch.meter.meter import Meter
 from rimewatch_trainer.captures.variations import Batch, Variation, draw, load, overlay, read_packets
@@ -20,6 +20,7 @@ from rimewatch_trainer.recipe import Captures
 
 BENIGN = "benign"
 UNLABELLED = -1
+EVIDENCE = 3  # flagged rows that stand for an incident
 ROWS_A_RUN = 250  # of one class, in a small capture; a large one keeps more
 PACKETS_A_ROW = 400
 
@@ -40,6 +41,10 @@ class Part(NamedTuple):
     values: Rows
     labels: Rows
     stamps: Rows
+
+
+def is_count(name: str) -> bool:
+    return FEATURES[name] in SURROUNDINGS and FEATURES[name].unit != "share"
 
 
 def gather(
@@ -102,6 +107,7 @@ def _meter_capture(
     runs = [(variation, read_packets(capture.path)) for variation in draw(capture, variations, rng)]
     if variations and background and (merged := _laid_over(capture, background)):
         runs.append((Variation(), iter([merged])))
+    counts = [is_count(name) for name in features]
     parts, unmatched = [], set(range(len(capture.attacks)))
     for variation, batches in runs:
         keeper = Keeper(features, rng)
@@ -112,6 +118,7 @@ def _meter_capture(
             labels = _labels(capture, restored, matches, classes)
             if variation.direction == "replies" and capture.attacks:  # what only the victim sent accuses nobody
                 labels[labels > 0] = UNLABELLED
+            values[np.ix_(labels == 0, counts)] *= variation.busier
             keeper.add(Part(values.astype(np.float32), labels, restored["stamp"]), packets)
         parts.append(keeper.kept())
         for attack in (capture.attacks[place] for place in unmatched if capture.attacks[place].family in classes):
@@ -147,6 +154,8 @@ def _labels(capture: LabelledCapture, rows: Rows, matches: list[Rows], classes: 
             labels[answers & capture.other_traffic_known] = 0
         if not attack.attackers.any:  # whatever else an attacker does is no example of innocence
             labels[attack.attackers.mask(rows, "src")] = UNLABELLED
+        if attack.family == "flood":  # a bystander whom the victim could not serve looks like one more source
+            labels[attack.victims.mask(rows, "dst") & (rows["talked"] == 0)] = UNLABELLED
     for attack, match in zip(capture.attacks, matches, strict=True):
         labels[match] = classes.index(attack.family) if attack.family in classes else UNLABELLED
     return labels
@@ -156,7 +165,7 @@ class Keeper:
     """Keeps a bounded, varied sample of one run's rows.
 
     One false alarm spoils a capture, so the unusual rows matter most: rows alike to within a factor of two count
-    as one, and the largest value of each context feature always stays.
+    as one, and the largest values of each context feature always stay.
     """
 
     def __init__(self, features: list[str], rng: np.random.Generator) -> None:
@@ -182,5 +191,5 @@ class Keeper:
         for label in np.unique(whole.labels):
             members = self._rng.permutation(np.flatnonzero(whole.labels == label))
             keep[members[np.sort(np.unique(cells[members], return_index=True)[1])[:most]]] = True
-            keep[members[:8]] = keep[members[values[members].argmax(axis=0)]] = True
+            keep[members[:8]] = keep[members[np.argsort(-values[members], axis=0)[:EVIDENCE]]] = True
         return Part(*(column[keep] for column in whole))

@@ -11,7 +11,7 @@ from rimewatch.errors import InputError
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer import pipeline
 from rimewatch_trainer.captures.committee import Committee
-from rimewatch_trainer.captures.examples import BENIGN, Examples
+from rimewatch_trainer.captures.examples import BENIGN, Examples, is_count
 from rimewatch_trainer.captures.judge import IncidentJudge, inner_folds
 from rimewatch_trainer.data.dataset import Dataset
 from rimewatch_trainer.export import check_parity, run_onnx
@@ -19,6 +19,7 @@ from rimewatch_trainer.predictor import Predictor, fit_candidate
 from rimewatch_trainer.recipe import Limits, Member, Recipe
 from rimewatch_trainer.trials import Budget
 
+USUAL_KEEP = 6  # features for a family that the recipe does not describe
 BENIGN_MASS = 4.0  # beside 1 for a member's own family ...
 OTHER_MASS = 0.5  # ... and this for all the other families together
 
@@ -48,7 +49,7 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
     budget = replace(budget, seconds=budget.seconds and budget.seconds / len(names))
     for label, name, own in zip(present, names, _member_recipes(recipe, names), strict=True):
         judge = IncidentJudge(examples, folds, label)
-        searches[name], threshold = _search(against_rest(data, label), own, judge, seed, budget)
+        searches[name], threshold = _search(against_rest(grown_up(examples, label, own), label), own, judge, seed, budget)
         families.append(_family(name, label, threshold))
     committee = Committee([fitted.predictor for fitted in searches.values()])
     return Detector(committee, export(committee, data), [BENIGN, *names], families, searches)
@@ -59,6 +60,26 @@ def export(committee: Committee, data: Dataset) -> bytes:
     probe = data.columns(committee.features).values[:: len(data) // 20_000 + 1]
     check_parity(committee, run_onnx(graph, probe), probe)
     return graph
+
+
+def grown_up(examples: Examples, label: int, recipe: Recipe) -> Dataset:
+    """Move the weight of each attack of one family to the rows in which it has reached half of its size.
+
+    The first few probes or tries look like anyone's. Taught as attacks, they would pull the model into the noise.
+    """
+    data = examples.data
+    counts = [name for name, way in recipe.model.monotone.items() if way > 0 and is_count(name)]
+    if not counts:
+        return data
+    ours = np.flatnonzero(data.labels == label)
+    size = data.columns(counts).values[ours].max(axis=1)
+    run = np.unique(examples.runs[ours], return_inverse=True)[1]
+    full = np.zeros(run.max() + 1)
+    np.maximum.at(full, run, size)
+    kept = data.weights[ours] * (2 * size > full[run])
+    weights = data.weights.copy()
+    weights[ours] = kept * (np.bincount(run, data.weights[ours]) / np.maximum(np.bincount(run, kept), 1e-12))[run]
+    return replace(data, weights=weights) if kept.any() else data
 
 
 def against_rest(data: Dataset, label: int) -> Dataset:
@@ -88,20 +109,22 @@ def _member_recipes(recipe: Recipe, names: list[str]) -> list[Recipe]:
     """A recipe for each family. They share the caps, so that the joined model is within them."""
     limits = recipe.limits
     members = [recipe.captures.members.get(name, Member()) for name in names]
-    keeps = [member.keep for member in members]
+    candidates = [[*member.rising, *member.falling, *member.either] for member in members]
+    keeps = [member.keep or len(own) or USUAL_KEEP for member, own in zip(members, candidates, strict=True)]
+    fits_anyway = all(candidates) and len(set().union(*candidates)) <= (limits.features or 0)  # they share features
     if limits.features and limits.features < len(names):
         raise InputError(f"{len(names)} families need at least as many features, but the cap is {limits.features}")
-    while limits.features and sum(keeps) > limits.features:
+    while limits.features and not fits_anyway and sum(keeps) > limits.features:
         keeps[keeps.index(max(keeps))] -= 1
     shares = {name: cap and cap / len(names) for name in ("size_kb", "latency_us") if (cap := getattr(limits, name))}
     return [
         structs.replace(
             recipe,
-            features=[*member.rising, *member.falling, *member.either] or recipe.features,
+            features=own or recipe.features,
             model=structs.replace(
                 recipe.model, monotone=dict.fromkeys(member.rising, 1) | dict.fromkeys(member.falling, -1)
             ),
             limits=Limits(features=keep, **shares),
         )
-        for member, keep in zip(members, keeps, strict=True)
+        for member, own, keep in zip(members, candidates, keeps, strict=True)
     ]

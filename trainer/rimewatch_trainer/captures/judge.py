@@ -5,10 +5,9 @@ from collections.abc import Collection
 import numpy as np
 
 from rimewatch.meter.layout import Rows
-from rimewatch_trainer.captures.examples import Examples
+from rimewatch_trainer.captures.examples import EVIDENCE, Examples
 from rimewatch_trainer.data import splits
 
-EVIDENCE = 3  # flagged rows that stand for an incident
 ALARM_COST = 8  # one benign capture in a hundred that alarms costs as much as eight attacks in a hundred missed
 CONFUSION_COST = 0.5  # for flagging an attack of another family
 EARLINESS = 0.2  # the part of a catch that is earned by flagging all of its rows

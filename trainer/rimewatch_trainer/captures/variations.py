@@ -16,6 +16,7 @@ Batch = tuple[Any, Rows]  # bytes, and the `PACKET` rows that point into them
 
 TCP = 6
 PORT_SHIFT = 7000
+BUSIEST = 1.6
 OVERLAY_PACKETS = 200_000  # captures are merged in memory
 
 
@@ -33,6 +34,7 @@ class Variation:
     loss: float = 0.0
     skip: int = 0  # packets before the sensor starts
     odd_ports: bool = False  # well-known TCP services move to other ports
+    busier: float = 1.0  # benign rows' counts are multiplied by this, which leaves a margin above the busiest network
     seed: int = 0
 
     def apply(self, capture: LabelledCapture, batches: Iterator[Batch], first_stamp: int) -> Iterator[Batch]:
@@ -76,7 +78,7 @@ def draw(capture: LabelledCapture, count: int, rng: np.random.Generator) -> list
 
     def vary(**fixed: Any) -> Variation:
         stretch = float(np.exp(rng.uniform(np.log(0.6), np.log(slowest))))
-        return Variation(**{"stretch": stretch, "seed": int(rng.integers(2**31))} | fixed)
+        return Variation(**{"stretch": stretch, "busier": rng.uniform(1, BUSIEST), "seed": int(rng.integers(2**31))} | fixed)
 
     choices = [
         vary(direction="requests"),

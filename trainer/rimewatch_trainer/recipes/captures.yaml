@@ -7,14 +7,14 @@ select:
   tolerance: 0.002
 model:
   kind: xgboost
-  params: {n_estimators: 30, max_depth: 4, learning_rate: 0.35, min_child_weight: 10, max_bin: 256}
+  params: {n_estimators: 30, max_depth: 5, learning_rate: 0.35, min_child_weight: 10, max_bin: 256}
 tune:
   method: bayes
   evaluations: 8
   population: 2
   space:
     learning_rate: {low: 0.2, high: 0.7, log: true}
-    max_depth: {low: 3, high: 5}
+    max_depth: {low: 3, high: 6}
     min_child_weight: {low: 1.0, high: 100.0, log: true}
     colsample_bynode: {low: 0.5, high: 1.0}
 limits: {features: 24, size_kb: 900}
@@ -22,16 +22,12 @@ search_rows: 30000
 captures:
   members:
     scan:
-      rising: [flow_is_probe, pair_dead_ports_1h, pair_dead_low_ports_1h, sweep_dead_hosts_1h, sweep_dead_near_1h, sweep_dead_share_1m, sweep_focus_1h]
-      falling: [pair_flows_5s]
-      keep: 9
+      rising: [flow_is_probe, pair_dead_ports_1h, pair_dead_low_ports_1h, src_dead_near_1h, sweep_dead_hosts_1h, sweep_dead_hosts_1m, sweep_dead_share_1h, sweep_focus_1h]
+      falling: [pair_junk_5s, flow_is_udp, Packet Length Mean]
     flood:
-      rising: [dst_dead_flows_5s, dst_sources_5s, dst_unanswered_5s, dst_junk_5s, service_flows_5s, service_requests_5s, pair_flows_5s]
-      falling: [flow_is_reply, pair_dead_ports_1h]
-      keep: 9
+      rising: [pair_junk_5s, pair_unanswered_5s, crowd_junk_5s, dst_dead_flows_5s, service_flows_5s, dst_requests_5s, service_requests_5s, Packet Length Mean]
+      falling: [flow_is_reply, flow_is_useful, flow_is_udp, pair_dead_ports_1h, service_stalled_1m]
     slow_dos:
       rising: [service_held_1m, service_stalled_1m]
-      keep: 2
     brute_force:
-      rising: [flow_login_tries, login_tries_1m, login_tries_1h, login_failed_1h, login_failed_share_1h]
-      keep: 4
+      rising: [login_tries_1h, login_failed_1h, login_failed_share_1h]
