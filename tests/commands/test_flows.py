@@ -2,10 +2,12 @@ import csv
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.inet6 import IPv6
@@ -15,6 +17,7 @@ from rimewatch.cli import main
 from rimewatch.meter.catalogue import CONTEXT
 from tests.support.captures import at, pcap_bytes, write_pcap
 from tests.support.needs import shared
+from tests.support.netns import wait_until
 from tests.support.wrappings import SENDER, ether
 
 OUT, BACK = ether() / IP(src="10.0.0.1", dst="10.0.0.2"), ether() / IP(src="10.0.0.2", dst="10.0.0.1")
@@ -83,6 +86,23 @@ def test_standard_input_to_standard_output(flows):
     command = [sys.executable, "-m", "rimewatch", "flows", "-"]
     done = subprocess.run(command, input=pcap_bytes(CONNECTION), capture_output=True, check=True)
     assert list(csv.DictReader(io.StringIO(done.stdout.decode()))) == flows(CONNECTION)
+
+
+def test_ctrl_c_on_a_pipe_still_writes_the_open_flows():
+    command = [sys.executable, "-m", "rimewatch", "flows", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as meter:
+        meter.stdin.write(pcap_bytes(CONNECTION))
+        assert meter.stdout.readline().startswith(b"Flow ID")
+        wait_until(lambda: psutil.Process(meter.pid).status() == psutil.STATUS_SLEEPING, "the next read")
+        meter.send_signal(signal.SIGINT)
+        assert meter.stdout.read().startswith(b"10.0.0.1-10.0.0.2-")
+    assert meter.returncode == 130
+
+
+def test_flows_before_damage_are_written_and_the_damage_is_an_error(tmp_path):
+    (tmp_path / "in.pcap").write_bytes(pcap_bytes(CONNECTION) + b"\xff" * 99)
+    assert main(["flows", str(tmp_path / "in.pcap"), "-o", str(tmp_path / "out.csv")]) == 2
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 2
 
 
 def test_bad_usage_harms_no_file(tmp_path, capsys):

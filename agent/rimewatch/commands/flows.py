@@ -67,8 +67,13 @@ def _files(args: argparse.Namespace, stack: ExitStack) -> Source:
 
 
 def _steps(source: Source, decoder: Decoder, meter: Meter) -> Iterator[Step]:
-    for frames, stamp in source:
-        yield from meter.feed(frames.data, decoder.decode(frames)) if stamp is None else meter.advance(stamp)
+    try:
+        for frames, stamp in source:
+            yield from meter.feed(frames.data, decoder.decode(frames)) if stamp is None else meter.advance(stamp)
+    except (KeyboardInterrupt, InputError):  # the usual end of a pipe from tcpdump, or a damaged file
+        if decoder.counters()["packets"]:
+            yield from meter.finish()
+        raise
     yield from meter.finish()
 
 
