@@ -30,7 +30,7 @@ class _Loader(yaml.SafeLoader):
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.decimal_or_text)
 for _kind in ("float", "timestamp"):  # left as text, for the setting's own type to read
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.construct_scalar)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
 
 
 def read_mapping(path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from rimewatch import __version__
+from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture
 from rimewatch.config import Config, PrometheusSettings
 from rimewatch.daemon.health import Health, Reading
@@ -173,6 +174,7 @@ class Service:
         old = self._config
         fixed = {name: getattr(old.capture, name) for name in ("buffer_mb", "batch_ms", "method")}
         new = replace(wanted, memory_mb=old.memory_mb, capture=replace(wanted.capture, **fixed))
+        bpf.compile_for_link(new.capture.filter)  # the likely faults show before anything is touched
         old_bundle, bundle = self._sensor.bundle, self._sensor.load_model(new)
         with contextlib.ExitStack() as undo:
             if new.telemetry.prometheus != old.telemetry.prometheus:

@@ -35,32 +35,32 @@ COOKED_BYTES = cython.declare(cython.int, 16)
 
 @cython.cfunc
 @cython.inline
-def _copy(target: uint8_t[::1], to: int64_t, source: uint8_t[::1], at: int64_t, size: int64_t) -> cython.int:
-    if size:
-        if to + size > target.shape[0] or at + size > source.shape[0]:
-            raise IndexError("a frame runs past its buffer")
-        memcpy(cython.address(target[to]), cython.address(source[at]), size)
-    return 0
+def _span(buffer: uint8_t[::1], at: int64_t, size: int64_t) -> cython.pointer[uint8_t]:
+    """Where `size` bytes start, if they all lie within the buffer. Every raw access goes through here."""
+    if at + size > buffer.shape[0]:
+        raise IndexError("a frame runs past its buffer")
+    return cython.address(buffer[at])
 
 
 @cython.cfunc
 @cython.inline
+def _copy(target: uint8_t[::1], to: int64_t, source: uint8_t[::1], at: int64_t, size: int64_t) -> cython.int:
+    if size:
+        memcpy(_span(target, to, size), _span(source, at, size), size)
+    return 0
+
+
+# The kernel aligns every field, and writes it in this machine's byte order.
+@cython.cfunc
+@cython.inline
 def _u32(block: uint8_t[::1], at: int64_t) -> uint32_t:
-    value = cython.declare(uint32_t, 0)
-    if at + 4 > block.shape[0]:
-        raise IndexError("a header runs past its block")
-    memcpy(cython.address(value), cython.address(block[at]), 4)
-    return value
+    return cython.cast(cython.pointer[uint32_t], _span(block, at, 4))[0]
 
 
 @cython.cfunc
 @cython.inline
 def _u16(block: uint8_t[::1], at: int64_t) -> uint16_t:
-    value = cython.declare(uint16_t, 0)
-    if at + 2 > block.shape[0]:
-        raise IndexError("a header runs past its block")
-    memcpy(cython.address(value), cython.address(block[at]), 2)
-    return value
+    return cython.cast(cython.pointer[uint16_t], _span(block, at, 2))[0]
 
 
 @cython.cfunc
@@ -112,5 +112,5 @@ def empty_block(
         remaining -= 1
     fence()
     # One store: the kernel may take the block back the moment that the word reads zero.
-    cython.cast(cython.pointer(uint32_t), cython.address(block[BLOCK_STATUS]))[0] = 0
+    cython.cast(cython.pointer[uint32_t], _span(block, BLOCK_STATUS, 4))[0] = 0
     return used, count

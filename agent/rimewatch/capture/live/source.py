@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 QUIET_WAIT_S = 0.25  # how often the clock moves on a quiet link
 INSPECT_EVERY_S = 1.0
-DRAIN_LIMIT_S = 1.5
+DRAIN_LIMIT_S = 1.0
 NO_PRIVILEGE = "capturing needs root or the CAP_NET_RAW capability"
 
 
