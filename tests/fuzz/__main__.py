@@ -13,11 +13,14 @@ from tests.fuzz.seeds import SEEDS
 REPO = Path(__file__).resolve().parents[2]
 FLAGS = "-fsanitize=address,fuzzer-no-link -fno-omit-frame-pointer -gline-tables-only"
 LONGEST_INPUT = {"files": 2048, "packets": 4096}
-RUN = (
-    "import sys, logging, atheris, rimewatch; from tests.fuzz.targets import TARGETS;"
-    "assert rimewatch.__file__.startswith(sys.argv.pop()), 'not the instrumented build';"
-    "logging.disable(); target = TARGETS[sys.argv.pop()]; atheris.Setup(sys.argv, target); atheris.Fuzz()"
-)
+RUN = """
+import logging, sys, atheris, rimewatch
+from tests.fuzz.{target} import target
+assert rimewatch.__file__.startswith({lib!r}), "not the instrumented build"
+logging.disable()
+atheris.Setup(sys.argv, target)
+atheris.Fuzz()
+"""
 
 
 def build(work):
@@ -34,14 +37,14 @@ def fuzz(target, work, seconds):
         (corpus / f"seed-{number}").write_bytes(seed)
     sanitizer = {
         "LD_PRELOAD": str(Path(atheris.path()) / "asan_with_fuzzer.so"),
-        "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=64",  # the RSS limit finds leaks instead
+        "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=64:malloc_context_size=2",  # the RSS limit finds leaks
         "PYTHONMALLOC": "malloc",  # or small objects would share a block, out of the sanitizer's sight
         "PYTHONPATH": f"{work / 'lib'}:{REPO}",
         "OPENBLAS_NUM_THREADS": "1",
     }
     limits = [f"-max_total_time={seconds}", f"-max_len={LONGEST_INPUT[target]}", "-timeout=20", "-rss_limit_mb=1024"]
-    options = [*limits, f"-artifact_prefix={work}/{target}-", "-print_final_stats=1"]
-    command = [sys.executable, "-c", RUN, corpus, *options, target, work / "lib"]
+    options = [*limits, f"-artifact_prefix={work}/{target}-", "-len_control=0", "-print_final_stats=1"]
+    command = [sys.executable, "-c", RUN.format(target=target, lib=str(work / "lib")), corpus, *options]
     return subprocess.run(command, env=os.environ | sanitizer).returncode
 
 

@@ -1,17 +1,9 @@
-"""What the fuzzer feeds. Each target takes any bytes, and raises only if it has found a fault.
+"""The fuzz target for the decoder and all that reads its packets. It raises only if it has found a fault."""
 
-Run under the sanitizer by `python -m tests.fuzz`; test_targets.py runs the same functions on the seeds.
-"""
-
-import os
 import struct
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
-from rimewatch.capture.files import read_frames
-from rimewatch.errors import InputError
 from rimewatch.meter.catalogue import FEATURES
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.events import Claims
@@ -23,17 +15,7 @@ RECORD = struct.Struct("<HBBH")  # link type, step of the clock, bytes lost to t
 STEPS = (0, 10, 900, 30_000, SECOND + 1, 6 * SECOND, 121 * SECOND, 4000 * SECOND, -20, -3 * SECOND, -(10**15), 10**15)
 
 
-def files(data):
-    """The bytes are a capture file."""
-    with open(os.memfd_create("capture"), "wb", buffering=0) as file, suppress(InputError):
-        file.write(data)
-        for held, index in read_frames([Path(f"/proc/self/fd/{file.fileno()}")]):
-            assert (index["offset"].astype(int) + index["captured"] <= len(held)).all()
-            assert (index["captured"] <= index["length"]).all()
-            assert (index["stamp"] >= 0).all()
-
-
-def packets(data):
+def target(data):
     """The bytes are RECORDs, each followed by its frame. The tables are tiny, so that they overflow."""
     decoder, claims, names = Decoder(memory_mb=0.001), Claims(), Names(limit=4)
     meter = Meter(list(FEATURES), snapshots=True, finished=True, memory_mb=0.01)
@@ -66,6 +48,3 @@ def _batches(data):
         at += RECORD.size + size
         stamp = min(max(stamp + STEPS[step % len(STEPS)], 0), 2**57)
         yield Frames(frame, np.array([(stamp, 0, len(frame), len(frame) + lost**4, link, 0)], FRAME))
-
-
-TARGETS = {"files": files, "packets": packets}
