@@ -65,18 +65,21 @@ def export(committee: Committee, data: Dataset) -> bytes:
 def grown_up(examples: Examples, label: int, recipe: Recipe) -> Dataset:
     """Move the weight of each attack of one family to the rows in which it has reached half of its size.
 
-    The first few probes or tries look like anyone's. Taught as attacks, they would pull the model into the noise.
+    The first few probes or tries look like anyone's, and so do attacks that never outgrow ordinary traffic.
+    Taught as attacks, they would pull the model into the noise.
     """
     data = examples.data
     counts = [name for name, way in recipe.model.monotone.items() if way > 0 and is_count(name)]
     if not counts:
         return data
     ours = np.flatnonzero(data.labels == label)
-    size = data.columns(counts).values[ours].max(axis=1)
+    sizes, benign = data.columns(counts).values.max(axis=1), data.labels == 0
+    ordinary = np.quantile(sizes[benign], 0.9, weights=data.weights[benign], method="inverted_cdf")
+    size = sizes[ours]
     run = np.unique(examples.runs[ours], return_inverse=True)[1]
     full = np.zeros(run.max() + 1)
     np.maximum.at(full, run, size)
-    kept = data.weights[ours] * (2 * size > full[run])
+    kept = data.weights[ours] * ((2 * size > full[run]) & (size > ordinary))
     weights = data.weights.copy()
     weights[ours] = kept * (np.bincount(run, data.weights[ours]) / np.maximum(np.bincount(run, kept), 1e-12))[run]
     return replace(data, weights=weights) if kept.any() else data

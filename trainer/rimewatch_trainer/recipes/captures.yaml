@@ -22,11 +22,26 @@ search_rows: 30000
 captures:
   members:
     scan:
-      rising: [flow_is_probe, pair_dead_ports_1h, pair_dead_low_ports_1h, src_dead_near_1h, sweep_dead_hosts_1h, sweep_dead_hosts_1m, sweep_dead_share_1h, sweep_focus_1h]
-      falling: [pair_junk_5s, flow_is_udp, Packet Length Mean]
+      rising:
+        - flow_is_probe
+        - pair_dead_ports_1h
+        - pair_dead_low_ports_1h
+        - src_dead_near_1h
+        - sweep_dead_hosts_1m
+        - sweep_dead_hosts_1h
+        - sweep_dead_share_1h
+        - sweep_focus_1h
+      either: [pair_junk_5s, flow_is_udp, Packet Length Mean]
     flood:
-      rising: [pair_junk_5s, pair_unanswered_5s, crowd_junk_5s, dst_dead_flows_5s, service_flows_5s, dst_requests_5s, service_requests_5s, Packet Length Mean]
-      falling: [flow_is_reply, flow_is_useful, flow_is_udp, pair_dead_ports_1h, service_stalled_1m]
+      rising:
+        - pair_junk_5s
+        - pair_unanswered_5s
+        - crowd_junk_5s
+        - dst_dead_flows_5s
+        - dst_requests_5s
+        - service_flows_5s
+        - service_requests_5s
+      either: [flow_is_reply, flow_is_useful, flow_is_udp, pair_dead_ports_1h, service_stalled_1m, Packet Length Mean]
     slow_dos:
       rising: [service_held_1m, service_stalled_1m]
     brute_force:
