@@ -7,7 +7,6 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint64_t
-from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.decode.copies import Copies
 from cython.cimports.rimewatch.meter.decode.cursor import (
     COPY,
@@ -31,6 +30,10 @@ from cython.cimports.rimewatch.meter.layout import Frame, Packet
 from rimewatch.meter.layout import PACKET, Frames, Rows
 
 SKIPS = ("not_ip", "truncated", "malformed", "unknown_link", "encrypted", "too_deep", "duplicate")
+
+# All zeros. Copying them is faster than the string instruction that gcc makes of a memset.
+NO_PACKET = cython.declare(Packet)
+NO_DETAIL = cython.declare(Detail)
 
 
 @cython.final
@@ -144,5 +147,4 @@ def unwrap(c: Cursor, decoys: Decoys) -> cython.int:
 @cython.inline
 @cython.exceptval(check=False)
 def clear(c: Cursor) -> cython.void:
-    memset(c.packet, 0, cython.sizeof(Packet))
-    memset(cython.address(c.detail), 0, cython.sizeof(Detail))
+    c.packet[0], c.detail = NO_PACKET, NO_DETAIL
