@@ -129,7 +129,7 @@ def rules(scratch, lab):
 
 def cost_of(scratch, *words):
     command = [sys.executable, "-m", "rimewatch", "replay", "--json", "--stats", scratch / "stats", *words, *OPTIONS]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, capture_output=True)
     figures = json.loads((scratch / "stats").read_text())
     return figures["cpu_seconds"], figures["peak_rss_mb"]
 
@@ -147,14 +147,21 @@ def invented_hosts(count):
         yield START + number / 2000, grafts.ROUTER + mac + body
 
 
-def cost(scratch, _):
+def extra_cpu(scratch, capture, baseline):
+    """The median share that a baseline adds over nine pairs of runs, and each side's median CPU and memory."""
+    pairs = [(cost_of(scratch, capture), cost_of(scratch, capture, "--baseline", baseline)) for _ in range(9)]
+    return statistics.median(watched[0] / plain[0] for plain, watched in pairs) - 1, np.median(pairs, axis=0)
+
+
+def cost(scratch, lab):
     capture, baseline = scratch / "bench.pcap", scratch / "bench.json"
     subprocess.run([SHARED / "tools/make-bench-capture", capture], check=True)
     print(" ", rimewatch("learn", capture, "-o", baseline).splitlines()[0])
-    pairs = [(cost_of(scratch, capture), cost_of(scratch, capture, "--baseline", baseline)) for _ in range(9)]
-    (cpu, memory), (more_cpu, more_memory) = np.median(pairs, axis=0)
-    share = statistics.median(watched[0] / plain[0] for plain, watched in pairs) - 1
+    share, ((cpu, memory), (more_cpu, more_memory)) = extra_cpu(scratch, capture, baseline)
     print(f"Cost: {cpu:.2f} CPU-s and {memory} MB without, {more_cpu:.2f} and {more_memory} with: {share:+.1%}")
+    small = scratch / "small.json"
+    rimewatch("learn", *lab.rglob("monitor_earlier-*"), "-o", small)
+    print(f"  with the lab's baseline, to which every host is new: {extra_cpu(scratch, capture, small)[0]:+.1%}")
     write_pcap(capture, invented_hosts(1_000_000))
     plain, watched = cost_of(scratch, capture), cost_of(scratch, capture, "--baseline", baseline)
     print(f"A million invented hosts: {plain[1]} MB without, {watched[1]} MB with")

@@ -37,7 +37,7 @@ def test_a_recurring_sweep_is_proposed_and_silent_only_once_accepted(bench):
     assert bench.alerts(LATER + sweeps(3600)) == []
     assert scanners(bench.alerts(LATER + sweeps(3600) + sweeps(3600, STRANGER))) == [("scan", STRANGER.address)]
     assert scanners(bench.alerts(LATER + sweeps(3600, target=HMI))) == [("scan", MONITOR.address)]
-    assert "Kept the 1 accepted" in bench.learn(routine(0, 10))
+    assert "Kept the accepted rules" in bench.learn(routine(0, 10))
     assert bench.alerts(LATER + sweeps(3600)) == []
 
 

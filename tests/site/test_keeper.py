@@ -7,6 +7,7 @@ import pytest
 
 from rimewatch.detect.bundle import Bundle
 from rimewatch.engine import Engine
+from rimewatch.errors import InputError
 from rimewatch.site import SiteSettings, open_site
 from tests.site.plant import CAMERA, MONITOR, PLC, STRANGER, connection, outside, probes, repeated, routine, stamped
 from tests.support.captures import START, frames
@@ -81,6 +82,13 @@ def test_a_damaged_baseline_gives_way_to_the_one_before(bench, damage, caplog):
         path.write_bytes(damage(path.read_bytes()))
     (bench.folder / "noticed.json").write_bytes(bytes(50))
     assert Daemon(bench, HALF_AN_HOUR).status["observed_s"] == 0
+
+
+def test_a_file_that_the_user_names_is_never_set_aside(bench):
+    capture = bench.capture(routine(0, 1))
+    with pytest.raises(InputError, match="not a baseline"):
+        open_site(HALF_AN_HOUR, capture, bench.folder)
+    assert list(bench.folder.iterdir()) == [capture]
 
 
 def test_a_restart_repeats_no_report(learned):

@@ -14,7 +14,7 @@ from rimewatch.config import load_config
 from rimewatch.daemon.places import SERVICE_STATE, own_places
 from rimewatch.errors import InputError
 from rimewatch.site import BASELINE_NAME, decisions, lessons
-from rimewatch.site.baseline import Baseline, Device, locked, read, span, write
+from rimewatch.site.baseline import Baseline, Device, keep_previous, locked, previous, read, span, write
 from rimewatch.site.notices import Notices, noticed_for
 from rimewatch.site.watch import Watch
 
@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> None:
             lines = _accept_changes(args, baseline, noticed)
         else:
             return lessons.say(_waiting(args, path, baseline, noticed))
+        if previous(path).exists():  # a daemon would fall back on it, so it must not lag by many decisions
+            keep_previous(path)
         write(path, baseline)
     return lessons.say(lines)
 

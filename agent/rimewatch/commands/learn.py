@@ -90,5 +90,5 @@ def _describe(baseline: Baseline, path: Path) -> Iterator[str]:
     if not baseline.census()["steady"]:
         yield "No device showed steady habits, so only new devices will be reported. Learn for longer."
     if baseline.rules:
-        yield f"Kept the {len(baseline.rules)} accepted rules that the file had."
+        yield f"Kept the accepted rules that the file had ({len(baseline.rules)})."
     yield from lessons.proposal_lines(baseline, f"rimewatch accept --baseline {shlex.quote(str(path))}")

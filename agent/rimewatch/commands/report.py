@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
         story = read_captures(paths, model, config, baseline)
     write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
     count = len(story.incidents) + story.incidents_dropped
-    lessons.say([f"{args.output}: {count} incident{'s' * (count != 1)}"])
+    lessons.say([f"{args.output}: {count} incident{'s' * (count != 1)}", *story.notes])
 
 
 def _daemons_logs() -> Path:

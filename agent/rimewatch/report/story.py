@@ -3,11 +3,11 @@
 import datetime
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 
-from rimewatch.site.baseline import Device
+from rimewatch.site.baseline import Device, Mac
 
 MAX_INCIDENTS = 5000  # kept; past this, the oldest of the least severe go
 MAX_BINS = 20_000  # of one series
@@ -33,7 +33,7 @@ class Details(msgspec.Struct):
     sources: int = 1
     targets: int = 1
     reasons: list[Reason] = []
-    src_mac: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")] | None = None
+    src_mac: Mac | None = None
 
 
 class Alert(msgspec.Struct):

@@ -18,6 +18,7 @@ MAX_FILE_BYTES = 8 << 20
 MAX_DEVICES = 2000
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
+Mac = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")]
 Verdict = Literal["steady", "varied", "too little seen"]
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class Device(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fi
     id: str  # its MAC, or its address if it is behind a router
     name: str = ""  # what it calls itself in DHCP
     verdict: Verdict  # only a steady device is judged
-    mac: str | None = None
+    mac: Mac | None = None
     addresses: list[str]  # the latest last
     segment: Count = 0
     uses: dict[str, list[str]] = {}  # service: devices, domains and outside networks
@@ -78,7 +79,7 @@ class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     full: bool = False  # devices were left out, so an unknown one need not be new
     rules: list[Rule] = []
     proposals: list[Proposal] = []
-    routers: list[str] = []  # MACs that carry other hosts' packets
+    routers: list[Mac] = []  # MACs that carry other hosts' packets
     devices: Annotated[list[Device], msgspec.Meta(max_length=MAX_DEVICES)] = []
 
     def proposed(self) -> list[Proposal]:
@@ -132,6 +133,17 @@ def write(path: Path, content: Any) -> None:
         with contextlib.suppress(PermissionError):
             os.chmod(path, before.st_mode)
             os.chown(path, before.st_uid, before.st_gid)
+
+
+def previous(path: Path) -> Path:
+    return path.with_name(f"{path.name}.previous")
+
+
+def keep_previous(path: Path) -> None:
+    """SD cards can lose a write that they have confirmed, so the version before stays too."""
+    with contextlib.suppress(OSError):
+        previous(path).unlink(missing_ok=True)
+        os.link(path, previous(path))
 
 
 @contextlib.contextmanager

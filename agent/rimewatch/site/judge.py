@@ -13,7 +13,7 @@ from rimewatch.site.tally import Contact
 
 Kind = Literal["new_device", "uses", "offers", "volume", "fan_out"]
 
-LEAST_BYTES = 50_000  # a minute's traffic below this is never news
+LEAST_BYTES = 15_000  # a minute's traffic below this is never news
 TIMES_USUAL, TIMES_PEAK = 20, 3
 LEAST_PEERS = 20
 PUBLIC_CLIENTS = 8  # a service with this many clients is there for anyone, unless it controls a plant

@@ -2,15 +2,14 @@
 
 import contextlib
 import logging
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import SECOND
-from rimewatch.site import notices
-from rimewatch.site.baseline import Baseline, DamagedError, locked, read, write
+from rimewatch.site import BASELINE_NAME, notices
+from rimewatch.site.baseline import Baseline, DamagedError, keep_previous, locked, previous, read, write
 from rimewatch.site.notices import Notices
 from rimewatch.site.watch import Watch
 
@@ -27,7 +26,12 @@ class Keeper:
         self._notices_path = state_dir / notices.FILE_NAME if state_dir else None
         self._saved_at: int | None = None
         self._complaint = ""
-        baseline = _open(path, own=state_dir is not None and (learn or path.parent == state_dir))
+        if state_dir and learn and not path.exists():
+            baseline = Baseline(learning=True)
+        elif state_dir and (path == state_dir / BASELINE_NAME or previous(path).exists()):
+            baseline = _salvage(path)
+        else:
+            baseline = read(path, Baseline)
         if state_dir is None and baseline.learning:
             log.warning("%s: is still being learned, so more may look new than is", path)
             baseline.learning = False
@@ -70,7 +74,7 @@ class Keeper:
         proposed, changes = len(baseline.proposed()), len(self.watch.reporter.notices.changes)
         summary = baseline.summary(self.watch.goal_s)
         if proposed or changes:
-            summary += f"; {changes} changes and {proposed} proposed rules wait for `rimewatch accept`"
+            summary += f"; waiting for `rimewatch accept`: changes {changes}, proposed rules {proposed}"
         return {"summary": summary, **figures, "changes": changes, "proposed": proposed, "shed": self.watch.shed()}
 
     def _tick(self, now: int) -> None:
@@ -90,7 +94,7 @@ class Keeper:
             with locked(self.path, wait=wait):
                 self.refresh()
                 if baseline_too:
-                    _keep_previous(self.path)
+                    keep_previous(self.path)
                     write(self.path, self.watch.summarise())
                     self._signature = _signature(self.path)
             if self._notices_path and self.watch.reporter.dirty:
@@ -115,33 +119,16 @@ def _signature(path: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-def _previous(path: Path) -> Path:
-    return path.with_name(f"{path.name}.previous")
-
-
-def _keep_previous(path: Path) -> None:
-    """SD cards can lose a write that they have confirmed, so the version before stays too."""
-    with contextlib.suppress(OSError):
-        _previous(path).unlink(missing_ok=True)
-        os.link(path, _previous(path))
-
-
-def _open(path: Path, own: bool) -> Baseline:
-    """A daemon's own file may be absent or damaged. A file that a user names may not."""
+def _salvage(path: Path) -> Baseline:
+    """Read a file that the daemon itself writes. Damage to that must not keep it from starting."""
     try:
         return read(path, Baseline)
-    except FileNotFoundError:
-        if not own:
-            raise
-        return Baseline(learning=True)
     except DamagedError as error:
-        if not own:
-            raise
         damage = str(error)
     with contextlib.suppress(OSError):
         path.replace(path.with_name(f"{path.name}.damaged"))
     try:
-        baseline = read(_previous(path), Baseline)
+        baseline = read(previous(path), Baseline)
     except (OSError, DamagedError):
         log.warning("%s; it is set aside, and the site must be learned again", damage)
         return Baseline(learning=True)
