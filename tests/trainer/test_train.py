@@ -38,6 +38,7 @@ def test_every_recipe_makes_a_bundle_that_the_agent_loads(name, table, tmp_path,
     least = 0.85 if set(unseen.features) >= TELLING else 0.5  # two random masks may each miss one
     assert np.mean(verdicts == np.array(unseen.classes)[unseen.labels]) > least
     assert f"accuracy {metrics['test']['accuracy']:.2%}" in capsys.readouterr().out
+    assert len(metrics["feature_curve"]) > 1 or name in ("multi-ids", "bird-taper")
     assert "SHAP" in (out / "report.html").read_text()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["flows.csv", "out"]
 

@@ -14,7 +14,7 @@ from rimewatch_trainer.export import check_parity, run_onnx, worst_excess
 from rimewatch_trainer.judge import Judge
 from rimewatch_trainer.predictor import CLASSIFIERS, Candidate, Predictor, fit_candidate
 from rimewatch_trainer.recipe import Recipe
-from rimewatch_trainer.select.stage import select_features, select_pixels
+from rimewatch_trainer.select.stage import score_fewer, select_features, select_pixels
 from rimewatch_trainer.trials import Budget, Trial, open_trials
 from rimewatch_trainer.tune.stage import tune
 
@@ -45,8 +45,10 @@ class Fitted:
         return self.predictor.predict_proba(data.columns(self.features).values)
 
 
-def fit(data: Dataset, recipe: Recipe, judge: Judge, seed: int = 0, budget: Budget | None = None) -> Fitted:
-    """Everything is learnt from `data` alone, whose rows the judge's folds index."""
+def fit(
+    data: Dataset, recipe: Recipe, judge: Judge, seed: int = 0, budget: Budget | None = None, *, curve: bool = False
+) -> Fitted:
+    """Everything is learnt from `data` alone, whose rows the judge's folds index. `curve` adds trials for a report."""
     budget = budget or Budget()
     data = _candidates(data, recipe)
     data = replace(data, weights=data.weights / data.weights.mean(dtype=float))  # regularisation counts in rows
@@ -54,6 +56,8 @@ def fit(data: Dataset, recipe: Recipe, judge: Judge, seed: int = 0, budget: Budg
         candidate = Candidate(tuple(select_features(data, recipe, trials, seed)), recipe.prepare, recipe.model)
         candidate = msgspec.structs.replace(candidate, pixels=select_pixels(candidate, recipe, trials, seed))
         candidate = tune(candidate, recipe.tune, trials, seed)
+        if curve:
+            score_fewer(candidate.features, recipe, trials)
     notes = [f"{stage} was cut short by the time budget" for stage in trials.cut_short]
 
     data = data.columns(candidate.features)

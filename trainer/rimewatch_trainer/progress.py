@@ -40,13 +40,13 @@ class Bars:
             log.info("%s", stage)
 
     def close(self) -> None:
+        task, outcome, self._task, self._outcome = self._task, self._outcome, None, ""  # first, as Ctrl-C may re-enter
         if self._bars.live.is_started:
             self._bars.stop()
-        if self._task is not None:
-            self._bars.remove_task(self._task)
-        if self._outcome:
-            log.info("%s", self._outcome)
-        self._task, self._outcome = None, ""
+        if task is not None:
+            self._bars.remove_task(task)
+        if outcome:
+            log.info("%s", outcome)
 
 
 @contextmanager

@@ -112,6 +112,7 @@ class Member(_Part, frozen=True, kw_only=True):
     falling: list[str] = []
     either: list[str] = []
     keep: Count | None = None  # the most of them to keep
+    params: dict[str, Value] = {}  # in place of the recipe's `model.params` of the same names
 
 
 class Captures(_Part, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ from rimewatch_trainer.export import check_parity, run_onnx
 from rimewatch_trainer.judge import CrossValidation
 from rimewatch_trainer.pipeline import Fitted, fit
 from rimewatch_trainer.recipe import Recipe
+from rimewatch_trainer.select.stage import FEWER
 from rimewatch_trainer.trials import Budget
 
 log = logging.getLogger(__name__)
@@ -35,14 +36,14 @@ class Outcome:
     cpu_seconds: float  # of this process, so without a cluster's
 
 
-def train_and_test(data: Dataset, recipe: Recipe, seed: int, budget: Budget) -> Outcome:
+def train_and_test(data: Dataset, recipe: Recipe, seed: int, budget: Budget, *, curve: bool = False) -> Outcome:
     started, cpu_started = time.monotonic(), time.process_time()
     train_rows, test_rows = split(data, seed)
     train = data.rows(train_rows)
     if not len(test_rows):
         raise InputError(f"too little data: none of the {len(data)} rows can be set aside for testing")
     judge = CrossValidation(train, recipe.folds, seed, recipe.search_rows)
-    fitted = fit(train, recipe, judge, seed, budget)
+    fitted = fit(train, recipe, judge, seed, budget, curve=curve)
     for note in fitted.notes:
         log.info("%s", note)
     test = data.columns(fitted.features).rows(test_rows)
@@ -59,9 +60,10 @@ def search_metrics(fitted: Fitted) -> dict[str, Any]:
     by_count: dict[int, float] = {}
     for stage, score, candidate in fitted.history:
         stages.setdefault(stage, []).append(1 - score)
-        if stage.startswith("selection"):
+        if stage.startswith(("selection", FEWER)):
             count = len(candidate.features)
             by_count[count] = max(score, by_count.get(count, score))
+    stages.pop(FEWER, None)
     untuned = stages.pop("untuned", None)
     return {
         "features": fitted.features,

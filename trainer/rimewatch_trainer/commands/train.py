@@ -47,7 +47,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def train_on_tables(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -> None:
-    outcome = train_and_test(read_tables(paths, options.table, options.seed), recipe, options.seed, options.budget)
+    data = read_tables(paths, options.table, options.seed)
+    outcome = train_and_test(data, recipe, options.seed, options.budget, curve=True)
     write_results(out, outcome, recipe, options.seed)
     fitted, figures = outcome.fitted, outcome.figures
     alarms = figures["false_positive_rate"]

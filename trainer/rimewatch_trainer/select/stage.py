@@ -16,6 +16,7 @@ from rimewatch_trainer.trials import Trials, sample
 
 USUAL_KEEP = {"anova": 15, "vmf": 10, "eliminate": 20}  # the first two are their papers'
 RANKING_ROWS = 3  # times `search_rows`: a ranking is made once, so it can afford more
+FEWER = "fewer features, for the report"
 TIME_SHARE = 0.5  # of what is left, when another search follows
 
 
@@ -65,6 +66,15 @@ def select_pixels(candidate: Candidate, recipe: Recipe, trials: Trials, seed: in
 
     trials.begin(f"pixels ({settings.method})", settings.evaluations, 1 if recipe.tune.method == "none" else TIME_SHARE)
     return showing(search_subset(showing, np.ones(PIXELS), settings.keep or PIXELS, settings, trials, seed)).pixels
+
+
+def score_fewer(features: tuple[str, ...], recipe: Recipe, trials: Trials) -> None:
+    """For the report's curve, where the selector itself tried few sizes or none. The features are best first."""
+    if recipe.select.method in USUAL_KEEP:
+        base = _stand_in(Candidate((), recipe.prepare, recipe.model), recipe.select)
+        sizes = sorted({-(-len(features) // parts) for parts in (1, 2, 4, 8)})
+        trials.begin(FEWER, len(sizes))
+        trials.score([replace(base, features=features[:size]) for size in sizes])
 
 
 def _stand_in(candidate: Candidate, settings: Select) -> Candidate:
