@@ -172,6 +172,14 @@ def test_more_devices_than_fit_are_refused_and_said(bench):
     assert "new devices will not be reported" in said
 
 
+def test_a_crowd_of_new_devices_is_capped_and_hides_no_change(learned):
+    crowd = [Host(f"10.1.7.{last}", f"02:00:00:07:00:{last:02x}") for last in range(1, 81)]
+    visits = [packet for at, host in enumerate(crowd) for packet in connection(3600 + at, host, STRANGER, 80)]
+    moved = Host("10.1.0.200", PLC.mac)
+    reasons = learned.reasons(visits + arrival(3900, moved) + connection(3901, moved, C2, 443))
+    assert len(reasons) == 51 and reasons[-1].startswith("10.1.0.200 made its first connection")
+
+
 def test_the_public_devices_stay_quiet(tmp_path, model, monkeypatch):
     shared("corpus/benign")
     monkeypatch.setattr(measure, "OPTIONS", ["--model", model])

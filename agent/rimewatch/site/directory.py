@@ -22,6 +22,7 @@ class Directory:
         self.routers: set[int] = set()
         self._moves: Counter[int] = Counter()  # by MAC, to IPv4 addresses, in this hour
         self._hour = 0
+        self._steady_marks: set[str | int] | None = None
         self.by_id: dict[str, Device] = {}
         self.former: dict[tuple[int, str], str] = {}  # address: the id of the device that had it before
         self._by_address: dict[tuple[int, str], tuple[Device, int]] = {}  # with the device's MAC
@@ -31,6 +32,7 @@ class Directory:
     def load(self, baseline: Baseline, newcomers: list[Device]) -> None:
         self.routers = set(map(_number, baseline.routers))
         self.by_id, self._by_address, self._by_mac = {}, {}, {}
+        self._steady_marks = None
         for device in (*baseline.devices, *newcomers):
             if device.id not in self.by_id:
                 self._index(device)
@@ -40,6 +42,17 @@ class Directory:
             self._hour, self._moves = now // (3600 * SECOND), Counter()
         if len(self.vouched) > MAX_VOUCHED:
             self.vouched = dict(list(self.vouched.items())[-MAX_VOUCHED // 2 :])
+
+    def steady_marks(self) -> set[str | int]:
+        """The addresses and MACs of the steady devices, for a quick first test."""
+        if self._steady_marks is None:
+            steady = [device for device in self.by_id.values() if device.verdict == "steady"]
+            self._steady_marks = {address for device in steady for address in device.addresses}
+            self._steady_marks.update(_number(device.mac) for device in steady if device.mac)
+        return self._steady_marks
+
+    def verdicts_changed(self) -> None:
+        self._steady_marks = None
 
     def at(self, segment: int, address: str) -> Device | None:
         return self._by_address.get((segment, address), (None, 0))[0]
@@ -127,4 +140,6 @@ class Directory:
             device.addresses.remove(alike[0])
             self._by_address.pop((device.segment, alike[0]), None)
         device.addresses.append(address)
+        if device.verdict == "steady":
+            self._steady_marks = None
         self._by_address[key] = device, _number(device.mac)

@@ -82,8 +82,14 @@ class Reporter:
     def welcomes(self, stamp: int) -> bool:
         """Whether another new device may be reported today. The rest wait for tomorrow."""
         day, count = self._newcomers_today
+        return day != stamp // DAY or count < DAILY_NEWCOMERS
+
+    def welcome(self, device: Device, stamp: int) -> Device | None:
+        """Remember a new device, and return the one that made room for it, if any."""
+        day, count = self._newcomers_today
         self._newcomers_today = stamp // DAY, count + 1 if day == stamp // DAY else 1
-        return self._newcomers_today[1] <= DAILY_NEWCOMERS
+        self.notices.newcomers.append(device)
+        return self.notices.newcomers.pop(0) if len(self.notices.newcomers) > MAX_NEWCOMERS else None
 
     def report(self, change: Change, contact: Contact, now: int) -> Finding | None:
         changes = self.notices.changes

@@ -11,7 +11,7 @@ from rimewatch.detect.seam import Finding, Step
 from rimewatch.meter.events import Claims
 from rimewatch.meter.layout import SECOND, Rows, mac
 from rimewatch.meter.names import Names
-from rimewatch.site import habits, judge, notices
+from rimewatch.site import habits, judge
 from rimewatch.site.baseline import Baseline, Device
 from rimewatch.site.directory import Directory
 from rimewatch.site.episodes import Episodes
@@ -120,7 +120,7 @@ class Watch:
         self._directory.settled = not self.baseline.learning
         self._episodes.settle(now - 2 * MINUTE)
         involved, learning = self._episodes.involved, self.learning
-        for contact in self._held:
+        for contact in self._worth_a_look(self._held):
             if not ((contact.src in involved or contact.dst in involved) and self._is_in_incident(contact)):
                 self._consider(contact, learning)
         for total in self._held_totals:
@@ -135,10 +135,20 @@ class Watch:
             self._heard, self._heard_at = False, now
         self.on_tick(now)
 
+    def _worth_a_look(self, contacts: list[Contact]) -> list[Contact]:
+        """Where no more new devices can be reported, only what touches a steady one matters."""
+        if self.learning or not contacts:
+            return contacts
+        if not self.baseline.full and self.reporter.welcomes(contacts[0].stamp):
+            return contacts
+        marks = self._directory.steady_marks()
+        return [c for c in contacts if c.src in marks or c.dst in marks or c.src_mac in marks or c.dst_mac in marks]
+
     def _count_time(self, seconds: int) -> None:
         if not self.learning:
             return
         self.baseline.observed_s += seconds
+        self._directory.verdicts_changed()
         for device in self._relearning:
             device.relearn_s = max(device.relearn_s - seconds, 0)
             device.verdict = habits.verdict_on(device)
@@ -157,8 +167,7 @@ class Watch:
     def _consider(self, contact: Contact, learning: bool) -> None:
         directory, segment, near = self._directory, contact.segment, contact.near
         client = directory.find(segment, contact.src, contact.src_mac, near)
-        room = learning or not self.baseline.full
-        if client is None and contact.proven and room:
+        if client is None and contact.proven:
             client = self._meet(contact, contact.src, contact.src_mac, contact.src_private)
         if contact.group:
             return
@@ -166,7 +175,7 @@ class Watch:
         if server is None and not (near or contact.dst_private or (segment, contact.dst) in directory.vouched):
             if contact.dst_mac not in directory.routers:
                 directory.note_router(contact.dst_mac)
-        elif server is None and contact.talked and room:
+        elif server is None and contact.talked:
             server = self._meet(contact, contact.dst, contact.dst_mac, contact.dst_private)
         if learning and self._learn(contact, client, server):
             return
@@ -204,11 +213,8 @@ class Watch:
         """Take note of a host that the baseline lacks, if it is one of the site's."""
         baseline, directory = self.baseline, self._directory
         if not (private or contact.near or (contact.segment, address) in directory.vouched):
-            return (
-                directory.adopt_ipv6(contact.segment, address, sender)
-                if contact.opened and address is contact.src
-                else None
-            )
+            opens = contact.opened and address == contact.src
+            return directory.adopt_ipv6(contact.segment, address, sender) if opens else None
         if not (self._learner.has_room() if baseline.learning else not baseline.full):
             return None
         if not baseline.learning and not self.reporter.welcomes(contact.stamp):
@@ -217,10 +223,8 @@ class Watch:
         if baseline.learning:
             self._learner.admit(device, contact)
             return device
-        newcomers = self.reporter.notices.newcomers
-        if len(newcomers) >= notices.MAX_NEWCOMERS:
-            directory.remove(newcomers.pop(0))
-        newcomers.append(device)
+        if oldest := self.reporter.welcome(device, contact.stamp):
+            directory.remove(oldest)
         hardware = f", with MAC {device.mac}," if device.mac else ""
         text = f"{device.label}{hardware} was not seen while the site was learned"
         self._report(Change(device=device.id, kind="new_device", text=text), contact)
