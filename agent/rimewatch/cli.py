@@ -1,6 +1,7 @@
 """The `rimewatch` command: picks a subcommand and imports only that one."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -58,7 +59,12 @@ def dispatch(argv: list[str]) -> int:
     top.add_argument("--version", action="version", version=f"rimewatch {__version__}")
     top.add_argument("command", choices=COMMANDS, metavar="COMMAND")
     command = top.parse_args(argv[:1]).command
-    module = load(command)
+    gc.disable()  # imports make many objects and no garbage, and looking through them is a twentieth of a replay
+    try:
+        module = load(command)
+    finally:
+        gc.freeze()
+        gc.enable()
     parser = Parser(prog=f"rimewatch {command}", description=module.__doc__)
     module.configure(parser)
     return module.run(parser.parse_intermixed_args(argv[1:])) or 0

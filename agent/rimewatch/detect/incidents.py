@@ -22,7 +22,9 @@ Key = tuple[str, int, str]
 def key_of(finding: Finding) -> Key:
     kind = finding.family.key
     pair = f"{finding.src_ip} {finding.dest_ip}"
-    subject = finding.key or (finding.src_ip if kind == "source" else finding.dest_ip if kind == "destination" else pair)
+    subject = finding.key or (
+        finding.src_ip if kind == "source" else finding.dest_ip if kind == "destination" else pair
+    )
     return finding.family.name, finding.segment, subject
 
 

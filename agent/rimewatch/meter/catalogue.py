@@ -31,7 +31,9 @@ def _gaps(side: str) -> list[Feature]:
 
 def _bulks(side: str) -> list[Feature]:
     return [
-        Feature(f"{side} Bytes/Bulk Avg", "bytes", f"Payload per {_SIDES[side]} bulk (4 or more data packets in a row)"),
+        Feature(
+            f"{side} Bytes/Bulk Avg", "bytes", f"Payload per {_SIDES[side]} bulk (4 or more data packets in a row)"
+        ),
         Feature(f"{side} Packet/Bulk Avg", "packets", f"Packets per {_SIDES[side]} bulk"),
         Feature(f"{side} Bulk Rate Avg", "bytes/s", f"Payload rate within {_SIDES[side]} bulks"),
     ]
@@ -120,28 +122,102 @@ CONDUCT = [
 SURROUNDINGS = [
     Feature("src_flows_1m", "flows", "Flows that the source opened", "opened {} connections in a minute"),
     Feature("src_dead_targets_1h", "targets", "The source's dead targets", "tried {} services that led nowhere"),
-    Feature("src_dead_near_1h", "targets", "Those within the same 4,096 addresses as the target before", "probed {} ports or addresses close together"),
+    Feature(
+        "src_dead_near_1h",
+        "targets",
+        "Those within the same 4,096 addresses as the target before",
+        "probed {} ports or neighbouring addresses",
+    ),
+    Feature(
+        "src_dead_swept_1h",
+        "targets",
+        "Those on a port with four dead hosts before them",
+        "tried the same few ports on {} hosts, to no effect",
+    ),
     Feature("dst_sources_5s", "hosts", "Sources of new flows to the destination", "came from {} addresses in 5 s"),
-    Feature("dst_requests_5s", "requests", "HTTP and MQTT requests to the destination", "the target got {} requests in 5 s"),
-    Feature("crowd_junk_5s", "packets", "Junk that the destination got from other sources", "other sources sent {} fruitless packets in 5 s"),
+    Feature(
+        "crowd_dead_flows_5s",
+        "flows",
+        "Flows to the destination that come to nothing, each from a new source",
+        "many sources opened {} flows in 5 s that came to nothing",
+    ),
+    Feature(
+        "dst_requests_5s", "requests", "HTTP and MQTT requests to the destination", "the target got {} requests in 5 s"
+    ),
     Feature("pair_junk_5s", "packets", "Junk from the source to the destination", "sent {} fruitless packets in 5 s"),
-    Feature("pair_unanswered_5s", "packets", "Datagrams from the source to the destination in flows with no reply", "sent {} unanswered packets in 5 s"),
-    Feature("pair_dead_ports_1m", "ports", "Dead ports that the source tried on the destination", "tried {} ports of one host in a minute, to no effect"),
-    Feature("pair_dead_ports_1h", "ports", "Dead ports that the source tried on the destination", "tried {} ports of one host, to no effect"),
-    Feature("pair_dead_low_ports_1h", "ports", "Those below 1024, and portless protocols", "tried {} well-known ports of one host, to no effect"),
-    Feature("sweep_dead_hosts_1m", "hosts", "Dead hosts that the source tried on this port", "tried {} hosts in a minute, to no effect"),
-    Feature("sweep_dead_hosts_1h", "hosts", "Dead hosts that the source tried on this port", "tried {} hosts in the same way, to no effect"),
-    Feature("sweep_dead_share_1h", "share", "Dead share of the hosts that it tried on this port", "{} of the hosts tried led nowhere"),
-    Feature("sweep_focus_1h", "share", "This port's share of the source's dead targets", "{} of its failed tries were of one kind"),
-    Feature("login_tries_1m", "tries", "The source's unaccepted login attempts on this port", "{} failed login attempts in a minute"),
-    Feature("login_tries_1h", "tries", "The source's unaccepted login attempts on this port", "{} failed login attempts"),
+    Feature(
+        "crowd_junk_5s",
+        "packets",
+        "Junk to the destination, each from another source than the last",
+        "many sources sent {} fruitless packets in 5 s",
+    ),
+    Feature(
+        "pair_unanswered_5s",
+        "packets",
+        "Datagrams from the source to the destination in flows with no reply",
+        "sent {} unanswered packets in 5 s",
+    ),
+    Feature(
+        "pair_dead_ports_1m",
+        "ports",
+        "Dead ports that the source tried on the destination",
+        "tried {} ports of one host in a minute, to no effect",
+    ),
+    Feature(
+        "pair_dead_ports_1h",
+        "ports",
+        "Dead ports that the source tried on the destination",
+        "tried {} ports of one host, to no effect",
+    ),
+    Feature(
+        "pair_dead_low_ports_1h",
+        "ports",
+        "Those below 1024, and portless protocols",
+        "tried {} well-known ports of one host, to no effect",
+    ),
+    Feature(
+        "sweep_dead_hosts_1m",
+        "hosts",
+        "Dead hosts that the source tried on this port",
+        "tried {} hosts in a minute, to no effect",
+    ),
+    Feature(
+        "sweep_dead_hosts_1h",
+        "hosts",
+        "Dead hosts that the source tried on this port",
+        "tried {} hosts in the same way, to no effect",
+    ),
+    Feature(
+        "sweep_dead_share_1h",
+        "share",
+        "Dead share of the hosts that it tried on this port",
+        "{} of the hosts tried led nowhere",
+    ),
+    Feature(
+        "sweep_focus_1h",
+        "share",
+        "This port's share of the source's dead targets",
+        "{} of its failed tries were of one kind",
+    ),
+    Feature(
+        "login_tries_1m",
+        "tries",
+        "The source's unaccepted login attempts on this port",
+        "{} failed login attempts in a minute",
+    ),
+    Feature(
+        "login_tries_1h", "tries", "The source's unaccepted login attempts on this port", "{} failed login attempts"
+    ),
     Feature("login_failed_1h", "flows", "Connections that held such attempts", "{} connections failed to log in"),
-    Feature("login_failed_share_1h", "share", "Their share of the source's logins on this port", "{} of its logins failed"),
-    Feature("service_flows_5s", "flows", "New flows from the source to this target", "{} connections to one port in 5 s"),
+    Feature(
+        "login_failed_share_1h", "share", "Their share of the source's logins on this port", "{} of its logins failed"
+    ),
+    Feature(
+        "service_flows_5s", "flows", "New flows from the source to this target", "{} connections to one port in 5 s"
+    ),
     Feature("service_requests_5s", "requests", "Its HTTP and MQTT requests to this target", "sent {} requests in 5 s"),
     Feature("service_held_1m", "flows", "Its connections held open to this target", "holds {} connections open"),
     Feature("service_stalled_1m", "flows", "Those that are stalled", "keeps {} connections waiting"),
-    Feature("dst_dead_flows_5s", "flows", "New flows to the destination with no real exchange", "the target got {} flows in 5 s that came to nothing"),
 ]
 
 CONTEXT = CONDUCT + SURROUNDINGS

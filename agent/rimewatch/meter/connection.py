@@ -26,6 +26,7 @@ from cython.cimports.rimewatch.meter.talk import (
     Turn,
     follow,
     is_held,
+    is_icmp_error,
     is_stalled,
     opening_of,
 )
@@ -61,6 +62,16 @@ def goes_to_group(packet: cython.pointer[Packet]) -> cython.bint:
     return packet.dst_mac >> 40 & 1 or packet.dst_lo >> 28 & 15 == 14 or ~packet.dst_lo << 32 == 0
 
 
+@cython.cfunc
+def quotes_receiver(data: Bytes, packet: cython.pointer[Packet]) -> cython.bint:
+    """Whether an ICMP error is about a packet that its receiver sent, as a genuine one is."""
+    if packet.captured < 24:
+        return False
+    if packet.proto == ICMP:
+        return word_at(data, packet.offset + 8) << 32 == packet.dst_lo << 32
+    return word_at(data, packet.offset + 16) == packet.dst_lo
+
+
 def aim(
     connection: cython.pointer[Connection], data: Bytes, packet: cython.pointer[Packet], from_actor: cython.bint
 ) -> cython.void:
@@ -77,6 +88,8 @@ def aim(
     if packet.proto == ICMP6 and packet.icmp_type == NEIGHBOUR_SOLICITATION and packet.captured >= 16:
         key.b_hi, key.b_lo = word_at(data, packet.offset), word_at(data, packet.offset + 8)
         connection.identity.seeks_neighbour = True
+    elif is_icmp_error(packet) and quotes_receiver(data, packet):
+        connection.talk.opening = REPLY
 
 
 def begin(
@@ -88,17 +101,21 @@ def begin(
 ) -> cython.void:
     """Count a zeroed, aimed connection whose actor sent `packet`."""
     key: cython.pointer[Key] = cython.address(connection.ties.key)
-    opening: cython.int = opening_of(packet)
+    opening: cython.int = connection.talk.opening or opening_of(packet)
     if packet.proto == UDP and packet.src_port and context.solicited(key, packet.src_port, now, tier):
         opening = SOLICITED
     connection.talk.opening = opening
+    connection.ties.echoes = opening == REPLY and packet.proto != UDP
     connection.identity.src_mac, connection.identity.dst_mac = packet.src_mac, packet.dst_mac
     connection.identity.probing = (
-        (opening == REQUEST or (opening == STRAY and packet.proto == TCP and packet.fragment != 2 and not packet.flags & RST))
+        (
+            opening == REQUEST
+            or (opening == STRAY and packet.proto == TCP and packet.fragment != 2 and not packet.flags & RST)
+        )
         and (connection.identity.seeks_neighbour or not goes_to_group(packet))
         and not is_unspecified(key.a_hi, key.a_lo)
     )
-    context.attach(cython.address(connection.ties), tier)
+    context.attach(cython.address(connection.ties), now, tier)
     context.open(cython.address(connection.ties), packet.src_mac, now, connection.identity.probing)
     find_neighbour(connection, context)
 
@@ -147,7 +164,7 @@ def track(
         turn.junk = turn.unanswered = False
     if from_actor and (turn.junk or turn.unanswered or heard.requests):
         if not is_tied(ties):
-            context.attach(ties, PROBATION)
+            context.attach(ties, now, PROBATION)
         count_packet(ties, now, turn.unanswered, turn.junk, heard.requests)
     return max(heard.requests, 1 + (packet.length // SEGMENT_BYTES if packet.length > 2 * SEGMENT_BYTES else 0))
 

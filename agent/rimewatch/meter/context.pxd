@@ -5,9 +5,9 @@ from rimewatch.meter.table cimport Key, Link, Slot, Table
 from rimewatch.meter.window cimport Window
 
 cdef enum:
-    CONTEXT_COLUMNS = 24
-    SOURCES_COLUMN = 3
-    TARGETS_COLUMN = 12
+    CONTEXT_COLUMNS = 25
+    SOURCES_COLUMN = 4
+    TARGETS_COLUMN = 14
 
 cdef struct Budget:  # of snapshots
     int64_t since
@@ -24,20 +24,22 @@ cdef struct Source:
     Window flows_1m
     Window dead_1h
     Window dead_near_1h
+    Window dead_swept_1h
 
 cdef struct Destination:
     Slot slot
     Budget budget
     uint64_t last_mac  # that the latest flow came from
+    uint64_t last_source  # of the latest flow or junk packet
     Window sources_5s
-    Window dead_flows_5s
-    Window junk_5s
+    Window dead_flows_5s[2]  # other protocols, and UDP
+    Window junk_5s[2]
     Window requests_5s
     uint16_t popular_port  # by majority vote
     uint8_t votes
     uint8_t alive
 
-cdef struct Pair:
+cdef struct Pair:  # a source and a destination, with UDP apart from the rest
     Slot slot
     int64_t seen
     Window junk_5s
@@ -68,6 +70,7 @@ cdef struct Channel:  # a source and a target
     Window stalled_1m
     uint8_t alive
     uint8_t near  # to the source's previous new target
+    uint8_t swept  # on a port where the source had met several dead hosts already
 
 cdef struct Asker:  # a host's UDP port that has sent a question
     Slot slot
@@ -85,14 +88,16 @@ cdef struct Ties:  # one connection's place in the context, and when it was coun
     int64_t stalled_at
     int64_t tried_at
     int32_t tries
-    bint in_crowd
+    uint8_t echoes  # it only answers, so it is no act of its source; set before the connection is counted
+    uint8_t in_crowd
+    uint8_t in_far_crowd
 
 @cython.final
 cdef class Context:
     cdef readonly Table sources, destinations, pairs, sweeps, channels, askers
 
     cdef int tier_for(self, Key* key) noexcept
-    cdef void attach(self, Ties* ties, int tier) noexcept
+    cdef void attach(self, Ties* ties, int64_t now, int tier) noexcept
     cdef void open(self, Ties* ties, uint64_t src_mac, int64_t now, bint probing) noexcept
     cdef void answer(self, Ties* ties) noexcept
     cdef bint knows(self, Key* key) noexcept

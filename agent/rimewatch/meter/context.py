@@ -8,7 +8,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.context import Asker, Budget, Channel, Destination, Pair, Source, Sweep, Ties
-from cython.cimports.rimewatch.meter.protocol import SECOND
+from cython.cimports.rimewatch.meter.protocol import SECOND, UDP
 from cython.cimports.rimewatch.meter.table import CROWD, PROBATION, Key, Link, Slot, Table
 from cython.cimports.rimewatch.meter.window import add, renew, retract, total
 
@@ -16,6 +16,7 @@ BRIEF = cython.declare(int64_t, 5 * SECOND)
 MINUTE = cython.declare(int64_t, 60 * SECOND)
 HOUR = cython.declare(int64_t, 60 * MINUTE)
 ANSWER_TIME = cython.declare(int64_t, 10 * SECOND)
+SWEPT_HOSTS = cython.declare(cython.int, 4)
 CROWD_SOURCES = cython.declare(cython.int, 256)  # in five seconds, towards one destination
 
 BLANK = cython.declare(Sweep)  # the largest entry; stands in for any that has been evicted
@@ -28,6 +29,14 @@ def entry(link: Link) -> cython.p_void:
     if link.slot.serial == link.serial:
         return link.slot
     return memset(cython.address(BLANK), 0, cython.sizeof(Sweep))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_udp(ties: cython.pointer[Ties]) -> cython.int:
+    """Streams of unanswered UDP are ordinary, so they are counted apart, where they cannot mask anything else."""
+    return ties.key.proto == UDP
 
 
 @cython.cfunc
@@ -67,6 +76,8 @@ def count_dead_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
     renew(cython.address(sweep.dead_1h), HOUR, then, now)
     if ties.key.ports < 1024:
         renew(cython.address(pair.dead_low_1h), HOUR, then, now)
+    if channel.swept:
+        renew(cython.address(source.dead_swept_1h), HOUR, then, now)
     if channel.near:
         renew(cython.address(source.dead_near_1h), HOUR, then, now)
 
@@ -79,11 +90,23 @@ def count_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
     channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
     if not channel.seen:
         channel.near = source.last_hi == ties.key.b_hi and not (source.last_lo ^ ties.key.b_lo) >> 12
+        channel.swept = total(cython.address(sweep.dead_1h), HOUR, now) >= SWEPT_HOSTS
         source.last_hi, source.last_lo = ties.key.b_hi, ties.key.b_lo
     renew(cython.address(sweep.hosts_1h), HOUR, channel.seen, now)
     channel.seen = now
     if not channel.alive:
         count_dead_target(ties, now)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def changes_source(destination: cython.pointer[Destination], ties: cython.pointer[Ties]) -> cython.bint:
+    """Whether this comes from another source than the last. One sender, however loud, is no crowd."""
+    source: uint64_t = ties.key.a_hi ^ ties.key.a_lo
+    changed: cython.bint = source != destination.last_source
+    destination.last_source = source
+    return changed
 
 
 class Context:
@@ -103,7 +126,9 @@ class Context:
             return PROBATION
         return CROWD if destination.votes < 16 or destination.popular_port == key.ports else PROBATION
 
-    def attach(self, ties: cython.pointer[Ties], tier: cython.int) -> cython.void:
+    def attach(self, ties: cython.pointer[Ties], now: int64_t, tier: cython.int) -> cython.void:
+        self.sources.tick = self.destinations.tick = self.pairs.tick = now // (HOUR // 4)
+        self.sweeps.tick = self.channels.tick = self.askers.tick = self.sources.tick
         key: Key = ties.key
         ties.source = link_to(self.sources, host_key(cython.address(key), False), tier)
         ties.destination = link_to(self.destinations, host_key(cython.address(key), True), PROBATION)
@@ -111,7 +136,7 @@ class Context:
         key.b_hi = key.b_lo = 0
         ties.sweep = link_to(self.sweeps, key, tier)
         key = ties.key
-        key.ports = key.proto = 0
+        key.ports, key.proto = 0, is_udp(ties)
         ties.pair = link_to(self.pairs, key, tier)
 
     def open(self, ties: cython.pointer[Ties], src_mac: uint64_t, now: int64_t, probing: cython.bint) -> cython.void:
@@ -122,13 +147,14 @@ class Context:
         channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
         add(cython.address(source.flows_1m), MINUTE, now, 1)
         renew(cython.address(destination.sources_5s), BRIEF, pair.seen, now)
-        add(cython.address(destination.dead_flows_5s), BRIEF, now, 1)
-        add(cython.address(pair.junk_5s), BRIEF, now, 1)
+        add(cython.address(pair.junk_5s), BRIEF, now, not ties.echoes)
         add(cython.address(channel.flows_5s), BRIEF, now, 1)
-        # Forged or distant sources all arrive by one hop. Clients that come back after an outage are known, or local.
-        ties.in_crowd = not channel.alive and src_mac == destination.last_mac
-        add(cython.address(destination.junk_5s), BRIEF, now, ties.in_crowd)
+        # Clients that come back after an outage are known, or local. Forged sources are new, and arrive by one hop.
+        ties.in_crowd = changes_source(destination, ties) and not channel.alive
+        ties.in_far_crowd = ties.in_crowd and src_mac == destination.last_mac
         destination.last_mac = src_mac
+        add(destination.dead_flows_5s + is_udp(ties), BRIEF, now, ties.in_crowd)
+        add(destination.junk_5s + is_udp(ties), BRIEF, now, ties.in_far_crowd)
         pair.seen = ties.dead_at = now
         if not destination.votes:
             destination.popular_port = ties.key.ports
@@ -142,10 +168,11 @@ class Context:
     def answer(self, ties: cython.pointer[Ties]) -> cython.void:
         """The connection has turned into a real exchange."""
         destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
-        retract(cython.address(destination.junk_5s), BRIEF, ties.dead_at, ties.in_crowd)
-        retract(cython.address(destination.dead_flows_5s), BRIEF, ties.dead_at, 1)
+        retract(destination.junk_5s + is_udp(ties), BRIEF, ties.dead_at, ties.in_far_crowd)
+        retract(destination.dead_flows_5s + is_udp(ties), BRIEF, ties.dead_at, ties.in_crowd)
         destination.alive = True
-        retract(cython.address(cython.cast(cython.pointer[Pair], entry(ties.pair)).junk_5s), BRIEF, ties.dead_at, 1)
+        pair = cython.cast(cython.pointer[Pair], entry(ties.pair))
+        retract(cython.address(pair.junk_5s), BRIEF, ties.dead_at, not ties.echoes)
         if ties.channel.slot.serial == ties.channel.serial:
             channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
             channel.alive = True
@@ -182,11 +209,11 @@ def count_packet(
 ) -> cython.void:
     destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
     pair = cython.cast(cython.pointer[Pair], entry(ties.pair))
-    if unanswered:
+    if unanswered and not ties.echoes:
         add(cython.address(pair.unanswered_5s), BRIEF, now, 1)
     if junk:
-        add(cython.address(destination.junk_5s), BRIEF, now, 1)
-        add(cython.address(pair.junk_5s), BRIEF, now, 1)
+        add(destination.junk_5s + is_udp(ties), BRIEF, now, changes_source(destination, ties))
+        add(cython.address(pair.junk_5s), BRIEF, now, not ties.echoes)
     if requests:
         add(cython.address(destination.requests_5s), BRIEF, now, requests)
         add(cython.address(cython.cast(cython.pointer[Channel], entry(ties.channel)).requests_5s), BRIEF, now, requests)
@@ -270,24 +297,25 @@ def write_context(ties: cython.pointer[Ties], now: int64_t, out: cython.p_double
     out[0] = total(cython.address(source.flows_1m), MINUTE, now)
     out[1] = total(cython.address(source.dead_1h), HOUR, now)
     out[2] = total(cython.address(source.dead_near_1h), HOUR, now)
-    out[3] = total(cython.address(destination.sources_5s), BRIEF, now)
-    out[4] = total(cython.address(destination.requests_5s), BRIEF, now)
-    out[6] = total(cython.address(pair.junk_5s), BRIEF, now)
-    out[5] = max(0, total(cython.address(destination.junk_5s), BRIEF, now) - out[6])
-    out[7] = total(cython.address(pair.unanswered_5s), BRIEF, now)
-    out[8] = total(cython.address(pair.dead_1m), MINUTE, now)
-    out[9] = total(cython.address(pair.dead_1h), HOUR, now)
-    out[10] = total(cython.address(pair.dead_low_1h), HOUR, now)
-    out[11] = total(cython.address(sweep.dead_1m), MINUTE, now)
-    out[12] = total(cython.address(sweep.dead_1h), HOUR, now)
-    out[13] = share(out[12], total(cython.address(sweep.hosts_1h), HOUR, now))
-    out[14] = share(out[12], out[1])
-    out[15] = total(cython.address(sweep.tries_1m), MINUTE, now)
-    out[16] = total(cython.address(sweep.tries_1h), HOUR, now)
-    out[17] = total(cython.address(sweep.failed_1h), HOUR, now)
-    out[18] = share(out[17], out[17] + total(cython.address(sweep.accepted_1h), HOUR, now))
-    out[19] = total(cython.address(channel.flows_5s), BRIEF, now)
-    out[20] = total(cython.address(channel.requests_5s), BRIEF, now)
-    out[21] = total(cython.address(channel.held_1m), MINUTE, now)
-    out[22] = total(cython.address(channel.stalled_1m), MINUTE, now)
-    out[23] = total(cython.address(destination.dead_flows_5s), BRIEF, now)
+    out[3] = total(cython.address(source.dead_swept_1h), HOUR, now)
+    out[4] = total(cython.address(destination.sources_5s), BRIEF, now)
+    out[5] = total(destination.dead_flows_5s + is_udp(ties), BRIEF, now)
+    out[6] = total(cython.address(destination.requests_5s), BRIEF, now)
+    out[7] = total(cython.address(pair.junk_5s), BRIEF, now)
+    out[8] = total(destination.junk_5s + is_udp(ties), BRIEF, now)
+    out[9] = total(cython.address(pair.unanswered_5s), BRIEF, now)
+    out[10] = total(cython.address(pair.dead_1m), MINUTE, now)
+    out[11] = total(cython.address(pair.dead_1h), HOUR, now)
+    out[12] = total(cython.address(pair.dead_low_1h), HOUR, now)
+    out[13] = total(cython.address(sweep.dead_1m), MINUTE, now)
+    out[14] = total(cython.address(sweep.dead_1h), HOUR, now)
+    out[15] = share(out[14], total(cython.address(sweep.hosts_1h), HOUR, now))
+    out[16] = share(out[14], out[1])
+    out[17] = total(cython.address(sweep.tries_1m), MINUTE, now)
+    out[18] = total(cython.address(sweep.tries_1h), HOUR, now)
+    out[19] = total(cython.address(sweep.failed_1h), HOUR, now)
+    out[20] = share(out[19], out[19] + total(cython.address(sweep.accepted_1h), HOUR, now))
+    out[21] = total(cython.address(channel.flows_5s), BRIEF, now)
+    out[22] = total(cython.address(channel.requests_5s), BRIEF, now)
+    out[23] = total(cython.address(channel.held_1m), MINUTE, now)
+    out[24] = total(cython.address(channel.stalled_1m), MINUTE, now)

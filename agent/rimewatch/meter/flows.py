@@ -14,7 +14,7 @@ from cython.cimports.rimewatch.meter.protocol import ACK, ARP, FIN, ICMP, ICMP6,
 from cython.cimports.rimewatch.meter.record import CLOSED, Detail, add_packet, begin_record
 from cython.cimports.rimewatch.meter.samples import SampleWriter
 from cython.cimports.rimewatch.meter.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
-from cython.cimports.rimewatch.meter.talk import is_icmp_error, is_stalled
+from cython.cimports.rimewatch.meter.talk import REPLY, is_icmp_error, is_stalled
 from cython.cimports.rimewatch.meter.timers import Timer, Timers
 
 from rimewatch.meter.layout import PACKET, Rows
@@ -22,7 +22,8 @@ from rimewatch.meter.layout import PACKET, Rows
 Bytes = cython.typedef(cython.const[cython.uchar][::1])
 
 LIFETIME = cython.declare(int64_t, 120 * SECOND)
-SETTLE = cython.declare(int64_t, SECOND)  # from a flow's start, its close or its waking to the snapshot
+FIRST_LOOK = cython.declare(int64_t, 6 * SECOND // 10)  # long enough for an answer from the other side of the world
+SETTLE = cython.declare(int64_t, SECOND)  # from a flow's close or its waking to the snapshot
 PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on
 BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sent BUSY packets since the last
 BUSY = cython.declare(cython.uint, 256)
@@ -193,16 +194,16 @@ class FlowTable:
             memset(connection, 0, cython.sizeof(Connection))
             aim(connection, data, packet, True)
             self.connect(connection, packet, sender, PROBATION)
-            self.schedule(flow, min(flow.timer.due, self.now + SETTLE))
+            self.schedule(flow, min(flow.timer.due, self.now + FIRST_LOOK))
         flow.fresh += track(connection, self.context, data, packet, sender == connection.identity.actor, self.now)
         if connection.talk.talked and flow.slot.tier != ESTABLISHED:
             self.flows.establish(cython.address(flow.slot))
 
-        due: int64_t = max(flow.sampled_at + PERIOD, self.now + SETTLE)
+        due: int64_t = max(flow.sampled_at + PERIOD, self.now + (SETTLE if connection.identity.sampled else FIRST_LOOK))
         if flow.fresh >= BUSY:
             due = self.now if flow.fresh >= 8 * BUSY else max(flow.sampled_at + BUSY_PERIOD, self.now)
         elif packet.flags & (FIN | RST):
-            due = self.now + SETTLE
+            due = min(due, self.now + SETTLE)
         if due < flow.timer.due:
             self.schedule(flow, due)
         return 0
@@ -286,9 +287,10 @@ class FlowTable:
         talk = cython.address(connection.talk)
         talk.opening, talk.talked, talk.closed = stub.opening, stub.talked, stub.closed
         talk.started, talk.parties[1].has_data = True, stub.has_data
+        connection.ties.echoes = stub.opening == REPLY and packet.proto != UDP
         connection.dialogue.service, connection.dialogue.logged_in = stub.service, stub.logged_in
         aim(connection, data, packet, sender == stub.identity.actor)
-        self.context.attach(cython.address(connection.ties), PROBATION)
+        self.context.attach(cython.address(connection.ties), self.now, PROBATION)
         return 0
 
     @cython.cfunc

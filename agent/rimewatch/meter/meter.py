@@ -54,7 +54,8 @@ class Meter:
     def counters(self) -> dict[str, Any]:
         table, context = self._table, self._table.context
         tables = {"flows": table.flows, "stubs": table.stubs} | {
-            name: getattr(context, name) for name in ("sources", "destinations", "pairs", "sweeps", "channels", "askers")
+            name: getattr(context, name)
+            for name in ("sources", "destinations", "pairs", "sweeps", "channels", "askers")
         }
         return {
             "flows": table.records,

@@ -215,7 +215,10 @@ def write_side(record: cython.pointer[Record], way: cython.int, out: cython.p_do
     out[56 + 3 * way] = ratio(side.bulk_bytes, side.bulks)
     out[57 + 3 * way] = ratio(side.bulk_packets, side.bulks)
     out[58 + 3 * way] = ratio(side.bulk_bytes, side.bulk_time / 1e6)
-    out[62 + 2 * way], out[63 + 2 * way] = ratio(lengths.count, record.detail.pauses), ratio(lengths.total, record.detail.pauses)
+    out[62 + 2 * way], out[63 + 2 * way] = (
+        ratio(lengths.count, record.detail.pauses),
+        ratio(lengths.total, record.detail.pauses),
+    )
     out[66 + way] = side.window
     out[68 + way] = side.data_packets
     out[70 + way] = side.least_header

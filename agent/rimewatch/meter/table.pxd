@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 cdef enum:  # tiers
     CROWD  # newcomers during a flood, which push out only each other
@@ -22,7 +22,8 @@ cdef struct Slot:  # the first member of every entry
     Slot* newer
     uint64_t serial  # 0 once removed
     uint32_t bucket
-    int tier
+    uint16_t used_at  # the table's `tick`
+    uint8_t tier
 
 cdef struct Link:  # a pointer that knows when its entry has gone
     Slot* slot
@@ -42,7 +43,8 @@ cdef class Table:
     cdef int shift
     cdef Py_ssize_t touched
     cdef readonly Py_ssize_t capacity, used
-    cdef readonly uint64_t inserted, evicted
+    cdef uint64_t inserted
+    cdef uint16_t tick  # in quarters of an hour. While it stands still, nothing is forgotten.
 
     cdef uint32_t bucket_of(self, Key* key) noexcept
     cdef void enqueue(self, Slot* slot, int tier) noexcept

@@ -12,6 +12,9 @@ import cython
 from cython.cimports.libc.string import memcmp, memcpy, memset
 from cython.cimports.rimewatch.meter.table import CROWD, ESTABLISHED, PROBATION, Key, Slot
 
+SHORT_MEMORY = cython.declare(cython.ushort, 2 * 4)  # in ticks: as long as an hour's window fades
+LONG_MEMORY = cython.declare(cython.ushort, 8 * 24 * 4)  # a weekly job's targets stay known
+
 
 class Table:
     def __init__(self, stride: int, budget_bytes: float) -> None:
@@ -40,7 +43,7 @@ class Table:
         return ((total ^ total >> 32) * self.secret[12]) >> self.shift
 
     def enqueue(self, slot: cython.pointer[Slot], tier: cython.int) -> cython.void:
-        slot.tier = tier
+        slot.tier, slot.used_at = tier, self.tick
         slot.older = self.newest[tier]
         slot.newer = cython.NULL
         if slot.older:
@@ -68,8 +71,14 @@ class Table:
         return slot
 
     def victim(self) -> cython.pointer[Slot]:
-        """The entry that the next insertion would evict, or NULL while there is room."""
+        """The entry that the next insertion would replace. While there is room, only a long-forgotten one."""
+        tier: cython.int
         if self.used < self.capacity:
+            for tier in range(3):
+                slot: cython.pointer[Slot] = self.oldest[tier]
+                memory: cython.ushort = LONG_MEMORY if tier == ESTABLISHED else SHORT_MEMORY
+                if slot and cython.cast(cython.ushort, self.tick - slot.used_at) > memory:
+                    return slot
             return cython.NULL
         return self.oldest[CROWD if self.sizes[CROWD] > self.capacity // 8 else PROBATION]
 
@@ -78,7 +87,6 @@ class Table:
         slot: cython.pointer[Slot] = self.victim()
         if slot:
             self.remove(slot)
-            self.evicted += 1
         if self.spare:
             slot = self.spare
             self.spare = slot.chain

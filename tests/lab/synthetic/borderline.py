@@ -1,6 +1,7 @@
 """Traffic on either side of the line: innocent hosts that fail a few dozen times, and attacks that are small."""
 
 from . import payloads
+from .plant import idle_clients
 from .scenario import Truth, scenario
 from .tcp import CLIENT
 from .wire import SYN
@@ -46,6 +47,25 @@ def connection_pool(scene, kind):
         for at in scene.times(0.1, 200, talk.now + 0.1):
             _ = talk.until(at).ask(payloads.reading(dice)).settle() if kind == "one_way" else talk.until(at).keepalive()
         talk.close()
+
+
+@scenario("benign")
+def large_gateway(scene):
+    """One address in front of a few hundred devices, each with its own idle connection."""
+    idle_clients(scene, [scene.anyone()] * scene.dice.randint(100, 250), scene.dice.wide(0.5, 60))
+
+
+@scenario("benign")
+def poller_starts_first(scene):
+    """A controller connects to a row of machines that have not finished booting."""
+    dice, controller, first = scene.dice, scene.host(2), scene.dice.randint(10, 150)
+    port, refuses, pace = dice.pick(102, 502, 4840, 44818), dice.chance(0.5), dice.wide(0.001, 0.1)
+    for number in range(dice.randint(20, 48)):
+        machine, up = scene.host(first + number), dice.uniform(3, 30)
+        for at in scene.times(0.3, up, number * pace, 0):
+            talk = scene.tcp(controller, machine, port, at)
+            _ = talk.refused() if refuses else talk.unanswered(2)
+        scene.tcp(controller, machine, port, up + 4).open().exchange(*payloads.modbus(dice, 1, 10)).settle()
 
 
 @scenario("flood", kinds=("syn", "echo"))

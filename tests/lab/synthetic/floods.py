@@ -97,8 +97,9 @@ def stray_packet(dice, src, dst, size):
 def icmp_error_flood(scene):
     dice, flood = scene.dice, Flood(scene)
     reason = dice.pick("port", "port", "host", "ttl")
+    quoted = dice.pick(flood.victim, scene.remote(), scene.remote())  # packet tools seldom bother to quote the victim
     for source, at in flood.packets(portless=True):
-        scene.error(source, flood.victim, reason, stray_packet(dice, flood.victim, source, 8), at - source.rtt)
+        scene.error(source, flood.victim, reason, stray_packet(dice, quoted, source, 8), at - source.rtt)
     return flood.truth()
 
 

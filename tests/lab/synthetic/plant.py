@@ -61,7 +61,7 @@ def cyclic_io(scene, kind):
     rate = total / len(devices) / (2 if kind == "two_way" else 1)
     for number, device in enumerate(devices):
         listener = group(f"239.192.1.{number + 1}") if kind == "multicast" else controller
-        state, link, counts = dice.noise(4, 400), dice.getrandbits(32), port == 2222 or dice.chance(0.7)
+        state, link, counts = dice.noise(4, 400), dice.getrandbits(32), port == 2222 or rate > 400 or dice.chance(0.7)
         for cycle, at in enumerate(scene.times(rate, scene.span(total, 300, shortest=5), dice.random() / rate, 0.01)):
             data = pack("<HHHIIHH", 2, 0x8002, 8, link, cycle * counts, 0xB1, len(state)) + state
             scene.udp(device, listener, port, port, data, at)

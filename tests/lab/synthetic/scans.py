@@ -157,7 +157,7 @@ def sweep_ipv6(scene):
 def infected_device(scene, pace):
     dice, device = scene.dice, scene.host()
     prober = Prober(scene, device, dice.pick("syn", "syn", "syn", "connect", "connect", "udp"))
-    ports = dice.sample((23, 23, 2323, 22, 80, 81, 445, 5555, 7547, 8080, 37215, 52869), dice.randint(1, 3))
+    ports = dice.sample((23, 23, 2323, 22, 80, 81, 445, 5555, 7547, 8080, 37215, 52869), dice.count(1, 8))
     rate = dice.wide(0.3, 10) if pace == "slow" else dice.wide(10, 500)
     seconds, present = scene.span(3 * rate, dice.wide(300, 3600)), dice.wide(0.005, 0.15)
     for at in scene.times(rate, seconds):

@@ -26,7 +26,9 @@ class Committee:
 
     def predict_proba(self, values: Rows) -> Rows:
         """Benign is what the surest member leaves, so a winning family's score against benign is its own."""
-        votes = np.column_stack([member.predict_proba(values[:, self.columns(member)])[:, 1] for member in self.members])
+        votes = np.column_stack(
+            [member.predict_proba(values[:, self.columns(member)])[:, 1] for member in self.members]
+        )
         joined = np.column_stack([1 - votes.max(axis=1), votes])
         return joined / joined.sum(axis=1, keepdims=True)
 

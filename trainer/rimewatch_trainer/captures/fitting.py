@@ -20,7 +20,8 @@ from rimewatch_trainer.recipe import Limits, Member, Recipe
 from rimewatch_trainer.trials import Budget
 
 USUAL_KEEP = 6  # features for a family that the recipe does not describe
-BENIGN_MASS = 4.0  # beside 1 for a member's own family ...
+ORDINARY = 0.995  # the quantile of benign rows that an attack must outgrow in some count
+BENIGN_MASS = 10.0  # beside 1 for a member's own family ...
 OTHER_MASS = 0.5  # ... and this for all the other families together
 
 
@@ -49,7 +50,9 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
     budget = replace(budget, seconds=budget.seconds and budget.seconds / len(names))
     for label, name, own in zip(present, names, _member_recipes(recipe, names), strict=True):
         judge = IncidentJudge(examples, folds, label)
-        searches[name], threshold = _search(against_rest(grown_up(examples, label, own), label), own, judge, seed, budget)
+        searches[name], threshold = _search(
+            against_rest(grown_up(examples, label, own), label), own, judge, seed, budget
+        )
         families.append(_family(name, label, threshold))
     committee = Committee([fitted.predictor for fitted in searches.values()])
     return Detector(committee, export(committee, data), [BENIGN, *names], families, searches)
@@ -72,14 +75,12 @@ def grown_up(examples: Examples, label: int, recipe: Recipe) -> Dataset:
     counts = [name for name, way in recipe.model.monotone.items() if way > 0 and is_count(name)]
     if not counts:
         return data
-    ours = np.flatnonzero(data.labels == label)
-    sizes, benign = data.columns(counts).values.max(axis=1), data.labels == 0
-    ordinary = np.quantile(sizes[benign], 0.9, weights=data.weights[benign], method="inverted_cdf")
-    size = sizes[ours]
+    sizes, benign, ours = data.columns(counts).values, data.labels == 0, np.flatnonzero(data.labels == label)
+    ordinary = np.quantile(sizes[benign], ORDINARY, axis=0, weights=data.weights[benign], method="inverted_cdf")
     run = np.unique(examples.runs[ours], return_inverse=True)[1]
-    full = np.zeros(run.max() + 1)
-    np.maximum.at(full, run, size)
-    kept = data.weights[ours] * ((2 * size > full[run]) & (size > ordinary))
+    full = np.zeros((run.max() + 1, len(counts)))
+    np.maximum.at(full, run, sizes[ours])
+    kept = data.weights[ours] * ((2 * sizes[ours] > full[run]) & (sizes[ours] > ordinary)).any(axis=1)
     weights = data.weights.copy()
     weights[ours] = kept * (np.bincount(run, data.weights[ours]) / np.maximum(np.bincount(run, kept), 1e-12))[run]
     return replace(data, weights=weights) if kept.any() else data
@@ -125,7 +126,9 @@ def _member_recipes(recipe: Recipe, names: list[str]) -> list[Recipe]:
             recipe,
             features=own or recipe.features,
             model=structs.replace(
-                recipe.model, monotone=dict.fromkeys(member.rising, 1) | dict.fromkeys(member.falling, -1)
+                recipe.model,
+                params=recipe.model.params | member.params,
+                monotone=dict.fromkeys(member.rising, 1) | dict.fromkeys(member.falling, -1),
             ),
             limits=Limits(features=keep, **shares),
         )

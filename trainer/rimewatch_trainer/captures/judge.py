@@ -8,7 +8,7 @@ from rimewatch.meter.layout import Rows
 from rimewatch_trainer.captures.examples import EVIDENCE, Examples
 from rimewatch_trainer.data import splits
 
-ALARM_COST = 8  # one benign capture in a hundred that alarms costs as much as eight attacks in a hundred missed
+ALARM_COST = 20  # one benign capture in a hundred that alarms costs as much as twenty attacks in a hundred missed
 CONFUSION_COST = 0.5  # for flagging an attack of another family
 EARLINESS = 0.2  # the part of a catch that is earned by flagging all of its rows
 THRESHOLDS = 1 / (1 + np.exp(-np.arange(0, 5.1, 0.25)))

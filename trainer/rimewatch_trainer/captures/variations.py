@@ -78,7 +78,9 @@ def draw(capture: LabelledCapture, count: int, rng: np.random.Generator) -> list
 
     def vary(**fixed: Any) -> Variation:
         stretch = float(np.exp(rng.uniform(np.log(0.6), np.log(slowest))))
-        return Variation(**{"stretch": stretch, "busier": rng.uniform(1, BUSIEST), "seed": int(rng.integers(2**31))} | fixed)
+        return Variation(
+            **{"stretch": stretch, "busier": rng.uniform(1, BUSIEST), "seed": int(rng.integers(2**31))} | fixed
+        )
 
     choices = [
         vary(direction="requests"),

@@ -58,7 +58,9 @@ def run(args: argparse.Namespace) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     console.print(table)
     if after["Incidents on your captures"]:
-        console.print("What still alerts is too like an attack to be unlearnt. If it is harmless, silence it by a rule.")
+        console.print(
+            "What still alerts is too like an attack to be unlearnt. If it is harmless, silence it by a rule."
+        )
     console.print(printable(f"To use the new bundle, set `model: {args.output.resolve()}` in the configuration."))
 
 

@@ -3,11 +3,12 @@ prepare:
   balance: smote
   strength: 0.15
 select:
-  method: eliminate
-  tolerance: 0.002
+  method: forest
+  patience: 12
+  tolerance: 0
 model:
   kind: xgboost
-  params: {n_estimators: 30, max_depth: 5, learning_rate: 0.35, min_child_weight: 10, max_bin: 256}
+  params: {n_estimators: 15, max_depth: 5, learning_rate: 0.45, min_child_weight: 10, max_bin: 256}
 tune:
   method: bayes
   evaluations: 8
@@ -22,26 +23,30 @@ search_rows: 30000
 captures:
   members:
     scan:
+      params: {n_estimators: 40}
       rising:
         - flow_is_probe
         - pair_dead_ports_1h
         - pair_dead_low_ports_1h
         - src_dead_near_1h
+        - src_dead_swept_1h
         - sweep_dead_hosts_1m
         - sweep_dead_hosts_1h
         - sweep_dead_share_1h
-        - sweep_focus_1h
       either: [pair_junk_5s, flow_is_udp, Packet Length Mean]
     flood:
+      params: {n_estimators: 50}
       rising:
         - pair_junk_5s
         - pair_unanswered_5s
         - crowd_junk_5s
-        - dst_dead_flows_5s
+        - crowd_dead_flows_5s
         - dst_requests_5s
         - service_flows_5s
         - service_requests_5s
-      either: [flow_is_reply, flow_is_useful, flow_is_udp, pair_dead_ports_1h, service_stalled_1m, Packet Length Mean]
+        - Packet Length Mean
+      falling: [flow_is_reply, flow_is_udp, pair_dead_ports_1h, service_stalled_1m]
+      either: [flow_is_useful]
     slow_dos:
       rising: [service_held_1m, service_stalled_1m]
     brute_force:
