@@ -9,7 +9,7 @@ from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6, IPv6ExtHdrFragment, IPv6
 from scapy.layers.l2 import ARP, Dot1Q
 from scapy.layers.sctp import SCTP
 
-from tests.fuzz.packets import RECORD
+from tests.fuzz.decoder import RECORD
 from tests.support import pcapng
 from tests.support.captures import pcap_bytes
 from tests.support.wrappings import RECEIVER, SENDER, WRAPPINGS, ether
@@ -76,4 +76,4 @@ def _exchanges():
     ]
 
 
-SEEDS = {"files": file_seeds, "packets": packet_seeds}
+SEEDS = {"files": file_seeds, "decoder": packet_seeds, "meter": packet_seeds}
