@@ -44,7 +44,7 @@ class Directory:
             self.vouched = dict(list(self.vouched.items())[-MAX_VOUCHED // 2 :])
 
     def steady_marks(self) -> set[str | int]:
-        """The addresses and MACs of the steady devices, for a quick first test."""
+        """The addresses and MACs of the steady devices: the same object, until they change."""
         if self._steady_marks is None:
             steady = [device for device in self.by_id.values() if device.verdict == "steady"]
             self._steady_marks = {address for device in steady for address in device.addresses}

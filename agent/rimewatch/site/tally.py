@@ -2,6 +2,7 @@
 # mypy: disable-error-code="valid-type, operator, index, arg-type"
 """Boils packets and snapshots down to what a baseline needs: who contacted whom, and how much each host sent."""
 
+import contextlib
 from socket import AF_INET6, inet_ntop
 from typing import Any
 
@@ -126,6 +127,9 @@ class Tally:
     accounts: cython.pointer[Account]
     examples: Packet[::1]  # beside each account, a packet to its favourite; apart, to keep the accounts in cache
     telling: object
+    focused: cython.bint
+    marks: cython.uchar[8192]  # a bit for each hashed address or MAC in focus
+    wants_strangers = cython.declare(cython.bint, visibility="public")  # contacts of hosts out of focus too
     shed = cython.declare(int64_t, visibility="readonly")
 
     def __init__(self) -> None:
@@ -133,6 +137,22 @@ class Tally:
         self.memory = bytearray(BUCKETS * WAYS * cython.sizeof(Account))
         self.accounts = cython.cast(cython.pointer[Account], cython.cast(cython.p_char, self.memory))
         self.examples, self.telling = np.zeros(BUCKETS * WAYS, layout.PACKET), np.empty(0, layout.PACKET)
+
+    def focus(self, hosts: Any) -> None:
+        """From now on attend only to these addresses and MACs, give or take a few. None means to all."""
+        self.focused = hosts is not None
+        memset(self.marks, 0, 8192)
+        for host in hosts or ():
+            with contextlib.suppress(ValueError):  # a slip in a file edited by hand matches nothing
+                bit: uint64_t = mix(1, host if isinstance(host, int) else layout.halves(host)[1]) >> 48
+                self.marks[bit >> 3] |= 1 << (bit & 7)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def in_focus(self, word: uint64_t) -> cython.bint:
+        bit: uint64_t = mix(1, word) >> 48
+        return not self.focused or self.marks[bit >> 3] >> (bit & 7) & 1
 
     @cython.cfunc
     @cython.inline
@@ -162,7 +182,8 @@ class Tally:
         i: cython.Py_ssize_t
         for i in range(rows.shape[0]):
             packet = cython.address(rows[i])
-            self.charge(self.account(_host(packet.segment, packet.src_hi, packet.src_lo)), packet)
+            if self.in_focus(packet.src_lo):
+                self.charge(self.account(_host(packet.segment, packet.src_hi, packet.src_lo)), packet)
             if packet.proto == ARP or packet.src_port in (53, 67, 68):
                 out[kept] = packet[0]
                 kept += 1
@@ -207,6 +228,9 @@ class Tally:
         for i in range(rows.shape[0]):
             row = cython.address(rows[i])
             if row.proto == ARP or (not row.src_hi and not cython.cast(uint32_t, row.src_lo)):
+                continue
+            by_address: cython.bint = self.in_focus(row.src_lo) or self.in_focus(row.dst_lo)
+            if not (self.wants_strangers or by_address or self.in_focus(row.src_mac) or self.in_focus(row.dst_mac)):
                 continue
             source: uint64_t = _host(row.segment, row.src_hi, row.src_lo)
             key: uint64_t = source

@@ -42,7 +42,8 @@ class Watch:
         self._held: list[Contact] = []
         self._held_totals: list[Contact] = []
         self._found: list[Finding] = []
-        self._now = 0
+        self._marks: set[str | int] | None = None
+        self._now = self._clock_offset = 0
         self.adopt(baseline, noticed or Notices(baseline=baseline.id))
 
     def adopt(self, baseline: Baseline, noticed: Notices) -> None:
@@ -51,6 +52,7 @@ class Watch:
         self._directory.load(baseline, noticed.newcomers)
         self._learner, self._proposer = Learner(baseline, self._directory), Proposer(baseline)
         self._relearning = [device for device in baseline.devices if device.relearn_s]
+        self._refocus()
 
     @property
     def learning(self) -> bool:
@@ -96,6 +98,7 @@ class Watch:
     def _take(self, step: Step, packets: Rows, rows: Rows, findings: list[Finding]) -> None:
         if len(packets):
             self._heard = self._minute_open = True
+            self._clock_offset = int(packets["stamp"][-1] - packets["time"][-1])
             if len(telling := self._tally.count(packets)):
                 self._names.read(step.data, telling)
                 self._claims.bind(step.data, telling, self._directory.vouched)
@@ -120,7 +123,7 @@ class Watch:
         self._directory.settled = not self.baseline.learning
         self._episodes.settle(now - 2 * MINUTE)
         involved, learning = self._episodes.involved, self.learning
-        for contact in self._worth_a_look(self._held):
+        for contact in self._held:
             if not ((contact.src in involved or contact.dst in involved) and self._is_in_incident(contact)):
                 self._consider(contact, learning)
         for total in self._held_totals:
@@ -134,15 +137,15 @@ class Watch:
             self._count_time((lull if lull <= LONGEST_LULL else MINUTE) // SECOND)
             self._heard, self._heard_at = False, now
         self.on_tick(now)
+        self._refocus()
 
-    def _worth_a_look(self, contacts: list[Contact]) -> list[Contact]:
-        """Where no more new devices can be reported, only what touches a steady one matters."""
-        if self.learning or not contacts:
-            return contacts
-        if not self.baseline.full and self.reporter.welcomes(contacts[0].stamp):
-            return contacts
-        marks = self._directory.steady_marks()
-        return [c for c in contacts if c.src in marks or c.dst in marks or c.src_mac in marks or c.dst_mac in marks]
+    def _refocus(self) -> None:
+        """Once learning is over only steady devices' totals matter, and others' contacts only if they may be new."""
+        marks = None if self.learning else self._directory.steady_marks()
+        if marks is not self._marks:
+            self._marks = marks
+            self._tally.focus(marks)
+        self._tally.wants_strangers = not self.baseline.full and self.reporter.welcomes(self._now + self._clock_offset)
 
     def _count_time(self, seconds: int) -> None:
         if not self.learning:
