@@ -1,7 +1,7 @@
 #!/bin/bash
 # Build OUT/amd64 and OUT/arm64: everything that install.sh needs on a machine with no network or compiler.
 # usage: build-wheels.sh OUT [ARCHITECTURE:PYTHON...]      for example: build-wheels.sh dist/wheels arm64:3.13
-# Needs Debian's mmdebstrap, and gcc for each architecture (gcc-aarch64-linux-gnu on a PC).
+# Needs Debian's mmdebstrap, and a C compiler and library for each architecture.
 set -euo pipefail
 
 REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -13,10 +13,11 @@ OLDEST_GLIBC=36 # 2.36, in Debian 12
 out=$(realpath -m "${1:?give the output folder}")
 shift
 (($#)) || set -- {amd64,arm64}:{3.11,3.13}
+missing() { echo "build-wheels: install Debian's $1" >&2 && exit 2; }
+command -v mmdebstrap >/dev/null || missing mmdebstrap
 for target; do
-    for tool in mmdebstrap "${MACHINE[${target%:*}]}-linux-gnu-gcc"; do
-        command -v "$tool" >/dev/null || { echo "build-wheels: $tool is missing" >&2 && exit 2; }
-    done
+    echo '#include <stdlib.h>' | "${MACHINE[${target%:*}]}-linux-gnu-gcc" -shared -x c -o /dev/null - 2>/dev/null ||
+        missing "crossbuild-essential-${target%:*} (or build-essential, on that architecture)"
 done
 
 work=$(mktemp -d)
