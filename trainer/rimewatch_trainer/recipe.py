@@ -112,6 +112,7 @@ class Member(_Part, frozen=True, kw_only=True):
     falling: list[str] = []
     either: list[str] = []
     keep: Count | None = None  # the most of them to keep
+    ordinary: Share = 0.99  # an attack is learnt where a rising count is above this quantile of benign rows
     params: dict[str, Value] = {}  # in place of the recipe's `model.params` of the same names
 
 

@@ -1,9 +1,9 @@
 """The detector that scores samples with a bundle."""
 
 import time
-from collections import namedtuple
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import partial
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from rimewatch.detect.explain import reasons
 from rimewatch.detect.seam import Finding, Step
 from rimewatch.errors import InputError
 from rimewatch.meter.catalogue import FEATURES
-from rimewatch.meter.layout import SAMPLE, Rows, address, mac
+from rimewatch.meter.layout import Rows, address, mac
 
 ICMP_PROTOCOLS = (1, 58)
 
@@ -75,14 +75,14 @@ class ModelDetector:
             self._on_scored(Scored(rows, verdicts, scores, self.bundle.manifest.classes, inference_us, step.stamp))
         flagged = np.flatnonzero(scores >= self._thresholds[verdicts])
         for fields, place in zip(rows[flagged].tolist(), flagged.tolist(), strict=True):
-            row, verdict = _Row(*fields), int(verdicts[place])
+            row, verdict = SimpleNamespace(**dict(zip(rows.dtype.names or (), fields, strict=True))), int(verdicts[place])
             icmp = row.proto in ICMP_PROTOCOLS
             yield Finding(
                 family=self._families[verdict],
                 time=row.time,
                 stamp=row.stamp,
-                src_ip=_address(row.src_hi, row.src_lo),
-                dest_ip=_address(row.dst_hi, row.dst_lo),
+                src_ip=address(row.src_hi, row.src_lo),
+                dest_ip=address(row.dst_hi, row.dst_lo),
                 proto=row.proto,
                 score=float(scores[place]),
                 reasons=partial(reasons, self.bundle, values[place].copy(), verdict),
@@ -96,7 +96,3 @@ class ModelDetector:
                 targets=row.targets,
                 latency_us=inference_us / len(rows),
             )
-
-
-_Row = namedtuple("_Row", SAMPLE.names)  # type: ignore[misc]
-_address = lru_cache(maxsize=256)(address)

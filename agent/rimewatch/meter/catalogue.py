@@ -131,7 +131,7 @@ SURROUNDINGS = [
     Feature(
         "src_dead_swept_1h",
         "targets",
-        "Those on a port with four dead hosts before them",
+        "Swept ones: those on a port with four dead hosts before them",
         "tried the same few ports on {} hosts, to no effect",
     ),
     Feature("dst_sources_5s", "hosts", "Sources of new flows to the destination", "came from {} addresses in 5 s"),
@@ -160,13 +160,13 @@ SURROUNDINGS = [
     Feature(
         "pair_dead_ports_1m",
         "ports",
-        "Dead ports that the source tried on the destination",
+        "Dead ports that the source tried on the destination, with at most 96 bytes",
         "tried {} ports of one host in a minute, to no effect",
     ),
     Feature(
         "pair_dead_ports_1h",
         "ports",
-        "Dead ports that the source tried on the destination",
+        "Dead ports that the source tried on the destination, with at most 96 bytes",
         "tried {} ports of one host, to no effect",
     ),
     Feature(
@@ -194,10 +194,10 @@ SURROUNDINGS = [
         "{} of the hosts tried led nowhere",
     ),
     Feature(
-        "sweep_focus_1h",
+        "src_swept_share_1h",
         "share",
-        "This port's share of the source's dead targets",
-        "{} of its failed tries were of one kind",
+        "The share of the source's dead targets that were swept",
+        "{} of its failed tries were on the same few ports",
     ),
     Feature(
         "login_tries_1m",

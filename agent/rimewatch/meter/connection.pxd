@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from rimewatch.meter.context cimport Context, Ties
 from rimewatch.meter.dialogue cimport Dialogue
 from rimewatch.meter.layout cimport Packet
+from rimewatch.meter.octets cimport Octets
 from rimewatch.meter.talk cimport Talk
 
 cdef enum:
@@ -24,10 +25,10 @@ cdef struct Connection:
     Dialogue dialogue
     Ties ties
 
-cdef void aim(Connection* connection, const unsigned char[::1] data, Packet* packet, bint from_actor) except *
+cdef void aim(Connection* connection, Octets payload, Packet* packet, bint from_actor) except *
 cdef void begin(Connection* connection, Context context, Packet* packet, int64_t now, int tier) noexcept
 cdef int track(
-    Connection* connection, Context context, const unsigned char[::1] data, Packet* packet, bint from_actor, int64_t now
+    Connection* connection, Context context, Octets payload, Packet* packet, bint from_actor, int64_t now
 ) except -1
 cdef bint is_superseded(Connection* connection, Packet* packet, bint from_actor) noexcept
 cdef void review(Connection* connection, Context context, int64_t now) noexcept

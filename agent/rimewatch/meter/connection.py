@@ -1,4 +1,4 @@
-# cython: language_level=3, cdivision=True, wraparound=False
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False
 """Who acted in a connection, and what its packets add to the context."""
 
 import cython
@@ -13,7 +13,9 @@ from cython.cimports.rimewatch.meter.context import (
     is_tied,
 )
 from cython.cimports.rimewatch.meter.dialogue import OPAQUE, SSH, Heard, hear, hear_ssh_server
+from cython.cimports.rimewatch.meter.keys import read_quoted_key
 from cython.cimports.rimewatch.meter.layout import Packet
+from cython.cimports.rimewatch.meter.octets import Octets, be64
 from cython.cimports.rimewatch.meter.protocol import ACK, ARP, ICMP, ICMP6, RST, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.table import PROBATION, Key
 from cython.cimports.rimewatch.meter.talk import (
@@ -31,19 +33,8 @@ from cython.cimports.rimewatch.meter.talk import (
     opening_of,
 )
 
-Bytes = cython.typedef(cython.const[cython.uchar][::1])
-
 NEIGHBOUR_SOLICITATION = cython.declare(cython.int, 135)
 SEGMENT_BYTES = cython.declare(cython.uint, 1460)
-
-
-@cython.cfunc
-def word_at(data: Bytes, start: cython.Py_ssize_t) -> uint64_t:
-    word: uint64_t = 0
-    i: cython.Py_ssize_t
-    for i in range(8):
-        word = word << 8 | data[start + i]
-    return word
 
 
 @cython.cfunc
@@ -62,18 +53,8 @@ def goes_to_group(packet: cython.pointer[Packet]) -> cython.bint:
     return packet.dst_mac >> 40 & 1 or packet.dst_lo >> 28 & 15 == 14 or ~packet.dst_lo << 32 == 0
 
 
-@cython.cfunc
-def quotes_receiver(data: Bytes, packet: cython.pointer[Packet]) -> cython.bint:
-    """Whether an ICMP error is about a packet that its receiver sent, as a genuine one is."""
-    if packet.captured < 24:
-        return False
-    if packet.proto == ICMP:
-        return word_at(data, packet.offset + 8) << 32 == packet.dst_lo << 32
-    return word_at(data, packet.offset + 16) == packet.dst_lo
-
-
 def aim(
-    connection: cython.pointer[Connection], data: Bytes, packet: cython.pointer[Packet], from_actor: cython.bint
+    connection: cython.pointer[Connection], payload: Octets, packet: cython.pointer[Packet], from_actor: cython.bint
 ) -> cython.void:
     """Name the actor and its target, from a packet of either."""
     key: cython.pointer[Key] = cython.address(connection.ties.key)
@@ -86,10 +67,11 @@ def aim(
     key.ports = packet.dst_port
     connection.identity.seeks_neighbour = packet.proto == ARP
     if packet.proto == ICMP6 and packet.icmp_type == NEIGHBOUR_SOLICITATION and packet.captured >= 16:
-        key.b_hi, key.b_lo = word_at(data, packet.offset), word_at(data, packet.offset + 8)
+        key.b_hi, key.b_lo = be64(payload, packet.offset), be64(payload, packet.offset + 8)
         connection.identity.seeks_neighbour = True
-    elif is_icmp_error(packet) and quotes_receiver(data, packet):
-        connection.talk.opening = REPLY
+    quoted = cython.declare(Key)
+    if is_icmp_error(packet) and read_quoted_key(payload, packet, cython.address(quoted)) and quoted.a_lo == key.b_lo:
+        connection.talk.opening = REPLY  # a genuine error quotes a packet that its receiver sent
 
 
 def begin(
@@ -116,7 +98,7 @@ def begin(
         and not is_unspecified(key.a_hi, key.a_lo)
     )
     context.attach(cython.address(connection.ties), now, tier)
-    context.open(cython.address(connection.ties), packet.src_mac, now, connection.identity.probing)
+    context.open(cython.address(connection.ties), packet, now, connection.identity.probing)
     find_neighbour(connection, context)
 
 
@@ -132,7 +114,7 @@ def find_neighbour(connection: cython.pointer[Connection], context: Context) -> 
 def track(
     connection: cython.pointer[Connection],
     context: Context,
-    data: Bytes,
+    payload: Octets,
     packet: cython.pointer[Packet],
     from_actor: cython.bint,
     now: int64_t,
@@ -154,7 +136,7 @@ def track(
         if dialogue.service == SSH and turn.acknowledged > 2 and not (talk.parties[1].seen or dialogue.logged_in):
             hear_ssh_server(dialogue, turn.acknowledged, cython.address(heard))  # the server's side is not visible
         if turn.new_data:
-            hear(dialogue, data, packet, from_actor, cython.address(heard))
+            hear(dialogue, payload, packet, from_actor, cython.address(heard))
     if heard.tried and talk.opening != REPLY:
         count_try(ties, now, heard.credentials)
     if heard.accepted:

@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+from rimewatch.meter.layout cimport Packet
 from rimewatch.meter.table cimport Key, Link, Slot, Table
 from rimewatch.meter.window cimport Window
 
@@ -69,6 +70,7 @@ cdef struct Channel:  # a source and a target
     Window held_1m
     Window stalled_1m
     uint8_t alive
+    uint8_t filled  # first tried with more payload than a port scan's probes carry
     uint8_t near  # to the source's previous new target
     uint8_t swept  # on a port where the source had met several dead hosts already
 
@@ -98,7 +100,7 @@ cdef class Context:
 
     cdef int tier_for(self, Key* key) noexcept
     cdef void attach(self, Ties* ties, int64_t now, int tier) noexcept
-    cdef void open(self, Ties* ties, uint64_t src_mac, int64_t now, bint probing) noexcept
+    cdef void open(self, Ties* ties, Packet* packet, int64_t now, bint probing) noexcept
     cdef void answer(self, Ties* ties) noexcept
     cdef bint knows(self, Key* key) noexcept
     cdef bint solicited(self, Key* key, uint16_t src_port, int64_t now, int tier) noexcept

@@ -8,6 +8,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.context import Asker, Budget, Channel, Destination, Pair, Source, Sweep, Ties
+from cython.cimports.rimewatch.meter.layout import Packet
 from cython.cimports.rimewatch.meter.protocol import SECOND, UDP
 from cython.cimports.rimewatch.meter.table import CROWD, PROBATION, Key, Link, Slot, Table
 from cython.cimports.rimewatch.meter.window import add, renew, retract, total
@@ -16,6 +17,7 @@ BRIEF = cython.declare(int64_t, 5 * SECOND)
 MINUTE = cython.declare(int64_t, 60 * SECOND)
 HOUR = cython.declare(int64_t, 60 * MINUTE)
 ANSWER_TIME = cython.declare(int64_t, 10 * SECOND)
+PROBE_BYTES = cython.declare(cython.uint, 96)
 SWEPT_HOSTS = cython.declare(cython.int, 4)
 CROWD_SOURCES = cython.declare(cython.int, 256)  # in five seconds, towards one destination
 
@@ -70,12 +72,13 @@ def count_dead_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
     then: int64_t = channel.dead_since
     channel.dead_since = now
     renew(cython.address(source.dead_1h), HOUR, then, now)
-    renew(cython.address(pair.dead_1m), MINUTE, then, now)
-    renew(cython.address(pair.dead_1h), HOUR, then, now)
     renew(cython.address(sweep.dead_1m), MINUTE, then, now)
     renew(cython.address(sweep.dead_1h), HOUR, then, now)
-    if ties.key.ports < 1024:
-        renew(cython.address(pair.dead_low_1h), HOUR, then, now)
+    if not channel.filled:
+        renew(cython.address(pair.dead_1m), MINUTE, then, now)
+        renew(cython.address(pair.dead_1h), HOUR, then, now)
+        if ties.key.ports < 1024:
+            renew(cython.address(pair.dead_low_1h), HOUR, then, now)
     if channel.swept:
         renew(cython.address(source.dead_swept_1h), HOUR, then, now)
     if channel.near:
@@ -84,12 +87,14 @@ def count_dead_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def count_target(ties: cython.pointer[Ties], now: int64_t) -> cython.void:
+def count_target(ties: cython.pointer[Ties], now: int64_t, length: uint32_t) -> cython.void:
     source = cython.cast(cython.pointer[Source], ties.source.slot)
     sweep = cython.cast(cython.pointer[Sweep], ties.sweep.slot)
     channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
     if not channel.seen:
         channel.near = source.last_hi == ties.key.b_hi and not (source.last_lo ^ ties.key.b_lo) >> 12
+        channel.filled = length > PROBE_BYTES
+        channel.near &= not (channel.filled and source.last_lo == ties.key.b_lo)
         channel.swept = total(cython.address(sweep.dead_1h), HOUR, now) >= SWEPT_HOSTS
         source.last_hi, source.last_lo = ties.key.b_hi, ties.key.b_lo
     renew(cython.address(sweep.hosts_1h), HOUR, channel.seen, now)
@@ -139,7 +144,9 @@ class Context:
         key.ports, key.proto = 0, is_udp(ties)
         ties.pair = link_to(self.pairs, key, tier)
 
-    def open(self, ties: cython.pointer[Ties], src_mac: uint64_t, now: int64_t, probing: cython.bint) -> cython.void:
+    def open(
+        self, ties: cython.pointer[Ties], packet: cython.pointer[Packet], now: int64_t, probing: cython.bint
+    ) -> cython.void:
         """Count a connection that has just been attached. Only one that may be a probe adds to fan-out."""
         source = cython.cast(cython.pointer[Source], ties.source.slot)
         destination = cython.cast(cython.pointer[Destination], ties.destination.slot)
@@ -151,8 +158,8 @@ class Context:
         add(cython.address(channel.flows_5s), BRIEF, now, 1)
         # Clients that come back after an outage are known, or local. Forged sources are new, and arrive by one hop.
         ties.in_crowd = changes_source(destination, ties) and not channel.alive
-        ties.in_far_crowd = ties.in_crowd and src_mac == destination.last_mac
-        destination.last_mac = src_mac
+        ties.in_far_crowd = ties.in_crowd and packet.src_mac == destination.last_mac
+        destination.last_mac = packet.src_mac
         add(destination.dead_flows_5s + is_udp(ties), BRIEF, now, ties.in_crowd)
         add(destination.junk_5s + is_udp(ties), BRIEF, now, ties.in_far_crowd)
         pair.seen = ties.dead_at = now
@@ -163,7 +170,7 @@ class Context:
         else:
             destination.votes -= 1
         if probing:
-            count_target(ties, now)
+            count_target(ties, now, packet.length)
 
     def answer(self, ties: cython.pointer[Ties]) -> cython.void:
         """The connection has turned into a real exchange."""
@@ -310,7 +317,7 @@ def write_context(ties: cython.pointer[Ties], now: int64_t, out: cython.p_double
     out[13] = total(cython.address(sweep.dead_1m), MINUTE, now)
     out[14] = total(cython.address(sweep.dead_1h), HOUR, now)
     out[15] = share(out[14], total(cython.address(sweep.hosts_1h), HOUR, now))
-    out[16] = share(out[14], out[1])
+    out[16] = share(out[3], out[1])
     out[17] = total(cython.address(sweep.tries_1m), MINUTE, now)
     out[18] = total(cython.address(sweep.tries_1h), HOUR, now)
     out[19] = total(cython.address(sweep.failed_1h), HOUR, now)

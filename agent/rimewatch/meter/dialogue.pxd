@@ -1,6 +1,7 @@
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 from rimewatch.meter.layout cimport Packet
+from rimewatch.meter.octets cimport Octets
 
 cdef enum:  # what a TCP connection speaks
     UNKNOWN
@@ -31,5 +32,5 @@ cdef struct Heard:  # what one packet told
     bint tried
     bint accepted
 
-cdef void hear(Dialogue* state, const unsigned char[::1] data, Packet* packet, bint client, Heard* heard) except *
+cdef void hear(Dialogue* state, Octets payload, Packet* packet, bint client, Heard* heard) except *
 cdef void hear_ssh_server(Dialogue* state, uint32_t length, Heard* heard) noexcept

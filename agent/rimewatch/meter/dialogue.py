@@ -1,4 +1,4 @@
-# cython: language_level=3, cdivision=True, wraparound=False
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False
 """Spot requests and login attempts in the first bytes of TCP payloads.
 
 By sizes and timing alone, guessing passwords looks just like polling. These cues tell them apart on any port.
@@ -7,7 +7,7 @@ Nothing is reassembled or kept.
 
 import cython
 from cython.cimports.libc.stdint import uint32_t
-from cython.cimports.libc.string import memcmp, strcspn, strlen, strncmp, strstr
+from cython.cimports.libc.string import strcspn, strlen, strstr
 from cython.cimports.rimewatch.meter.dialogue import (
     HTTP,
     LINES,
@@ -25,62 +25,8 @@ from cython.cimports.rimewatch.meter.dialogue import (
     Heard,
 )
 from cython.cimports.rimewatch.meter.layout import Packet
-
-Text = cython.typedef(cython.p_const_char)
-Bytes = cython.typedef(cython.const[cython.uchar][::1])
-
-# Lower case, with NUL turned into 0x80 so that C's string functions see the whole copy.
-FOLDED = cython.declare(cython.char[256])
-for _byte in range(256):
-    FOLDED[_byte] = int.from_bytes(bytes([_byte or 0x80]).lower(), signed=True)
-
-
-@cython.cfunc
-def copy(data: Bytes, packet: cython.pointer[Packet], limit: cython.uint, text: cython.p_char) -> cython.int:
-    """Fill `text` with up to `limit` folded payload bytes, and at least 16 NULs after them."""
-    size: cython.Py_ssize_t = min(packet.captured, limit)
-    start: cython.Py_ssize_t = packet.offset
-    i: cython.Py_ssize_t
-    for i in range(size):
-        text[i] = FOLDED[data[start + i]]
-    for i in range(16):
-        text[size + i] = 0
-    return size
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def starts(text: Text, prefix: Text) -> cython.bint:
-    return not strncmp(text, prefix, strlen(prefix))
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def any_of(text: Text, words: Text, at_start: cython.bint) -> cython.bint:
-    """Whether the text holds, or starts with, one of the words, each of which ends in `|`."""
-    size: cython.size_t
-    place: Text
-    while words[0]:
-        size = strcspn(words, b"|")
-        place = text
-        while place[0]:
-            if place[0] == words[0] and not strncmp(place, words, size):
-                return True
-            if at_start:
-                break
-            place += 1
-        words += size + 1
-    return False
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def mix(total: uint32_t, text: Text, stops: Text) -> uint32_t:
-    i: cython.size_t
-    for i in range(strcspn(text, stops)):
-        total = (total ^ cython.cast(cython.uchar, text[i])) * 16777619 + 1
-    return total
+from cython.cimports.rimewatch.meter.octets import Octets, u8
+from cython.cimports.rimewatch.meter.words import Text, copy, holds, mix, starts
 
 
 @cython.cfunc
@@ -93,7 +39,7 @@ def attempt(state: cython.pointer[Dialogue], heard: cython.pointer[Heard]) -> cy
 @cython.cfunc
 @cython.exceptval(check=False)
 def is_http_request(text: Text) -> cython.bint:
-    return any_of(text, b"get /|post /|head /|put /|get http|post http|options |describe rtsp|", True)
+    return starts(text, b"get /|post /|head /|put /|get http|post http|options |describe rtsp")
 
 
 @cython.cfunc
@@ -101,25 +47,25 @@ def is_http_request(text: Text) -> cython.bint:
 def recognise(text: Text, client: cython.bint, port: cython.int) -> cython.int:
     if starts(text, b"ssh-") or (port == 22 and not text[0]):
         return SSH
-    if port in (23, 2323) or any_of(text, b"\xff\xfb|\xff\xfd|\xff\xfe|\xff\xfc|", True):
+    if port in (23, 2323) or starts(text, b"\xff\xfb|\xff\xfd|\xff\xfe|\xff\xfc"):
         return TELNET
     if client and is_http_request(text):
         return HTTP
-    if port == 1883 or (text[0] == 0x10 and any_of(text, b"\x04mqtt|\x06mqisdp|", False)):
+    if port == 1883 or (text[0] == 0x10 and holds(text, b"\x04mqtt|\x06mqisdp")):
         return MQTT
     if starts(text, b"\x03\x80") and (port == 3389 or strstr(text, b"mstshash")):
         return RDP
     if starts(text, b"rfb 00"):
         return VNC
-    if any_of(text + 4, b"\xfesmb|\xffsmb|", True):
+    if starts(text + 4, b"\xfesmb|\xffsmb"):
         return SMB
     if client:
         if starts(text + 4, b"\x80\x03\x80\x80user") or starts(text + 4, b"\x04\xd2\x16"):
             return POSTGRES
-        return LINES if any_of(text, b"user |*2\r\n$4\r\nauth|auth |", True) else UNKNOWN
+        return LINES if starts(text, b"user |*2\r\n$4\r\nauth|auth ") else UNKNOWN
     if starts(text + 2, b"\x80\x80\x0a"):
         return MYSQL
-    if any_of(text, b"220 |220-|+ok|* ok|", True):
+    if starts(text, b"220 |220-|+ok|* ok"):
         return LINES
     return TELNET if strstr(text, b"login: ") else UNKNOWN
 
@@ -130,7 +76,7 @@ def form_password(text: Text, stops: Text) -> Text:
     """The value of a field named like `password` in a query, form or JSON object, before any of `stops`."""
     i: cython.size_t
     for i in range(strcspn(text, stops)):
-        if text[i] == ord("p") and any_of(text + i, b'password=|passwd=|pass=|pwd=|password":|', True):
+        if text[i] == ord("p") and starts(text + i, b'password=|passwd=|pass=|pwd=|password":'):
             return text + i
     return cython.NULL
 
@@ -142,10 +88,11 @@ def hear_http(
 ) -> cython.void:
     """`mark` is 1 after an Authorization header that shows its password, 2 after one that does not, 3 in a POST."""
     if not client:
-        if any_of(text, b"http/1.|rtsp/1.|", True):
-            refused: cython.bint = any_of(text + 9, b"401|403|", True)
+        if starts(text, b"http/1.|rtsp/1."):
+            refused: cython.bint = starts(text + 9, b"401|403")
             heard.accepted = state.mark in (1, 2) and not refused
-            heard.tried = state.mark == 2 and refused
+            if state.mark == 2 and refused:
+                attempt(state, heard)
             state.mark = 0
         return
     field: Text = cython.NULL
@@ -154,8 +101,8 @@ def hear_http(
         header: Text = strstr(text, b"\nauthorization: ")
         if header:
             state.mark = 1 if starts(header + 16, b"basic") else 2
+            state.credentials = mix(0, header + 16, b"\r\n")
             if state.mark == 1:
-                state.credentials = mix(0, header + 16, b"\r\n")
                 attempt(state, heard)
             return
         field = form_password(text, b"\n")
@@ -170,16 +117,16 @@ def hear_http(
 
 
 @cython.cfunc
-def count_mqtt(data: Bytes, packet: cython.pointer[Packet]) -> cython.int:
+def count_mqtt(payload: Octets, packet: cython.pointer[Packet]) -> cython.int:
     """Count the CONNECT, PUBLISH and SUBSCRIBE messages in a segment, scaled up if it was captured short."""
     place: cython.Py_ssize_t = packet.offset
     end: cython.Py_ssize_t = place + packet.captured
     count: cython.Py_ssize_t = 0
     size: cython.int
-    while place + 2 < end and data[place] >> 4 in (1, 3, 8):
+    while place + 2 < end and u8(payload, place) >> 4 in (1, 3, 8):
         count += 1
-        size = data[place + 1]
-        place += 2 + size if size < 128 else 3 + (size & 127) + (data[place + 2] << 7)
+        size = u8(payload, place + 1)
+        place += 2 + size if size < 128 else 3 + (size & 127) + (u8(payload, place + 2) << 7)
     if count and place + 2 >= end:
         return max(count, count * packet.length // (place - packet.offset))
     return count
@@ -194,7 +141,7 @@ def hear_mqtt(
         # The password comes last, after a client identifier that may change at each attempt.
         state.credentials = mix(0, text + max(0, cython.cast(cython.int, strlen(text)) - 10), b"")
     elif not client and text[0] == 0x20:  # CONNACK, with the refusals of versions 3 and 5
-        if any_of(text + 3, b"\x04|\x05|\x86|\x87|", True):
+        if starts(text + 3, b"\x04|\x05|\x86|\x87"):
             attempt(state, heard)
         else:
             heard.accepted = True
@@ -209,24 +156,24 @@ def hear_lines(
 ) -> cython.void:
     """`mark` is 1 after PASS, which is counted at once, and 2 after other logins, which count when refused."""
     if client:
-        if any_of(text, b"user |pass |", True):
+        if starts(text, b"user |pass "):
             state.credentials = mix(state.credentials, text, b"\r\n")
             state.mark = starts(text, b"pass ")
             if state.mark:
                 attempt(state, heard)
-        elif any_of(text, b"pasv|epsv|port |retr |stor |cwd |list|", True):
+        elif starts(text, b"pasv|epsv|port |retr |stor |cwd |list"):
             heard.accepted = True
-        elif state.mark == 2 or any_of(text, b"auth| login |", False):
-            state.credentials = mix(state.credentials, text + strcspn(text, b" \r"), b"")  # past IMAP's tag
-            state.credentials = mix(state.credentials, text, b"\r") if not strstr(text, b" ") else state.credentials
+        elif state.mark == 2 or holds(text, b"auth| login "):
+            space: Text = strstr(text, b" ")  # IMAP's tag, before it, changes with each command
+            state.credentials = mix(state.credentials, space if space else text, b"")
             state.mark = 2
     elif state.mark:
-        if any_of(text, b"530|535|-err|-wrongpass|", True) or starts(text + strcspn(text, b" "), b" no "):
+        if starts(text, b"530|535|-err|-wrongpass") or starts(text + strcspn(text, b" "), b" no "):
             if state.mark == 2:
                 attempt(state, heard)
             state.mark = 0
         else:
-            heard.accepted = any_of(text, b"230|235|+ok|", True) or starts(text + strcspn(text, b" "), b" ok ")
+            heard.accepted = starts(text, b"230|235|+ok") or starts(text + strcspn(text, b" "), b" ok ")
 
 
 @cython.cfunc
@@ -241,11 +188,9 @@ def hear_telnet(
         if state.mark == 1 and text[strcspn(text, b"\r\n")]:
             state.mark = 2
             attempt(state, heard)
-    elif state.mark == 2 and not any_of(text, b"incorrect|invalid|fail|denied|wrong|password:|", False):
+    elif state.mark == 2 and not holds(text, b"incorrect|invalid|fail|denied|wrong|password:"):
         size: cython.size_t = strlen(text)
-        heard.accepted = any_of(text, b"last login|welcome|", False) or (
-            size > 1 and any_of(text + size - 2, b"$|#|>|%|", False)
-        )
+        heard.accepted = holds(text, b"last login|welcome") or (size > 1 and holds(text + size - 2, b"$|#|>|%"))
     else:
         state.mark = strstr(text, b"password") != cython.NULL or state.mark == 1
 
@@ -279,7 +224,8 @@ def hear_binary_server(state: cython.pointer[Dialogue], text: Text, heard: cytho
         heard.tried = text[0] == ord("e") and strstr(text, b"c28p01") != cython.NULL
         heard.accepted = strstr(text, b"r\x80\x80\x80\x08\x80\x80\x80\x80") != cython.NULL
     elif state.service == SMB:  # STATUS_LOGON_FAILURE, where versions 1 and 2 put it
-        heard.tried = not memcmp(text + 9, b"m\x80\x80\xc0", 4) or not memcmp(text + 12, b"m\x80\x80\xc0", 4)
+        heard.tried = starts(text + 9, b"m\x80\x80\xc0") or starts(text + 12, b"m\x80\x80\xc0")
+        heard.accepted = starts(text + 4, b"\xfe") and starts(text + 12, b"\x80\x80\x80\x80\x01\x80")  # a session
     elif state.service == VNC:  # the verdict follows the client's 16-byte answer
         heard.tried = state.mark == 16 and starts(text, b"\x80\x80\x80\x01")
         heard.accepted = state.mark == 16 and starts(text, b"\x80\x80\x80\x80")
@@ -287,29 +233,28 @@ def hear_binary_server(state: cython.pointer[Dialogue], text: Text, heard: cytho
 
 def hear(
     state: cython.pointer[Dialogue],
-    data: Bytes,
+    payload: Octets,
     packet: cython.pointer[Packet],
     client: cython.bint,
     heard: cython.pointer[Heard],
 ) -> cython.void:
     """Listen to one segment of new data."""
-    text = cython.declare(cython.char[1040])
+    text = cython.declare(cython.char[1024 + 32])
     state.looks += state.looks < 255
     if state.service == UNKNOWN:
-        copy(data, packet, 64, text)
+        copy(payload, packet, 64, text)
         state.service = recognise(text, client, packet.dst_port if client else packet.src_port)
         if state.service == UNKNOWN:
             state.service = OPAQUE if state.looks >= 4 else UNKNOWN
             return
-        heard.tried = state.service == RDP  # each connection is one try, until it grows into a session
     if state.service == HTTP:
-        copy(data, packet, 16, text)
+        copy(payload, packet, 16, text)
         if client and (state.mark == 3 or is_http_request(text)):
-            copy(data, packet, 1024, text)
+            copy(payload, packet, 1024, text)
         hear_http(state, text, client, heard)
         return
     if state.service == MQTT and client:
-        heard.requests = count_mqtt(data, packet)
+        heard.requests = count_mqtt(payload, packet)
     if state.logged_in or state.service == OPAQUE:
         return
     if state.service == SSH:
@@ -319,13 +264,15 @@ def hear(
             hear_ssh_server(state, packet.length, heard)
         state.logged_in |= heard.accepted
         return
-    copy(data, packet, 256, text)
+    copy(payload, packet, 256, text)
     if state.service == MQTT:
         hear_mqtt(state, text, client, heard)
     elif state.service == LINES:
         hear_lines(state, text, client, heard)
     elif state.service == TELNET:
         hear_telnet(state, text, client, heard)
+    elif state.service == RDP:  # past the TLS handshake a connection is one try, until it grows into a session
+        heard.tried = state.looks == 7
     elif client:
         state.mark = packet.length
     else:

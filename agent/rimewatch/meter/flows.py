@@ -1,4 +1,4 @@
-# cython: language_level=3, cdivision=True, wraparound=False
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False
 """The flow table: cuts packets into CICFlowMeter's records, and decides when each is looked at."""
 
 import mmap
@@ -9,7 +9,9 @@ from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.connection import Connection, aim, begin, is_superseded, review, track
 from cython.cimports.rimewatch.meter.context import Context, admit, count_held
 from cython.cimports.rimewatch.meter.flows import Flow, Stub
+from cython.cimports.rimewatch.meter.keys import read_key, read_quoted_key, sort_ends
 from cython.cimports.rimewatch.meter.layout import Packet
+from cython.cimports.rimewatch.meter.octets import Octets
 from cython.cimports.rimewatch.meter.protocol import ACK, ARP, FIN, ICMP, ICMP6, RST, SECOND, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.record import CLOSED, Detail, add_packet, begin_record
 from cython.cimports.rimewatch.meter.samples import SampleWriter
@@ -18,8 +20,6 @@ from cython.cimports.rimewatch.meter.talk import REPLY, is_icmp_error, is_stalle
 from cython.cimports.rimewatch.meter.timers import Timer, Timers
 
 from rimewatch.meter.layout import PACKET, Rows
-
-Bytes = cython.typedef(cython.const[cython.uchar][::1])
 
 LIFETIME = cython.declare(int64_t, 120 * SECOND)
 FIRST_LOOK = cython.declare(int64_t, 6 * SECOND // 10)  # long enough for an answer from the other side of the world
@@ -32,53 +32,6 @@ ORIGIN = cython.declare(int64_t, 1 << 40)  # the clock starts here, so that 0 ca
 FLOW_SHARE = cython.sizeof(Flow) / float(cython.sizeof(Flow) + cython.sizeof(Detail))
 
 assert PACKET.itemsize == cython.sizeof(Packet)
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def sort_ends(key: cython.pointer[Key]) -> cython.int:
-    """Put the smaller end first. Returns the place of the end that was first."""
-    if key.a_hi != key.b_hi:
-        swap: cython.bint = key.a_hi > key.b_hi
-    else:
-        swap = key.a_lo > key.b_lo if key.a_lo != key.b_lo else key.ports >> 16 > key.ports & 0xFFFF
-    if swap:
-        key.a_hi, key.a_lo, key.b_hi, key.b_lo = key.b_hi, key.b_lo, key.a_hi, key.a_lo
-        key.ports = key.ports << 16 | key.ports >> 16
-    return swap
-
-
-@cython.cfunc
-def number_at(data: Bytes, start: cython.Py_ssize_t, size: cython.int) -> uint64_t:
-    number: uint64_t = 0
-    i: cython.int
-    for i in range(size):
-        number = number << 8 | data[start + i]
-    return number
-
-
-@cython.cfunc
-def read_quoted_key(data: Bytes, packet: cython.pointer[Packet], key: cython.pointer[Key]) -> cython.bint:
-    """The key of the packet that an ICMP error complains of."""
-    at: cython.Py_ssize_t = packet.offset
-    header: cython.uint = 40
-    if packet.captured < (20 if packet.proto == ICMP else 40):
-        return False
-    if packet.proto == ICMP:
-        header, key.proto = (data[at] & 15) * 4, data[at + 9]
-        mapped: uint64_t = packet.src_lo >> 32 << 32
-        key.a_hi, key.a_lo = 0, mapped | number_at(data, at + 12, 4)
-        key.b_hi, key.b_lo = 0, mapped | number_at(data, at + 16, 4)
-    else:
-        key.proto = data[at + 6]
-        key.a_hi, key.a_lo = number_at(data, at + 8, 8), number_at(data, at + 16, 8)
-        key.b_hi, key.b_lo = number_at(data, at + 24, 8), number_at(data, at + 32, 8)
-    has_ports: cython.bint = key.proto in (TCP, UDP) and packet.captured >= header + 4
-    key.ports = number_at(data, at + header, 4) if has_ports else 0
-    key.segment = packet.segment
-    sort_ends(key)
-    return True
 
 
 @cython.cfunc
@@ -108,6 +61,7 @@ class FlowTable:
     one_way_share = cython.declare(cython.double, visibility="readonly")  # of recent TCP exchanges
     connections: uint64_t
     timers: Timers
+    payload: Octets
     details: cython.uchar[::1]  # one for each place in `flows`, in pages that cost nothing until they are written
 
     def __init__(self, budget_bytes: float) -> None:
@@ -115,21 +69,26 @@ class FlowTable:
         self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
         self.stubs = Table(cython.sizeof(Stub), 0.07 * budget_bytes)
         self.context = Context(0.36 * budget_bytes)
+        self.payload = Octets()
         self.timers = Timers(self.flows.capacity)
 
-    def feed(self, data: Bytes, packets: Rows) -> int:
+    def feed(self, data: object, packets: Rows) -> int:
         """Meter packets until a batch of samples is full. Returns how many were taken."""
         if not len(packets):
             return 0
+        self.payload.data = data
         view: cython.uchar[::1] = packets.view("u1")
         first = cython.cast(cython.pointer[Packet], cython.address(view[0]))
         i: cython.Py_ssize_t
-        for i in range(len(packets)):
-            if not self.run_until(self.clock(first[i].stamp)):
-                return i
-            first[i].time = self.now
-            self.add(data, first + i, self.clock(first[i].stamp))
-        return len(packets)
+        try:
+            for i in range(len(packets)):
+                if not self.run_until(self.clock(first[i].stamp)):
+                    return i
+                first[i].time = self.now
+                self.add(first + i, self.clock(first[i].stamp))
+            return len(packets)
+        finally:
+            self.payload.data = b""  # a capture ring cannot be closed while a view of it is held
 
     @cython.ccall
     def clock(self, stamp: int64_t) -> int64_t:
@@ -164,17 +123,9 @@ class FlowTable:
         )
 
     @cython.cfunc
-    def add(self, data: Bytes, packet: cython.pointer[Packet], at: int64_t) -> cython.int:
-        key: Key = Key(
-            a_hi=packet.src_hi,
-            a_lo=packet.src_lo,
-            b_hi=packet.dst_hi,
-            b_lo=packet.dst_lo,
-            ports=cython.cast(cython.uint, packet.src_port) << 16 | packet.dst_port,
-            proto=packet.proto,
-            segment=packet.segment,
-        )
-        sender: cython.int = sort_ends(cython.address(key))
+    def add(self, packet: cython.pointer[Packet], at: int64_t) -> cython.int:
+        key = cython.declare(Key)
+        sender: cython.int = read_key(packet, cython.address(key))
         flow: cython.pointer[Flow] = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
         if flow and ends_record(flow, packet):
             self.end(flow, False)
@@ -183,19 +134,21 @@ class FlowTable:
             announces: cython.bint = packet.icmp_type != 1 or packet.src_lo == packet.dst_lo
             if packet.proto == ARP and (announces or self.snapshots is None):
                 return 0
-            flow = self.open(data, packet, cython.address(key), sender, at)
+            flow = self.open(packet, cython.address(key), sender, at)
         add_packet(cython.address(flow.record), packet, at, sender != flow.forward)
 
         connection: cython.pointer[Connection] = cython.address(flow.connection)
-        if packet.proto in (ICMP, ICMP6) and is_icmp_error(packet) and self.explains(data, packet, flow):
+        if packet.proto in (ICMP, ICMP6) and is_icmp_error(packet) and self.explains(packet, flow):
             return 0  # a victim's refusal is not an act of its own
         if connection.talk.started and is_superseded(connection, packet, sender == connection.identity.actor):
             count_held(cython.address(connection.ties), self.now, False, False)
             memset(connection, 0, cython.sizeof(Connection))
-            aim(connection, data, packet, True)
+            aim(connection, self.payload, packet, True)
             self.connect(connection, packet, sender, PROBATION)
             self.schedule(flow, min(flow.timer.due, self.now + FIRST_LOOK))
-        flow.fresh += track(connection, self.context, data, packet, sender == connection.identity.actor, self.now)
+        flow.fresh += track(
+            connection, self.context, self.payload, packet, sender == connection.identity.actor, self.now
+        )
         if connection.talk.talked and flow.slot.tier != ESTABLISHED:
             self.flows.establish(cython.address(flow.slot))
 
@@ -209,11 +162,12 @@ class FlowTable:
         return 0
 
     @cython.cfunc
-    def explains(self, data: Bytes, packet: cython.pointer[Packet], own: cython.pointer[Flow]) -> cython.bint:
+    def explains(self, packet: cython.pointer[Packet], own: cython.pointer[Flow]) -> cython.bint:
         """Whether an ICMP error answers a flow that is being metered."""
         key = cython.declare(Key)
-        if not read_quoted_key(data, packet, cython.address(key)):
+        if not read_quoted_key(self.payload, packet, cython.address(key)):
             return False
+        sort_ends(cython.address(key))
         flow = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
         if not flow or flow == own:
             return False
@@ -222,14 +176,14 @@ class FlowTable:
 
     @cython.cfunc
     def open(
-        self, data: Bytes, packet: cython.pointer[Packet], key: cython.pointer[Key], sender: cython.int, at: int64_t
+        self, packet: cython.pointer[Packet], key: cython.pointer[Key], sender: cython.int, at: int64_t
     ) -> cython.pointer[Flow]:
         if self.flows.victim():
             self.evicted += self.flows.victim().key.proto != ARP
             self.end(cython.cast(cython.pointer[Flow], self.flows.victim()), self.flows.victim().tier != CROWD)
         fresh = cython.declare(Connection)
         memset(cython.address(fresh), 0, cython.sizeof(Connection))
-        aim(cython.address(fresh), data, packet, True)
+        aim(cython.address(fresh), self.payload, packet, True)
         tier: cython.int = self.context.tier_for(cython.address(fresh.ties.key))
         flow = cython.cast(cython.pointer[Flow], self.flows.insert(key, tier))
         flow.stamp, flow.expires = packet.stamp, at + LIFETIME + 1
@@ -242,7 +196,7 @@ class FlowTable:
             flow.forward = stub.forward
             begin_record(cython.address(flow.record), self.detail_for(flow), packet, at, sender != flow.forward)
             flow.record.connection_start = stub.connection_start
-            self.resume(cython.address(flow.connection), stub, data, packet, sender)
+            self.resume(cython.address(flow.connection), stub, packet, sender)
         else:
             flow.forward = sender ^ (packet.flags & (SYN | ACK) == SYN | ACK)
             begin_record(cython.address(flow.record), self.detail_for(flow), packet, at, sender != flow.forward)
@@ -279,7 +233,6 @@ class FlowTable:
         self,
         connection: cython.pointer[Connection],
         stub: cython.pointer[Stub],
-        data: Bytes,
         packet: cython.pointer[Packet],
         sender: cython.int,
     ) -> cython.int:
@@ -289,7 +242,7 @@ class FlowTable:
         talk.started, talk.parties[1].has_data = True, stub.has_data
         connection.ties.echoes = stub.opening == REPLY and packet.proto != UDP
         connection.dialogue.service, connection.dialogue.logged_in = stub.service, stub.logged_in
-        aim(connection, data, packet, sender == stub.identity.actor)
+        aim(connection, self.payload, packet, sender == stub.identity.actor)
         self.context.attach(cython.address(connection.ties), self.now, PROBATION)
         return 0
 

@@ -1,4 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False
+# mypy: disable-error-code="attr-defined, has-type"
 """Collect looks at flows as a batch of `SAMPLE` rows and feature values."""
 
 from collections.abc import Sequence

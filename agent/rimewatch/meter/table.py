@@ -1,4 +1,5 @@
 # cython: language_level=3, cdivision=True
+# mypy: disable-error-code="attr-defined, has-type"
 """A hash table of fixed size whose newcomers cannot push out its established entries.
 
 Entries queue by age in three tiers. The established tier may fill three quarters of the table, and only

@@ -1,4 +1,5 @@
 # cython: language_level=3, cdivision=True
+# mypy: disable-error-code="attr-defined, has-type"
 """A heap of timers, which fire in order of due time and then of their owners' creation."""
 
 import cython

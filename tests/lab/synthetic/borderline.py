@@ -1,6 +1,7 @@
-"""Traffic on either side of the line: innocent hosts that fail a few dozen times, and attacks that are small."""
+"""Traffic close to the line: innocent hosts that fail a few dozen times, and attacks with one telling sign only."""
 
 from . import payloads
+from .logins import SERVICES
 from .plant import idle_clients
 from .scenario import Truth, scenario
 from .tcp import CLIENT
@@ -68,6 +69,87 @@ def poller_starts_first(scene):
         scene.tcp(controller, machine, port, up + 4).open().exchange(*payloads.modbus(dice, 1, 10)).settle()
 
 
+@scenario("benign")
+def heavy_page(scene):
+    """A dashboard or gallery of a few hundred small files, over six connections or one for each."""
+    dice, client, server = scene.dice, scene.host(), scene.anyone()
+    server.rtt, reuses = min(server.rtt, 0.02), dice.chance(0.6)
+    for at in scene.times(0.02, 120):
+        talks = [scene.tcp(client, server, 80, at + lane * 0.001).open() for lane in range(6)]
+        for number in range(dice.randint(100, 350) if reuses else dice.randint(60, 140)):
+            talk = payloads.web_fetch(talks[number % 6], False, dice.count(100, 2000), f"/tiles/{number}.png")
+            if not reuses:
+                talks[number % 6] = scene.tcp(client, server, 80, talk.close().now).open()
+        for talk in talks:
+            talk.close()
+
+
+@scenario("benign")
+def fumbled_ssh(scene):
+    """The wrong user name or keys, then typing errors, over a few connections."""
+    dice, person, login, at = scene.dice, scene.anyone(), SERVICES["ssh"](scene, scene.anyone()), 0
+    for _ in range(dice.pick(2, 3, 3)):
+        at = login.session(person, at, [("pi", dice.word(6, 12))] * dice.randint(1, 6), pause=3) + dice.wide(2, 60)
+    if dice.chance(0.6):
+        login.session(person, at, [("pi", dice.word(6, 12))], succeeds=True)
+
+
+@scenario("brute_force")
+def guess_on_one_connection(scene):
+    dice, attacker, server = scene.dice, scene.anyone(), scene.host()
+    login = SERVICES[dice.pick("ftp", "telnet", "http_basic", "pop3")](scene, server)
+    login.session(
+        attacker, 0, [("admin", dice.word(4, 12)) for _ in range(dice.count(60, 400))], pause=dice.wide(0.1, 3)
+    )
+    return Truth(attacker.address, server.address)
+
+
+@scenario("slow_dos")
+def idle_exhaustion(scene):
+    """Well-behaved MQTT sessions, but more of them than the broker has room for."""
+    dice, attacker, broker = scene.dice, scene.anyone(), scene.host()
+    rate = dice.wide(20, 60)
+    for at in scene.times(rate, dice.randint(900, 1500) / rate):
+        payloads.mqtt_open(scene.tcp(attacker, broker, 1883, at)).settle()
+    return Truth(attacker.address, broker.address)
+
+
+@scenario("scan", kinds=("tcp", "udp"))
+def high_port_scan(scene, kind):
+    dice, scanner, target = scene.dice, scene.anyone(), scene.host()
+    first, rate, refuses = dice.randint(1024, 60000), dice.wide(1, 3000), dice.chance(0.5)
+    data = dice.pick(b"", dice.noise(8, 90))
+    for number in range(dice.count(300, 4000)):
+        if kind == "udp":
+            scene.udp(scanner, target, scanner.port, first + number, data, number / rate)
+        else:
+            talk = scene.tcp(scanner, target, first + number, number / rate, scanner.port).raw()
+            _ = talk.refused() if refuses else talk.segment(CLIENT, SYN)
+    return Truth(scanner.address, target.address)
+
+
+@scenario("scan", kinds=("icmp", "udp"))
+def internet_sweep(scene, kind):
+    dice, scanner = scene.dice, scene.host()
+    port, rate, data = dice.pick(53, 123, 161, 1900, 53413), dice.wide(20, 2000), dice.noise(8, 100)
+    for number in range(dice.randint(2000, 6000)):
+        if kind == "udp":
+            scene.udp(scanner, scene.remote(), scanner.port, port, data, number / rate)
+        else:
+            scene.ping(scanner, scene.remote(), number / rate, answered=dice.chance(0.08), number=number, data=data)
+    return Truth(scanner.address, "*")
+
+
+@scenario("flood")
+def datagram_torrent(scene):
+    """Datagrams that all differ, on one five-tuple. Only its rate tells it from a stream."""
+    dice, attacker, victim = scene.dice, scene.anyone(), scene.host()
+    port, rate, filling = dice.high_port(), dice.wide(40_000, 150_000), bytes(dice.pick(8, 60, 600))
+    for number in range(120_000):
+        scene.udp(attacker, victim, attacker.port, port, number.to_bytes(4) + filling, number / rate)
+    return Truth(attacker.address, victim.address)
+
+
 @scenario("flood", kinds=("syn", "echo"))
 def modest_flood(scene, kind):
     """Enough to stall a small controller."""
@@ -80,4 +162,14 @@ def modest_flood(scene, kind):
         else:
             talk = scene.tcp(attacker, victim, port, at).raw()
             _ = talk.refused() if answered else talk.segment(CLIENT, SYN)
+    return Truth(attacker.address, victim.address)
+
+
+@scenario("flood", kinds=("small", "large"))
+def port_spray(scene, kind):
+    """Filled datagrams to random ports of one host. A scanner would not bother with the filling."""
+    dice, attacker, victim = scene.dice, scene.anyone(), scene.host()
+    rate, data = dice.wide(1000, 50_000), dice.noise(100, 500) if kind == "small" else dice.noise(500, 1450)
+    for number in range(dice.count(4000, 12_000)):
+        scene.udp(attacker, victim, attacker.port, dice.randrange(1, 65536), data, number / rate)
     return Truth(attacker.address, victim.address)

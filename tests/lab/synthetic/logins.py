@@ -189,6 +189,29 @@ class Mysql(Login):
         talk.ask(mysql(0, b"\x01"))
 
 
+class Ssh(Login):
+    """Only the sizes are real: those of OpenSSH under two common ciphers."""
+
+    ports = (22,)
+    most_tries = 6
+    repeatable = False
+
+    def sealed(self, size):
+        block, tag = (8, 20) if self.style else (16, 36)
+        return self.dice.noise(-(-(size + 5) // block) * block + tag)
+
+    def greet(self, talk):
+        banner, noise = b"SSH-2.0-OpenSSH_9.2\r\n", self.dice.noise
+        talk.exchange(banner, banner).exchange(noise(1400), noise(1100)).exchange(noise(48), noise(600))
+        talk.exchange(noise(16) + self.sealed(17), self.sealed(17)).exchange(self.sealed(40), self.sealed(24))
+
+    def attempt(self, talk, user, password, accepted):
+        self.verdict(talk, self.sealed(45 + len(user + password)), accepted, self.sealed(1), self.sealed(24))
+
+    def work(self, talk):
+        talk.exchange(self.sealed(80), self.sealed(17)).exchange(self.sealed(60), self.sealed(120))
+
+
 class Desktop(Login):
     """A remote desktop, where a login leads to input events and screen updates."""
 
@@ -244,6 +267,7 @@ SERVICES = {
     "smtp": Smtp,
     "pop3": Pop3,
     "mysql": Mysql,
+    "ssh": Ssh,
     "rdp": Rdp,
     "vnc": Vnc,
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -52,6 +53,7 @@ class Outcome:
 
 def replay(bundle: Bundle, capture: LabelledCapture, batches: Iterable[Batch] | None = None) -> Outcome:
     """`batches` stands in for the capture's own packets."""
+    logging.getLogger("rimewatch.engine").setLevel(logging.ERROR)  # every flood would report its full table
     events: list[Event] = []
     engine, first, last = Engine(bundle, events.append), None, 0
     for data, packets in read_packets(capture.path) if batches is None else batches:

@@ -57,7 +57,7 @@ def gather(
     job = joblib.delayed(_meter_capture)
     rngs = np.random.default_rng(seed).spawn(len(captures))
     results = joblib.Parallel(jobs)(
-        job(capture, features, classes, settings.variations, rng.choice(backgrounds) if backgrounds else None, rng)
+        job(capture, features, classes, settings.variations, _pick(backgrounds, rng), rng)
         for capture, rng in zip(captures, rngs, strict=True)
     )
     parts = [(number, part) for number, result in enumerate(results) for part in result if len(part.labels)]
@@ -78,6 +78,10 @@ def gather(
         times=stamps,
     )
     return Examples(data, numbers, runs)
+
+
+def _pick(captures: list[LabelledCapture], rng: np.random.Generator) -> LabelledCapture | None:
+    return captures[rng.integers(len(captures))] if captures else None
 
 
 def _weights(labels: Rows, origins: Rows, captures: Rows, runs: Rows) -> Rows:

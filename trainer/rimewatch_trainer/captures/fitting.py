@@ -20,7 +20,6 @@ from rimewatch_trainer.recipe import Limits, Member, Recipe
 from rimewatch_trainer.trials import Budget
 
 USUAL_KEEP = 6  # features for a family that the recipe does not describe
-ORDINARY = 0.995  # the quantile of benign rows that an attack must outgrow in some count
 BENIGN_MASS = 10.0  # beside 1 for a member's own family ...
 OTHER_MASS = 0.5  # ... and this for all the other families together
 
@@ -51,7 +50,11 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
     for label, name, own in zip(present, names, _member_recipes(recipe, names), strict=True):
         judge = IncidentJudge(examples, folds, label)
         searches[name], threshold = _search(
-            against_rest(grown_up(examples, label, own), label), own, judge, seed, budget
+            against_rest(grown_up(examples, label, recipe.captures.members.get(name, Member())), label),
+            own,
+            judge,
+            seed,
+            budget,
         )
         families.append(_family(name, label, threshold))
     committee = Committee([fitted.predictor for fitted in searches.values()])
@@ -65,18 +68,18 @@ def export(committee: Committee, data: Dataset) -> bytes:
     return graph
 
 
-def grown_up(examples: Examples, label: int, recipe: Recipe) -> Dataset:
+def grown_up(examples: Examples, label: int, member: Member) -> Dataset:
     """Move the weight of each attack of one family to the rows in which it has reached half of its size.
 
     The first few probes or tries look like anyone's, and so do attacks that never outgrow ordinary traffic.
     Taught as attacks, they would pull the model into the noise.
     """
     data = examples.data
-    counts = [name for name, way in recipe.model.monotone.items() if way > 0 and is_count(name)]
+    counts = [name for name in member.rising if is_count(name)]
     if not counts:
         return data
     sizes, benign, ours = data.columns(counts).values, data.labels == 0, np.flatnonzero(data.labels == label)
-    ordinary = np.quantile(sizes[benign], ORDINARY, axis=0, weights=data.weights[benign], method="inverted_cdf")
+    ordinary = np.quantile(sizes[benign], member.ordinary, axis=0, weights=data.weights[benign], method="inverted_cdf")
     run = np.unique(examples.runs[ours], return_inverse=True)[1]
     full = np.zeros((run.max() + 1, len(counts)))
     np.maximum.at(full, run, sizes[ours])

@@ -1,7 +1,7 @@
 """Other ways in which the same traffic could have reached a sensor, so that a model cannot learn one lab's habits."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from rimewatch.capture.files import read_frames
 from rimewatch.meter.decode import Decoder
-from rimewatch.meter.layout import PACKET, Rows
+from rimewatch.meter.layout import ARP, PACKET, Rows
 from rimewatch_trainer.data.attacks import LabelledCapture
 
 Batch = tuple[Any, Rows]  # bytes, and the `PACKET` rows that point into them
@@ -44,7 +44,8 @@ class Variation:
             kept[:skip] = False
             skip = max(0, skip - len(packets))
             if self.direction != "both":
-                kept &= _are_requests(capture, packets) == (self.direction == "requests")
+                shown = _are_requests(capture, packets) == (self.direction == "requests")
+                kept &= shown | ((packets["proto"] == ARP) & (not capture.attacks))  # every host's ARP is broadcast
             packets = packets[kept]
             packets["stamp"] = first_stamp + (packets["stamp"] - first_stamp) * self.stretch
             for side in ("src_port", "dst_port") if self.odd_ports else ():
@@ -78,9 +79,7 @@ def draw(capture: LabelledCapture, count: int, rng: np.random.Generator) -> list
 
     def vary(**fixed: Any) -> Variation:
         stretch = float(np.exp(rng.uniform(np.log(0.6), np.log(slowest))))
-        return Variation(
-            **{"stretch": stretch, "busier": rng.uniform(1, BUSIEST), "seed": int(rng.integers(2**31))} | fixed
-        )
+        return replace(Variation(stretch, busier=rng.uniform(1, BUSIEST), seed=int(rng.integers(2**31))), **fixed)
 
     choices = [
         vary(direction="requests"),
