@@ -156,8 +156,9 @@ class Context:
         renew(cython.address(destination.sources_5s), BRIEF, pair.seen, now)
         add(cython.address(pair.junk_5s), BRIEF, now, not ties.echoes)
         add(cython.address(channel.flows_5s), BRIEF, now, 1)
-        # Clients that come back after an outage are known, or local. Forged sources are new, and arrive by one hop.
-        ties.in_crowd = changes_source(destination, ties) and not channel.alive
+        # Clients that come back after an outage are known, patient or local. Forged sources arrive by one hop.
+        retries: cython.bint = channel.alive or (channel.seen and now - channel.seen > SECOND // 2)
+        ties.in_crowd = changes_source(destination, ties) and not retries
         ties.in_far_crowd = ties.in_crowd and packet.src_mac == destination.last_mac
         destination.last_mac = packet.src_mac
         add(destination.dead_flows_5s + is_udp(ties), BRIEF, now, ties.in_crowd)

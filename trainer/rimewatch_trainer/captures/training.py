@@ -35,15 +35,13 @@ from rimewatch_trainer.training import search_metrics
 
 log = logging.getLogger(__name__)
 
-EXTRA_FILES = [*native.FILES, "MODEL_CARD.md"]
-
 # These tell one lab or operating system from another, not an attack from ordinary traffic.
 SHORTCUTS = ("Port", "Init Win", "Header Length", "Seg Size Min", "IAT Min", "Connection Flow Time")
 
 
 def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -> None:
     captures = read_manifests(paths)
-    check_output(out, [*paths, *(capture.path for capture in captures)], also=EXTRA_FILES)
+    check_output(out, [*paths, *(capture.path for capture in captures)], also=native.FILES)
     log.info("metering %d captures", len(captures))
     examples = gather(captures, candidates(recipe), recipe.captures, options.seed, options.budget.jobs)
     folds = list(_outer_folds(captures, examples, recipe, options.seed))
@@ -74,7 +72,7 @@ def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -
         "recipe": msgspec.to_builtins(recipe),
         "sources": _sources(captures),
     }
-    with replacing(out, also=EXTRA_FILES) as folder:
+    with replacing(out, also=native.FILES) as folder:
         bundle = _write(folder, detector, examples.data, recipe.name, provenance)
         if isinstance(detector.predictor, Committee):
             native.save(folder, detector.predictor, native.own_rows(examples, recipe.captures.own_origins))

@@ -1,0 +1,46 @@
+import json
+
+import numpy as np
+import pytest
+
+from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.explain import contributions, reasons
+from rimewatch.detect.model import ModelDetector, judge
+from rimewatch.errors import InputError
+from tests.support.bundles import tiny_bundle
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": 2}, "format 2"),
+        ({"sha256": "0"}, "damaged"),
+        ({"typical": [0]}, "typical"),
+        ({"benign": "normal"}, "classes"),
+        ({"features": ["src_flows_1m"], "typical": [0]}, "not a usable model"),
+        ({"features": ["sttl", "src_flows_1m"]}, "cannot compute sttl"),
+        ({"deployable": False}, "not deployable"),
+        ({"scores": 1}, "scores"),
+    ],
+)
+def test_a_broken_bundle_is_refused_by_cause(tmp_path, change, cause):
+    path = tiny_bundle(tmp_path) / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(InputError, match=cause):
+        ModelDetector(Bundle(tmp_path))
+
+
+def test_doubt_between_two_attacks_hides_neither():
+    verdicts, scores = judge(np.array([[0.02, 0.48, 0.5], [0.7, 0.2, 0.1]]), benign=0)
+    assert (verdicts.tolist(), scores.round(2).tolist()) == ([2, 0], [0.96, 0.7])
+
+
+def test_reasons_are_the_features_that_moved_the_score_most(tmp_path):
+    features = ("src_flows_1m", "pair_dead_ports_1m", "pair_dead_ports_1h", "Total Fwd Packet", "service_held_1m")
+    bundle, values = Bundle(tiny_bundle(tmp_path, features, limit=10)), np.array([2, 9, 8, 4, 0], np.float32)
+    assert contributions(bundle, values, 1) == pytest.approx(values, abs=0.01)  # exact for a linear model
+    assert [reason.text for reason in reasons(bundle, values, 1)] == [
+        "tried 9 ports of one host in a minute, to no effect",
+        "Forward packets: 4 packets (typically 0)",
+        "opened 2 connections in a minute",
+    ]

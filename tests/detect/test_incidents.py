@@ -1,0 +1,71 @@
+from datetime import datetime
+
+import pytest
+
+from rimewatch.detect.incidents import Incidents
+from rimewatch.detect.seam import Family, Finding, Reason
+from rimewatch.meter.layout import SECOND
+
+SCAN = Family("scan", "Scan", 1, "Scan", 3, "source", evidence=3, window_s=10, quiet_s=100)
+FLOOD = Family("flood", "Flood", 2, "DoS", 1, "destination", evidence=3, window_s=10, quiet_s=100)
+
+
+def finding(at, family=SCAN, src="10.0.0.1", dst="10.0.0.2", **fields):
+    time = round(at * SECOND)
+    return Finding(family, time, time, src, dst, 6, 0.9, lambda: [Reason("f", 1, "why")], "test", **fields)
+
+
+def run(findings, capacity=10):
+    events = []
+    incidents = Incidents(events.append, capacity)
+    for each in findings:
+        incidents.add(each)
+    incidents.advance(10**6 * SECOND)
+    return events
+
+
+def story(events):
+    return [(event["rimewatch"]["state"], datetime.fromisoformat(event["timestamp"]).timestamp()) for event in events]
+
+
+@pytest.mark.parametrize("times", [(0, 1), (0, 8, 16, 24)])
+def test_too_little_evidence_in_the_window_opens_nothing(times):
+    assert run(map(finding, times)) == []
+
+
+def test_updates_back_off_and_quiet_closes():
+    events = run(map(finding, range(500)))
+    assert story(events) == [("open", 2), ("update", 62), ("update", 182), ("update", 422), ("close", 599)]
+    assert len({event["rimewatch"]["incident"] for event in events}) == 1
+    assert events[-1]["rimewatch"]["flows"] == 500
+
+
+def test_an_attack_that_returns_after_the_close_is_a_new_incident():
+    events = run(map(finding, (0, 1, 2, 300, 301, 302)))
+    assert len({event["rimewatch"]["incident"] for event in events}) == 2
+
+
+def test_a_flood_is_one_incident_that_reports_the_contexts_count_of_sources():
+    events = run(finding(n / 100, FLOOD, src=f"10.1.0.{n}", sources=5000) for n in range(200))
+    assert [(event["rimewatch"]["sources"], event["rimewatch"]["targets"]) for event in events] == [(5000, 1)] * 2
+
+
+def test_a_bystander_in_a_flood_is_not_the_source_named():
+    sources = ["10.0.0.9", "10.0.0.9", "10.0.0.7"] * 3
+    events = run(finding(n, FLOOD, src=src, flows=50 if src == "10.0.0.9" else 1) for n, src in enumerate(sources))
+    assert {event["src_ip"] for event in events} == {"10.0.0.9"}
+
+
+def test_segments_are_apart_and_named():
+    events = run(finding(n, segment=10 + n % 2) for n in range(6))
+    assert [event["vlan"] for event in events[:2]] == [[10], [11]]
+
+
+def test_at_the_cap_the_least_severe_incident_makes_room():
+    kinds = [(FLOOD, "10.0.0.1"), (SCAN, "10.0.0.2"), (SCAN, "10.0.0.3")]
+    events = run((finding(n, *kinds[n // 3]) for n in range(9)), capacity=2)
+    assert [(event["rimewatch"]["state"], event["src_ip"]) for event in events[2:4]] == [
+        ("close", "10.0.0.2"),
+        ("open", "10.0.0.3"),
+    ]
+    assert len(events) == 6
