@@ -1,6 +1,6 @@
 """Finished flow records as CICFlowMeter's CSV. No cell can hold a comma or a quote, so none is quoted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -12,7 +12,8 @@ from rimewatch.meter.layout import Rows, address
 IDENTITY = ("Flow ID", "Src IP", "Src Port", "Dst IP", "Dst Port", "Protocol", "Timestamp")
 LABEL = "NeedManualLabel"
 
-_address = lru_cache(maxsize=16384)(address)
+_CHUNK = 256  # rows at a time: they stay in the cache, and are too few objects to start a garbage collection
+_address = lru_cache(maxsize=32768)(address)
 
 
 def header(features: Sequence[str]) -> bytes:
@@ -21,31 +22,35 @@ def header(features: Sequence[str]) -> bytes:
 
 def lines(records: Samples) -> bytes:
     """At least one record."""
-    end = f",{LABEL}\n".encode()
-    cells = zip(_identities(records.rows), _numbers(records.values), strict=True)
-    return b"".join([identity.encode() + numbers + end for identity, numbers in cells])
+    values = records.values
+    numbers = [row for start in range(0, len(values), _CHUNK) for row in _numbers(values[start : start + _CHUNK])]
+    cells = zip(_identities(records.rows), numbers, strict=True)
+    return "".join([f"{identity},{row},{LABEL}\n" for identity, row in cells]).encode()
 
 
 def _identities(rows: Rows) -> list[str]:
-    def ends(side: str, other: str) -> zip:
+    def ends(side: str, other: str) -> list[Iterable[str]]:
         hi, lo, port = (
             np.where(rows["reversed"], rows[f"{other}_{part}"], rows[f"{side}_{part}"]).tolist()
             for part in ("hi", "lo", "port")
         )
-        return zip(map(_address, hi, lo), port, strict=True)
+        return [map(_address, hi, lo), _texts(port)]
 
-    starts = [text.replace("T", " ") for text in np.datetime_as_string(rows["start"].astype("datetime64[us]")).tolist()]
+    starts = "|".join(np.datetime_as_string(rows["start"].astype("datetime64[us]")).tolist()).replace("T", " ")
+    columns = *ends("src", "dst"), *ends("dst", "src"), _texts(rows["proto"].tolist()), starts.split("|")
     return [
-        f"{src}-{dst}-{src_port}-{dst_port}-{proto},{src},{src_port},{dst},{dst_port},{proto},{start},"
-        for (src, src_port), (dst, dst_port), proto, start in zip(
-            ends("src", "dst"), ends("dst", "src"), rows["proto"].tolist(), starts, strict=True
-        )
+        f"{src}-{dst}-{src_port}-{dst_port}-{proto},{src},{src_port},{dst},{dst_port},{proto},{start}"
+        for src, src_port, dst, dst_port, proto, start in zip(*columns, strict=True)
     ]
 
 
-def _numbers(values: Rows) -> list[bytes]:
+def _texts(numbers: list[int]) -> list[str]:
+    return msgspec.json.encode(numbers).decode()[1:-1].split(",")
+
+
+def _numbers(values: Rows) -> list[str]:
     """A JSON array of numbers is a CSV row between brackets, and msgspec writes the shortest exact digits fast."""
     whole = values.astype(np.int64)
     cells, fractional = whole.astype(object), whole != values  # so that a count is written without ".0"
     cells[fractional] = values[fractional]
-    return msgspec.json.encode(cells.tolist())[2:-2].split(b"],[")
+    return msgspec.json.encode(cells.tolist()).decode()[2:-2].split("],[")
