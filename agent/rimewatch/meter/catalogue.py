@@ -111,29 +111,17 @@ CHEAP = {
 CONDUCT = [
     Feature("flow_is_reply", "0 or 1", "The flow began like an answer"),
     Feature("flow_is_useful", "0 or 1", "The two sides held a real exchange, and not by ICMP"),
-    Feature("flow_is_probe", "0 or 1", "The flow asked for an exchange and got none"),
+    Feature("flow_is_probe", "0 or 1", "One of the first few tries of a target that has never answered"),
     Feature("flow_held", "0 or 1", "A TCP connection that was seen to open and has not closed"),
     Feature("flow_stalled", "0 or 1", "Held, with nothing for the server to answer or the answer left unread"),
     Feature("flow_is_udp", "0 or 1", "The flow is UDP, where silence and repetition are often normal"),
 ]
 
 # A name ends in its window. A target is a host and port; a dead one has never had a real exchange with this source.
-# Junk is flows that come to nothing, ICMP, TCP out of sequence, and empty, refused or repeated datagrams.
-SURROUNDINGS = [
+# Junk is flows that come to nothing but are not probes, ICMP, TCP out of sequence, and datagrams that are empty,
+# refused or repeated.
+ACTIVITY = [
     Feature("src_flows_1m", "flows", "Flows that the source opened", "opened {} connections in a minute"),
-    Feature("src_dead_targets_1h", "targets", "The source's dead targets", "tried {} services that led nowhere"),
-    Feature(
-        "src_dead_near_1h",
-        "targets",
-        "Those within the same 4,096 addresses as the target before",
-        "probed {} ports or neighbouring addresses",
-    ),
-    Feature(
-        "src_dead_swept_1h",
-        "targets",
-        "Swept ones: those on a port with four dead hosts before them",
-        "tried the same few ports on {} hosts, to no effect",
-    ),
     Feature("dst_sources_5s", "hosts", "Sources of new flows to the destination", "came from {} addresses in 5 s"),
     Feature(
         "crowd_dead_flows_5s",
@@ -156,6 +144,42 @@ SURROUNDINGS = [
         "packets",
         "Datagrams from the source to the destination in flows with no reply",
         "sent {} unanswered packets in 5 s",
+    ),
+    Feature(
+        "login_tries_1m",
+        "tries",
+        "The source's unaccepted login attempts on this port",
+        "{} failed login attempts in a minute",
+    ),
+    Feature(
+        "login_tries_1h", "tries", "The source's unaccepted login attempts on this port", "{} failed login attempts"
+    ),
+    Feature("login_failed_1h", "flows", "Connections that held such attempts", "{} connections failed to log in"),
+    Feature(
+        "login_failed_share_1h", "share", "Their share of the source's logins on this port", "{} of its logins failed"
+    ),
+    Feature(
+        "service_flows_5s", "flows", "New flows from the source to this target", "{} connections to one port in 5 s"
+    ),
+    Feature("service_requests_5s", "requests", "Its HTTP and MQTT requests to this target", "sent {} requests in 5 s"),
+    Feature("service_held_1m", "flows", "Its connections held open to this target", "holds {} connections open"),
+    Feature("service_stalled_1m", "flows", "Those that are stalled", "keeps {} connections waiting"),
+]
+
+# These are 0 unless the flow is itself a probe, so that what else a scanner does is judged on its own.
+PROBING = [
+    Feature("src_dead_targets_1h", "targets", "The source's dead targets", "tried {} services that led nowhere"),
+    Feature(
+        "src_dead_near_1h",
+        "targets",
+        "Those within the same 4,096 addresses as the target before",
+        "probed {} ports or neighbouring addresses",
+    ),
+    Feature(
+        "src_dead_swept_1h",
+        "targets",
+        "Swept ones: those on a port with four dead hosts before them",
+        "tried the same few ports on {} hosts, to no effect",
     ),
     Feature(
         "pair_dead_ports_1m",
@@ -188,38 +212,20 @@ SURROUNDINGS = [
         "tried {} hosts in the same way, to no effect",
     ),
     Feature(
-        "sweep_dead_share_1h",
-        "share",
-        "Dead share of the hosts that it tried on this port",
-        "{} of the hosts tried led nowhere",
-    ),
-    Feature(
         "src_swept_share_1h",
         "share",
         "The share of the source's dead targets that were swept",
         "{} of its failed tries were on the same few ports",
     ),
     Feature(
-        "login_tries_1m",
-        "tries",
-        "The source's unaccepted login attempts on this port",
-        "{} failed login attempts in a minute",
+        "sweep_dead_share_1h",
+        "share",
+        "Dead share of the hosts that it tried on this port",
+        "{} of the hosts tried led nowhere",
     ),
-    Feature(
-        "login_tries_1h", "tries", "The source's unaccepted login attempts on this port", "{} failed login attempts"
-    ),
-    Feature("login_failed_1h", "flows", "Connections that held such attempts", "{} connections failed to log in"),
-    Feature(
-        "login_failed_share_1h", "share", "Their share of the source's logins on this port", "{} of its logins failed"
-    ),
-    Feature(
-        "service_flows_5s", "flows", "New flows from the source to this target", "{} connections to one port in 5 s"
-    ),
-    Feature("service_requests_5s", "requests", "Its HTTP and MQTT requests to this target", "sent {} requests in 5 s"),
-    Feature("service_held_1m", "flows", "Its connections held open to this target", "holds {} connections open"),
-    Feature("service_stalled_1m", "flows", "Those that are stalled", "keeps {} connections waiting"),
 ]
 
+SURROUNDINGS = ACTIVITY + PROBING
 CONTEXT = CONDUCT + SURROUNDINGS
 
 FEATURES = {feature.name: feature for feature in (*IDENTITY, *MEASUREMENTS, *CONTEXT)}

@@ -16,7 +16,6 @@ cdef struct Identity:  # the part of a connection that outlives its records
     uint8_t actor  # which end of the flow key acted
     uint8_t sampled
     uint8_t recorded
-    uint8_t probing
     uint8_t seeks_neighbour  # ARP or its IPv6 twin
 
 cdef struct Connection:
@@ -32,4 +31,4 @@ cdef int track(
 ) except -1
 cdef bint is_superseded(Connection* connection, Packet* packet, bint from_actor) noexcept
 cdef void review(Connection* connection, Context context, int64_t now) noexcept
-cdef void write_connection(Connection* connection, double* out) noexcept
+cdef void write_connection(Connection* connection, bint probe, double* out) noexcept

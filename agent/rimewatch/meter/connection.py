@@ -89,7 +89,7 @@ def begin(
     connection.talk.opening = opening
     connection.ties.echoes = opening == REPLY and packet.proto != UDP
     connection.identity.src_mac, connection.identity.dst_mac = packet.src_mac, packet.dst_mac
-    connection.identity.probing = (
+    probing: cython.bint = (
         (
             opening == REQUEST
             or (opening == STRAY and packet.proto == TCP and packet.fragment != 2 and not packet.flags & RST)
@@ -98,7 +98,7 @@ def begin(
         and not is_unspecified(key.a_hi, key.a_lo)
     )
     context.attach(cython.address(connection.ties), now, tier)
-    context.open(cython.address(connection.ties), packet, now, connection.identity.probing)
+    context.open(cython.address(connection.ties), packet, now, probing)
     find_neighbour(connection, context)
 
 
@@ -174,12 +174,12 @@ def review(connection: cython.pointer[Connection], context: Context, now: int64_
     count_held(cython.address(connection.ties), now, is_held(talk), is_stalled(talk))
 
 
-def write_connection(connection: cython.pointer[Connection], out: cython.p_double) -> cython.void:
+def write_connection(connection: cython.pointer[Connection], probe: cython.bint, out: cython.p_double) -> cython.void:
     """Write the catalogue's CONDUCT."""
     talk: cython.pointer[Talk] = cython.address(connection.talk)
     out[0] = talk.opening in (REPLY, SOLICITED)
     out[1] = talk.talked and connection.ties.key.proto not in (ICMP, ICMP6)
-    out[2] = connection.identity.probing and not talk.talked
+    out[2] = probe
     out[3] = is_held(talk)
     out[4] = is_stalled(talk)
     out[5] = connection.ties.key.proto == UDP

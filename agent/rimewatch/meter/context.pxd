@@ -7,8 +7,8 @@ from rimewatch.meter.window cimport Window
 
 cdef enum:
     CONTEXT_COLUMNS = 25
-    SOURCES_COLUMN = 4
-    TARGETS_COLUMN = 14
+    SOURCES_COLUMN = 1
+    TARGETS_COLUMN = 22
 
 cdef struct Budget:  # of snapshots
     int64_t since
@@ -91,6 +91,8 @@ cdef struct Ties:  # one connection's place in the context, and when it was coun
     int64_t tried_at
     int32_t tries
     uint8_t echoes  # it only answers, so it is no act of its source; set before the connection is counted
+    uint8_t probes  # one of the first few tries of a target that has never answered
+    uint8_t is_junk
     uint8_t in_crowd
     uint8_t in_far_crowd
 
@@ -111,4 +113,4 @@ cdef void count_try(Ties* ties, int64_t now, uint32_t credentials) noexcept
 cdef void count_login(Ties* ties, int64_t now) noexcept
 cdef void count_held(Ties* ties, int64_t now, bint held, bint stalled) noexcept
 cdef int64_t admit(Ties* ties, int64_t now, bint first, bint talked) noexcept
-cdef void write_context(Ties* ties, int64_t now, double* out) noexcept
+cdef void write_context(Ties* ties, int64_t now, bint probe, double* out) noexcept

@@ -18,6 +18,7 @@ MINUTE = cython.declare(int64_t, 60 * SECOND)
 HOUR = cython.declare(int64_t, 60 * MINUTE)
 ANSWER_TIME = cython.declare(int64_t, 10 * SECOND)
 PROBE_BYTES = cython.declare(cython.uint, 96)
+PROBE_TRIES = cython.declare(cython.int, 4)  # of one target in five seconds
 SWEPT_HOSTS = cython.declare(cython.int, 4)
 CROWD_SOURCES = cython.declare(cython.int, 256)  # in five seconds, towards one destination
 
@@ -154,8 +155,13 @@ class Context:
         channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
         add(cython.address(source.flows_1m), MINUTE, now, 1)
         renew(cython.address(destination.sources_5s), BRIEF, pair.seen, now)
-        add(cython.address(pair.junk_5s), BRIEF, now, not ties.echoes)
         add(cython.address(channel.flows_5s), BRIEF, now, 1)
+        # A try counts towards a scan or towards a flood, never both, so that neither can pass for the other.
+        ties.probes = (
+            probing and not channel.alive and total(cython.address(channel.flows_5s), BRIEF, now) <= PROBE_TRIES
+        )
+        ties.is_junk = not ties.echoes and (not ties.probes or packet.length > PROBE_BYTES)
+        add(cython.address(pair.junk_5s), BRIEF, now, ties.is_junk)
         # Clients that come back after an outage are known, patient or local. Forged sources arrive by one hop.
         retries: cython.bint = channel.alive or (channel.seen and now - channel.seen > SECOND // 2)
         ties.in_crowd = changes_source(destination, ties) and not retries
@@ -180,7 +186,7 @@ class Context:
         retract(destination.dead_flows_5s + is_udp(ties), BRIEF, ties.dead_at, ties.in_crowd)
         destination.alive = True
         pair = cython.cast(cython.pointer[Pair], entry(ties.pair))
-        retract(cython.address(pair.junk_5s), BRIEF, ties.dead_at, not ties.echoes)
+        retract(cython.address(pair.junk_5s), BRIEF, ties.dead_at, ties.is_junk)
         if ties.channel.slot.serial == ties.channel.serial:
             channel = cython.cast(cython.pointer[Channel], ties.channel.slot)
             channel.alive = True
@@ -295,35 +301,38 @@ def share(part: cython.double, whole: cython.double) -> cython.double:
     return min(1, part / whole) if whole > 0 else 0
 
 
-def write_context(ties: cython.pointer[Ties], now: int64_t, out: cython.p_double) -> cython.void:
-    """Write the catalogue's SURROUNDINGS."""
+def write_context(ties: cython.pointer[Ties], now: int64_t, probe: cython.bint, out: cython.p_double) -> cython.void:
+    """Write the catalogue's ACTIVITY and PROBING."""
     source = cython.cast(cython.pointer[Source], entry(ties.source))
     destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
     pair = cython.cast(cython.pointer[Pair], entry(ties.pair))
     sweep = cython.cast(cython.pointer[Sweep], entry(ties.sweep))
     channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
     out[0] = total(cython.address(source.flows_1m), MINUTE, now)
-    out[1] = total(cython.address(source.dead_1h), HOUR, now)
-    out[2] = total(cython.address(source.dead_near_1h), HOUR, now)
-    out[3] = total(cython.address(source.dead_swept_1h), HOUR, now)
-    out[4] = total(cython.address(destination.sources_5s), BRIEF, now)
-    out[5] = total(destination.dead_flows_5s + is_udp(ties), BRIEF, now)
-    out[6] = total(cython.address(destination.requests_5s), BRIEF, now)
-    out[7] = total(cython.address(pair.junk_5s), BRIEF, now)
-    out[8] = total(destination.junk_5s + is_udp(ties), BRIEF, now)
-    out[9] = total(cython.address(pair.unanswered_5s), BRIEF, now)
-    out[10] = total(cython.address(pair.dead_1m), MINUTE, now)
-    out[11] = total(cython.address(pair.dead_1h), HOUR, now)
-    out[12] = total(cython.address(pair.dead_low_1h), HOUR, now)
-    out[13] = total(cython.address(sweep.dead_1m), MINUTE, now)
-    out[14] = total(cython.address(sweep.dead_1h), HOUR, now)
-    out[15] = share(out[14], total(cython.address(sweep.hosts_1h), HOUR, now))
-    out[16] = share(out[3], out[1])
-    out[17] = total(cython.address(sweep.tries_1m), MINUTE, now)
-    out[18] = total(cython.address(sweep.tries_1h), HOUR, now)
-    out[19] = total(cython.address(sweep.failed_1h), HOUR, now)
-    out[20] = share(out[19], out[19] + total(cython.address(sweep.accepted_1h), HOUR, now))
-    out[21] = total(cython.address(channel.flows_5s), BRIEF, now)
-    out[22] = total(cython.address(channel.requests_5s), BRIEF, now)
-    out[23] = total(cython.address(channel.held_1m), MINUTE, now)
-    out[24] = total(cython.address(channel.stalled_1m), MINUTE, now)
+    out[1] = total(cython.address(destination.sources_5s), BRIEF, now)
+    out[2] = total(destination.dead_flows_5s + is_udp(ties), BRIEF, now)
+    out[3] = total(cython.address(destination.requests_5s), BRIEF, now)
+    out[4] = total(cython.address(pair.junk_5s), BRIEF, now)
+    out[5] = total(destination.junk_5s + is_udp(ties), BRIEF, now)
+    out[6] = total(cython.address(pair.unanswered_5s), BRIEF, now)
+    out[7] = total(cython.address(sweep.tries_1m), MINUTE, now)
+    out[8] = total(cython.address(sweep.tries_1h), HOUR, now)
+    out[9] = total(cython.address(sweep.failed_1h), HOUR, now)
+    out[10] = share(out[9], out[9] + total(cython.address(sweep.accepted_1h), HOUR, now))
+    out[11] = total(cython.address(channel.flows_5s), BRIEF, now)
+    out[12] = total(cython.address(channel.requests_5s), BRIEF, now)
+    out[13] = total(cython.address(channel.held_1m), MINUTE, now)
+    out[14] = total(cython.address(channel.stalled_1m), MINUTE, now)
+    if not probe:
+        memset(out + 15, 0, 10 * cython.sizeof(cython.double))
+        return
+    out[15] = total(cython.address(source.dead_1h), HOUR, now)
+    out[16] = total(cython.address(source.dead_near_1h), HOUR, now)
+    out[17] = total(cython.address(source.dead_swept_1h), HOUR, now)
+    out[18] = total(cython.address(pair.dead_1m), MINUTE, now)
+    out[19] = total(cython.address(pair.dead_1h), HOUR, now)
+    out[20] = total(cython.address(pair.dead_low_1h), HOUR, now)
+    out[21] = total(cython.address(sweep.dead_1m), MINUTE, now)
+    out[22] = total(cython.address(sweep.dead_1h), HOUR, now)
+    out[23] = share(out[17], out[15])
+    out[24] = share(out[22], total(cython.address(sweep.hosts_1h), HOUR, now))

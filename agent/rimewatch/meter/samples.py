@@ -17,6 +17,7 @@ from cython.cimports.rimewatch.meter.table import Key
 from rimewatch.meter.catalogue import CHEAP, FEATURES, MEASUREMENTS
 from rimewatch.meter.layout import SAMPLE, Rows
 
+PROBE_PACKETS = cython.declare(cython.uint, 16)
 RECORD_AT = cython.declare(cython.int, 3)
 CONNECTION_AT = cython.declare(cython.int, RECORD_AT + RECORD_COLUMNS)
 CONTEXT_AT = cython.declare(cython.int, CONNECTION_AT + CONNECTION_COLUMNS)
@@ -78,8 +79,9 @@ class SampleWriter:
         if self.wants_detail:
             write_detail(cython.address(flow.record), every + RECORD_AT)
         if self.wants_context:
-            write_connection(cython.address(flow.connection), every + CONNECTION_AT)
-            write_context(cython.address(flow.connection.ties), now, every + CONTEXT_AT)
+            probe: cython.bint = flow.connection.ties.probes and not row.talked and row.src_packets <= PROBE_PACKETS
+            write_connection(cython.address(flow.connection), probe, every + CONNECTION_AT)
+            write_context(cython.address(flow.connection.ties), now, probe, every + CONTEXT_AT)
             row.sources = cython.cast(cython.ushort, min(every[CONTEXT_AT + SOURCES_COLUMN], 0xFFFF))
             row.targets = cython.cast(cython.ushort, min(every[CONTEXT_AT + TARGETS_COLUMN], 0xFFFF))
         i: cython.Py_ssize_t

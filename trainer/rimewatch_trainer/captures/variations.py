@@ -89,7 +89,7 @@ def draw(capture: LabelledCapture, count: int, rng: np.random.Generator) -> list
     return [Variation(), *choices[:count], *(vary() for _ in range(count - len(choices)))]
 
 
-def load(path: Path) -> Batch | None:
+def load(path: Path, most: int = OVERLAY_PACKETS) -> Batch | None:
     """A whole capture in one batch, unless it is empty or too large for that."""
     chunks, parts, size = [], [], 0
     for data, packets in read_packets(path):
@@ -97,7 +97,7 @@ def load(path: Path) -> Batch | None:
         parts[-1]["offset"] += size
         chunks.append(bytes(memoryview(data)[: int((packets["offset"] + packets["captured"]).max())]))
         size += len(chunks[-1])
-        if sum(map(len, parts)) > OVERLAY_PACKETS or size > 1 << 28:
+        if sum(map(len, parts)) > most or size > 1 << 28:
             return None
     return (b"".join(chunks), np.concatenate(parts, dtype=PACKET)) if parts else None
 

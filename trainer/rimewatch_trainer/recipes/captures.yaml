@@ -26,7 +26,7 @@ captures:
       ordinary: 0.999  # a machine cell that powers up looks like a small sweep
       params: {n_estimators: 40}
       rising:
-        - flow_is_probe
+        - sweep_dead_hosts_1h
         - pair_dead_ports_1h
         - pair_dead_low_ports_1h
         - src_dead_near_1h

@@ -1,4 +1,5 @@
 # cython: language_level=3, wraparound=False, initializedcheck=False, cdivision=True, auto_pickle=False
+# mypy: disable-error-code="has-type"
 """Tell the copies that a mirror port, a bridge or a router makes from packets that were really sent again.
 
 Two frames hold the same packet when everything that forwarding leaves alone is equal, which includes the IP

@@ -1,4 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: disable-error-code="attr-defined"
 """A hash table that remembers its latest entries and forgets the oldest.
 
 Entries sit in a ring, and each bucket chains them from newest to oldest by serial number. A chain ends at the first
