@@ -81,7 +81,7 @@ def resumable(args: argparse.Namespace, out: Path) -> Iterator[Budget]:
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     cache, bars = out.with_name(f".{out.name}.scores"), Bars()
-    if cache.exists():
+    if cache.exists() and cache.stat().st_size:
         log.info("resuming: candidates already scored on the same data are not fitted again")
     cache.touch()  # an unwritable place should fail now, not after the search
     try:

@@ -9,16 +9,17 @@ from rimewatch_trainer.predictor import CLASSIFIERS, Candidate, fit_candidate
 from rimewatch_trainer.recipe import Model, Prepare
 
 BINS = 32
-RANKING_FOREST = Model(kind="forest", params={"n_estimators": 60})
+FOREST = Model(kind="forest", params={"n_estimators": 60})
+BOOSTER = Model(kind="xgboost", params={"n_estimators": 30})
 
 
 def _ordered(data: Dataset, merits: np.ndarray) -> list[str]:
     return [data.features[index] for index in np.argsort(-merits, kind="stable")]
 
 
-def by_importance(data: Dataset, seed: int, model: Model = RANKING_FOREST) -> list[str]:
+def by_importance(data: Dataset, seed: int, model: Model = FOREST) -> list[str]:
     """By the impurity or loss that a tree model's splits on each feature remove."""
-    trees = model if issubclass(CLASSIFIERS[model.kind], Trees) else RANKING_FOREST
+    trees = model if issubclass(CLASSIFIERS[model.kind], Trees) else FOREST
     classifier = fit_candidate(Candidate(tuple(data.features), Prepare(), trees), data, seed).classifier
     assert isinstance(classifier, Trees)
     return _ordered(data, classifier.importance())

@@ -41,7 +41,9 @@ def select_features(data: Dataset, recipe: Recipe, trials: Trials, seed: int) ->
     if settings.method == "eliminate":
         trials.begin(stage, stepwise_evaluations, time_share)
         return stepwise.eliminate(view, keep, base, settings, trials, seed)
-    ranked = ranking.by_importance(view, seed)
+    # A wrapper's subsets are cut to their best-ranked members. A forest ranks twins side by side; a booster does not.
+    capped = settings.method != "forest" and keep < everything
+    ranked = ranking.by_importance(view, seed, ranking.BOOSTER if capped else ranking.FOREST)
     if settings.method == "forest":
         trials.begin(stage, stepwise_evaluations, time_share)
         return stepwise.grow(ranked[:keep], base, settings, trials)
