@@ -17,6 +17,7 @@ from tests.support.rsyslog import Rsyslog
 
 SECONDS = float(os.environ.get("SOAK_SECONDS", 1200))
 RELOADS = int(os.environ.get("SOAK_RELOADS", 50))
+SCAN, FLOOD, SLOW = range(3)
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -34,9 +35,13 @@ def test_memory_descriptors_and_threads_stay_flat(network, tmp_path):
     with Rsyslog(tmp_path / "collector", host=sensor, address="127.0.0.1", tls=True) as collector:
         configs = configurations(collector)
         agent = Agent(sensor, tmp_path, config=configs[0]).start()
+        # A table takes its memory as it fills, which would hide a leak, or pass for one.
+        for source in attacker.addresses[:10]:
+            attack(SCAN, attacker, source, server.address)
+            attack(FLOOD, attacker, source, server.address)
         process, began = psutil.Process(agent.process.pid), time.monotonic()
         for turn, source in zip(range(RELOADS), itertools.cycle(attacker.addresses)):
-            attack(turn, attacker, source, server.address)
+            attack(turn % 3, attacker, source, server.address)
             config = configs[turn % len(configs)]
             agent.configure(config)
             assert agent.reload() == ("no_such_key" not in config)
@@ -49,7 +54,7 @@ def test_memory_descriptors_and_threads_stay_flat(network, tmp_path):
     print({name: stats[name] for name in ("packets", "kernel_drops", "flows", "incidents", "peak_rss_mb")})
     print(f"stopped in {stop_s:.2f} s")
 
-    fifth = RELOADS // 5  # the first is for the tables to fill
+    fifth = RELOADS // 5  # the first is for each configuration to load what it needs
     early, late = readings[fifth : 2 * fifth], readings[-fifth:]
     memory, descriptors, threads = (
         statistics.median(reading[column] for reading in late) - statistics.median(reading[column] for reading in early)
@@ -74,10 +79,10 @@ def start_ordinary_traffic(client, server, folder):
     client.start("curl", "--noproxy", "*", "--rate", "1/s", f"http://{server.address}/?[1-{seconds}]", **QUIET)
 
 
-def attack(turn, attacker, source, target):
-    if turn % 3 == 0:
+def attack(kind, attacker, source, target):
+    if kind == SCAN:
         scan(attacker, target, source, ports="1-5000")
-    elif turn % 3 == 1:
+    elif kind == FLOOD:
         attacker.run("hping3", "-n", "-q", "-S", "-p", "81", "-i", "u200", "-c", "20000", target, check=False)
     else:
         attacker.run("slowhttptest", "-H", "-c", "100", "-r", "50", "-i", "3", "-l", "10", "-u", f"http://{target}/")
