@@ -109,3 +109,23 @@ features-doc: $(VENV)/installed
 
 check-site: $(VENV)/installed
 	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.site.measure $(LAB_SITE)
+
+# The shipped model, from the shared corpus and the recordings of `make lab`.
+MODEL_DATA = $(SHARED)/corpus $(LAB) $(SYNTHETIC)
+.PHONY: model model-control check-robustness check-big-capture
+
+model: $(VENV)/installed synthetic
+	$(BIN)/rimewatch train $(MODEL_DATA) -o build/model --seed 0
+	cd build/model && cp model.onnx manifest.json metrics.json trees.json rows.npz ../../models/default
+	$(BIN)/python -m tests.docs.model_card
+
+model-control: $(VENV)/installed synthetic
+	$(BIN)/python -m tests.benchmarks.per_flow models/per-flow.json $(MODEL_DATA)
+	$(BIN)/python -m tests.docs.model_card
+
+check-robustness: $(VENV)/installed
+	$(BIN)/python -m tests.benchmarks.robustness $(SHARED)/corpus
+
+# Takes 10 GB under $TMPDIR, and fails above 4 GB of memory.
+check-big-capture: $(VENV)/installed
+	$(BIN)/python -m tests.benchmarks.big_capture

@@ -1,0 +1,69 @@
+"""Rewrite the figures and sources of the model card from the bundle's own files. Run by `make model`."""
+
+import json
+
+from rimewatch_trainer.captures.evaluation import sections
+from tests.support.needs import REPO
+
+FOLDER = REPO / "models/default"
+PAGE = FOLDER / "MODEL_CARD.md"
+CONTROL = REPO / "models/per-flow.json"
+MARK = "<!-- The rest is generated from the bundle by `make model`. -->\n"
+FIGURES = {
+    "Attacks caught, outside `botnet`": "{caught} of {attacks}",
+    "Of those, under the right family": "{right_family}",
+    "Benign captures with an alarm": "{benign_with_alarm} of {benign}",
+    "False incidents an hour": "{false_incidents_per_hour:.3f}",
+    "False incidents per 10,000 flows": "{false_incidents_per_10000_flows:.2f}",
+    "Attack captures that also blamed a bystander": "{blamed_a_bystander}",
+    "Median incidents for an attack": "{median_incidents:g}",
+}
+
+
+def table(header, rows):
+    lines = (header, ["---"] * len(header), *rows)
+    cell = lambda value: "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)  # noqa: E731
+    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
+
+
+def page():
+    manifest, metrics = (json.loads((FOLDER / name).read_text()) for name in ("manifest.json", "metrics.json"))
+    ours, control = metrics["incidents"], json.loads(CONTROL.read_text())
+    families, origins, faults = sections(ours)
+    sources = manifest["provenance"]["sources"]
+    parts = [
+        "## Cross-validated figures",
+        table(
+            ["", "This recipe", "Per-flow columns only"],
+            [(name, form.format(**ours), form.format(**control)) for name, form in FIGURES.items()],
+        ),
+        table(families.header, families.rows),
+        "Every miss and false incident follows; `metrics.json` has each attack's outcome.",
+        table(faults.header, faults.rows),
+        "## The model",
+        f"It reads {len(manifest['features'])} features, and takes {metrics['cost']['model_bytes'] // 1000} kB.",
+        table(
+            ["Family", "Threshold", "Features"],
+            [
+                (
+                    it["name"],
+                    it["threshold"],
+                    ", ".join(f"`{name}`" for name in metrics["members"][it["name"]]["features"]),
+                )
+                for it in manifest["families"]
+            ],
+        ),
+        "## Sources, and figures by origin",
+        table(
+            [*origins.header, "Published at (GitHub)", "Licence"],
+            [
+                (*row, ", ".join(sources[row[0]]["from"]), "; ".join(sources[row[0]]["licences"]))
+                for row in origins.rows
+            ],
+        ),
+    ]
+    return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + "\n\n".join([MARK.strip(), *parts]) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
