@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 STDIN = Path("-")
 BUFFER_BYTES = 1 << 20  # more than the largest record
-BATCH_FRAMES = 8192
+BATCH_FRAMES = 4096
 
 _PACKED = {b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zX": "xz", b"BZh": "bzip2", b"\x04\x22\x4d\x18": "lz4", b"PK": "zip"}
 

@@ -10,8 +10,8 @@ import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.events import ANNOUNCE, ANSWER, ASK, LEASE, POLL, PUSH, SEEK, SHOUT, Claim, Kind
 from cython.cimports.rimewatch.meter.layout import Packet
+from cython.cimports.rimewatch.meter.notes import Budget, Note, Notes, afford, mix
 from cython.cimports.rimewatch.meter.payload import dhcp_option, dotted, number
-from cython.cimports.rimewatch.meter.recent import Budget, Note, Recent, afford, mix
 
 from rimewatch.meter import layout
 
@@ -73,15 +73,15 @@ def _user_key(segment: uint64_t, address: uint64_t) -> uint64_t:
 @cython.final
 @cython.cclass
 class Claims:
-    users: Recent  # address: the MAC that sends IP packets from it
-    questions: Recent  # (address, asker's address)
-    notes: Recent  # the topics below
+    users: Notes  # address: the MAC that sends IP packets from it
+    questions: Notes  # (address, asker's address)
+    notes: Notes  # the topics below
     budgets: Budget[8]
     rows: object
     shed = cython.declare(int64_t, visibility="readonly")
 
     def __init__(self) -> None:
-        self.users, self.questions, self.notes = Recent(USER_BITS), Recent(13), Recent(14)
+        self.users, self.questions, self.notes = Notes(USER_BITS), Notes(13), Notes(14)
         self.rows = np.empty(0, CLAIM)
 
     def read(self, data: Any, packets: Any) -> Any:

@@ -53,6 +53,7 @@ class FlowTable:
     context = cython.declare(Context, visibility="readonly")
     snapshots = cython.declare(SampleWriter, visibility="public")  # None if they are not wanted
     finished = cython.declare(SampleWriter, visibility="public")
+    watches = cython.declare(cython.bint, visibility="readonly")  # follows connections and keeps the context
     now = cython.declare(int64_t, visibility="readonly")
     offset = cython.declare(int64_t, visibility="readonly")  # from a stamp to the clock
     records = cython.declare(uint64_t, visibility="readonly")
@@ -64,11 +65,12 @@ class FlowTable:
     payload: Octets
     details: cython.uchar[::1]  # one for each place in `flows`, in pages that cost nothing until they are written
 
-    def __init__(self, budget_bytes: float) -> None:
-        self.flows = Table(cython.sizeof(Flow), 0.55 * budget_bytes * FLOW_SHARE)
+    def __init__(self, budget_bytes: float, watches: bool) -> None:
+        self.watches = watches
+        self.flows = Table(cython.sizeof(Flow), 0.7 * budget_bytes * FLOW_SHARE)
         self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
-        self.stubs = Table(cython.sizeof(Stub), 0.07 * budget_bytes)
-        self.context = Context(0.36 * budget_bytes)
+        self.stubs = Table(cython.sizeof(Stub), 0.04 * budget_bytes)
+        self.context = Context(0.2 * budget_bytes)
         self.payload = Octets()
         self.timers = Timers(self.flows.capacity)
 
@@ -138,6 +140,11 @@ class FlowTable:
         add_packet(cython.address(flow.record), packet, at, sender != flow.forward)
 
         connection: cython.pointer[Connection] = cython.address(flow.connection)
+        if not self.watches:
+            connection.talk.talked = flow.record.packets[0] > 0 and flow.record.packets[1] > 0
+            connection.talk.closed = flow.record.state == CLOSED
+            self.keep_if_real(flow)
+            return 0
         if packet.proto in (ICMP, ICMP6) and is_icmp_error(packet) and self.explains(packet, flow):
             return 0  # a victim's refusal is not an act of its own
         if connection.talk.started and is_superseded(connection, packet, sender == connection.identity.actor):
@@ -149,8 +156,7 @@ class FlowTable:
         flow.fresh += track(
             connection, self.context, self.payload, packet, sender == connection.identity.actor, self.now
         )
-        if connection.talk.talked and flow.slot.tier != ESTABLISHED:
-            self.flows.establish(cython.address(flow.slot))
+        self.keep_if_real(flow)
 
         due: int64_t = max(flow.sampled_at + PERIOD, self.now + (SETTLE if connection.identity.sampled else FIRST_LOOK))
         if flow.fresh >= BUSY:
@@ -160,6 +166,13 @@ class FlowTable:
         if due < flow.timer.due:
             self.schedule(flow, due)
         return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def keep_if_real(self, flow: cython.pointer[Flow]) -> cython.void:
+        if flow.connection.talk.talked and flow.slot.tier != ESTABLISHED:
+            self.flows.establish(cython.address(flow.slot))
 
     @cython.cfunc
     def explains(self, packet: cython.pointer[Packet], own: cython.pointer[Flow]) -> cython.bint:
@@ -184,7 +197,7 @@ class FlowTable:
         fresh = cython.declare(Connection)
         memset(cython.address(fresh), 0, cython.sizeof(Connection))
         aim(cython.address(fresh), self.payload, packet, True)
-        tier: cython.int = self.context.tier_for(cython.address(fresh.ties.key))
+        tier: cython.int = self.context.tier_for(cython.address(fresh.ties.key)) if self.watches else PROBATION
         flow = cython.cast(cython.pointer[Flow], self.flows.insert(key, tier))
         flow.stamp, flow.expires = packet.stamp, at + LIFETIME + 1
         flow.sampled_at = self.now - PERIOD
@@ -226,7 +239,8 @@ class FlowTable:
     ) -> cython.void:
         self.connections += 1
         connection.identity.serial, connection.identity.actor = self.connections, sender
-        begin(connection, self.context, packet, self.now, tier)
+        if self.watches:
+            begin(connection, self.context, packet, self.now, tier)
 
     @cython.cfunc
     def resume(
@@ -243,7 +257,8 @@ class FlowTable:
         connection.ties.echoes = stub.opening == REPLY and packet.proto != UDP
         connection.dialogue.service, connection.dialogue.logged_in = stub.service, stub.logged_in
         aim(connection, self.payload, packet, sender == stub.identity.actor)
-        self.context.attach(cython.address(connection.ties), self.now, PROBATION)
+        if self.watches:
+            self.context.attach(cython.address(connection.ties), self.now, PROBATION)
         return 0
 
     @cython.cfunc

@@ -106,7 +106,9 @@ class Frames(NamedTuple):
 def address(hi: int, lo: int) -> str:
     if not hi and int(lo) >> 32 == 0xFFFF:
         return socket.inet_ntoa((int(lo) & 0xFFFFFFFF).to_bytes(4))
-    return str(ipaddress.IPv6Address(int(hi) << 64 | int(lo)))
+    if not hi:  # the C library would write some of these with dots
+        return str(ipaddress.IPv6Address(int(lo)))
+    return socket.inet_ntop(socket.AF_INET6, (int(hi) << 64 | int(lo)).to_bytes(16))
 
 
 def halves(text: str) -> tuple[int, int]:

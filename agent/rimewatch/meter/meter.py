@@ -6,24 +6,31 @@ from typing import Any
 import numpy as np
 
 from rimewatch.detect.seam import Samples, Step
+from rimewatch.meter.catalogue import CONTEXT
 from rimewatch.meter.flows import FlowTable
 from rimewatch.meter.layout import PACKET, SAMPLE, SECOND, Rows
 from rimewatch.meter.samples import SampleWriter
 
-BATCH = 2048
+BATCH = 1024
 LIFETIME_S = 120
 NO_PACKETS = np.zeros(0, PACKET)
+
+
+def _needs_context(features: Sequence[str], snapshots: bool) -> bool:
+    return snapshots or any(feature.name in features for feature in CONTEXT)
 
 
 class Meter:
     """Turns packets into snapshots of open flows, finished records, or both. `memory_mb` caps its tables."""
 
     def __init__(self, features: Sequence[str], *, snapshots: bool, finished: bool, memory_mb: float) -> None:
-        self._table = FlowTable(memory_mb * 2**20)
+        self._table = FlowTable(memory_mb * 2**20, _needs_context(features, snapshots))
         self.select(features, snapshots=snapshots, finished=finished)
 
     def select(self, features: Sequence[str], *, snapshots: bool, finished: bool) -> None:
         """Change what later steps hold. Flows and context stay."""
+        if _needs_context(features, snapshots) and not self._table.watches:
+            raise ValueError("this meter was started without context")
         self._nothing = Samples(np.zeros(0, SAMPLE), np.zeros((0, len(features))))
         self._table.snapshots = SampleWriter(features, BATCH, names_neighbours=True) if snapshots else None
         self._table.finished = SampleWriter(features, BATCH) if finished else None

@@ -1,7 +1,7 @@
 """Which alerts go out one by one, and which only as a count. Times are seconds on any steady clock."""
 
 import ipaddress
-import secrets
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -56,7 +56,7 @@ class Tally:
             },
             "rimewatch": {
                 "family": first["rimewatch"]["family"],
-                "incident": f"summary-{secrets.token_hex(8)}",
+                "incident": f"summary-{os.urandom(8).hex()}",
                 "state": "close",  # nothing follows a summary
                 "sources": len(self.sources),
                 "reasons": [{"feature": "alerts", "value": alerts, "text": text}],

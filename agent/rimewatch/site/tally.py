@@ -11,8 +11,8 @@ import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
+from cython.cimports.rimewatch.meter.notes import Budget, Note, Notes, afford, mix
 from cython.cimports.rimewatch.meter.payload import dotted
-from cython.cimports.rimewatch.meter.recent import Budget, Note, Recent, afford, mix
 
 from rimewatch.meter import layout
 
@@ -120,8 +120,8 @@ def _contact(packet: cython.pointer[Packet]) -> Contact:
 @cython.final
 @cython.cclass
 class Tally:
-    passed: Recent  # a contact: how often it was passed on
-    pairs: Recent  # two hosts: when the first last turned to the second
+    passed: Notes  # a contact: how often it was passed on
+    pairs: Notes  # two hosts: when the first last turned to the second
     budgets: Budget[2]
     memory: bytearray
     accounts: cython.pointer[Account]
@@ -133,7 +133,7 @@ class Tally:
     shed = cython.declare(int64_t, visibility="readonly")
 
     def __init__(self) -> None:
-        self.passed, self.pairs = Recent(15), Recent(12)
+        self.passed, self.pairs = Notes(15), Notes(12)
         self.memory = bytearray(BUCKETS * WAYS * cython.sizeof(Account))
         self.accounts = cython.cast(cython.pointer[Account], cython.cast(cython.p_char, self.memory))
         self.examples, self.telling = np.zeros(BUCKETS * WAYS, layout.PACKET), np.empty(0, layout.PACKET)

@@ -53,7 +53,7 @@ class Decoder:
         memory = memory_mb * 2**20
         self.cursor = Cursor()
         self.copies = Copies(memory * 0.1) if drop_copies else None
-        self.segments = Segments(memory * 0.65)
+        self.segments = Segments(memory * 0.33)
         self.fragments = Fragments(memory * 0.24)
         self.decoys = Decoys(memory * 0.01)
         self.rows = np.empty(0, PACKET)

@@ -22,7 +22,7 @@ cdef inline bint afford(Budget* budget, int64_t time, int64_t per_second) noexce
     return budget.spent <= per_second
 
 @cython.final
-cdef class Recent:
+cdef class Notes:
     cdef object memory
     cdef Note* notes
     cdef int shift

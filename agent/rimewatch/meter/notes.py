@@ -9,10 +9,10 @@ import mmap
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
-from cython.cimports.rimewatch.meter.recent import Note
+from cython.cimports.rimewatch.meter.notes import Note
 
 
-class Recent:
+class Notes:
     def __init__(self, bits: int) -> None:
         self.memory = mmap.mmap(-1, cython.sizeof(Note) << bits, flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
