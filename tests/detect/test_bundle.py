@@ -44,3 +44,11 @@ def test_reasons_are_the_features_that_moved_the_score_most(tmp_path):
         "Forward packets: 4 packets (typically 0)",
         "opened 2 connections in a minute",
     ]
+
+
+def test_reasons_leave_out_a_share_of_one_host_and_a_trifling_count(tmp_path):
+    features = ["pair_dead_ports_1h", "sweep_dead_share_1h", "sweep_dead_hosts_1h"]
+    bundle = Bundle(tiny_bundle(tmp_path, features, limit=1))
+    quoted = [[it.feature for it in reasons(bundle, np.array(values), 1)] for values in ([9, 1, 1], [9, 1, 5])]
+    assert "sweep_dead_share_1h" not in quoted[0] and sorted(quoted[1]) == sorted(features)
+    assert [it.feature for it in reasons(bundle, np.array([900, 0, 9]), 1)] == features[:1]

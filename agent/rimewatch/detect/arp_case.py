@@ -27,7 +27,7 @@ from rimewatch.meter.layout import ARP, SECOND, mac
 
 FAMILY = Family(
     name="arp_spoof",
-    signature="Rimewatch ARP spoofing",
+    signature="Rimewatch: ARP spoofing",
     signature_id=1000101,
     category="Potentially Bad Traffic",
     severity=1,

@@ -8,6 +8,8 @@ from rimewatch.meter.catalogue import CONTEXT, FEATURES, Feature
 from rimewatch.meter.layout import Rows
 
 MOST = 3
+FEW = 4  # a share of fewer things than this says nothing
+TRIFLE = 0.05  # a credit or a count below this share of the leading one is left out
 ORDERS = 8  # each is also walked backwards
 
 
@@ -29,12 +31,20 @@ def contributions(bundle: Bundle, values: Rows, verdict: int) -> Rows:
 
 def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
     credit = contributions(bundle, values, verdict)
+    named = dict(zip(bundle.manifest.features, values, strict=True))
     found: dict[str, Reason] = {}
+    leading = 0.0  # the first count quoted
     for column in np.argsort(-credit, kind="stable"):
-        if len(found) == MOST or (found and credit[column] <= 0.05 * credit.max()):
+        if len(found) == MOST or (found and credit[column] <= TRIFLE * credit.max()):
             break
         feature, value = FEATURES[bundle.manifest.features[column]], float(values[column])
+        counts = feature in CONTEXT and not feature.share_of
+        if named.get(feature.share_of, FEW) < FEW or (counts and value < TRIFLE * leading):
+            continue
+        if leading and feature not in CONTEXT:  # one flow's statistics add nothing to what its host did
+            continue
         if text := _words(feature, value, bundle.manifest.typical[column]):
+            leading = leading or value * counts
             topic = feature.name.removesuffix("_1m").removesuffix("_1h").replace("_low", "")  # one window is enough
             found.setdefault(topic, Reason(feature.name, round(value, 3), text))
     return list(found.values())

@@ -8,6 +8,7 @@ class Feature(NamedTuple):
     unit: str
     meaning: str
     phrase: str = ""  # how an alert words a value; {} stands for it
+    share_of: str = ""  # for a share, the count that it is the share of
 
 
 _SPREADS = {"Max": "Largest", "Min": "Smallest", "Mean": "Mean", "Std": "Sample standard deviation of the"}
@@ -156,7 +157,11 @@ ACTIVITY = [
     ),
     Feature("login_failed_1h", "flows", "Connections that held such attempts", "{} connections failed to log in"),
     Feature(
-        "login_failed_share_1h", "share", "Their share of the source's logins on this port", "{} of its logins failed"
+        "login_failed_share_1h",
+        "share",
+        "Their share of the source's logins on this port",
+        "{} of its logins failed",
+        "login_failed_1h",
     ),
     Feature(
         "service_flows_5s", "flows", "New flows from the source to this target", "{} connections to one port in 5 s"
@@ -216,12 +221,14 @@ PROBING = [
         "share",
         "The share of the source's dead targets that were swept",
         "{} of its failed tries were on the same few ports",
+        "src_dead_swept_1h",
     ),
     Feature(
         "sweep_dead_share_1h",
         "share",
         "Dead share of the hosts that it tried on this port",
         "{} of the hosts tried led nowhere",
+        "sweep_dead_hosts_1h",
     ),
 ]
 
