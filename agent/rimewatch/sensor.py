@@ -43,6 +43,11 @@ class Options(NamedTuple):
     def model_folder(self, config: Config) -> Path:
         return self.model or (Path(config.model) if config.model else default_bundle())
 
+    def load_model(self, config: Config) -> Bundle:
+        bundle = Bundle(self.model_folder(config))
+        config.site.check_families(family.name for family in bundle.manifest.families)
+        return bundle
+
     def check_outputs(self, config: Config, captures: Sequence[Path] = ()) -> None:
         """Find out now, and not after hours of work, that a result has nowhere to go."""
         inputs = [*captures, *self.model_folder(config).glob("*"), *filter(None, (self.config, self.baseline))]
@@ -112,7 +117,7 @@ class Sensor:
         self._config = config
 
     def load_model(self, config: Config) -> Bundle:
-        return Bundle(self._options.model_folder(config))
+        return self._options.load_model(config)
 
     def feed(self, frames: Frames) -> None:
         self._fed_at = time.perf_counter()

@@ -113,3 +113,9 @@ def test_bad_input_is_one_line_and_exit_2(capture, tmp_path, monkeypatch, capsys
     out, errors = capsys.readouterr()
     assert (out, errors.count("\n"), capture.read_bytes()) == ("", 1, before)
     assert named in errors
+
+
+def test_a_rule_for_a_misspelt_family_is_refused(capture, tmp_path, capsys):
+    (tmp_path / "c.yaml").write_text("site: {rules: [{family: Scan}, {family: brute-force}]}")
+    assert replay(capture, "--config", tmp_path / "c.yaml") == 2
+    assert "`site.rules[1].family`: 'brute-force' is none of" in capsys.readouterr().err

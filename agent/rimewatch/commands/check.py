@@ -8,7 +8,6 @@ from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture, wall_clock, with_interfaces
 from rimewatch.config import INSTALLED, Config, load_config
 from rimewatch.daemon.selftest import PORTS, port_scan
-from rimewatch.detect.bundle import Bundle
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.output import outputs, readable
@@ -35,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     bpf.compile_for_link(config.capture.filter)
     open_site(config.site, args.baseline, None).close()
     _say("ok", "configuration", str(path or "the defaults"))
-    bundle = Bundle(Options(model=args.model).model_folder(config))
+    bundle = Options(model=args.model).load_model(config)
     alerts: list[Event] = []
     engine = Engine(bundle, alerts.append, memory_mb=config.memory_mb)
     _say("ok", "model", f"{bundle.label} tells {', '.join(bundle.manifest.classes)} apart")

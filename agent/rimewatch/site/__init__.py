@@ -1,11 +1,14 @@
 """What is particular to one site: its silencing rules and its baseline of normal traffic."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
+from rimewatch.detect.families import KNOWN
 from rimewatch.detect.seam import Detector, Finding
+from rimewatch.errors import InputError
 from rimewatch.site.rules import Rule, Rules
 
 if TYPE_CHECKING:
@@ -18,6 +21,16 @@ class SiteSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     learn: bool = False  # the daemon learns a baseline by itself if it has none
     learn_days: Annotated[float, msgspec.Meta(gt=0, le=365)] = 8.0  # of observed traffic; eight take in weekly jobs
     rules: Annotated[tuple[Rule, ...], msgspec.Meta(max_length=1000)] = ()
+
+    def check_families(self, classes: Iterable[str]) -> None:
+        """Refuse a rule that a misspelt family would leave without effect. `classes` are the model's."""
+        known = sorted({*KNOWN, "arp_spoof", "anomaly", *map(str.casefold, classes)})
+        for number, rule in enumerate(self.rules):
+            for name in rule.conditions()["family"]:
+                if name.strip().casefold() not in known:
+                    raise InputError(
+                        f"bad value for `site.rules[{number}].family`: {name!r} is none of {', '.join(known)}"
+                    )
 
 
 class Site:
