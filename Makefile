@@ -66,7 +66,7 @@ lab: $(VENV)/installed
 	$(BIN)/python -m tests.lab training $(LAB)
 
 lab-hour: $(VENV)/installed
-	$(BIN)/python -m tests.lab hour $(LAB_HOUR) --seed 2
+	$(BIN)/python -m tests.lab hour $(LAB_HOUR) --seed 3
 
 lab-site: $(VENV)/installed
 	$(BIN)/python -m tests.lab site $(LAB_SITE)
@@ -112,7 +112,7 @@ check-site: $(VENV)/installed
 
 # The shipped model, from the shared corpus and the recordings of `make lab`.
 MODEL_DATA = $(SHARED)/corpus $(LAB) $(SYNTHETIC)
-.PHONY: model model-control check-robustness check-big-capture
+.PHONY: model model-control check-robustness check-sensitivity check-big-capture
 
 model: $(VENV)/installed synthetic
 	$(BIN)/rimewatch train $(MODEL_DATA) -o build/model --seed 0
@@ -125,6 +125,9 @@ model-control: $(VENV)/installed synthetic
 
 check-robustness: $(VENV)/installed
 	$(BIN)/python -m tests.benchmarks.robustness $(SHARED)/corpus
+
+check-sensitivity: $(VENV)/installed
+	$(BIN)/python -m tests.benchmarks.sensitivity
 
 # Takes 10 GB under $TMPDIR, and fails above 4 GB of memory.
 check-big-capture: $(VENV)/installed

@@ -1,6 +1,6 @@
 """The agent on a live link between two namespaces: idle CPU, time to an alert, and the highest rate without drops.
 
-Run by `make bench-live`, as root. Exits 1 if a target is missed.
+Run by `make bench-live`, as root, with tcpreplay. Exits 1 if a target is missed.
 """
 
 import re

@@ -78,7 +78,7 @@ class Bench:
             flows, live, table = (
                 self.out / f"{it}.csv" for it in (stem, f"{name}-{stem}-live", f"{name}-{stem}-table")
             )
-            self.once(stem, "flows", capture, "-o", flows)
+            self.once(stem, "flows", capture, "--drop-copies", "-o", flows)  # as `replay` does
             self.once(live.stem, "replay", capture, "--model", bundle, "--sample-log", live, "--json")
             self.once(table.stem, "evaluate", bundle, flows, "--verdicts", table)
             first = _verdicts(live, ("src_ip", "src_port"), ("dest_ip", "dest_port"))

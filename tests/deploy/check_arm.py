@@ -25,7 +25,7 @@ def essence(output):
     """The alerts, less what differs from run to run."""
     alerts = [json.loads(line) for line in output.splitlines()]
     for alert in alerts:
-        del alert["rimewatch"]["incident"], alert["rimewatch"]["latency_us"]
+        del alert["flow_id"], alert["rimewatch"]["incident"], alert["rimewatch"]["latency_us"]
     return alerts
 
 

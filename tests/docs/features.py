@@ -8,8 +8,10 @@ PAGE = REPO / "docs/features.md"
 MARK = "<!-- The rest is generated from meter/catalogue.py by `make features-doc`. -->\n"
 CONTEXT_INTRODUCTION = (
     "These describe the flow's conduct and what its hosts have lately done. A name ends in its window. A *target* is\n"
-    "a host and port, and a *dead* one has had no real exchange with this source. `rimewatch flows --context` writes\n"
-    "them before `Label`, as they stood when the record ended."
+    "a host and port, and a *dead* one has had no real exchange with this source. *Junk* is flows that come to\n"
+    "nothing but are not probes, ICMP, TCP out of sequence, and datagrams that are empty, refused or repeated. The\n"
+    "`crowd_` counts are 0 for a useful flow, and those from `src_dead_targets_1h` on are 0 unless the flow is a\n"
+    "probe. `rimewatch flows --context` writes them before `Label`, as they stood when the record ended."
 )
 
 

@@ -1,8 +1,10 @@
+from struct import pack
+
 import pytest
 
 from tests.lab.synthetic import Scene, payloads
 from tests.lab.synthetic.tcp import CLIENT
-from tests.lab.synthetic.wire import RST, SYN
+from tests.lab.synthetic.wire import RST, SYN, TCP
 from tests.support.scenes import looks, peak, sent_by
 
 
@@ -97,3 +99,41 @@ def test_thinned_samples_stand_for_the_flows_skipped_and_spare_other_sources(sce
     found = looks(scene)
     weights = [look["weight"] for look in found if look["src"] == scene.client.address]
     assert (len(weights), sum(weights), len(found)) == (24, 640, 25)
+
+
+def test_a_client_that_is_served_during_a_flood_is_no_part_of_the_crowd(scene):
+    for number in range(100):
+        scene.tcp(scene.remote(), scene.server, 80, number / 1000).raw().segment(CLIENT, SYN)
+    scene.tcp(scene.client, scene.server, 80, 1.5).open().exchange(b"a", b"b")
+    found = looks(scene)
+    assert (peak(found, "crowd_dead_flows_5s"), peak(found, "crowd_dead_flows_5s", scene.client)) == (100, 0)
+
+
+@pytest.mark.parametrize(("filling", "ports", "flows"), [(8, 40, 0), (500, 0, 40)])
+def test_datagrams_to_many_ports_are_probes_only_if_small(scene, filling, ports, flows):
+    for port in range(2000, 2040):
+        scene.udp(scene.client, scene.server, 50000, port, bytes(filling), 0)
+    found = looks(scene)
+    assert (peak(found, "pair_dead_ports_1h"), peak(found, "pair_flows_5s")) == (ports, flows)
+
+
+def test_a_dhcp_servers_offers_are_no_sweep(scene):
+    ports = (547, 546) if scene.v6 else (67, 68)
+    for host in scene.hosts(20):
+        scene.udp(scene.router, host, *ports, b"an offer", 0)
+    found = looks(scene)
+    assert (len(found) > 0, peak(found, "sweep_dead_hosts_1h")) == (True, 0)
+
+
+def test_probes_in_tiny_fragments_are_probes_and_no_junk():
+    scene = Scene(2)
+    scanner, target = scene.hosts(2)
+    for port in range(1, 21):
+        header = pack("!HHIIBBHHH", 40000, port, 7, 0, 0x60, SYN, 1024, 0, 0) + bytes(4)
+        scanner.ident += 1
+        for piece in range(3):
+            scene.ip(
+                scanner, target, TCP, header[8 * piece :][:8], port / 100 + piece / 1e5, 0x2000 * (piece < 2) | piece
+            )
+    found = looks(scene)
+    assert (peak(found, "pair_dead_ports_1h"), peak(found, "pair_junk_5s")) == (20, 0)

@@ -58,7 +58,7 @@ class Select(_Part, frozen=True, kw_only=True):
     keep: Count | None = None  # the most features to keep
     step: Count = 1  # forest, eliminate: features added or removed at a time
     patience: Count = 5  # forest: steps without a gain before it stops
-    tolerance: Share = 1e-4  # forest, eliminate: a gain this small does not pay for more features
+    tolerance: Annotated[float, Meta(ge=-1, le=1)] = 1e-4  # forest, eliminate: too small a gain for more features
     evaluations: Count = 100
     population: Annotated[int, Meta(ge=2, le=10_000)] = 10
     transfer: Literal["s", "v", "t1", "t2", "t3", "t4"] = "t1"

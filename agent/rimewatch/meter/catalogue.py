@@ -120,7 +120,7 @@ CONDUCT = [
 
 # A name ends in its window. A target is a host and port; a dead one has never had a real exchange with this source.
 # Junk is flows that come to nothing but are not probes, ICMP, TCP out of sequence, and datagrams that are empty,
-# refused or repeated.
+# refused or repeated. A crowd's counts are 0 for a useful flow, which is a bystander's.
 ACTIVITY = [
     Feature("src_flows_1m", "flows", "Flows that the source opened", "opened {} connections in a minute"),
     Feature("dst_sources_5s", "hosts", "Sources of new flows to the destination", "came from {} addresses in 5 s"),
@@ -169,6 +169,12 @@ ACTIVITY = [
     Feature("service_requests_5s", "requests", "Its HTTP and MQTT requests to this target", "sent {} requests in 5 s"),
     Feature("service_held_1m", "flows", "Its connections held open to this target", "holds {} connections open"),
     Feature("service_stalled_1m", "flows", "Those that are stalled", "keeps {} connections waiting"),
+    Feature(
+        "pair_flows_5s",
+        "flows",
+        "New flows from the source to the destination, but for answers and probes of at most 96 bytes",
+        "opened {} connections to one host in 5 s",
+    ),
 ]
 
 # These are 0 unless the flow is itself a probe, so that what else a scanner does is judged on its own.

@@ -8,6 +8,7 @@ from rimewatch.meter.talk cimport Talk
 
 cdef enum:
     CONNECTION_COLUMNS = 6
+    USEFUL_COLUMN = 1
 
 cdef struct Identity:  # the part of a connection that outlives its records
     uint64_t serial

@@ -156,6 +156,8 @@ def is_superseded(
 ) -> cython.bint:
     """Whether a packet shows that its sender has started something new between the same two ports."""
     talk: cython.pointer[Talk] = cython.address(connection.talk)
+    if packet.fragment == 2:
+        return False
     if packet.proto == TCP:
         if packet.flags & (SYN | ACK) == SYN:
             return not from_actor or talk.opening != REQUEST or packet.seq != talk.parties[0].seq

@@ -6,9 +6,9 @@ from rimewatch.meter.table cimport Key, Link, Slot, Table
 from rimewatch.meter.window cimport Window
 
 cdef enum:
-    CONTEXT_COLUMNS = 25
+    CONTEXT_COLUMNS = 26
     SOURCES_COLUMN = 1
-    TARGETS_COLUMN = 22
+    TARGETS_COLUMN = 23
 
 cdef struct Budget:  # of snapshots
     int64_t since
@@ -43,6 +43,7 @@ cdef struct Destination:
 cdef struct Pair:  # a source and a destination, with UDP apart from the rest
     Slot slot
     int64_t seen
+    Window flows_5s
     Window junk_5s
     Window unanswered_5s
     Window dead_1m
@@ -113,4 +114,4 @@ cdef void count_try(Ties* ties, int64_t now, uint32_t credentials) noexcept
 cdef void count_login(Ties* ties, int64_t now) noexcept
 cdef void count_held(Ties* ties, int64_t now, bint held, bint stalled) noexcept
 cdef int64_t admit(Ties* ties, int64_t now, bint first, bint talked) noexcept
-cdef void write_context(Ties* ties, int64_t now, bint probe, double* out) noexcept
+cdef void write_context(Ties* ties, int64_t now, bint probe, bint useful, double* out) noexcept

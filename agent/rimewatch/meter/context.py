@@ -161,6 +161,7 @@ class Context:
             probing and not channel.alive and total(cython.address(channel.flows_5s), BRIEF, now) <= PROBE_TRIES
         )
         ties.is_junk = not ties.echoes and (not ties.probes or packet.length > PROBE_BYTES)
+        add(cython.address(pair.flows_5s), BRIEF, now, ties.is_junk)
         add(cython.address(pair.junk_5s), BRIEF, now, ties.is_junk)
         # Clients that come back after an outage are known, patient or local. Forged sources arrive by one hop.
         retries: cython.bint = channel.alive or (channel.seen and now - channel.seen > SECOND // 2)
@@ -301,7 +302,9 @@ def share(part: cython.double, whole: cython.double) -> cython.double:
     return min(1, part / whole) if whole > 0 else 0
 
 
-def write_context(ties: cython.pointer[Ties], now: int64_t, probe: cython.bint, out: cython.p_double) -> cython.void:
+def write_context(
+    ties: cython.pointer[Ties], now: int64_t, probe: cython.bint, useful: cython.bint, out: cython.p_double
+) -> cython.void:
     """Write the catalogue's ACTIVITY and PROBING."""
     source = cython.cast(cython.pointer[Source], entry(ties.source))
     destination = cython.cast(cython.pointer[Destination], entry(ties.destination))
@@ -310,10 +313,10 @@ def write_context(ties: cython.pointer[Ties], now: int64_t, probe: cython.bint, 
     channel = cython.cast(cython.pointer[Channel], entry(ties.channel))
     out[0] = total(cython.address(source.flows_1m), MINUTE, now)
     out[1] = total(cython.address(destination.sources_5s), BRIEF, now)
-    out[2] = total(destination.dead_flows_5s + is_udp(ties), BRIEF, now)
+    out[2] = 0 if useful else total(destination.dead_flows_5s + is_udp(ties), BRIEF, now)
     out[3] = total(cython.address(destination.requests_5s), BRIEF, now)
     out[4] = total(cython.address(pair.junk_5s), BRIEF, now)
-    out[5] = total(destination.junk_5s + is_udp(ties), BRIEF, now)
+    out[5] = 0 if useful else total(destination.junk_5s + is_udp(ties), BRIEF, now)
     out[6] = total(cython.address(pair.unanswered_5s), BRIEF, now)
     out[7] = total(cython.address(sweep.tries_1m), MINUTE, now)
     out[8] = total(cython.address(sweep.tries_1h), HOUR, now)
@@ -323,16 +326,17 @@ def write_context(ties: cython.pointer[Ties], now: int64_t, probe: cython.bint, 
     out[12] = total(cython.address(channel.requests_5s), BRIEF, now)
     out[13] = total(cython.address(channel.held_1m), MINUTE, now)
     out[14] = total(cython.address(channel.stalled_1m), MINUTE, now)
+    out[15] = total(cython.address(pair.flows_5s), BRIEF, now)
     if not probe:
-        memset(out + 15, 0, 10 * cython.sizeof(cython.double))
+        memset(out + 16, 0, 10 * cython.sizeof(cython.double))
         return
-    out[15] = total(cython.address(source.dead_1h), HOUR, now)
-    out[16] = total(cython.address(source.dead_near_1h), HOUR, now)
-    out[17] = total(cython.address(source.dead_swept_1h), HOUR, now)
-    out[18] = total(cython.address(pair.dead_1m), MINUTE, now)
-    out[19] = total(cython.address(pair.dead_1h), HOUR, now)
-    out[20] = total(cython.address(pair.dead_low_1h), HOUR, now)
-    out[21] = total(cython.address(sweep.dead_1m), MINUTE, now)
-    out[22] = total(cython.address(sweep.dead_1h), HOUR, now)
-    out[23] = share(out[17], out[15])
-    out[24] = share(out[22], total(cython.address(sweep.hosts_1h), HOUR, now))
+    out[16] = total(cython.address(source.dead_1h), HOUR, now)
+    out[17] = total(cython.address(source.dead_near_1h), HOUR, now)
+    out[18] = total(cython.address(source.dead_swept_1h), HOUR, now)
+    out[19] = total(cython.address(pair.dead_1m), MINUTE, now)
+    out[20] = total(cython.address(pair.dead_1h), HOUR, now)
+    out[21] = total(cython.address(pair.dead_low_1h), HOUR, now)
+    out[22] = total(cython.address(sweep.dead_1m), MINUTE, now)
+    out[23] = total(cython.address(sweep.dead_1h), HOUR, now)
+    out[24] = share(out[18], out[16])
+    out[25] = share(out[23], total(cython.address(sweep.hosts_1h), HOUR, now))

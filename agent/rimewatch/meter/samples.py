@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.rimewatch.meter.connection import CONNECTION_COLUMNS, write_connection
+from cython.cimports.rimewatch.meter.connection import CONNECTION_COLUMNS, USEFUL_COLUMN, write_connection
 from cython.cimports.rimewatch.meter.context import CONTEXT_COLUMNS, SOURCES_COLUMN, TARGETS_COLUMN, write_context
 from cython.cimports.rimewatch.meter.flows import Flow
 from cython.cimports.rimewatch.meter.layout import Sample
@@ -81,7 +81,8 @@ class SampleWriter:
         if self.wants_context:
             probe: cython.bint = flow.connection.ties.probes and not row.talked and row.src_packets <= PROBE_PACKETS
             write_connection(cython.address(flow.connection), probe, every + CONNECTION_AT)
-            write_context(cython.address(flow.connection.ties), now, probe, every + CONTEXT_AT)
+            useful: cython.bint = every[CONNECTION_AT + USEFUL_COLUMN] > 0
+            write_context(cython.address(flow.connection.ties), now, probe, useful, every + CONTEXT_AT)
             row.sources = cython.cast(cython.ushort, min(every[CONTEXT_AT + SOURCES_COLUMN], 0xFFFF))
             row.targets = cython.cast(cython.ushort, min(every[CONTEXT_AT + TARGETS_COLUMN], 0xFFFF))
         i: cython.Py_ssize_t

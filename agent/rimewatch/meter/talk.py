@@ -26,6 +26,8 @@ def is_icmp_error(packet: cython.pointer[Packet]) -> cython.bint:
 @cython.exceptval(check=False)
 def comes_from_service(packet: cython.pointer[Packet]) -> cython.bint:
     """From a well-known port, or that of SSDP, WS-Discovery, mDNS, LLMNR, CoAP or BACnet, to a client's."""
+    if (packet.src_port == 67 and packet.dst_port == 68) or (packet.src_port == 547 and packet.dst_port == 546):
+        return packet.proto == UDP  # a DHCP server answers at an address that the client did not ask from
     known: cython.bint = 0 < packet.src_port < 1024 or packet.src_port in (1900, 3702, 5353, 5355, 5683, 47808)
     return known and packet.dst_port >= 1024 and packet.dst_port != packet.src_port
 
@@ -106,7 +108,9 @@ def follow(talk: cython.pointer[Talk], packet: cython.pointer[Packet], actor: cy
         return follow_tcp(talk, packet, actor)
     us: cython.pointer[Party] = talk.parties + (not actor)
     turn: Turn = Turn(acknowledged=0, new_data=False, junk=False, unanswered=False)
-    if actor:
+    if actor and packet.proto == TCP and not packet.length and talk.handshake < HANDSHAKE_PACKETS:
+        talk.handshake += 1  # the rest of a header that was cut into tiny fragments, and no packet of its own
+    elif actor:
         talk.monologue = 0
         turn.unanswered = not talk.talked
         if packet.proto in (ICMP, ICMP6) or not packet.length or talk.opening == STRAY:

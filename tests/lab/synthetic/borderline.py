@@ -38,6 +38,20 @@ def fallback_ports(scene):
                 _ = talk.refused() if refuses else talk.unanswered(2)
 
 
+@scenario("benign")
+def adding_a_printer(scene):
+    """A set-up program asks one address for each way of printing, sharing and managing."""
+    dice, client, device = scene.dice, scene.host(), scene.host()
+    ports, refuses = (
+        dice.sample((21, 22, 23, 80, 135, 139, 443, 445, 515, 548, 631), dice.randint(6, 9)),
+        dice.chance(0.5),
+    )
+    scene.ping(client, device, 0, answered=False)
+    for number, port in enumerate([*ports, 9100, 8080]):
+        talk = scene.tcp(client, device, port, 1 + number * 0.05)
+        _ = talk.refused() if refuses else talk.unanswered(3)
+
+
 @scenario("benign", kinds=("idle", "one_way"))
 def connection_pool(scene, kind):
     """Connections that are opened before they are needed, or that only ever carry logs to the server."""
@@ -50,10 +64,24 @@ def connection_pool(scene, kind):
         talk.close()
 
 
-@scenario("benign")
-def large_gateway(scene):
+@scenario("benign", kinds=("large", "larger"))
+def full_gateway(scene, kind):
     """One address in front of a few hundred devices, each with its own idle connection."""
-    idle_clients(scene, [scene.anyone()] * scene.dice.randint(100, 250), scene.dice.wide(0.5, 60))
+    devices = scene.dice.randint(100, 220) if kind == "large" else scene.dice.randint(220, 300)
+    idle_clients(scene, [scene.anyone()] * devices, scene.dice.wide(0.5, 60))
+
+
+@scenario("benign", kinds=("refused", "unanswered"))
+def far_crowd_returns(scene, kind):
+    """Clients behind one router all find their broker down at once, before the sensor has seen any of them."""
+    dice, broker = scene.dice, scene.host()
+    spread, period = dice.wide(0.2, 4), dice.wide(3, 20)
+    for client in [scene.remote() for _ in range(dice.randint(150, 300))]:
+        start = dice.uniform(0, spread)
+        for at in (start, start + period):
+            talk = scene.tcp(client, broker, 1883, at)
+            _ = talk.refused() if kind == "refused" else talk.unanswered(2)
+        payloads.mqtt_open(scene.tcp(client, broker, 1883, start + 2 * period + 3)).settle()
 
 
 @scenario("benign")
@@ -84,14 +112,15 @@ def heavy_page(scene):
             talk.close()
 
 
-@scenario("benign")
-def fumbled_ssh(scene):
+@scenario("benign", kinds=("one_try", "two_tries", "many_keys"))
+def fumbled_ssh(scene, kind):
     """The wrong user name or keys, then typing errors, over a few connections."""
     dice, person, login, at = scene.dice, scene.anyone(), SERVICES["ssh"](scene, scene.anyone()), 0
-    for _ in range(dice.pick(2, 3, 3)):
-        at = login.session(person, at, [("pi", dice.word(6, 12))] * dice.randint(1, 6), pause=3) + dice.wide(2, 60)
-    if dice.chance(0.6):
-        login.session(person, at, [("pi", dice.word(6, 12))], succeeds=True)
+    tries = {"one_try": 1, "two_tries": 2, "many_keys": dice.randint(3, 6)}[kind]
+    for _ in range(3):
+        at = login.session(person, at, [("pi", dice.word(6, 12))] * tries, pause=3) + dice.wide(2, 60)
+    if dice.chance(0.7):
+        login.session(person, at, [("pi", dice.word(6, 12))], succeeds=True, pause=3)
 
 
 @scenario("brute_force")
@@ -173,3 +202,19 @@ def port_spray(scene, kind):
     for number in range(dice.count(4000, 12_000)):
         scene.udp(attacker, victim, attacker.port, dice.randrange(1, 65536), data, number / rate)
     return Truth(attacker.address, victim.address)
+
+
+@scenario("flood", kinds=("syn", "udp"))
+def forged_hardware(scene, kind):
+    """Each packet has a new MAC as well as a new address, as if a vast crowd had come from the local network."""
+    dice, victim = scene.dice, scene.host()
+    rate, port = dice.wide(1000 if kind == "syn" else 5000, 50_000), dice.pick(80, 443, 502, 1883)
+    filling = dice.noise(8, 600)
+    for number in range(round(min(5 * rate, 30_000))):
+        source = scene.remote()
+        source.mac = b"\x02" + dice.randbytes(5)
+        if kind == "udp":
+            scene.udp(source, victim, source.port, port, filling, number / rate)
+        else:
+            scene.tcp(source, victim, port, number / rate).raw().segment(CLIENT, SYN)
+    return Truth("*", victim.address)

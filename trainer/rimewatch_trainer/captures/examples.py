@@ -10,7 +10,7 @@ import numpy as np
 from rimewatch.engine import table_memory_mb
 from rimewatch.errors import InputError
 from rimewatch.meter.catalogue import CONTEXT, FEATURES, SURROUNDINGS
-from rimewatch.meter.layout import Rows, halves
+from rimewatch.meter.layout import Opening, Rows, halves
 from rimewatch.meter.meter import Meter
 from rimewatch_trainer.captures.variations import Batch, Variation, draw, load, overlay, read_packets
 from rimewatch_trainer.data.attacks import LabelledCapture
@@ -121,7 +121,7 @@ def _meter_capture(
             unmatched -= {place for place, match in enumerate(matches) if match.any()}
             labels = _labels(capture, restored, matches, classes)
             if variation.direction == "replies" and capture.attacks:  # what only the victim sent accuses nobody
-                labels[labels > 0] = UNLABELLED
+                labels[(labels > 0) | _are_strays(rows)] = UNLABELLED
             values[np.ix_(labels == 0, counts)] *= variation.busier
             keeper.add(Part(values.astype(np.float32), labels, restored["stamp"]), packets)
         parts.append(keeper.kept())
@@ -150,6 +150,11 @@ def _snapshots(batches: Iterator[Batch], features: list[str]) -> Iterator[tuple[
             yield *step.snapshots, len(step.packets)
 
 
+def _are_strays(rows: Rows) -> Rows:
+    """Flows with no exchange that do not look like answers. A victim's are the mirror image of the attack."""
+    return (rows["opening"] < Opening.REPLY) & (rows["talked"] == 0)
+
+
 def _labels(capture: LabelledCapture, rows: Rows, matches: list[Rows], classes: list[str]) -> Rows:
     labels = np.full(len(rows), 0 if capture.other_traffic_benign or not capture.attacks else UNLABELLED)
     for attack in capture.attacks:
@@ -160,6 +165,7 @@ def _labels(capture: LabelledCapture, rows: Rows, matches: list[Rows], classes: 
             labels[attack.attackers.mask(rows, "src")] = UNLABELLED
         if attack.family == "flood":  # a bystander whom the victim could not serve looks like one more source
             labels[attack.victims.mask(rows, "dst") & (rows["talked"] == 0)] = UNLABELLED
+            labels[attack.victims.mask(rows, "src") & _are_strays(rows)] = UNLABELLED
     for attack, match in zip(capture.attacks, matches, strict=True):
         labels[match] = classes.index(attack.family) if attack.family in classes else UNLABELLED
     return labels

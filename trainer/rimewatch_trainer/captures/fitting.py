@@ -1,6 +1,7 @@
 """Select, tune, fit and set thresholds, all from the examples given and nothing else."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from msgspec import structs
@@ -11,8 +12,9 @@ from rimewatch.errors import InputError
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer import pipeline
 from rimewatch_trainer.captures.committee import Committee
-from rimewatch_trainer.captures.examples import BENIGN, Examples, is_count
+from rimewatch_trainer.captures.examples import BENIGN, Examples
 from rimewatch_trainer.captures.judge import IncidentJudge, inner_folds
+from rimewatch_trainer.captures.lessons import grown_up, with_lone_signs
 from rimewatch_trainer.data.dataset import Dataset
 from rimewatch_trainer.export import check_parity, run_onnx
 from rimewatch_trainer.predictor import Predictor, fit_candidate
@@ -38,9 +40,9 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
     present = [int(label) for label in np.unique(data.labels) if label]
     if not present or not (data.labels == 0).any():
         raise InputError("training needs both attacks and benign traffic, also once some are set aside for testing")
-    folds = inner_folds(examples, recipe.captures.own_origins, recipe.folds, seed)
+    split = partial(inner_folds, own_origins=recipe.captures.own_origins, count=recipe.folds, seed=seed)
     if not recipe.captures.members:
-        fitted, threshold = _search(data, recipe, IncidentJudge(examples, folds), seed, budget)
+        fitted, threshold = _search(data, recipe, IncidentJudge(examples, split(examples)), seed, budget)
         families = [_family(name, place, threshold) for place, name in enumerate(data.classes) if place]
         return Detector(fitted.predictor, fitted.onnx, data.classes, families, {"": fitted})
 
@@ -48,14 +50,11 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
     names = [data.classes[label] for label in present]
     budget = replace(budget, seconds=budget.seconds and budget.seconds / len(names))
     for label, name, own in zip(present, names, _member_recipes(recipe, names), strict=True):
-        judge = IncidentJudge(examples, folds, label)
-        searches[name], threshold = _search(
-            against_rest(grown_up(examples, label, recipe.captures.members.get(name, Member())), label),
-            own,
-            judge,
-            seed,
-            budget,
-        )
+        member = recipe.captures.members.get(name, Member())
+        taught = with_lone_signs(examples, label, member)
+        judge = IncidentJudge(taught, split(taught), label)
+        sides = against_rest(grown_up(taught, label, member), label)
+        searches[name], threshold = _search(sides, own, judge, seed, budget)
         families.append(_family(name, label, threshold))
     committee = Committee([fitted.predictor for fitted in searches.values()])
     return Detector(committee, export(committee, data), [BENIGN, *names], families, searches)
@@ -66,27 +65,6 @@ def export(committee: Committee, data: Dataset) -> bytes:
     probe = data.columns(committee.features).values[:: len(data) // 20_000 + 1]
     check_parity(committee, run_onnx(graph, probe), probe)
     return graph
-
-
-def grown_up(examples: Examples, label: int, member: Member) -> Dataset:
-    """Move the weight of each attack of one family to the rows in which it has reached half of its size.
-
-    The first few probes or tries look like anyone's, and so do attacks that never outgrow ordinary traffic.
-    Taught as attacks, they would pull the model into the noise.
-    """
-    data = examples.data
-    counts = [name for name in member.rising if is_count(name)]
-    if not counts:
-        return data
-    sizes, benign, ours = data.columns(counts).values, data.labels == 0, np.flatnonzero(data.labels == label)
-    ordinary = np.quantile(sizes[benign], member.ordinary, axis=0, weights=data.weights[benign], method="inverted_cdf")
-    run = np.unique(examples.runs[ours], return_inverse=True)[1]
-    full = np.zeros((run.max() + 1, len(counts)))
-    np.maximum.at(full, run, sizes[ours])
-    kept = data.weights[ours] * ((2 * sizes[ours] > full[run]) & (sizes[ours] > ordinary)).any(axis=1)
-    weights = data.weights.copy()
-    weights[ours] = kept * (np.bincount(run, data.weights[ours]) / np.maximum(np.bincount(run, kept), 1e-12))[run]
-    return replace(data, weights=weights) if kept.any() else data
 
 
 def against_rest(data: Dataset, label: int) -> Dataset:

@@ -5,25 +5,26 @@ prepare:
 select:
   method: forest
   patience: 12
-  tolerance: 0
+  tolerance: -0.02  # a score by incidents is noisy, so a feature is left out only for a clear gain
 model:
   kind: xgboost
-  params: {n_estimators: 20, max_depth: 4, learning_rate: 0.45, min_child_weight: 10, max_bin: 256}
+  # Most rows have small counts, so few bins would leave none where ordinary traffic ends.
+  params: {n_estimators: 20, max_depth: 5, learning_rate: 0.5, min_child_weight: 1, max_bin: 2048}
 tune:
   method: bayes
   evaluations: 8
   population: 2
   space:
-    learning_rate: {low: 0.3, high: 0.7, log: true}
-    max_depth: {low: 3, high: 5}
-    min_child_weight: {low: 1.0, high: 100.0, log: true}
+    learning_rate: {low: 0.4, high: 0.7, log: true}
+    max_depth: {low: 4, high: 6}
+    min_child_weight: {low: 0.3, high: 3.0, log: true}
     colsample_bynode: {low: 0.5, high: 1.0}
 limits: {features: 24, size_kb: 900}
-search_rows: 30000
+search_rows: 60000
 captures:
   members:
     scan:
-      ordinary: 0.999  # a machine cell that powers up looks like a small sweep
+      ordinary: 0.9996  # a machine cell that powers up looks like a small sweep
       params: {n_estimators: 40}
       rising:
         - sweep_dead_hosts_1h
@@ -34,22 +35,25 @@ captures:
         - sweep_dead_hosts_1m
         - src_swept_share_1h
         - sweep_dead_share_1h
-      falling: [flow_is_udp, Packet Length Mean]
+      falling: [Packet Length Mean]
+      either: [flow_is_udp]  # under a constraint, the trees fail to tell it apart
     flood:
-      params: {n_estimators: 50}
+      ordinary: 0.998
+      params: {n_estimators: 60}
       rising:
         - pair_junk_5s
         - pair_unanswered_5s
         - crowd_junk_5s
         - crowd_dead_flows_5s
         - dst_requests_5s
-        - service_flows_5s
+        - pair_flows_5s
         - service_requests_5s
         - Packet Length Mean
-      falling: [flow_is_reply, flow_is_udp, pair_dead_ports_1h, service_stalled_1m]
-      either: [flow_is_useful]
+      falling: [flow_is_reply, pair_dead_ports_1h, service_stalled_1m]
+      either: [flow_is_useful, flow_is_udp]
     slow_dos:
       ordinary: 0.999  # a gateway holds a few hundred connections too
       rising: [service_held_1m, service_stalled_1m]
     brute_force:
+      ordinary: 0.995
       rising: [login_tries_1h, login_failed_1h, login_failed_share_1h]

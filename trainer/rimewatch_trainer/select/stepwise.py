@@ -18,7 +18,7 @@ def grow(ranked: list[str], base: Candidate, settings: Select, trials: Trials) -
         scores = trials.score([replace(base, features=tuple(ranked[:size])) for size in batch])
         for place, score in enumerate(scores, tried):
             if score > best_score + settings.tolerance:
-                best, best_score = place, score
+                best, best_score = place, max(score, best_score)
         tried += len(batch)
         if best_score >= 1 or len(scores) < len(batch):
             break
@@ -38,7 +38,7 @@ def eliminate(data: Dataset, keep: int, base: Candidate, settings: Select, trial
     while scores := trials.score([replace(base, features=tuple(kept))]):
         tried.append((scores[0], kept))
         best = max(score for score, _ in tried)
-        good = [place for place, (score, _) in enumerate(tried) if score >= best - settings.tolerance]
+        good = [place for place, (score, _) in enumerate(tried) if score >= best - max(settings.tolerance, 0)]
         if len(kept) <= settings.step or len(tried) >= min(settings.evaluations, good[-1] + 1 + settings.patience):
             break
         kept = by_importance(data.columns(kept[: -settings.step]), seed, base.model)
