@@ -7,6 +7,8 @@ from .scenario import Truth, scenario
 from .tcp import CLIENT
 from .wire import SYN
 
+ESP = 50
+
 
 @scenario("benign", kinds=("tcp", "icmp", "udp"))
 def blocked_server_list(scene, kind):
@@ -52,6 +54,33 @@ def adding_a_printer(scene):
         _ = talk.refused() if refuses else talk.unanswered(3)
 
 
+@scenario("benign", kinds=("empty", "filled"))
+def asking_a_device(scene, kind):
+    """A management tool tries the usual UDP services of one address."""
+    dice, client, device = scene.dice, scene.host(), scene.host()
+    ports = dice.sample((7, 9, 53, 69, 111, 123, 137, 161, 427, 500, 623), dice.randint(5, 9))
+    for number, port in enumerate([*ports, 1900, 5353]):
+        data = b"" if kind == "empty" else dice.noise(8, 90)
+        scene.udp(client, device, client.next_port(), port, data, number * 0.02)
+
+
+@scenario("benign")
+def dns_forwarder(scene):
+    """All of a site's queries go to one upstream server, each from a new port."""
+    dice, forwarder, upstream = scene.dice, scene.host(), scene.anyone()
+    for at in scene.times(dice.wide(100, 250), 15):
+        scene.udp_exchange(forwarder, upstream, 53, *payloads.dns(dice), at)
+
+
+@scenario("benign", v6_share=0)
+def ipsec_tunnel(scene):
+    dice, near, far = scene.dice, scene.host(), scene.remote()
+    size, indexes = dice.count(100, 1400), (dice.noise(4), dice.noise(4))
+    for number, at in enumerate(scene.times(dice.wide(100, 1500), 10)):
+        for side, ends in enumerate(((near, far), (far, near))):
+            scene.ip(*ends, ESP, indexes[side] + number.to_bytes(4) + dice.noise(size), at + side * 1e-4)
+
+
 @scenario("benign", kinds=("idle", "one_way"))
 def connection_pool(scene, kind):
     """Connections that are opened before they are needed, or that only ever carry logs to the server."""
@@ -67,7 +96,7 @@ def connection_pool(scene, kind):
 @scenario("benign", kinds=("large", "larger"))
 def full_gateway(scene, kind):
     """One address in front of a few hundred devices, each with its own idle connection."""
-    devices = scene.dice.randint(100, 220) if kind == "large" else scene.dice.randint(220, 300)
+    devices = scene.dice.randint(100, 300) if kind == "large" else scene.dice.randint(300, 500)
     idle_clients(scene, [scene.anyone()] * devices, scene.dice.wide(0.5, 60))
 
 

@@ -52,7 +52,7 @@ captures:
       falling: [flow_is_reply, pair_dead_ports_1h, service_stalled_1m]
       either: [flow_is_useful, flow_is_udp]
     slow_dos:
-      ordinary: 0.999  # a gateway holds a few hundred connections too
+      ordinary: 0.9999  # a gateway holds a few hundred connections too
       rising: [service_held_1m, service_stalled_1m]
     brute_force:
       ordinary: 0.995
