@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 
 import numpy as np
@@ -96,7 +97,9 @@ def test_retraining_quietens_a_site_and_keeps_the_attacks(tmp_path, capsys):
     site.write(tmp_path / "site.pcap")
     assert [family for family, _, _ in opened(alerts(site))] == ["flood"]
     assert rimewatch("retrain", tmp_path / "site.pcap", "-o", tmp_path / "model") == 0
-    assert Bundle(default_bundle()).label in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    old, new = map(float, re.search(r"benign runs that alarm +([\d.]+)% +([\d.]+)%", printed).groups())
+    assert Bundle(default_bundle()).label in printed and new <= old
     assert alerts(site, tmp_path / "model") == []
     for number in range(3000):
         site.tcp(site.remote(), broker, 1883, 50 + number / 1000).unanswered(1)

@@ -40,13 +40,16 @@ def adapt(member: Predictor, family: Family, shipped: Examples, site: Dataset) -
     wrong = flags(member, family, site)
     floor = alerting(flags(member, family, shipped.data), shipped, label) - MOST_LOST
     known = against_rest(shipped.data, label).columns(member.features)
-    values = np.vstack([known.values, site.columns(member.features).values[wrong]])
-    labels = np.append(known.labels, np.zeros(wrong.sum(), int))
+    # The shipped rows hold the model to its own scores. Under their labels it would grow bolder, on fewer networks.
+    scores = member.predict_proba(known.values)[:, 1]
+    values = np.vstack([known.values, known.values, site.columns(member.features).values[wrong]])
+    labels = np.repeat([1, 0], [len(known), len(known) + wrong.sum()])
+    anchors = np.append(known.weights * scores, known.weights * (1 - scores))
     best = member
     for mass in SITE_MASSES:
         if not flags(best, family, site).any():
             break
-        weights = np.append(known.weights, np.full(wrong.sum(), mass / wrong.sum()))
+        weights = np.append(anchors, np.full(wrong.sum(), mass / wrong.sum()))
         grown = _grow(member, values, labels, weights / weights.mean())
         if alerting(flags(grown, family, shipped.data), shipped, label) < floor:
             break
