@@ -41,9 +41,9 @@ def test_reasons_are_the_features_that_moved_the_score_most(tmp_path):
     assert contributions(bundle, values, 1) == pytest.approx(values, abs=0.01)  # exact for a linear model
     assert [reason.text for reason in reasons(bundle, values, 1)] == [
         "tried 9 ports of one host in a minute, to no effect",
-        "Forward packets: 4 packets (typically 0)",
         "opened 2 connections in a minute",
     ]
+    assert reasons(bundle, np.array([2, 0, 0, 9, 0]), 1)[0].text == "Forward packets: 9 packets (typically 0)"
 
 
 def test_reasons_leave_out_a_share_of_one_host_and_a_trifling_count(tmp_path):
@@ -51,4 +51,5 @@ def test_reasons_leave_out_a_share_of_one_host_and_a_trifling_count(tmp_path):
     bundle = Bundle(tiny_bundle(tmp_path, features, limit=1))
     quoted = [[it.feature for it in reasons(bundle, np.array(values), 1)] for values in ([9, 1, 1], [9, 1, 5])]
     assert "sweep_dead_share_1h" not in quoted[0] and sorted(quoted[1]) == sorted(features)
+    assert quoted[1].index("sweep_dead_hosts_1h") < quoted[1].index("sweep_dead_share_1h")
     assert [it.feature for it in reasons(bundle, np.array([900, 0, 9]), 1)] == features[:1]
