@@ -44,6 +44,7 @@ def test_arm64_gives_the_incidents_of_amd64(suite, version, tmp_path):
         *(sys.executable, "-m", "pip", "--isolated", "install", "--no-index", "--find-links", WHEELS, "--no-compile"),
         *("--target", packages, "--python-version", version, "--only-binary", ":all:"),
         *(f"--platform={platform}" for platform in platforms),
+        "--ignore-requires-python",  # pip would compare with the Python that runs it
         "rimewatch",
         timeout=600,
     )
