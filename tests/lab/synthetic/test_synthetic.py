@@ -67,7 +67,7 @@ def test_manifests_list_every_capture(corpus):
 def test_labels_match_the_packets(corpus):
     for row in manifest(corpus / "attack"):
         packets = endpoints(corpus / "attack" / row["file"])
-        victims = [ipaddress.ip_network(victim) for victim in row["victims"].split()]
+        victims = [ipaddress.ip_network(it) for it in row["victims"].replace("*", "0.0.0.0/0 ::/0").split()]
         innocent = {ipaddress.ip_address(address).packed for address in row["bystanders"].split()}
         named = None if row["attackers"] == "*" else ipaddress.ip_address(row["attackers"]).packed
         targets = {dst for dst in {packet[2] for packet in packets} if among(dst, victims)}
