@@ -137,3 +137,12 @@ def test_probes_in_tiny_fragments_are_probes_and_no_junk():
             )
     found = looks(scene)
     assert (peak(found, "pair_dead_ports_1h"), peak(found, "pair_junk_5s")) == (20, 0)
+
+
+def test_a_fast_sweep_does_not_make_a_bystanders_retries_look_like_new_targets(scene):
+    scanner = scene.host()
+    for number in range(12_000):
+        scene.tcp(scanner, scene.remote(), 23, number / 100).unanswered(1)
+    for at in range(20, 120, 10):
+        scene.tcp(scene.client, scene.server, 443, at).refused()
+    assert peak(looks(scene, memory_mb=2), "sweep_dead_hosts_1h", scene.client) == 1

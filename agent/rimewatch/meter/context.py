@@ -20,6 +20,7 @@ ANSWER_TIME = cython.declare(int64_t, 10 * SECOND)
 PROBE_BYTES = cython.declare(cython.uint, 96)
 PROBE_TRIES = cython.declare(cython.int, 4)  # of one target in five seconds
 SWEPT_HOSTS = cython.declare(cython.int, 4)
+SCAN_TARGETS = cython.declare(cython.int, 512)  # dead ones, in an hour or two
 CROWD_SOURCES = cython.declare(cython.int, 256)  # in five seconds, towards one destination
 
 BLANK = cython.declare(Sweep)  # the largest entry; stands in for any that has been evicted
@@ -138,7 +139,10 @@ class Context:
         key: Key = ties.key
         ties.source = link_to(self.sources, host_key(cython.address(key), False), tier)
         ties.destination = link_to(self.destinations, host_key(cython.address(key), True), PROBATION)
-        ties.channel = link_to(self.channels, key, tier)
+        source = cython.cast(cython.pointer[Source], ties.source.slot)
+        # A scanner's targets push out only each other, or a neighbour's retries would each count as a new target.
+        own_tier: cython.int = CROWD if source.dead_1h.current + source.dead_1h.previous > SCAN_TARGETS else tier
+        ties.channel = link_to(self.channels, key, own_tier)
         key.b_hi = key.b_lo = 0
         ties.sweep = link_to(self.sweeps, key, tier)
         key = ties.key
