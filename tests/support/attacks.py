@@ -16,12 +16,6 @@ def raw(flags, port=lambda number: 80, source=lambda scene: scene.attacker, spor
     return lambda s, n, at: s.tcp(source(s), s.victim, port(n), at, sport).raw().segment(CLIENT, flags)
 
 
-def forged(scene):
-    host = scene.remote()
-    host.mac = b"\x02" + scene.dice.randbytes(5)
-    return host
-
-
 def guess(name):
     def attempt(scene, number, at):
         login = SERVICES[name](scene, scene.victim)
@@ -57,7 +51,7 @@ ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
     "infected device": ("scan", 400, 5, 80, lambda s, n, at: s.tcp(s.attacker, s.remote(), 23, at).unanswered(1)),
     "SYN flood": ("flood", 3000, 1000, 2, raw(SYN)),
     "spoofed SYN flood": ("flood", 3000, 1000, 2, raw(SYN, source=Scene.remote)),
-    "forged MACs too": ("flood", 9000, 5000, 2, raw(SYN, source=forged)),
+    "forged MACs too": ("flood", 9000, 5000, 2, raw(SYN, source=Scene.forged)),
     "ACK flood on one tuple": ("flood", 9000, 3000, 2, raw(ACK, sport=4000)),
     "RST flood": ("flood", 9000, 3000, 2, raw(RST)),
     "ping flood": ("flood", 3000, 1000, 2, lambda s, n, at: s.ping(s.attacker, s.victim, at, number=n)),

@@ -75,10 +75,8 @@ class ModelDetector:
             self._on_scored(Scored(rows, verdicts, scores, self.bundle.manifest.classes, inference_us, step.stamp))
         flagged = np.flatnonzero(scores >= self._thresholds[verdicts])
         for fields, place in zip(rows[flagged].tolist(), flagged.tolist(), strict=True):
-            row, verdict = (
-                SimpleNamespace(**dict(zip(rows.dtype.names or (), fields, strict=True))),
-                int(verdicts[place]),
-            )
+            row = SimpleNamespace(**dict(zip(rows.dtype.names or (), fields, strict=True)))
+            verdict = int(verdicts[place])
             icmp = row.proto in ICMP_PROTOCOLS
             yield Finding(
                 family=self._families[verdict],

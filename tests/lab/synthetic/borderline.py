@@ -240,8 +240,7 @@ def forged_hardware(scene, kind):
     rate, port = dice.wide(1000 if kind == "syn" else 5000, 50_000), dice.pick(80, 443, 502, 1883)
     filling = dice.noise(8, 600)
     for number in range(round(min(5 * rate, 30_000))):
-        source = scene.remote()
-        source.mac = b"\x02" + dice.randbytes(5)
+        source = scene.forged()
         if kind == "udp":
             scene.udp(source, victim, source.port, port, filling, number / rate)
         else:

@@ -21,12 +21,10 @@ class Flood:
 
     def shots(self, slowest, fastest=100_000, cost=1.0):
         """Yield (source, time) for each shot, which makes about `cost` packets."""
-        rate, forges_macs = self.dice.wide(slowest, fastest), self.origin == "spoofed" and self.dice.chance(0.4)
+        rate = self.dice.wide(slowest, fastest)
+        spoof = self.scene.forged if self.origin == "spoofed" and self.dice.chance(0.4) else self.scene.remote
         for at in self.scene.times(rate, self.scene.span(rate * cost, 120, shortest=1.5)):
-            source = self.scene.remote() if self.origin == "spoofed" else self.dice.choice(self.sources)
-            if forges_macs:
-                source.mac = b"\x02" + self.dice.randbytes(5)
-            yield source, at
+            yield spoof() if self.origin == "spoofed" else self.dice.choice(self.sources), at
 
     def packets(self, cost=1.0, portless=False):
         """Yield shots of a raw flood. One that keeps its five-tuples must be faster to do any harm."""

@@ -63,6 +63,12 @@ class Scene:
     def anyone(self, remote_share=0.35):
         return self.remote() if self.dice.chance(remote_share) else self.host()
 
+    def forged(self):
+        """Return a remote host with a made-up MAC in place of the router's."""
+        host = self.remote()
+        host.mac = b"\x02" + self.dice.randbytes(5)
+        return host
+
     def crowd(self, count, remote_share=0.35):
         """Return hosts that are all local or all remote."""
         remote = count > 900 or self.dice.chance(remote_share)
