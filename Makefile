@@ -132,3 +132,8 @@ check-sensitivity: $(VENV)/installed
 # Takes 10 GB under $TMPDIR, and fails above 4 GB of memory.
 check-big-capture: $(VENV)/installed
 	$(BIN)/python -m tests.benchmarks.big_capture
+
+.PHONY: golden
+
+golden: $(VENV)/installed
+	$(BIN)/python -m tests.golden
