@@ -26,7 +26,7 @@ clean:
 .PHONY: demo synthetic
 
 demo: .venv-demo/installed
-	.venv-demo/bin/python -m tests.lab.synthetic.demo build/demo.pcap
+	.venv-demo/bin/python -m rimewatch_trainer.simulator.demo build/demo.pcap
 	.venv-demo/bin/rimewatch replay build/demo.pcap
 
 .venv-demo/installed: pyproject.toml setup.py $(shell find agent models -type f ! -name '*.pyc' ! -name '*.so')
@@ -38,7 +38,7 @@ SYNTHETIC ?= build/synthetic
 SYNTHETIC_SEED ?= 1
 
 synthetic:
-	$(PYTHON) -m tests.lab.synthetic $(SYNTHETIC) --seed $(SYNTHETIC_SEED)
+	$(PYTHON) -m rimewatch_trainer.simulator $(SYNTHETIC) --seed $(SYNTHETIC_SEED)
 
 # Slow checks of the installed product, outside CI. All but check-package and check-arm need root.
 .PHONY: wheels check-package check-service check-arm soak bench-live
@@ -108,7 +108,7 @@ features-doc: $(VENV)/installed
 .PHONY: check-site
 
 check-site: $(VENV)/installed
-	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.site.measure $(LAB_SITE)
+	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.detect.baseline.measure $(LAB_SITE)
 
 # The shipped model, from the shared corpus and the recordings of `make lab`.
 MODEL_DATA = $(SHARED)/corpus $(LAB) $(SYNTHETIC)

@@ -8,13 +8,11 @@ from setuptools import Extension, find_packages, setup
 
 AGENT = Path("agent")
 MARKER = "# cython:"  # a module that opens with this directive line is compiled
+FLAGS = ["-O2", "-g0", "-ffp-contract=off"]  # fused arithmetic would differ between CPUs
+SHARED = "rimewatch.meter.core._cython"  # Cython's support code, compiled once and not into every module
 
-extensions = [
-    Extension(
-        ".".join(path.relative_to(AGENT).with_suffix("").parts),
-        [str(path)],
-        extra_compile_args=["-O2", "-g0", "-ffp-contract=off"],  # fused arithmetic would differ between CPUs
-    )
+extensions = [Extension(SHARED, ["build/cython/_cython.c"], extra_compile_args=FLAGS)] + [
+    Extension(".".join(path.relative_to(AGENT).with_suffix("").parts), [str(path)], extra_compile_args=FLAGS)
     for path in sorted(AGENT.rglob("*.py"))
     if path.read_text(encoding="utf-8").startswith(MARKER)
 ]
@@ -28,6 +26,8 @@ setup(
     },
     package_data={"": ["*.yaml", "*.html", "*.css", "**/*.yaml"], "rimewatch_models": ["default/*"]},
     include_package_data=False,
-    ext_modules=cythonize(extensions, build_dir="build/cython", include_path=[str(AGENT)]),
+    ext_modules=cythonize(
+        extensions, build_dir="build/cython", include_path=[str(AGENT)], shared_utility_qualified_name=SHARED
+    ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

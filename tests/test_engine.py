@@ -1,9 +1,9 @@
 import pytest
 
-from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
-from tests.lab.synthetic import Scene
+from rimewatch_trainer.simulator import Scene
 from tests.support.bundles import tiny_bundle
 from tests.support.scenes import alerts, batches, opened
 

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from tests.lab.synthetic.corpus import SCENARIOS, write_corpus
+from rimewatch_trainer.simulator.corpus import SCENARIOS, write_corpus
 from tests.support.agent import RIMEWATCH
 from tests.support.needs import need_root, need_tools
 from tests.support.netns import Network

@@ -4,10 +4,10 @@ from datetime import datetime
 
 import pytest
 
-from rimewatch.detect.bundle import Bundle, default_bundle
+from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch_trainer.captures.evaluation import replay, summarise
 from rimewatch_trainer.data.manifests import read_manifests
-from tests.lab.synthetic.logins import SERVICES
+from rimewatch_trainer.simulator.logins import SERVICES
 from tests.support.attacks import ATTACKS, play, request, stage
 from tests.support.captures import START
 from tests.support.needs import shared

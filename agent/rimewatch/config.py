@@ -8,9 +8,9 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from rimewatch.capture.live.settings import CaptureSettings
+from rimewatch.detect.baseline import SiteSettings
 from rimewatch.errors import InputError
 from rimewatch.output.settings import OutputSettings
-from rimewatch.site import SiteSettings
 
 VERSION = 1
 LEAST_ENGINE_MB = 94

@@ -8,13 +8,14 @@ from typing import Any
 
 import psutil
 
-from rimewatch.detect.arp import ArpWatch
-from rimewatch.detect.bundle import Bundle
-from rimewatch.detect.incidents import Incidents
-from rimewatch.detect.model import ModelDetector, Scored
-from rimewatch.detect.seam import Detector, Finding, Step
+from rimewatch.detect.arp.watch import ArpWatch
+from rimewatch.detect.detector import Detector
+from rimewatch.detect.model.bundle import Bundle
+from rimewatch.detect.model.detector import ModelDetector, Scored
+from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.tracker import Incidents
 from rimewatch.meter.decode import Decoder
-from rimewatch.meter.layout import Frames, Rows, address, halves
+from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
 from rimewatch.output.seam import Event
 

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from rimewatch.config import Config
-from rimewatch.detect.bundle import Bundle, default_bundle
+from rimewatch.detect.baseline import open_site
+from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch.engine import Engine, Scored
 from rimewatch.errors import InputError
 from rimewatch.files import refuse_overwrite, write_atomically
 from rimewatch.meter.layout import Frames
 from rimewatch.output.outputs import Outputs
 from rimewatch.output.seam import Sink
-from rimewatch.site import open_site
 from rimewatch.telemetry.statistics import Figures, Statistics
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from rimewatch.detect.bundle import default_bundle
+from rimewatch.detect.model.bundle import default_bundle
 from tests.benchmarks import days, flood, peers, scale, scoring
 from tests.benchmarks.measure import Bench
 from tests.support.needs import REPO, SHARED

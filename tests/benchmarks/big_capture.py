@@ -5,9 +5,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from rimewatch_trainer.simulator import Scene, plant, services
+from rimewatch_trainer.simulator.scene import EPOCH
 from tests.benchmarks.measure import RIMEWATCH, cost
-from tests.lab.synthetic import Scene, plant, services
-from tests.lab.synthetic.scene import EPOCH
 
 SIZE, LIMIT_MB, ROUND_S = 10**10, 4000, 7500
 

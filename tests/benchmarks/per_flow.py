@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from rimewatch.meter.catalogue import MEASUREMENTS
+from rimewatch.meter.flow.catalogue import MEASUREMENTS
 from rimewatch_trainer.captures.training import SHORTCUTS, train
 from rimewatch_trainer.data.options import TableOptions
 from rimewatch_trainer.options import TrainOptions

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rimewatch.detect.bundle import Bundle, default_bundle
+from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch_trainer.captures.evaluation import replay, summarise
 from rimewatch_trainer.captures.variations import Variation, load, overlay
 from rimewatch_trainer.data.manifests import read_manifests

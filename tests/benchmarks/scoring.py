@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from rimewatch.capture.files import read_frames
-from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import table_memory_mb
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.meter import Meter

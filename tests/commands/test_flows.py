@@ -14,7 +14,7 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import ARP
 
 from rimewatch.cli import main
-from rimewatch.meter.catalogue import CONTEXT
+from rimewatch.meter.flow.catalogue import CONTEXT
 from tests.support.captures import at, pcap_bytes, write_pcap
 from tests.support.needs import shared
 from tests.support.netns import wait_until

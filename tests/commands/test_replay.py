@@ -7,7 +7,7 @@ import pytest
 
 from rimewatch.cli import main
 from rimewatch.daemon.selftest import PORTS, SCANNER, port_scan
-from rimewatch.detect.bundle import default_bundle
+from rimewatch.detect.model.bundle import default_bundle
 from tests.support.agent import openings, rimewatch
 from tests.support.captures import write_pcap
 from tests.support.rsyslog import Rsyslog

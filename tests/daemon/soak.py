@@ -10,7 +10,7 @@ import time
 
 import psutil
 
-from rimewatch.detect.bundle import default_bundle
+from rimewatch.detect.model.bundle import default_bundle
 from tests.support.agent import Agent, openings, scan
 from tests.support.needs import need_tools
 from tests.support.rsyslog import Rsyslog

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from rimewatch.detect.bundle import default_bundle
+from rimewatch.detect.model.bundle import default_bundle
 from tests.support.agent import Agent, json_lines, openings, scan
 from tests.support.disks import small_disk
 from tests.support.netns import stop

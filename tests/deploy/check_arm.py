@@ -48,7 +48,7 @@ def test_arm64_gives_the_incidents_of_amd64(suite, version, tmp_path):
         "rimewatch",
         timeout=600,
     )
-    run(sys.executable, "-m", "tests.lab.synthetic.demo", demo, cwd=REPO, timeout=300)
+    run(sys.executable, "-m", "rimewatch_trainer.simulator.demo", demo, cwd=REPO, timeout=300)
 
     qemu = ("qemu-aarch64-static", "-cpu", "cortex-a72", "-L", root, root / f"usr/bin/python{version}")
     env = {"PATH": os.environ["PATH"], "PYTHONHOME": str(root / "usr"), "PYTHONPATH": str(packages)}

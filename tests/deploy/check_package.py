@@ -21,7 +21,7 @@ def test_replay_works_and_train_names_its_extra(source, tmp_path):
         [requirement] = (tmp_path / "dist").glob("*.whl")
     run(sys.executable, "-m", "venv", tmp_path / "venv", timeout=300)
     run(tmp_path / "venv/bin/pip", "install", "--quiet", requirement, timeout=COMPILE_S)
-    run(sys.executable, "-m", "tests.lab.synthetic.demo", tmp_path / "demo.pcap", cwd=REPO, timeout=300)
+    run(sys.executable, "-m", "rimewatch_trainer.simulator.demo", tmp_path / "demo.pcap", cwd=REPO, timeout=300)
 
     command = tmp_path / "venv/bin/rimewatch"
     replayed = run(command, "replay", "demo.pcap", "--json", cwd=tmp_path)

@@ -10,7 +10,7 @@ from scapy.layers.inet import ICMP, IP, UDP
 from scapy.layers.l2 import Ether
 
 from rimewatch.capture.files import read_frames
-from rimewatch.detect.arp import MAX_ADDRESSES, ArpWatch
+from rimewatch.detect.arp.watch import MAX_ADDRESSES, ArpWatch
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.meter import Meter
 from tests.support.captures import at, frames

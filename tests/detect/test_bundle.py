@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from rimewatch.detect.bundle import Bundle
-from rimewatch.detect.explain import contributions, reasons
-from rimewatch.detect.model import ModelDetector, judge
+from rimewatch.detect.model.bundle import Bundle
+from rimewatch.detect.model.detector import ModelDetector, judge
+from rimewatch.detect.model.explain import contributions, reasons
 from rimewatch.errors import InputError
 from tests.support.bundles import tiny_bundle
 

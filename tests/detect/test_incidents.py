@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from rimewatch.detect.incidents import Incidents
-from rimewatch.detect.seam import Family, Finding, Reason
+from rimewatch.incidents.finding import Family, Finding, Reason
+from rimewatch.incidents.tracker import Incidents
 from rimewatch.meter.layout import SECOND
 
 SCAN = Family("scan", "Scan", 1, "Scan", 3, "source", evidence=3, window_s=10, quiet_s=100)

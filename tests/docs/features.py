@@ -1,6 +1,6 @@
 """Rewrite the tables of docs/features.md from the catalogue. Run by `make features-doc`."""
 
-from rimewatch.meter.catalogue import CONTEXT, MEASUREMENTS
+from rimewatch.meter.flow.catalogue import CONTEXT, MEASUREMENTS
 from rimewatch.output.flow_table import IDENTITY
 from tests.support.needs import REPO
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rimewatch.meter.catalogue import FEATURES
 from rimewatch.meter.events import Claims
+from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.meter import Meter
 from rimewatch.meter.names import Names
 from tests.fuzz.decoder import checked_packets

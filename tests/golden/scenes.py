@@ -1,8 +1,8 @@
 """The traffic behind the golden captures. A capture is written once, so a change to the simulator does not move it."""
 
-from tests.lab.synthetic import Scene, demo, payloads
-from tests.lab.synthetic.logins import SERVICES
-from tests.lab.synthetic.slow_dos import begin, hold
+from rimewatch_trainer.simulator import Scene, demo, payloads
+from rimewatch_trainer.simulator.logins import SERVICES
+from rimewatch_trainer.simulator.slow_dos import begin, hold
 
 
 def ordinary(scene):

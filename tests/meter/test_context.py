@@ -2,9 +2,9 @@ from struct import pack
 
 import pytest
 
-from tests.lab.synthetic import Scene, payloads
-from tests.lab.synthetic.tcp import CLIENT
-from tests.lab.synthetic.wire import RST, SYN, TCP
+from rimewatch_trainer.simulator import Scene, payloads
+from rimewatch_trainer.simulator.tcp import CLIENT
+from rimewatch_trainer.simulator.wire import RST, SYN, TCP
 from tests.support.scenes import looks, peak, sent_by
 
 

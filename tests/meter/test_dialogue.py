@@ -1,7 +1,7 @@
 import pytest
 
-from tests.lab.synthetic import Scene, payloads
-from tests.lab.synthetic.logins import SERVICES
+from rimewatch_trainer.simulator import Scene, payloads
+from rimewatch_trainer.simulator.logins import SERVICES
 from tests.support.scenes import looks, peak, sent_by
 
 GUESSES = [("admin", f"password{number}") for number in range(6)]

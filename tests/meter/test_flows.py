@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rimewatch.meter.catalogue import CHEAP, FEATURES
 from rimewatch.meter.decode import Decoder
+from rimewatch.meter.flow.catalogue import CHEAP, FEATURES
 from rimewatch.meter.layout import PACKET, SECOND
 from rimewatch.meter.meter import Meter
-from tests.lab.synthetic import Scene
-from tests.lab.synthetic.tcp import CLIENT, SERVER
+from rimewatch_trainer.simulator import Scene
+from rimewatch_trainer.simulator.tcp import CLIENT, SERVER
 from tests.support.captures import START
 from tests.support.scenes import batches, looks, peak
 

@@ -1,9 +1,9 @@
 """Plain attacks of each family, one shot at a time."""
 
-from tests.lab.synthetic import Scene, payloads
-from tests.lab.synthetic.logins import SERVICES
-from tests.lab.synthetic.tcp import CLIENT
-from tests.lab.synthetic.wire import ACK, RST, SYN
+from rimewatch_trainer.simulator import Scene, payloads
+from rimewatch_trainer.simulator.logins import SERVICES
+from rimewatch_trainer.simulator.tcp import CLIENT
+from rimewatch_trainer.simulator.wire import ACK, RST, SYN
 
 
 def stage():

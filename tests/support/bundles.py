@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from rimewatch.detect.bundle import Manifest
-from rimewatch.detect.families import class_family
+from rimewatch.detect.model.bundle import Manifest
+from rimewatch.detect.model.families import class_family
 
 
 def tiny_bundle(folder, features=("pair_dead_ports_1m", "sweep_dead_hosts_1m"), family="scan", limit=20, **fields):

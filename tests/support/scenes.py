@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rimewatch.detect.bundle import Bundle, default_bundle
+from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch.engine import Engine
-from rimewatch.meter.catalogue import FEATURES
 from rimewatch.meter.decode import Decoder
+from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import FRAME, SECOND, Frames, address
 from rimewatch.meter.meter import Meter
 from tests.support.captures import ETHERNET, START

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from rimewatch.cli import main
-from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch_trainer.commands.compare import RECIPES
 from rimewatch_trainer.data.splits import split
 from rimewatch_trainer.training import train_and_test

@@ -14,10 +14,10 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from rimewatch.detect.bundle import Bundle, Manifest
-from rimewatch.detect.families import class_family
-from rimewatch.detect.seam import Family
+from rimewatch.detect.model.bundle import Bundle, Manifest
+from rimewatch.detect.model.families import class_family
 from rimewatch.errors import InputError
+from rimewatch.incidents.finding import Family
 from rimewatch_trainer.data.dataset import Dataset
 
 BUNDLE_FILES = {"model.onnx", "manifest.json", "metrics.json", "report.html"}

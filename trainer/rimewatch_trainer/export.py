@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rimewatch.detect.bundle import MAX_MODEL_BYTES, open_session
+from rimewatch.detect.model.bundle import MAX_MODEL_BYTES, open_session
 from rimewatch.errors import InputError
 from rimewatch_trainer.predictor import Scorer
 from rimewatch_trainer.recipe import Limits

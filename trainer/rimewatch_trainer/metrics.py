@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.data.dataset import Dataset
 

@@ -8,10 +8,10 @@ from typing import IO, Any
 import msgspec
 import numpy as np
 
-from rimewatch.detect.bundle import Bundle, Manifest
-from rimewatch.detect.model import judge
+from rimewatch.detect.model.bundle import Bundle, Manifest
+from rimewatch.detect.model.detector import judge
 from rimewatch.errors import InputError
-from rimewatch.meter.catalogue import CONTEXT
+from rimewatch.meter.flow.catalogue import CONTEXT
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer import metrics
 from rimewatch_trainer.data import dialects

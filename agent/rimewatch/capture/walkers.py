@@ -6,8 +6,8 @@ from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.core.octets import Octets, be16, be32, be64, le16, le32, le64, u8
 from cython.cimports.rimewatch.meter.layout import Frame
-from cython.cimports.rimewatch.meter.octets import Octets, be16, be32, be64, le16, le32, le64, u8
 
 MAX_RECORD = 768 * 1024  # room for the largest offloaded frame, which is 512 KiB
 MAX_INTERFACES = 4096  # in one pcapng section

@@ -12,11 +12,11 @@ from pathlib import Path
 from rimewatch.capture.files import read_frames
 from rimewatch.config import load_config
 from rimewatch.daemon.places import SERVICE_STATE, own_places
+from rimewatch.detect.baseline import BASELINE_NAME, decisions, lessons
+from rimewatch.detect.baseline.baseline import Baseline, Device, keep_previous, locked, previous, read, span, write
+from rimewatch.detect.baseline.notices import Notices, noticed_for
+from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
-from rimewatch.site import BASELINE_NAME, decisions, lessons
-from rimewatch.site.baseline import Baseline, Device, keep_previous, locked, previous, read, span, write
-from rimewatch.site.notices import Notices, noticed_for
-from rimewatch.site.watch import Watch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,12 +8,12 @@ from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture, wall_clock, with_interfaces
 from rimewatch.config import INSTALLED, Config, load_config
 from rimewatch.daemon.selftest import PORTS, port_scan
+from rimewatch.detect.baseline import open_site
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.output import outputs, readable
 from rimewatch.output.seam import Event
 from rimewatch.sensor import Options
-from rimewatch.site import open_site
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 
 from rimewatch.capture.files import capture_files, read_frames
 from rimewatch.capture.playback import progress, why_nothing
-from rimewatch.detect.seam import Step
 from rimewatch.errors import InputError
 from rimewatch.files import refuse_overwrite
-from rimewatch.meter.catalogue import CONTEXT, MEASUREMENTS
 from rimewatch.meter.decode import Decoder
+from rimewatch.meter.flow.catalogue import CONTEXT, MEASUREMENTS
+from rimewatch.meter.layout import Step
 from rimewatch.meter.meter import Meter
 from rimewatch.output.flow_table import header, lines
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config, load_config
+from rimewatch.detect.baseline import lessons
+from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, DamagedError, locked, read, write
+from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
+from rimewatch.incidents.rules import Rule
 from rimewatch.meter.layout import Frames
-from rimewatch.site import lessons
-from rimewatch.site.baseline import MAX_DEVICES, Baseline, DamagedError, locked, read, write
-from rimewatch.site.rules import Rule
-from rimewatch.site.watch import Watch
 
 LISTED = 40
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from rimewatch.config import load_config
 from rimewatch.daemon.places import SERVICE_STATE, own_places
+from rimewatch.detect.baseline import BASELINE_NAME, lessons
+from rimewatch.detect.baseline.baseline import Baseline, read
+from rimewatch.detect.baseline.notices import noticed_for
 from rimewatch.errors import InputError
 from rimewatch.files import write_atomically
 from rimewatch.report.captures import read_captures
 from rimewatch.report.logs import logs_in, read_logs
 from rimewatch.report.page import render
 from rimewatch.report.story import Story
-from rimewatch.site import BASELINE_NAME, lessons
-from rimewatch.site.baseline import Baseline, read
-from rimewatch.site.notices import noticed_for
 
 SERVICE_LOGS = Path("/var/log/rimewatch")
 

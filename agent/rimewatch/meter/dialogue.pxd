@@ -1,7 +1,7 @@
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 from rimewatch.meter.layout cimport Packet
-from rimewatch.meter.octets cimport Octets
+from rimewatch.meter.core.octets cimport Octets
 
 cdef enum:  # what a TCP connection speaks
     UNKNOWN

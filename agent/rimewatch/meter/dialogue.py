@@ -8,6 +8,7 @@ Nothing is reassembled or kept.
 import cython
 from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import strcspn, strlen, strstr
+from cython.cimports.rimewatch.meter.core.octets import Octets, u8
 from cython.cimports.rimewatch.meter.dialogue import (
     HTTP,
     LINES,
@@ -25,7 +26,6 @@ from cython.cimports.rimewatch.meter.dialogue import (
     Heard,
 )
 from cython.cimports.rimewatch.meter.layout import Packet
-from cython.cimports.rimewatch.meter.octets import Octets, u8
 from cython.cimports.rimewatch.meter.words import Text, copy, holds, mix, starts
 
 

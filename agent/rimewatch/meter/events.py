@@ -8,10 +8,10 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
+from cython.cimports.rimewatch.meter.core.payload import dhcp_option, dotted, number
 from cython.cimports.rimewatch.meter.events import ANNOUNCE, ANSWER, ASK, LEASE, POLL, PUSH, SEEK, SHOUT, Claim, Kind
 from cython.cimports.rimewatch.meter.layout import Packet
-from cython.cimports.rimewatch.meter.notes import Budget, Note, Notes, afford, mix
-from cython.cimports.rimewatch.meter.payload import dhcp_option, dotted, number
 
 from rimewatch.meter import layout
 
@@ -73,15 +73,15 @@ def _user_key(segment: uint64_t, address: uint64_t) -> uint64_t:
 @cython.final
 @cython.cclass
 class Claims:
-    users: Notes  # address: the MAC that sends IP packets from it
-    questions: Notes  # (address, asker's address)
-    notes: Notes  # the topics below
+    users: Cache  # address: the MAC that sends IP packets from it
+    questions: Cache  # (address, asker's address)
+    entries: Cache  # the topics below
     budgets: Budget[8]
     rows: object
     shed = cython.declare(int64_t, visibility="readonly")
 
     def __init__(self) -> None:
-        self.users, self.questions, self.notes = Notes(USER_BITS), Notes(13), Notes(14)
+        self.users, self.questions, self.entries = Cache(USER_BITS), Cache(13), Cache(14)
         self.rows = np.empty(0, CLAIM)
 
     def read(self, data: Any, packets: Any) -> Any:
@@ -102,7 +102,7 @@ class Claims:
                 count += self.arp(view, packet, cython.address(out[count]))
             elif not packet.src_hi and packet.proto != 1:  # ettercap forges a ping before its first reply
                 key: uint64_t = _user_key(packet.segment, cython.cast(uint32_t, packet.src_lo))
-                user: cython.pointer[Note] = self.user(key)
+                user: cython.pointer[CacheEntry] = self.user(key)
                 user.key, user.value, user.time = key, packet.src_mac, packet.time
                 if packet.src_port == 67 and packet.proto == 17:
                     count += self.lease(view, packet, cython.address(out[count]))
@@ -119,16 +119,16 @@ class Claims:
     @cython.cfunc
     @cython.inline
     @cython.exceptval(check=False)
-    def user(self, key: uint64_t) -> cython.pointer[Note]:
+    def user(self, key: uint64_t) -> cython.pointer[CacheEntry]:
         """Every packet writes here, so a key has one place and simply takes it."""
-        return self.users.notes + (key >> (64 - USER_BITS))
+        return self.users.entries + (key >> (64 - USER_BITS))
 
     @cython.cfunc
     @cython.exceptval(check=False)
     def sends_from(self, segment: uint32_t, address: uint32_t, since: int64_t) -> uint64_t:
         """The MAC that last sent IP packets from an address, or 0."""
         key: uint64_t = _user_key(segment, address)
-        note: cython.pointer[Note] = self.user(key)
+        note: cython.pointer[CacheEntry] = self.user(key)
         return note.value if note.key == key and note.time >= since else 0
 
     @cython.cfunc
@@ -176,14 +176,14 @@ class Claims:
         self, packet: cython.pointer[cython.const[Packet]], claim: cython.pointer[Claim], to_all: cython.bint
     ) -> Kind:
         wanted: uint32_t = claim.target
-        self.questions.note(_key(1, packet.segment, wanted, claim.address), 0, packet.time)
+        self.questions.put(_key(1, packet.segment, wanted, claim.address), 0, packet.time)
         if not claim.address:  # a probe before taking an address, which its owner may answer in either form
-            self.questions.note(_key(1, packet.segment, wanted, wanted), 0, packet.time)
+            self.questions.put(_key(1, packet.segment, wanted, wanted), 0, packet.time)
             return ASK
         if wanted == claim.address:
             return ANNOUNCE if to_all else POLL
-        self.notes.note(_key(SEEK, packet.segment, wanted, claim.sender), 0, packet.time)
-        if self.notes.holds(_key(PUSH, packet.segment, wanted, claim.sender), packet.time - MEMORY):
+        self.entries.put(_key(SEEK, packet.segment, wanted, claim.sender), 0, packet.time)
+        if self.entries.holds(_key(PUSH, packet.segment, wanted, claim.sender), packet.time - MEMORY):
             claim.address, claim.target = wanted, claim.address
             return SEEK
         return ASK if to_all else POLL
@@ -197,7 +197,7 @@ class Claims:
         if to_all and gratuitous:
             return ANNOUNCE
         key: uint64_t = _key(1, packet.segment, claim.address, claim.target)
-        question: cython.pointer[Note] = self.questions.slot(key)
+        question: cython.pointer[CacheEntry] = self.questions.slot(key)
         # Where even the older neighbour is fresh, a storm of requests may have pushed the question out.
         crowded: cython.bint = question.key and packet.time - question.time <= ROUND
         if crowded or self.questions.holds(key, packet.time - PATIENCE):
@@ -206,7 +206,7 @@ class Claims:
             return POLL
         if to_all and claim.target & 255 in (0, 255):
             return SHOUT
-        self.notes.note(_key(PUSH, packet.segment, claim.address, claim.sender), 0, packet.time)
+        self.entries.put(_key(PUSH, packet.segment, claim.address, claim.sender), 0, packet.time)
         return PUSH
 
     @cython.cfunc
@@ -215,12 +215,12 @@ class Claims:
         """Note the claimant, and tell whether the address has lately changed hands."""
         holder_key: uint64_t = _key(ASK, packet.segment, claim.address, 0)
         dispute_key: uint64_t = _key(ANNOUNCE, packet.segment, claim.address, 0)
-        holder: cython.pointer[Note] = self.notes.slot(holder_key)
+        holder: cython.pointer[CacheEntry] = self.entries.slot(holder_key)
         changed: cython.bint = holder.key == holder_key and holder.value != claim.mac
-        self.notes.note(holder_key, claim.mac, packet.time)
+        self.entries.put(holder_key, claim.mac, packet.time)
         if changed:
-            self.notes.note(dispute_key, 0, packet.time)
-        return self.notes.holds(dispute_key, packet.time - MEMORY)
+            self.entries.put(dispute_key, 0, packet.time)
+        return self.entries.holds(dispute_key, packet.time - MEMORY)
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -230,18 +230,18 @@ class Claims:
         """Complete a claim, unless it repeats one of the last `pause` or its kind is over budget."""
         told: uint64_t = claim.target if claim.kind in (POLL, PUSH) else 0
         key: uint64_t = mix(_key(8 + claim.kind, packet.segment, claim.address, claim.sender), told)
-        if self.notes.holds(key, packet.time - pause + 1):
+        if self.entries.holds(key, packet.time - pause + 1):
             return False
         if not afford(cython.address(self.budgets[claim.kind]), packet.time, PER_SECOND):
             self.shed += 1
             return False
-        self.notes.note(key, 0, packet.time)
+        self.entries.put(key, 0, packet.time)
         since: int64_t = packet.time - MEMORY
         claim.user = self.sends_from(packet.segment, claim.address, since)
         claim.time, claim.stamp, claim.segment = packet.time, packet.stamp, packet.segment
-        claim.sought = self.notes.holds(_key(SEEK, packet.segment, claim.address, claim.sender), since)
+        claim.sought = self.entries.holds(_key(SEEK, packet.segment, claim.address, claim.sender), since)
         if claim.kind == ASK:  # a host that has just died is asked for too
             since = packet.time - PATIENCE
-        in_arp: cython.bint = self.notes.holds(_key(ASK, packet.segment, claim.target, 0), since)
+        in_arp: cython.bint = self.entries.holds(_key(ASK, packet.segment, claim.target, 0), since)
         claim.heard = in_arp or self.sends_from(packet.segment, claim.target, since) != 0
         return True

@@ -6,6 +6,7 @@ backwards. An address is two 64-bit halves of an IPv6 address, with IPv4 as ::ff
 
 import ipaddress
 import socket
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -101,6 +102,27 @@ class Frames(NamedTuple):
 
     data: Any  # any contiguous buffer of bytes
     index: Rows  # type: ignore[assignment]  # it hides tuple.index
+
+
+class Samples(NamedTuple):
+    """`SAMPLE` rows in order of time, and beside each the feature values that were asked for."""
+
+    rows: Rows
+    values: Rows
+
+
+@dataclass(slots=True)
+class Step:
+    """Everything that happened since the last step. The arrays are valid during the call only."""
+
+    time: int
+    stamp: int
+    data: Any  # the bytes that `packets` point into
+    packets: Rows
+    snapshots: Samples
+    finished: Samples  # empty unless some detector wants finished records
+    last: bool = False  # the input has ended
+    earlier: list[Any] = field(default_factory=list)  # what the detectors before this one found in this step
 
 
 def address(hi: int, lo: int) -> str:

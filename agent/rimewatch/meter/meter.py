@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rimewatch.detect.seam import Samples, Step
-from rimewatch.meter.catalogue import CONTEXT
-from rimewatch.meter.flows import FlowTable
-from rimewatch.meter.layout import PACKET, SAMPLE, SECOND, Rows
-from rimewatch.meter.samples import SampleWriter
+from rimewatch.meter.flow.catalogue import CONTEXT
+from rimewatch.meter.flow.flows import FlowTable
+from rimewatch.meter.flow.samples import SampleWriter
+from rimewatch.meter.layout import PACKET, SAMPLE, SECOND, Rows, Samples, Step
 
 BATCH = 1024
 LIFETIME_S = 120

@@ -7,9 +7,9 @@ from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
+from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
+from cython.cimports.rimewatch.meter.core.payload import dhcp_option, dotted, number
 from cython.cimports.rimewatch.meter.layout import Packet
-from cython.cimports.rimewatch.meter.notes import Budget, Note, Notes, afford, mix
-from cython.cimports.rimewatch.meter.payload import dhcp_option, dotted, number
 
 PER_SECOND = cython.declare(int64_t, 500)  # names passed on
 REFRESH = cython.declare(int64_t, 600_000_000)  # an unchanged answer is passed on this often
@@ -69,7 +69,7 @@ def _domain(data: cython.const[uint8_t][::1], at: int64_t) -> str:
 class Names:
     """Fills `domains` (address: the domain that was asked for) and `hosts` (MAC: host name), oldest first."""
 
-    passed: Notes
+    passed: Cache
     budget: Budget
     limit: cython.Py_ssize_t
     domains = cython.declare(dict, visibility="readonly")
@@ -77,7 +77,7 @@ class Names:
     shed = cython.declare(int64_t, visibility="readonly")
 
     def __init__(self, limit: int = 6000) -> None:
-        self.passed = Notes(12)
+        self.passed = Cache(12)
         self.limit = limit
         self.domains, self.hosts = {}, {}
 
@@ -138,13 +138,13 @@ class Names:
     ) -> cython.int:
         key: uint64_t = mix(size, number(data, at, min(size, 8)))
         key = mix(key, number(data, at + 8, 8) if size == 16 else 0)
-        note: cython.pointer[Note] = self.passed.slot(key)
+        note: cython.pointer[CacheEntry] = self.passed.slot(key)
         if note.key == key and note.value == name and time - note.time < REFRESH:
             return False
         if not afford(cython.address(self.budget), time, PER_SECOND):
             self.shed += 1
             return False
-        self.passed.note(key, name, time)
+        self.passed.put(key, name, time)
         return True
 
     @cython.cfunc

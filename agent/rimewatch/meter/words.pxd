@@ -1,7 +1,7 @@
 from libc.stdint cimport uint32_t
 
 from rimewatch.meter.layout cimport Packet
-from rimewatch.meter.octets cimport Octets
+from rimewatch.meter.core.octets cimport Octets
 
 ctypedef const char* Text
 

@@ -8,8 +8,8 @@ nothing beyond it. `words` is one word, or several with `|` between them.
 import cython
 from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.libc.string import strcspn
+from cython.cimports.rimewatch.meter.core.octets import Octets, u8
 from cython.cimports.rimewatch.meter.layout import Packet
-from cython.cimports.rimewatch.meter.octets import Octets, u8
 from cython.cimports.rimewatch.meter.words import Text
 
 FOLDED = cython.declare(cython.char[256])

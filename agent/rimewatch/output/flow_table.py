@@ -6,8 +6,7 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
-from rimewatch.detect.seam import Samples
-from rimewatch.meter.layout import Rows, address
+from rimewatch.meter.layout import Rows, Samples, address
 
 IDENTITY = ("Flow ID", "Src IP", "Src Port", "Dst IP", "Dst Port", "Protocol", "Timestamp")
 LABEL = "NeedManualLabel"

@@ -11,14 +11,14 @@ import numpy as np
 
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config
-from rimewatch.detect.bundle import Bundle
-from rimewatch.detect.seam import Finding, Step
+from rimewatch.detect.baseline import open_site
+from rimewatch.detect.baseline.baseline import Baseline, Device
+from rimewatch.detect.baseline.watch import Watch
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine, Scored
-from rimewatch.meter.layout import SECOND, Frames
+from rimewatch.incidents.finding import Finding
+from rimewatch.meter.layout import SECOND, Frames, Step
 from rimewatch.report.story import Alert, Story
-from rimewatch.site import open_site
-from rimewatch.site.baseline import Baseline, Device
-from rimewatch.site.watch import Watch
 
 LAST_SECOND = 200_000_000_000  # a damaged stamp beyond this has no date
 

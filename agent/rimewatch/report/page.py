@@ -6,10 +6,10 @@ from html import escape
 from importlib.resources import files
 
 from rimewatch import __version__
+from rimewatch.detect.baseline.baseline import Device, span
+from rimewatch.detect.baseline.judge import size
 from rimewatch.report import advice, charts
 from rimewatch.report.story import Alert, Story
-from rimewatch.site.baseline import Device, span
-from rimewatch.site.judge import size
 
 MAX_CARDS = 200
 MAX_DEVICES = 300

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from rimewatch.site.baseline import Device, Mac
+from rimewatch.detect.baseline.baseline import Device, Mac
 
 MAX_INCIDENTS = 5000  # kept; past this, the oldest of the least severe go
 MAX_BINS = 20_000  # of one series

@@ -4,7 +4,7 @@ import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Dot1Q
 
-from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine
 from tests.support.bundles import tiny_bundle
 from tests.support.captures import at, frames

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from tests.lab.synthetic.corpus import SCENARIOS, write_corpus
+from rimewatch_trainer.simulator.corpus import SCENARIOS, write_corpus
 
 NAMES = ("port_scan_syn", "guess_ftp", "rest_polling", "mistyped_password", "dead_server_tcp")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rimewatch.errors import InputError
-from rimewatch.meter.catalogue import MEASUREMENTS
+from rimewatch.meter.flow.catalogue import MEASUREMENTS
 from rimewatch_trainer.data.columns import meter_name, role
 from rimewatch_trainer.data.options import TableOptions
 from rimewatch_trainer.data.tables import open_tables, read_tables

@@ -17,8 +17,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from rimewatch.detect.bundle import Bundle
-from rimewatch.detect.model import check_deployable
+from rimewatch.detect.model.bundle import Bundle
+from rimewatch.detect.model.detector import check_deployable
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import SECOND

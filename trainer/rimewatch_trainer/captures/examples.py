@@ -9,7 +9,7 @@ import numpy as np
 
 from rimewatch.engine import table_memory_mb
 from rimewatch.errors import InputError
-from rimewatch.meter.catalogue import CONTEXT, FEATURES, SURROUNDINGS
+from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, SURROUNDINGS
 from rimewatch.meter.layout import Opening, Rows, halves
 from rimewatch.meter.meter import Meter
 from rimewatch_trainer.captures.variations import Batch, Variation, draw, load, overlay, read_packets

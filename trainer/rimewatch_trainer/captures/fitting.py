@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
-from rimewatch.detect.families import class_family
-from rimewatch.detect.seam import Family
+from rimewatch.detect.model.families import class_family
 from rimewatch.errors import InputError
+from rimewatch.incidents.finding import Family
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer import pipeline
 from rimewatch_trainer.captures.committee import Committee

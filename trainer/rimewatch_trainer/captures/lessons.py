@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rimewatch.meter.catalogue import FEATURES
+from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.captures.examples import Examples, is_count
 from rimewatch_trainer.data.dataset import Dataset

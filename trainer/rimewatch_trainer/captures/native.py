@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import xgboost
 
-from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
 from rimewatch_trainer.balance import thin
 from rimewatch_trainer.captures.committee import Committee

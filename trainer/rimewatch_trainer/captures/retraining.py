@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import xgboost
 
-from rimewatch.detect.seam import Family
+from rimewatch.incidents.finding import Family
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.captures.examples import EVIDENCE, Examples
 from rimewatch_trainer.captures.fitting import against_rest

@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 
 from rimewatch import __version__
-from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
-from rimewatch.meter.catalogue import FEATURES
+from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import Rows
 from rimewatch.meter.meter import LIFETIME_S
 from rimewatch_trainer import metrics, shap

@@ -12,7 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from rimewatch.detect.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
 from rimewatch.files import refuse_overwrite
 from rimewatch_trainer.data.manifests import is_manifest

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from rimewatch.detect.bundle import Bundle, default_bundle
+from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch_trainer.bundles import check_output, replacing, write_bundle
 from rimewatch_trainer.captures import evaluation, native
 from rimewatch_trainer.captures.committee import Committee

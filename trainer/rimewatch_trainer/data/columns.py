@@ -2,7 +2,7 @@
 
 import re
 
-from rimewatch.meter.catalogue import FEATURES
+from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch_trainer.data.sheet import squash
 
 # The finest of a dataset's label columns comes first, but the vague names come after `label`.

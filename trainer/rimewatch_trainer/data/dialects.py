@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rimewatch.meter.catalogue import FEATURES
+from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import SECOND, Rows
 from rimewatch_trainer.data.columns import meter_name, role
 from rimewatch_trainer.data.numbers import Numbers

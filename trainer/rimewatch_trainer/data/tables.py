@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from rimewatch.errors import InputError
-from rimewatch.meter.catalogue import FEATURES
+from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.data import columns
 from rimewatch_trainer.data.dataset import Dataset

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from rimewatch.meter.layout cimport Packet
-from rimewatch.meter.octets cimport Octets
+from rimewatch.meter.core.octets cimport Octets
 
 # What opening a header gives: the EtherType of what follows, or one of these.
 cdef enum:

@@ -3,6 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t
+from cython.cimports.rimewatch.meter.core.octets import be16, be32, be48, le16, le32, u8
 from cython.cimports.rimewatch.meter.decode.cursor import (
     ARP,
     ENCRYPTED,
@@ -19,7 +20,6 @@ from cython.cimports.rimewatch.meter.decode.cursor import (
     Cursor,
     has,
 )
-from cython.cimports.rimewatch.meter.octets import be16, be32, be48, le16, le32, u8
 
 LLC = cython.declare(cython.int, 4)  # Linux's name for it; in Ethernet, any type up to 1500 is a length before LLC
 BROADCAST = cython.declare(int64_t, 0xFFFFFFFFFFFF)

@@ -3,6 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.core.octets import be16, be32, be64, le64, u8
 from cython.cimports.rimewatch.meter.decode.cursor import (
     ARP,
     DECODED,
@@ -23,7 +24,6 @@ from cython.cimports.rimewatch.meter.decode.cursor import (
     has,
 )
 from cython.cimports.rimewatch.meter.layout import Packet
-from cython.cimports.rimewatch.meter.octets import be16, be32, be64, le64, u8
 
 MAPPED = cython.declare(uint64_t, 0xFFFF00000000)  # ::ffff:0.0.0.0
 ODD = cython.declare(uint64_t, 0x9E3779B97F4A7C15)

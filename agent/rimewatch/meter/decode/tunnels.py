@@ -7,8 +7,8 @@ Each function returns the EtherType of what the tunnel carries, or 0 if this is 
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t
+from cython.cimports.rimewatch.meter.core.octets import be16, be32, u8
 from cython.cimports.rimewatch.meter.decode.cursor import ETHERNET, GRE, IPV4, IPV6, UDP, Cursor, has
-from cython.cimports.rimewatch.meter.octets import be16, be32, u8
 
 TUNNEL = cython.declare(uint32_t, 0x80000000)  # marks a segment as a tunnel's ID
 

@@ -1,0 +1,167 @@
+"""Weighs one ARP claim.
+
+An address changing hands proves nothing, since DHCP, failover and proxies do that all day. They announce it to
+everyone or answer when asked. A spoofer tells chosen hosts unasked, or keeps at it while the owner is still there.
+"""
+
+from ipaddress import IPv4Address
+
+from rimewatch.detect.arp.history import (
+    ANNOUNCE,
+    ASK,
+    LAPSE,
+    NEVER,
+    POLL,
+    PUSH,
+    PUSH_LAPSE,
+    RECENT,
+    SEEK,
+    SHOUT,
+    TENURE,
+    Claim,
+    Claimant,
+    Sender,
+)
+from rimewatch.incidents.finding import Family, Finding, Reason
+from rimewatch.meter.layout import ARP, SECOND, mac
+
+FAMILY = Family(
+    name="arp_spoof",
+    signature="Rimewatch: ARP spoofing",
+    signature_id=1000101,
+    category="Potentially Bad Traffic",
+    severity=1,
+    quiet_s=180.0,
+)
+
+
+class Case:
+    """One unasked claim, with all that is known for and against it."""
+
+    def __init__(
+        self, claim: Claim, claimant: Claimant, claimants: dict[int, Claimant], sender: Sender, warm: bool
+    ) -> None:
+        self.claim, self.claimant, self.sender, self.warm = claim, claimant, sender, warm
+        pushes = claimant.streaks.get(PUSH) if claim.kind == SEEK else None
+        self.streak = pushes or claimant.repeat(claim)
+        self.others = [
+            other for other in claimants.values() if other is not claimant and claim.time - other.seen < TENURE
+        ]
+        self.owner = next((other for other in reversed(self.others) if other.settled or other.used > NEVER), None)
+        self.home = sender.home(claim)
+
+    def is_spoofing(self) -> bool:
+        kind, now = self.claim.kind, self.claim.time
+        if self.claimant.leased or self._restores():
+            return False
+        if now - self.claimant.convicted < PUSH_LAPSE:
+            return True
+        if self._crosses():
+            return kind == PUSH or self.streak.rounds >= 2
+        if kind in (PUSH, SEEK):
+            return self._pushes_too_hard()
+        return self._insists()
+
+    def _restores(self) -> bool:
+        """Tools put the true binding back as they exit, often in the owner's name. That is not the owner's doing."""
+        for other in self.others:
+            if self.claim.time - other.convicted < RECENT:
+                return other.since > self.claimant.since or self.claimant.convicted == NEVER
+            if not other.settled and self.claim.time - other.pushed < PUSH_LAPSE:
+                return self.claimant.convicted == NEVER and self.claimant.rounds() <= other.rounds() + 5
+        return False
+
+    def _crosses(self) -> bool:
+        """It tells A that it is B, and B that it is A."""
+        claim = self.claim
+        if claim.kind not in (POLL, PUSH):
+            return False
+        crossed = self.sender.told.get((claim.target, claim.address), NEVER)
+        return claim.target != claim.address and claim.time - crossed < LAPSE and len(self.sender.answers) < 3
+
+    def _contested(self) -> bool:
+        """The earlier owner went on using the address after this streak began."""
+        owner = self.owner
+        return owner is not None and owner.since < self.claimant.since and owner.used > self.streak.began + SECOND
+
+    def _pushes_too_hard(self) -> bool:
+        claim, claimant, rounds = self.claim, self.claimant, self.streak.rounds
+        if claimant.settled:  # a failover or a keep-alive, unless it fights with the owner or never ends
+            ousts = self.owner is not None and self.owner.since < claimant.since and self.home is not None
+            return ousts and ((rounds >= 3 and self._contested()) or (rounds >= 12 and self.streak.faster_than(5)))
+        if claim.sought or (self.owner and self.home):
+            # A proxy's answer looks like this if its question was lost, so a host that answers must repeat it.
+            proxy = len(self.sender.answers) > 1 or claimant.answered > NEVER
+            warm = self.warm or claim.sought or self.owner is not None
+            return rounds >= 3 or (warm and not proxy)
+        if self.owner:  # the ports of a load-balancing bond both push their one address
+            return rounds >= 3 and claim.time - self.owner.pushed > RECENT and not _siblings(claim.mac, self.owner.mac)
+        if claimant.answered > self.streak.began and not self.home:
+            return False
+        poses_as_many = len({address for address, _ in self.sender.told}) > 1
+        if self.home or (poses_as_many and claim.heard):
+            return rounds >= 4 and self.streak.faster_than(11)
+        return claim.heard and rounds >= 8 and self.streak.faster_than(3.5)
+
+    def _insists(self) -> bool:
+        """Requests and broadcasts are how addresses are normally used, so they must go on for longer."""
+        claim, claimant, rounds = self.claim, self.claimant, self.streak.rounds
+        ousts = self.owner is not None and self.owner.since < claimant.since
+        if claim.kind == SHOUT and not claimant.settled and (ousts or self.home):
+            return rounds >= (4 if self._contested() else 12)
+        if not ousts or not self.home:
+            return False
+        if claim.kind == POLL and not claimant.settled and claimant.answered == NEVER:
+            return rounds >= 5
+        if self._contested() and (claim.kind == ANNOUNCE or claimant.answered == NEVER):
+            return rounds >= 6
+        # Asking again and again for a host that answers, from an address that it does not otherwise use.
+        needless = claim.kind == ASK and claim.heard and claim.user != claim.mac and claimant.answered == NEVER
+        return (needless or claim.kind in (ANNOUNCE, SHOUT)) and rounds >= 15 and self.streak.faster_than(3.5)
+
+    def finding(self) -> Finding:
+        claim, spoofer = self.claim, mac(self.claim.sender)
+        target = {POLL: claim.target, PUSH: claim.target, SEEK: self.streak.target}.get(claim.kind, 0)
+        return Finding(
+            family=FAMILY,
+            time=claim.time,
+            stamp=claim.stamp,
+            src_ip=_text(self.home or 0),  # never the address claimed, which is its victim's
+            dest_ip=_text(target or 0xFFFFFFFF),
+            proto=ARP,
+            score=1.0,
+            reasons=self._reasons(target).copy,
+            model="arp-watch",
+            segment=claim.segment,
+            src_mac=spoofer,
+            key=spoofer,
+        )
+
+    def _reasons(self, target: int) -> list[Reason]:
+        claim, rounds, address = self.claim, self.streak.rounds, _text(self.claim.address)
+        told = _text(target) if target else "everyone"
+        how = "in its requests" if claim.kind in (ASK, POLL) else "unasked"
+        times = f", {rounds} times in {(self.streak.last - self.streak.began) / SECOND:.0f} s" if rounds > 1 else ""
+        text = f"{mac(claim.sender)} told {told}, {how}, that {address} is at {mac(claim.mac)}{times}"
+        reasons = [Reason("claimed_address", address, text)]
+        if self.owner:
+            owner = str(mac(self.owner.mac))
+            reasons.append(Reason("owner_mac", owner, f"{address} belongs to {owner}"))
+        if self._crosses():
+            reasons.append(
+                Reason("between", told, f"it also told {address} that it is {told}, so it sits between them")
+            )
+        elif claim.sought:
+            reasons.append(Reason("sought", address, f"it asked who has {address}, so the address is not its own"))
+        if self.home:
+            reasons.append(Reason("own_address", _text(self.home), f"its own address is {_text(self.home)}"))
+        return reasons[:3]
+
+
+def _siblings(one: int, other: int) -> bool:
+    """Neighbouring MACs from one maker are the ports of one machine. Made-up MACs say nothing."""
+    return one >> 8 == other >> 8 and one >> 24 != 0 and not one >> 41 & 1
+
+
+def _text(address: int) -> str:
+    return str(IPv4Address(address))

@@ -1,0 +1,124 @@
+"""The words of a baseline: how services and outside peers are named, and what makes a device steady."""
+
+from functools import lru_cache
+from socket import AF_INET6, inet_ntop, inet_pton
+
+from rimewatch.detect.baseline.baseline import Device, Verdict
+
+TCP, UDP, SCTP = 6, 17, 132
+PROTOCOLS = {1: "icmp", TCP: "tcp", UDP: "udp", 58: "icmp", SCTP: "sctp"}
+FIRST_EPHEMERAL = 32768
+
+INDUSTRIAL = {
+    102: "S7 or IEC 61850",
+    502: "Modbus",
+    1911: "Niagara Fox",
+    2222: "EtherNet/IP",
+    2404: "IEC 104",
+    4840: "OPC UA",
+    9600: "FINS",
+    20000: "DNP3",
+    34964: "PROFINET",
+    44818: "EtherNet/IP",
+    47808: "BACnet",
+    48898: "ADS",
+}
+TITLES = INDUSTRIAL | {
+    21: "FTP",
+    22: "SSH",
+    23: "Telnet",
+    25: "SMTP",
+    53: "DNS",
+    80: "HTTP",
+    123: "NTP",
+    161: "SNMP",
+    443: "HTTPS",
+    445: "SMB",
+    554: "RTSP",
+    1883: "MQTT",
+    3389: "RDP",
+    5683: "CoAP",
+    5900: "VNC",
+    8883: "MQTT over TLS",
+}
+# Any host may turn to any server for these: pools, fallbacks, reachability tests and name look-ups.
+COMMONS = {"icmp", "udp/53", "tcp/53", "udp/123", "udp/137", "udp/1900", "udp/5351", "udp/5353", "udp/5355"}
+# These agree on further ports as they go: FTP, TFTP, ONC and Microsoft RPC, RTSP and SIP.
+NEGOTIATING = {"tcp/21", "udp/69", "tcp/111", "udp/111", "tcp/135", "tcp/554", "udp/5060", "tcp/5060"}
+
+MAX_SERVICES = 48  # used, and as many offered
+MAX_PEERS = 254  # of one service
+MAX_NETWORKS = 32  # outside ones, of one service
+NAMED_NETWORKS = 12  # kept beside domains, for when a device has cached an answer that the sensor missed
+ROAMING_NETWORKS = 4  # this many with no name mean that a service may be anywhere
+VARIED_PEERS = 20  # more domains and nameless networks than this mean a person's browsing
+
+LEAST_SPAN_S = 180
+LEAST_ACTIVE_MINUTES = 3
+SURE_SPAN_S = 86400  # after this long, a late new habit is a weekly job and not a sign of more to come
+
+
+@lru_cache(maxsize=2048)
+def service_of(proto: int, port: int) -> str:
+    if proto not in (TCP, UDP, SCTP):
+        return PROTOCOLS.get(proto) or f"ip/{proto}"
+    return f"{PROTOCOLS[proto]}/{'high' if port >= FIRST_EPHEMERAL and port not in INDUSTRIAL else port}"
+
+
+def title_of(proto: int, port: int) -> str:
+    if proto not in (TCP, UDP, SCTP):
+        return "ping" if service_of(proto, port) == "icmp" else f"IP protocol {proto}"
+    plain = f"{PROTOCOLS[proto].upper()} port {port}"
+    return f"{plain} ({TITLES[port]})" if port in TITLES else plain
+
+
+def network_of(address: str) -> str:
+    """The block in which a provider is likely to move a service about."""
+    if ":" in address:
+        return _ipv6_network(address, 4)
+    return address.rsplit(".", 2)[0] + ".0.0/16"
+
+
+@lru_cache(maxsize=256)
+def _ipv6_network(address: str, octets: int) -> str:
+    return f"{inet_ntop(AF_INET6, inet_pton(AF_INET6, address)[:octets].ljust(16, bytes(1)))}/{8 * octets}"
+
+
+def subnet_of(address: str) -> str:
+    return _ipv6_network(address, 8) if ":" in address else address.rpartition(".")[0]
+
+
+def is_network(peer: str) -> bool:
+    return "/" in peer
+
+
+def is_domain(peer: str) -> bool:
+    return ":" not in peer and peer[-1:].isalpha()
+
+
+def is_outside(peer: str) -> bool:
+    return is_network(peer) or is_domain(peer)
+
+
+def roams(peers: list[str]) -> bool:
+    networks = sum(map(is_network, peers))
+    return networks >= (MAX_NETWORKS if any(map(is_domain, peers)) else ROAMING_NETWORKS)
+
+
+def verdict_on(device: Device) -> Verdict:
+    if device.overflowed or len(_strangers(device)) > VARIED_PEERS:
+        return "varied"
+    span = device.last_s - device.first_s
+    if span < LEAST_SPAN_S or device.active_minutes < LEAST_ACTIVE_MINUTES:
+        return "too little seen"
+    settled = span >= SURE_SPAN_S or device.last_s - device.changed_s >= span / 4
+    return "steady" if settled else "too little seen"
+
+
+def _strangers(device: Device) -> set[str]:
+    found: set[str] = set()
+    for service, peers in device.uses.items():
+        if service not in COMMONS and not service.endswith("/high"):
+            domains, networks = list(filter(is_domain, peers)), list(filter(is_network, peers))
+            found.update(domains, networks[NAMED_NETWORKS if domains else 0 :])
+    return found

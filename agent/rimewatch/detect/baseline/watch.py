@@ -1,0 +1,253 @@
+"""The baseline as a detector: paces the traffic into ticks, and has each contact learned or judged.
+
+Contacts wait one tick before they are looked at, so that an incident that they belong to has time to open.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+
+from rimewatch.detect.baseline import habits, judge
+from rimewatch.detect.baseline.baseline import Baseline, Device
+from rimewatch.detect.baseline.directory import Directory
+from rimewatch.detect.baseline.episodes import Episodes
+from rimewatch.detect.baseline.judge import Change, Judge, Peer
+from rimewatch.detect.baseline.learner import Learner
+from rimewatch.detect.baseline.notices import Notices, Reporter
+from rimewatch.detect.baseline.proposals import Proposer
+from rimewatch.detect.baseline.tally import Contact, Tally
+from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.rules import PORTED
+from rimewatch.meter.events import Claims
+from rimewatch.meter.layout import SECOND, Rows, Step, mac
+from rimewatch.meter.names import Names
+
+TICK = 10 * SECOND
+MINUTE = 60 * SECOND
+LONGEST_LULL = 600 * SECOND  # a longer silence is a dead link or a clock step, and counts as one minute
+
+
+class Watch:
+    wants_finished = False
+
+    def __init__(self, baseline: Baseline, noticed: Notices | None = None, goal_s: float | None = None) -> None:
+        self.goal_s = goal_s  # learning ends once this much was observed
+        self.on_tick: Callable[[int], None] = lambda now: None
+        self._tally, self._claims, self._names = Tally(), Claims(), Names()
+        self._episodes, self._judge, self._directory = Episodes(), Judge(), Directory()
+        self._due: int | None = None
+        self._heard_at: int | None = None  # the last tick that had packets
+        self._heard = self._minute_open = False
+        self._fresh: list[Contact] = []
+        self._held: list[Contact] = []
+        self._held_totals: list[Contact] = []
+        self._found: list[Finding] = []
+        self._marks: set[str | int] | None = None
+        self._now = self._clock_offset = 0
+        self.adopt(baseline, noticed or Notices(baseline=baseline.id))
+
+    def adopt(self, baseline: Baseline, noticed: Notices) -> None:
+        self.baseline = baseline
+        self.reporter = Reporter(noticed)
+        self._directory.load(baseline, noticed.newcomers)
+        self._learner, self._proposer = Learner(baseline, self._directory), Proposer(baseline)
+        self._relearning = [device for device in baseline.devices if device.relearn_s]
+        self._refocus()
+
+    @property
+    def learning(self) -> bool:
+        return self.baseline.learning or bool(self._relearning)
+
+    def summarise(self) -> Baseline:
+        """The baseline, with the verdicts on what is being learned brought up to date."""
+        for device in self.baseline.devices if self.baseline.learning else self._relearning:
+            device.verdict = habits.verdict_on(device)
+        self.baseline.routers = sorted(str(mac(router)) for router in self._directory.routers)
+        return self.baseline
+
+    def end_learning(self) -> None:
+        self.summarise()
+        self.baseline.learning = False
+        self.baseline.proposals[:] = [proposal for proposal in self.baseline.proposals if proposal.recurs]
+
+    def shed(self) -> dict[str, int]:
+        return {"contacts": self._tally.shed, "claims": self._claims.shed, "names": self._names.shed}
+
+    def observe(self, step: Step) -> Iterator[Finding]:
+        packets, rows = step.packets, step.snapshots.rows
+        earlier = sorted(step.earlier, key=attrgetter("time"))
+        while self._due is None or step.time >= self._due:
+            if self._due is not None:
+                cuts = _before(packets, self._due), _before(rows, self._due)
+                found = bisect_left(earlier, self._due, key=attrgetter("time"))
+                self._take(step, packets[: cuts[0]], rows[: cuts[1]], earlier[:found])
+                packets, rows, earlier = packets[cuts[0] :], rows[cuts[1] :], earlier[found:]
+                self._tick(self._due, self._due % MINUTE == 0)
+            if self._due is not None and (self._held or self._held_totals or self._minute_open):
+                self._due += TICK
+            else:  # nothing is waiting, so skip the silence
+                upcoming = [*packets["time"][:1], *rows["time"][:1], *(first.time for first in earlier[:1])]
+                self._due = (int(min([*upcoming, step.time])) // TICK + 1) * TICK
+        self._take(step, packets, rows, earlier)
+        if step.last:
+            self._tick(step.time, True)
+            self._tick(step.time, False)
+        yield from self._found
+        self._found.clear()
+
+    def _take(self, step: Step, packets: Rows, rows: Rows, findings: list[Finding]) -> None:
+        if len(packets):
+            self._heard = self._minute_open = True
+            self._clock_offset = int(packets["stamp"][-1] - packets["time"][-1])
+            if len(telling := self._tally.count(packets)):
+                self._names.read(step.data, telling)
+                self._claims.bind(step.data, telling, self._directory.vouched)
+        if len(rows):
+            self._minute_open = True
+            self._tally.sift(rows, self._fresh)
+        for finding in findings:
+            episode, opened = self._episodes.add(finding)
+            if opened and self.learning:
+                self._learner.forget(episode)
+            if opened and self.baseline.learning:
+                self._proposer.opened(episode)
+            elif episode.open and self.baseline.learning:
+                self._proposer.continued(episode, finding)
+        if self.baseline.learning and len(packets):
+            for episode in self._episodes.open_ones():
+                self._proposer.take_probes(episode, packets)
+
+    def _tick(self, now: int, ends_minute: bool) -> None:
+        self._now = now
+        self._directory.tidy(now)
+        self._directory.settled = not self.baseline.learning
+        self._episodes.settle(now - 2 * MINUTE)
+        involved, learning = self._episodes.involved, self.learning
+        for contact in self._held:
+            if not ((contact.src in involved or contact.dst in involved) and self._is_in_incident(contact)):
+                self._consider(contact, learning)
+        for total in self._held_totals:
+            self._consider_minute(total)
+        self._held, self._fresh, self._held_totals = self._fresh, [], []
+        if ends_minute and self._minute_open:
+            floors = (0, 0) if self.learning else (judge.LEAST_BYTES, judge.LEAST_PEERS)
+            self._held_totals, self._minute_open = self._tally.close_minute(*floors), False
+        if self._heard:
+            lull = TICK if self._heard_at is None else now - self._heard_at
+            self._count_time((lull if lull <= LONGEST_LULL else MINUTE) // SECOND)
+            self._heard, self._heard_at = False, now
+        self.on_tick(now)
+        self._refocus()
+
+    def _refocus(self) -> None:
+        """Once learning is over only steady devices' totals matter, and others' contacts only if they may be new."""
+        marks = None if self.learning else self._directory.steady_marks()
+        if marks is not self._marks:
+            self._marks = marks
+            self._tally.focus(marks)
+        self._tally.wants_strangers = not self.baseline.full and self.reporter.welcomes(self._now + self._clock_offset)
+
+    def _count_time(self, seconds: int) -> None:
+        if not self.learning:
+            return
+        self.baseline.observed_s += seconds
+        self._directory.verdicts_changed()
+        for device in self._relearning:
+            device.relearn_s = max(device.relearn_s - seconds, 0)
+            device.verdict = habits.verdict_on(device)
+        self._relearning = [device for device in self._relearning if device.relearn_s]
+        if self.baseline.learning and self.goal_s and self.baseline.observed_s >= self.goal_s:
+            self.end_learning()
+
+    def _is_in_incident(self, contact: Contact) -> bool:
+        episode = self._episodes.covering(contact.segment, contact.src, contact.dst, contact.time)
+        # A sweep's first probes come before the model is sure of it, and its rule must cover them too.
+        if episode and self.baseline.learning and contact.opened and not contact.talked and not contact.group:
+            port = contact.dst_port if contact.proto in PORTED else 0
+            self._proposer.cover(episode, contact.src, contact.dst, port)
+        return episode is not None
+
+    def _consider(self, contact: Contact, learning: bool) -> None:
+        directory, segment, near = self._directory, contact.segment, contact.near
+        client = directory.find(segment, contact.src, contact.src_mac, near)
+        if client is None and contact.proven:
+            client = self._meet(contact, contact.src, contact.src_mac, contact.src_private)
+        if contact.group:
+            return
+        server = directory.find(segment, contact.dst, contact.dst_mac, near)
+        if server is None and not (near or contact.dst_private or (segment, contact.dst) in directory.vouched):
+            if contact.dst_mac not in directory.routers:
+                directory.note_router(contact.dst_mac)
+        elif server is None and contact.talked:
+            server = self._meet(contact, contact.dst, contact.dst_mac, contact.dst_private)
+        if learning and self._learn(contact, client, server):
+            return
+        if not contact.opened:
+            return
+        change = None
+        if client and client.verdict == "steady":
+            change = self._judge.uses(client, contact, self._peer(contact, server, contact.dst, contact.dst_private))
+        if server and server.verdict == "steady" and contact.talked and not change:
+            change = self._judge.offers(server, contact, self._peer(contact, client, contact.src, contact.src_private))
+        if change:
+            self._report(change, contact)
+
+    def _learn(self, contact: Contact, client: Device | None, server: Device | None) -> bool:
+        """Learn a contact if either end is being learned. Its other end then takes on the habit too."""
+        if not (self.baseline.learning or (client and client.relearn_s) or (server and server.relearn_s)):
+            return False
+        if client:
+            peer = self._peer(contact, server, contact.dst, contact.dst_private)
+            self._learner.uses(client, contact, peer.name, peer.domain)
+        if server and contact.talked:
+            self._learner.offers(server, contact, self._peer(contact, client, contact.src, contact.src_private).name)
+        if client and self.baseline.learning and not client.name:
+            client.name = self._names.hosts.get(contact.src_mac, "") if client.mac else ""
+        return True
+
+    def _peer(self, contact: Contact, device: Device | None, address: str, private: bool) -> Peer:
+        if device:
+            return Peer(address, device.id, None, self._directory.former.get((contact.segment, address)))
+        if private or contact.near or (contact.segment, address) in self._directory.vouched:
+            return Peer(address, address)
+        return Peer(address, habits.network_of(address), self._names.domains.get(address))
+
+    def _meet(self, contact: Contact, address: str, sender: int, private: bool) -> Device | None:
+        """Take note of a host that the baseline lacks, if it is one of the site's."""
+        baseline, directory = self.baseline, self._directory
+        if not (private or contact.near or (contact.segment, address) in directory.vouched):
+            opens = contact.opened and address == contact.src
+            return directory.adopt_ipv6(contact.segment, address, sender) if opens else None
+        if not (self._learner.has_room() if baseline.learning else not baseline.full):
+            return None
+        if not baseline.learning and not self.reporter.welcomes(contact.stamp):
+            return None
+        device = directory.create(contact.segment, address, sender, contact.near, self._names.hosts.get(sender, ""))
+        if baseline.learning:
+            self._learner.admit(device, contact)
+            return device
+        if oldest := self.reporter.welcome(device, contact.stamp):
+            directory.remove(oldest)
+        hardware = f", with MAC {device.mac}," if device.mac else ""
+        text = f"{device.label}{hardware} was not seen while the site was learned"
+        self._report(Change(device=device.id, kind="new_device", text=text), contact)
+        return device
+
+    def _consider_minute(self, total: Contact) -> None:
+        device = self._directory.at(total.segment, total.src)
+        covering = self._episodes.covering
+        if not device or covering(total.segment, total.src, total.dst, total.time):
+            return
+        besieged = covering(total.segment, total.dst, total.src, total.time)  # its replies are not its habit
+        if self.baseline.learning or device.relearn_s:
+            self._learner.minute(device, None if besieged else total)
+        elif device.verdict == "steady" and not besieged and (change := self._judge.minute(device, total)):
+            self._report(change, total)
+
+    def _report(self, change: Change, contact: Contact) -> None:
+        if finding := self.reporter.report(change, contact, self._now):
+            self._found.append(finding)
+
+
+def _before(rows: Rows, time: int) -> int:
+    return bisect_left(rows["time"], time)

@@ -1,0 +1,1 @@
+"""The ONNX model as a detector."""

@@ -1,0 +1,71 @@
+"""How a model's classes become kinds of incident. The trainer writes these settings into each bundle."""
+
+from rimewatch.incidents.finding import Family
+
+DENIAL = "Attempted Denial of Service"
+
+KNOWN = {
+    family.name: family
+    for family in (
+        Family(
+            name="scan",
+            signature="Rimewatch: network scan",
+            signature_id=1000001,
+            category="Detection of a Network Scan",
+            severity=3,
+            key="source",
+            evidence=3,
+            window_s=120,
+            quiet_s=300,
+        ),
+        Family(
+            name="flood",
+            signature="Rimewatch: flood",
+            signature_id=1000002,
+            category=DENIAL,
+            severity=1,
+            key="destination",
+            evidence=3,
+            window_s=10,
+            quiet_s=120,
+        ),
+        Family(
+            name="slow_dos",
+            signature="Rimewatch: slow denial of service",
+            signature_id=1000003,
+            category=DENIAL,
+            severity=1,
+            key="destination",
+            evidence=3,
+            window_s=60,
+            quiet_s=180,
+        ),
+        Family(
+            name="brute_force",
+            signature="Rimewatch: password guessing",
+            signature_id=1000004,
+            category="Attempted User Privilege Gain",
+            severity=2,
+            key="source",
+            evidence=3,
+            window_s=1800,
+            quiet_s=1800,
+        ),
+    )
+}
+
+
+def class_family(name: str, index: int) -> Family:
+    """Incident settings for a model's class. `index` is its place among the classes."""
+    if name in KNOWN:
+        return KNOWN[name]
+    floods = any(word in name.lower() for word in ("dos", "flood", "syn", "udp"))
+    return Family(
+        name,
+        f"Rimewatch: {name}",
+        1001000 + index,
+        DENIAL if floods else "Potentially Bad Traffic",
+        severity=2,
+        key="destination" if floods else "source",
+        evidence=5,
+    )

@@ -1,0 +1,1 @@
+"""Findings, the incidents that they add up to, and the rules that silence them."""

@@ -1,0 +1,66 @@
+"""Word an incident as a Suricata EVE alert."""
+
+from typing import NamedTuple
+
+from rimewatch.incidents.finding import Finding
+from rimewatch.meter.layout import ARP, segment_fields
+from rimewatch.output.eve import community_id, timestamp
+from rimewatch.output.seam import Event
+
+PROTOCOLS = {1: "ICMP", 2: "IGMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP", ARP: "ARP"}
+
+
+class Summary(NamedTuple):
+    incident: str
+    start: int
+    end: int
+    flows: int
+    sources: int
+    targets: int
+
+
+def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
+    family, segment = typical.family, segment_fields(typical.segment)
+    event: Event = {
+        "timestamp": timestamp(stamp),
+        "event_type": "alert",
+        "flow_id": int(summary.incident, 16) >> 45,  # 51 bits, as in Suricata, so that JSON readers keep it exact
+        "src_ip": typical.src_ip,
+        "dest_ip": typical.dest_ip,
+        "proto": PROTOCOLS.get(typical.proto, str(typical.proto)),
+    }
+    if typical.proto in (6, 17, 132):
+        event |= {"src_port": typical.src_port, "dest_port": typical.dest_port}
+    elif typical.proto in (1, 58):
+        event |= {"icmp_type": typical.src_port, "icmp_code": typical.dest_port}
+    if typical.proto != ARP:
+        ends = typical.src_ip, typical.dest_ip, typical.proto, typical.src_port, typical.dest_port
+        event["community_id"] = community_id(*ends)
+    if "vlan" in segment:
+        event["vlan"] = segment.pop("vlan")
+    event["alert"] = {
+        "action": "allowed",
+        "gid": 1,
+        "signature_id": family.signature_id,
+        "rev": 1,
+        "signature": family.signature,
+        "category": family.category,
+        "severity": family.severity,
+    }
+    event["rimewatch"] = {
+        "family": family.name,
+        "incident": summary.incident,
+        "state": state,
+        "start": timestamp(summary.start),
+        "end": timestamp(summary.end),
+        "score": round(typical.score, 4),
+        "flows": summary.flows,
+        "sources": summary.sources,
+        "targets": summary.targets,
+        "reasons": [reason._asdict() for reason in typical.reasons()],
+        **({"src_mac": typical.src_mac} if typical.src_mac else {}),
+        **segment,
+        "model": typical.model,
+        "latency_us": round(typical.latency_us, 2),
+    }
+    return event

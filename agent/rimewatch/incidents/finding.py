@@ -1,0 +1,57 @@
+"""Kinds of incident, and the evidence that detectors give for them."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+
+
+class Family(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A kind of incident: how it is keyed, what evidence opens it and how its alerts are titled."""
+
+    name: str
+    signature: str
+    signature_id: int
+    category: str
+    severity: Literal[1, 2, 3, 4]  # 1 is highest
+    key: Literal["source", "destination", "pair"] = "source"
+    threshold: float = 0.5  # the score from which a sample counts as evidence
+    evidence: int = 1  # this many findings ...
+    window_s: float = 60.0  # ... within this time open an incident
+    quiet_s: float = 120.0  # and it closes after this long without one
+
+
+class Reason(NamedTuple):
+    feature: str
+    value: float | str
+    text: str
+
+
+class Reasons(Protocol):
+    """Called only for a finding that an alert quotes, so it may be costly."""
+
+    def __call__(self) -> list[Reason]: ...
+
+
+@dataclass(slots=True)
+class Finding:
+    """One piece of evidence. Findings of one family and key add up to an incident."""
+
+    family: Family
+    time: int
+    stamp: int
+    src_ip: str
+    dest_ip: str
+    proto: int
+    score: float
+    reasons: Reasons
+    model: str  # the bundle, or the name of the detector
+    src_port: int = 0  # for ICMP, its type
+    dest_port: int = 0  # for ICMP, its code
+    segment: int = 0
+    src_mac: str | None = None
+    flows: int = 1  # new flows that it stands for
+    sources: int = 1  # what the context knows of a crowd, whose samples are thinned
+    targets: int = 1
+    latency_us: float = 0.0
+    key: str | None = None  # replaces the addresses that the family is keyed on

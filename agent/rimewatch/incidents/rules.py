@@ -1,0 +1,126 @@
+"""Silencing rules: what an operator has declared harmless."""
+
+import datetime
+import ipaddress
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Annotated, Any
+
+import msgspec
+
+from rimewatch.incidents.finding import Finding
+from rimewatch.meter.layout import SECOND
+
+Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+PORTED = (6, 17, 132)  # TCP, UDP and SCTP
+MAC = re.compile(r"[0-9a-f]{2}([:-][0-9a-f]{2}){5}", re.IGNORECASE)
+
+
+class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Hides the findings that match every field given. A field with a list matches any of its items."""
+
+    family: str | tuple[str, ...] | None = None
+    source: str | tuple[str, ...] | None = None  # addresses, networks or MACs
+    destination: str | tuple[str, ...] | None = None  # addresses or networks
+    port: Port | tuple[Port, ...] | None = None  # the destination's; 0 stands for ICMP, ARP and the like
+    note: str = ""
+    expires: Any = None  # the last day, or a moment; local time unless it names a zone
+
+    def __post_init__(self) -> None:
+        if not any(self.conditions().values()):
+            raise ValueError("a rule needs a family, source, destination or port, or it would hide everything")
+        Matcher(self)  # raises ValueError for a bad address or date
+
+    def conditions(self) -> dict[str, tuple[Any, ...]]:
+        given = {name: getattr(self, name) for name in ("family", "source", "destination", "port")}
+        if empty := [name for name, value in given.items() if value in ("", ())]:
+            raise ValueError(f"`{empty[0]}` is empty: give it a value, or leave it out to match any")
+        return {name: _several(value) for name, value in given.items()}
+
+    def __str__(self) -> str:
+        words = {"family": "", "source": "from ", "destination": "to ", "port": "on port "}
+        parts = [words[name] + ", ".join(map(str, items)) for name, items in self.conditions().items() if items]
+        return " ".join(parts if self.family else ["anything", *parts])
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    return () if value is None else value if isinstance(value, tuple) else (value,)
+
+
+def expiry_stamp(expires: Any) -> float:
+    if expires is None:
+        return math.inf
+    text = str(expires).strip()
+    try:
+        moment = datetime.datetime.fromisoformat(text)
+        whole_day = len(text) <= len("2030-01-31")
+        return (moment.timestamp() + 86400 * whole_day) * SECOND
+    except (ValueError, OverflowError):
+        raise ValueError(f"expires: {text!r} is not a date like 2030-01-31 or 2030-01-31 18:00") from None
+
+
+_address = lru_cache(maxsize=256)(ipaddress.ip_address)
+
+
+class Matcher:
+    def __init__(self, rule: Rule) -> None:
+        given = rule.conditions()
+        sources = [text.strip() for text in given["source"]]
+        self.rule = rule
+        self.families = {name.strip().casefold() for name in given["family"]}
+        self.macs = {text.lower().replace("-", ":") for text in sources if MAC.fullmatch(text)}
+        self.sources = [ipaddress.ip_network(text, strict=False) for text in sources if not MAC.fullmatch(text)]
+        self.destinations = [ipaddress.ip_network(text.strip(), strict=False) for text in given["destination"]]
+        self.ports = set(given["port"])
+        self.until = expiry_stamp(rule.expires)
+
+    def matches(self, finding: Finding) -> bool:
+        return (
+            finding.stamp < self.until
+            and (not self.families or finding.family.name.casefold() in self.families)
+            and (not self.ports or port_of(finding) in self.ports)
+            and (not self.rule.source or finding.src_mac in self.macs or _among(finding.src_ip, self.sources))
+            and (not self.destinations or _among(finding.dest_ip, self.destinations))
+        )
+
+
+def port_of(finding: Finding) -> int:
+    return finding.dest_port if finding.proto in PORTED else 0
+
+
+def _among(address: str, networks: list[ipaddress.IPv4Network | ipaddress.IPv6Network]) -> bool:
+    parsed = _address(address)
+    return any(parsed in network for network in networks)
+
+
+class Rules:
+    """The rules in force, and how many findings each has hidden. Counts outlive a reload."""
+
+    def __init__(self) -> None:
+        self._matchers: list[Matcher] = []
+        self._hidden: Counter[Rule] = Counter()
+
+    def replace(self, rules: Iterable[Rule]) -> None:
+        self._matchers = [Matcher(rule) for rule in dict.fromkeys(rules)]
+        self._hidden = Counter({matcher.rule: self._hidden[matcher.rule] for matcher in self._matchers})
+
+    def matching(self, finding: Finding) -> Rule | None:
+        for matcher in self._matchers:
+            if matcher.matches(finding):
+                return matcher.rule
+        return None
+
+    def silence(self, finding: Finding) -> bool:
+        rule = self.matching(finding)
+        if rule:
+            self._hidden[rule] += 1
+        return rule is not None
+
+    def status(self) -> list[dict[str, Any]]:
+        return [
+            {"rule": str(rule), "note": rule.note, "expires": rule.expires and str(rule.expires), "hidden": hidden}
+            for rule, hidden in self._hidden.items()
+        ]

@@ -1,0 +1,141 @@
+"""Add findings up to incidents, which open, update and close."""
+
+import heapq
+import itertools
+import os
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable
+
+from rimewatch.incidents.alert import Summary, alert
+from rimewatch.incidents.finding import Finding
+from rimewatch.meter.layout import SECOND
+from rimewatch.output.seam import Event
+
+FIRST_UPDATE = 60 * SECOND  # the wait doubles with each update ...
+LONGEST_WAIT = 3600 * SECOND  # ... up to this
+ADDRESSES = 32  # remembered on each side of an incident
+CROWD = 8  # from this many addresses on, samples are thinned and the context's count is the better one
+
+Key = tuple[str, int, str]
+
+
+def key_of(finding: Finding) -> Key:
+    kind = finding.family.key
+    pair = f"{finding.src_ip} {finding.dest_ip}"
+    subject = finding.key or (
+        finding.src_ip if kind == "source" else finding.dest_ip if kind == "destination" else pair
+    )
+    return finding.family.name, finding.segment, subject
+
+
+class Side:
+    """The addresses on one side of an incident."""
+
+    def __init__(self) -> None:
+        self.weights: Counter[str] = Counter()
+        self.reported = 0
+
+    def add(self, address: str, weight: int, reported: int) -> None:
+        if address in self.weights or len(self.weights) < ADDRESSES:
+            self.weights[address] += max(weight, 1)
+        self.reported = max(self.reported, reported)
+
+    def count(self) -> int:
+        return max(len(self.weights), self.reported if len(self.weights) >= CROWD or self.is_spread() else 0)
+
+    def is_spread(self) -> bool:
+        return len(self.weights) > 2 and max(self.weights.values()) <= 2
+
+
+class Incident:
+    def __init__(self, evidence: deque[Finding]) -> None:
+        self.id = os.urandom(12).hex()
+        self.first = self.latest = self.typical = evidence[0]
+        self.flows = 0
+        self.sources, self.targets = Side(), Side()
+        for finding in evidence:
+            self.add(finding)
+        self.reported_at, self.wait = self.latest.time, FIRST_UPDATE
+
+    def add(self, finding: Finding) -> None:
+        self.latest = finding
+        self.flows += finding.flows
+        self.sources.add(finding.src_ip, finding.flows, finding.sources)
+        self.targets.add(finding.dest_ip, finding.flows, finding.targets)
+        # Quote the busiest source, so that a bystander who is caught up in a flood is not the one named.
+        weights = self.sources.weights
+        if (weights[finding.src_ip], finding.score + 0.01) >= (weights[self.typical.src_ip], self.typical.score):
+            self.typical = finding
+
+    @property
+    def ends(self) -> int:
+        return self.latest.time + round(self.latest.family.quiet_s * SECOND)
+
+    def event(self, state: str, time: int) -> Event:
+        summary = Summary(
+            self.id, self.first.stamp, self.latest.stamp, max(self.flows, 1), self.sources.count(), self.targets.count()
+        )
+        return alert(self.typical, summary, state, self.latest.stamp + time - self.latest.time)
+
+
+class Incidents:
+    """Takes findings in order of time. At most `capacity` incidents are open, and four times as many suspected."""
+
+    def __init__(self, emit: Callable[[Event], None], capacity: int) -> None:
+        self.opened = self.closed_early = 0
+        self.capacity = capacity
+        self.open: OrderedDict[Key, Incident] = OrderedDict()  # the longest quiet comes first
+        self._emit = emit
+        self._suspects: OrderedDict[Key, deque[Finding]] = OrderedDict()
+        self._endings: list[tuple[int, int, Key]] = []
+        self._order = itertools.count()
+
+    def add(self, finding: Finding) -> None:
+        self.advance(finding.time)
+        key = key_of(finding)
+        if incident := self.open.get(key):
+            self.open.move_to_end(key)
+            incident.add(finding)
+            if finding.time - incident.reported_at >= incident.wait:
+                incident.reported_at, incident.wait = finding.time, min(2 * incident.wait, LONGEST_WAIT)
+                self._emit(incident.event("update", finding.time))
+            return
+        evidence = self._suspects.pop(key, deque())
+        evidence.append(finding)
+        while finding.time - evidence[0].time > finding.family.window_s * SECOND:
+            evidence.popleft()
+        if len(evidence) >= finding.family.evidence:
+            self._open(key, Incident(evidence))
+            return
+        self._suspects[key] = evidence
+        if len(self._suspects) > 4 * self.capacity:
+            self._suspects.popitem(last=False)
+
+    def advance(self, time: int) -> None:
+        while self._endings and self._endings[0][0] <= time:
+            due, order, key = heapq.heappop(self._endings)
+            if self.open[key].ends > due:
+                heapq.heappush(self._endings, (self.open[key].ends, order, key))
+            else:
+                self._close(key, due)
+
+    def finish(self) -> None:
+        """Close what is still open, as of its latest evidence."""
+        self._endings.clear()
+        for key in list(self.open):
+            self._close(key, self.open[key].latest.time)
+
+    def _open(self, key: Key, incident: Incident) -> None:
+        if len(self.open) >= self.capacity:
+            least = max(self.open, key=lambda other: self.open[other].latest.family.severity)
+            self._endings = [ending for ending in self._endings if ending[2] != least]
+            heapq.heapify(self._endings)
+            self._close(least, incident.latest.time)
+            self.closed_early += 1
+        self.open[key] = incident
+        self.opened += 1
+        heapq.heappush(self._endings, (incident.ends, next(self._order), key))
+        self._emit(incident.event("open", incident.latest.time))
+
+    def _close(self, key: Key, time: int) -> None:
+        self._emit(self.open.pop(key).event("close", time))

@@ -1,0 +1,1 @@
+"""The data structures that the packet path is built from."""

@@ -1,0 +1,1 @@
+"""The flow table, the context around each flow, and the features of both."""

@@ -1,0 +1,35 @@
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from rimewatch.meter.flow.context cimport Context, Links
+from rimewatch.meter.dialogue cimport Dialogue
+from rimewatch.meter.layout cimport Packet
+from rimewatch.meter.core.octets cimport Octets
+from rimewatch.meter.flow.progress cimport Progress
+
+cdef enum:
+    CONNECTION_COLUMNS = 6
+    USEFUL_COLUMN = 1
+
+cdef struct Identity:  # the part of a connection that outlives its records
+    uint64_t serial
+    uint64_t src_mac
+    uint64_t dst_mac
+    uint8_t actor  # which end of the flow key acted
+    uint8_t sampled
+    uint8_t recorded
+    uint8_t seeks_neighbour  # ARP or its IPv6 twin
+
+cdef struct Connection:
+    Identity identity
+    Progress progress
+    Dialogue dialogue
+    Links links
+
+cdef void aim(Connection* connection, Octets payload, Packet* packet, bint from_actor) except *
+cdef void begin(Connection* connection, Context context, Packet* packet, int64_t now, int tier) noexcept
+cdef int track(
+    Connection* connection, Context context, Octets payload, Packet* packet, bint from_actor, int64_t now
+) except -1
+cdef bint is_superseded(Connection* connection, Packet* packet, bint from_actor) noexcept
+cdef void review(Connection* connection, Context context, int64_t now) noexcept
+cdef void write_connection(Connection* connection, bint probe, double* out) noexcept

@@ -1,0 +1,187 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False
+"""Who acted in a connection, and what its packets add to the context."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.core.octets import Octets, be64
+from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, ICMP, ICMP6, RST, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.core.table import PROBATION, Key
+from cython.cimports.rimewatch.meter.dialogue import OPAQUE, SSH, Heard, hear, hear_ssh_server
+from cython.cimports.rimewatch.meter.flow.connection import Connection
+from cython.cimports.rimewatch.meter.flow.context import (
+    Context,
+    count_held,
+    count_login,
+    count_packet,
+    count_try,
+    is_linked,
+)
+from cython.cimports.rimewatch.meter.flow.keys import read_quoted_key
+from cython.cimports.rimewatch.meter.flow.progress import (
+    MIDSTREAM,
+    REPLY,
+    REQUEST,
+    SOLICITED,
+    STRAY,
+    Advance,
+    Progress,
+    follow,
+    is_held,
+    is_icmp_error,
+    is_stalled,
+    opening_of,
+)
+from cython.cimports.rimewatch.meter.layout import Packet
+
+NEIGHBOUR_SOLICITATION = cython.declare(cython.int, 135)
+SEGMENT_BYTES = cython.declare(cython.uint, 1460)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_unspecified(hi: uint64_t, lo: uint64_t) -> cython.bint:
+    return not hi and not cython.cast(cython.uint, lo)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def goes_to_group(packet: cython.pointer[Packet]) -> cython.bint:
+    if packet.dst_hi:
+        return packet.dst_hi >> 56 == 0xFF
+    return packet.dst_mac >> 40 & 1 or packet.dst_lo >> 28 & 15 == 14 or ~packet.dst_lo << 32 == 0
+
+
+def aim(
+    connection: cython.pointer[Connection], payload: Octets, packet: cython.pointer[Packet], from_actor: cython.bint
+) -> cython.void:
+    """Name the actor and its target, from a packet of either."""
+    key: cython.pointer[Key] = cython.address(connection.links.key)
+    key.proto, key.segment = packet.proto, packet.segment
+    if not from_actor:
+        key.a_hi, key.a_lo, key.b_hi, key.b_lo = packet.dst_hi, packet.dst_lo, packet.src_hi, packet.src_lo
+        key.ports = packet.src_port
+        return
+    key.a_hi, key.a_lo, key.b_hi, key.b_lo = packet.src_hi, packet.src_lo, packet.dst_hi, packet.dst_lo
+    key.ports = packet.dst_port
+    connection.identity.seeks_neighbour = packet.proto == ARP
+    if packet.proto == ICMP6 and packet.icmp_type == NEIGHBOUR_SOLICITATION and packet.captured >= 16:
+        key.b_hi, key.b_lo = be64(payload, packet.offset), be64(payload, packet.offset + 8)
+        connection.identity.seeks_neighbour = True
+    quoted = cython.declare(Key)
+    if is_icmp_error(packet) and read_quoted_key(payload, packet, cython.address(quoted)) and quoted.a_lo == key.b_lo:
+        connection.progress.opening = REPLY  # a genuine error quotes a packet that its receiver sent
+
+
+def begin(
+    connection: cython.pointer[Connection],
+    context: Context,
+    packet: cython.pointer[Packet],
+    now: int64_t,
+    tier: cython.int,
+) -> cython.void:
+    """Count a zeroed, aimed connection whose actor sent `packet`."""
+    key: cython.pointer[Key] = cython.address(connection.links.key)
+    opening: cython.int = connection.progress.opening or opening_of(packet)
+    if packet.proto == UDP and packet.src_port and context.solicited(key, packet.src_port, now, tier):
+        opening = SOLICITED
+    connection.progress.opening = opening
+    connection.links.echoes = opening == REPLY and packet.proto != UDP
+    connection.identity.src_mac, connection.identity.dst_mac = packet.src_mac, packet.dst_mac
+    probing: cython.bint = (
+        (
+            opening == REQUEST
+            or (opening == STRAY and packet.proto == TCP and packet.fragment != 2 and not packet.flags & RST)
+        )
+        and (connection.identity.seeks_neighbour or not goes_to_group(packet))
+        and not is_unspecified(key.a_hi, key.a_lo)
+    )
+    context.attach(cython.address(connection.links), now, tier)
+    context.open(cython.address(connection.links), packet, now, probing)
+    find_neighbour(connection, context)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def find_neighbour(connection: cython.pointer[Connection], context: Context) -> cython.void:
+    waiting: cython.bint = connection.identity.seeks_neighbour and not connection.progress.talked
+    if waiting and context.knows(cython.address(connection.links.key)):
+        connection.progress.talked = True
+        context.answer(cython.address(connection.links))
+
+
+def track(
+    connection: cython.pointer[Connection],
+    context: Context,
+    payload: Octets,
+    packet: cython.pointer[Packet],
+    from_actor: cython.bint,
+    now: int64_t,
+) -> cython.int:
+    """Follow one packet. Returns how much it did, in packets as they were on the wire, or in requests."""
+    progress: cython.pointer[Progress] = cython.address(connection.progress)
+    links = cython.address(connection.links)
+    opens: cython.bint = not progress.started
+    progress.started = True
+    advance: Advance = follow(progress, packet, from_actor)
+    if progress.talked and links.dead_at:
+        context.answer(links)
+    if progress.closed and links.held_at:
+        count_held(links, now, False, False)
+
+    heard: Heard = Heard(requests=0, credentials=0, tried=False, accepted=False)
+    dialogue = cython.address(connection.dialogue)
+    if dialogue.service != OPAQUE:
+        if dialogue.service == SSH and advance.acknowledged > 2 and not (progress.ends[1].seen or dialogue.logged_in):
+            hear_ssh_server(dialogue, advance.acknowledged, cython.address(heard))  # the server's side is not visible
+        if advance.new_data:
+            hear(dialogue, payload, packet, from_actor, cython.address(heard))
+    if heard.tried and progress.opening != REPLY:
+        count_try(links, now, heard.credentials)
+    if heard.accepted:
+        count_login(links, now)
+
+    if opens:  # it has been counted as a flow
+        advance.junk = advance.unanswered = False
+    if from_actor and (advance.junk or advance.unanswered or heard.requests):
+        if not is_linked(links):
+            context.attach(links, now, PROBATION)
+        count_packet(links, now, advance.unanswered, advance.junk, heard.requests)
+    return max(heard.requests, 1 + (packet.length // SEGMENT_BYTES if packet.length > 2 * SEGMENT_BYTES else 0))
+
+
+def is_superseded(
+    connection: cython.pointer[Connection], packet: cython.pointer[Packet], from_actor: cython.bint
+) -> cython.bint:
+    """Whether a packet shows that its sender has started something new between the same two ports."""
+    progress: cython.pointer[Progress] = cython.address(connection.progress)
+    if packet.fragment == 2:
+        return False
+    if packet.proto == TCP:
+        if packet.flags & (SYN | ACK) == SYN:
+            return not from_actor or progress.opening != REQUEST or packet.seq != progress.ends[0].seq
+        # Met in mid-stream, and the server happened to speak first.
+        guessed: cython.bint = progress.opening in (MIDSTREAM, STRAY, REPLY) and not from_actor
+        return guessed and progress.talked and packet.length and packet.dst_port < packet.src_port
+    if from_actor or opening_of(packet) != REQUEST:
+        return False
+    return progress.monologue >= (16 if packet.proto in (ICMP, ICMP6) else 1024)
+
+
+def review(connection: cython.pointer[Connection], context: Context, now: int64_t) -> cython.void:
+    """Bring the context up to date with what has not happened, before a snapshot."""
+    find_neighbour(connection, context)
+    progress: cython.pointer[Progress] = cython.address(connection.progress)
+    count_held(cython.address(connection.links), now, is_held(progress), is_stalled(progress))
+
+
+def write_connection(connection: cython.pointer[Connection], probe: cython.bint, out: cython.p_double) -> cython.void:
+    """Write the catalogue's CONDUCT."""
+    progress: cython.pointer[Progress] = cython.address(connection.progress)
+    out[0] = progress.opening in (REPLY, SOLICITED)
+    out[1] = progress.talked and connection.links.key.proto not in (ICMP, ICMP6)
+    out[2] = probe
+    out[3] = is_held(progress)
+    out[4] = is_stalled(progress)
+    out[5] = connection.links.key.proto == UDP

@@ -1,0 +1,32 @@
+cimport cython
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+
+from rimewatch.meter.flow.connection cimport Connection, Identity
+from rimewatch.meter.flow.cic_stats cimport Record
+from rimewatch.meter.core.table cimport Slot
+from rimewatch.meter.core.timers cimport Timer
+
+cdef struct Flow:
+    Slot slot
+    Timer timer
+    int64_t stamp  # of the record's first packet
+    int64_t expires
+    int64_t sampled_at
+    uint32_t fresh  # activity since the last snapshot
+    uint8_t forward  # which end of the key is CICFlowMeter's source
+    Connection connection
+    Record record
+
+cdef struct Stub:  # what an expired record leaves for its continuation
+    Slot slot
+    Identity identity
+    int64_t connection_start
+    int64_t last
+    uint8_t forward
+    uint8_t opening
+    uint8_t talked
+    uint8_t closed
+    uint8_t over  # CICFlowMeter's CLOSED
+    uint8_t service
+    uint8_t logged_in
+    uint8_t has_data

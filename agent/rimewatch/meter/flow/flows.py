@@ -1,0 +1,324 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False
+"""The flow table: cuts packets into CICFlowMeter's records, and decides when each is looked at."""
+
+import mmap
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.meter.core.octets import Octets
+from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, RST, SECOND, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
+from cython.cimports.rimewatch.meter.core.timers import Timer, Timers
+from cython.cimports.rimewatch.meter.flow.cic_stats import CLOSED, Detail, add_packet, begin_record
+from cython.cimports.rimewatch.meter.flow.connection import Connection, aim, begin, is_superseded, review, track
+from cython.cimports.rimewatch.meter.flow.context import Context, admit, count_held
+from cython.cimports.rimewatch.meter.flow.flows import Flow, Stub
+from cython.cimports.rimewatch.meter.flow.keys import read_key, read_quoted_key, sort_ends
+from cython.cimports.rimewatch.meter.flow.progress import REPLY, is_icmp_error, is_stalled
+from cython.cimports.rimewatch.meter.flow.samples import SampleWriter
+from cython.cimports.rimewatch.meter.layout import Packet
+
+from rimewatch.meter.layout import PACKET, Rows
+
+LIFETIME = cython.declare(int64_t, 120 * SECOND)
+FIRST_LOOK = cython.declare(int64_t, 6 * SECOND // 10)  # long enough for an answer from the other side of the world
+SETTLE = cython.declare(int64_t, SECOND)  # from a flow's close or its waking to the snapshot
+PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on
+BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sent BUSY packets since the last
+BUSY = cython.declare(cython.uint, 256)
+DISORDER = cython.declare(int64_t, 2 * SECOND)  # a larger step back is a change of clock
+ORIGIN = cython.declare(int64_t, 1 << 40)  # the clock starts here, so that 0 can mean "never"
+FLOW_SHARE = cython.sizeof(Flow) / float(cython.sizeof(Flow) + cython.sizeof(Detail))
+
+assert PACKET.itemsize == cython.sizeof(Packet)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def ends_record(flow: cython.pointer[Flow], packet: cython.pointer[Packet]) -> cython.bint:
+    if packet.proto == TCP:
+        return flow.record.state == CLOSED and packet.flags & SYN
+    if packet.proto not in (ICMP, ICMP6) or packet.fragment == 2:
+        return False
+    return packet.icmp_type != flow.record.icmp_type and packet.icmp_code != flow.record.icmp_code
+
+
+@cython.final
+@cython.cclass
+class FlowTable:
+    flows = cython.declare(Table, visibility="readonly")
+    stubs = cython.declare(Table, visibility="readonly")
+    context = cython.declare(Context, visibility="readonly")
+    snapshots = cython.declare(SampleWriter, visibility="public")  # None if they are not wanted
+    finished = cython.declare(SampleWriter, visibility="public")
+    watches = cython.declare(cython.bint, visibility="readonly")  # follows connections and keeps the context
+    now = cython.declare(int64_t, visibility="readonly")
+    offset = cython.declare(int64_t, visibility="readonly")  # from a stamp to the clock
+    records = cython.declare(uint64_t, visibility="readonly")
+    evicted = cython.declare(uint64_t, visibility="readonly")
+    shed = cython.declare(uint64_t, visibility="readonly")
+    one_way_share = cython.declare(cython.double, visibility="readonly")  # of recent TCP exchanges
+    connections: uint64_t
+    timers: Timers
+    payload: Octets
+    details: cython.uchar[::1]  # one for each place in `flows`, in pages that cost nothing until they are written
+
+    def __init__(self, budget_bytes: float, watches: bool) -> None:
+        self.watches = watches
+        self.flows = Table(cython.sizeof(Flow), 0.7 * budget_bytes * FLOW_SHARE)
+        self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
+        self.stubs = Table(cython.sizeof(Stub), 0.04 * budget_bytes)
+        self.context = Context(0.2 * budget_bytes)
+        self.payload = Octets()
+        self.timers = Timers(self.flows.capacity)
+
+    def feed(self, data: object, packets: Rows) -> int:
+        """Meter packets until a batch of samples is full. Returns how many were taken."""
+        if not len(packets):
+            return 0
+        self.payload.data = data
+        view: cython.uchar[::1] = packets.view("u1")
+        first = cython.cast(cython.pointer[Packet], cython.address(view[0]))
+        i: cython.Py_ssize_t
+        try:
+            for i in range(len(packets)):
+                if not self.run_until(self.clock(first[i].stamp)):
+                    return i
+                first[i].time = self.now
+                self.add(first + i, self.clock(first[i].stamp))
+            return len(packets)
+        finally:
+            self.payload.data = b""  # a capture ring cannot be closed while a view of it is held
+
+    @cython.ccall
+    def clock(self, stamp: int64_t) -> int64_t:
+        """The time of a stamp. When stamps step back, the clock goes on from where it was."""
+        stamp = min(max(stamp, 0), ORIGIN << 18)  # the year 11,000: arithmetic stays far from overflow
+        if not self.now:
+            self.now, self.offset = ORIGIN, ORIGIN - stamp
+        elif stamp + self.offset < self.now - DISORDER:
+            self.offset = self.now - stamp
+        return stamp + self.offset
+
+    @cython.ccall
+    def run_until(self, time: int64_t) -> cython.bint:
+        """Fire the timers that are due. False if a batch of samples filled up first."""
+        while not self.is_full():
+            timer: cython.pointer[Timer] = self.timers.next_due(time)
+            if not timer:
+                if time - self.now > ORIGIN:  # nothing remembers that far back, and so jumps cannot add up to overflow
+                    self.offset -= time - self.now - ORIGIN
+                self.now = max(self.now, min(time, self.now + ORIGIN))
+                return True
+            self.now = max(self.now, timer.due)
+            self.fire(cython.cast(cython.pointer[Flow], cython.cast(cython.p_char, timer) - cython.sizeof(Slot)))
+        return False
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def is_full(self) -> cython.bint:
+        return (self.snapshots is not None and self.snapshots.is_full()) or (
+            self.finished is not None and self.finished.is_full()
+        )
+
+    @cython.cfunc
+    def add(self, packet: cython.pointer[Packet], at: int64_t) -> cython.int:
+        key = cython.declare(Key)
+        sender: cython.int = read_key(packet, cython.address(key))
+        flow: cython.pointer[Flow] = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
+        if flow and ends_record(flow, packet):
+            self.end(flow, False)
+            flow = cython.NULL
+        if not flow:
+            announces: cython.bint = packet.icmp_type != 1 or packet.src_lo == packet.dst_lo
+            if packet.proto == ARP and (announces or self.snapshots is None):
+                return 0
+            flow = self.open(packet, cython.address(key), sender, at)
+        add_packet(cython.address(flow.record), packet, at, sender != flow.forward)
+
+        connection: cython.pointer[Connection] = cython.address(flow.connection)
+        if not self.watches:
+            connection.progress.talked = flow.record.packets[0] > 0 and flow.record.packets[1] > 0
+            connection.progress.closed = flow.record.state == CLOSED
+            self.keep_if_real(flow)
+            return 0
+        if packet.proto in (ICMP, ICMP6) and is_icmp_error(packet) and self.explains(packet, flow):
+            return 0  # a victim's refusal is not an act of its own
+        if connection.progress.started and is_superseded(connection, packet, sender == connection.identity.actor):
+            count_held(cython.address(connection.links), self.now, False, False)
+            memset(connection, 0, cython.sizeof(Connection))
+            aim(connection, self.payload, packet, True)
+            self.connect(connection, packet, sender, PROBATION)
+            self.schedule(flow, min(flow.timer.due, self.now + FIRST_LOOK))
+        flow.fresh += track(
+            connection, self.context, self.payload, packet, sender == connection.identity.actor, self.now
+        )
+        self.keep_if_real(flow)
+
+        due: int64_t = max(flow.sampled_at + PERIOD, self.now + (SETTLE if connection.identity.sampled else FIRST_LOOK))
+        if flow.fresh >= BUSY:
+            due = self.now if flow.fresh >= 8 * BUSY else max(flow.sampled_at + BUSY_PERIOD, self.now)
+        elif packet.flags & (FIN | RST):
+            due = min(due, self.now + SETTLE)
+        if due < flow.timer.due:
+            self.schedule(flow, due)
+        return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def keep_if_real(self, flow: cython.pointer[Flow]) -> cython.void:
+        if flow.connection.progress.talked and flow.slot.tier != ESTABLISHED:
+            self.flows.establish(cython.address(flow.slot))
+
+    @cython.cfunc
+    def explains(self, packet: cython.pointer[Packet], own: cython.pointer[Flow]) -> cython.bint:
+        """Whether an ICMP error answers a flow that is being metered."""
+        key = cython.declare(Key)
+        if not read_quoted_key(self.payload, packet, cython.address(key)):
+            return False
+        sort_ends(cython.address(key))
+        flow = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
+        if not flow or flow == own:
+            return False
+        flow.connection.progress.refusals += 1
+        return flow.connection.progress.refusals <= flow.record.packets[0] + flow.record.packets[1]
+
+    @cython.cfunc
+    def open(
+        self, packet: cython.pointer[Packet], key: cython.pointer[Key], sender: cython.int, at: int64_t
+    ) -> cython.pointer[Flow]:
+        if self.flows.victim():
+            self.evicted += self.flows.victim().key.proto != ARP
+            self.end(cython.cast(cython.pointer[Flow], self.flows.victim()), self.flows.victim().tier != CROWD)
+        fresh = cython.declare(Connection)
+        memset(cython.address(fresh), 0, cython.sizeof(Connection))
+        aim(cython.address(fresh), self.payload, packet, True)
+        tier: cython.int = self.context.tier_for(cython.address(fresh.links.key)) if self.watches else PROBATION
+        flow = cython.cast(cython.pointer[Flow], self.flows.insert(key, tier))
+        flow.stamp, flow.expires = packet.stamp, at + LIFETIME + 1
+        flow.sampled_at = self.now - PERIOD
+        self.records += packet.proto != ARP
+        self.schedule(flow, flow.expires)
+
+        stub = cython.cast(cython.pointer[Stub], self.stubs.find(key))
+        if stub and (at - stub.last <= LIFETIME if packet.proto == UDP else not (stub.over and packet.flags & SYN)):
+            flow.forward = stub.forward
+            begin_record(cython.address(flow.record), self.detail_for(flow), packet, at, sender != flow.forward)
+            flow.record.connection_start = stub.connection_start
+            self.resume(cython.address(flow.connection), stub, packet, sender)
+        else:
+            flow.forward = sender ^ (packet.flags & (SYN | ACK) == SYN | ACK)
+            begin_record(cython.address(flow.record), self.detail_for(flow), packet, at, sender != flow.forward)
+            flow.connection = fresh
+            self.connect(cython.address(flow.connection), packet, sender, tier)
+        if stub:
+            self.stubs.remove(cython.address(stub.slot))
+        return flow
+
+    @cython.cfunc
+    def detail_for(self, flow: cython.pointer[Flow]) -> cython.pointer[Detail]:
+        if (self.snapshots is None or not self.snapshots.wants_detail) and (
+            self.finished is None or not self.finished.wants_detail
+        ):
+            return cython.NULL
+        place: cython.Py_ssize_t = flow - cython.cast(cython.pointer[Flow], self.flows.entries)
+        return cython.cast(cython.pointer[Detail], cython.address(self.details[place * cython.sizeof(Detail)]))
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def connect(
+        self,
+        connection: cython.pointer[Connection],
+        packet: cython.pointer[Packet],
+        sender: cython.int,
+        tier: cython.int,
+    ) -> cython.void:
+        self.connections += 1
+        connection.identity.serial, connection.identity.actor = self.connections, sender
+        if self.watches:
+            begin(connection, self.context, packet, self.now, tier)
+
+    @cython.cfunc
+    def resume(
+        self,
+        connection: cython.pointer[Connection],
+        stub: cython.pointer[Stub],
+        packet: cython.pointer[Packet],
+        sender: cython.int,
+    ) -> cython.int:
+        connection.identity = stub.identity
+        progress = cython.address(connection.progress)
+        progress.opening, progress.talked, progress.closed = stub.opening, stub.talked, stub.closed
+        progress.started, progress.ends[1].has_data = True, stub.has_data
+        connection.links.echoes = stub.opening == REPLY and packet.proto != UDP
+        connection.dialogue.service, connection.dialogue.logged_in = stub.service, stub.logged_in
+        aim(connection, self.payload, packet, sender == stub.identity.actor)
+        if self.watches:
+            self.context.attach(cython.address(connection.links), self.now, PROBATION)
+        return 0
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def leave_stub(self, flow: cython.pointer[Flow]) -> cython.void:
+        stub = cython.cast(cython.pointer[Stub], self.stubs.insert(cython.address(flow.slot.key), PROBATION))
+        progress = cython.address(flow.connection.progress)
+        stub.identity, stub.forward = flow.connection.identity, flow.forward
+        stub.connection_start, stub.last = flow.record.connection_start, flow.record.last
+        stub.opening, stub.talked, stub.closed = progress.opening, progress.talked, progress.closed
+        stub.over, stub.has_data = flow.record.state == CLOSED, progress.ends[1].has_data
+        stub.service, stub.logged_in = flow.connection.dialogue.service, flow.connection.dialogue.logged_in
+        if progress.talked and not progress.closed and flow.record.proto == TCP:
+            self.stubs.establish(cython.address(stub.slot))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def schedule(self, flow: cython.pointer[Flow], due: int64_t) -> cython.void:
+        due = flow.expires if self.snapshots is None else min(due, flow.expires)
+        if due != flow.timer.due:
+            self.timers.set(cython.address(flow.timer), due, flow.slot.serial)
+
+    @cython.cfunc
+    def fire(self, flow: cython.pointer[Flow]) -> cython.int:
+        if self.now >= flow.expires:
+            return self.end(flow, True)
+        self.snapshot(flow)
+        # Silence is what a stalled connection does, so it is looked at again without a packet.
+        self.schedule(flow, self.now + PERIOD if is_stalled(cython.address(flow.connection.progress)) else flow.expires)
+        return 0
+
+    @cython.cfunc
+    def snapshot(self, flow: cython.pointer[Flow]) -> cython.int:
+        connection: cython.pointer[Connection] = cython.address(flow.connection)
+        first: cython.bint = not connection.identity.sampled
+        progress = cython.address(connection.progress)
+        if first and progress.talked and flow.record.proto == TCP:
+            self.one_way_share += ((not progress.ends[1].seen) - self.one_way_share) / 32
+        review(connection, self.context, self.now)
+        connection.identity.sampled = True
+        flow.fresh, flow.sampled_at = 0, self.now
+        weight: int64_t = admit(cython.address(connection.links), self.now, first, progress.talked)
+        if weight < 0:
+            self.shed += 1
+        else:
+            self.snapshots.write(flow, self.now, self.now - self.offset, weight, first)
+        return 0
+
+    @cython.cfunc
+    def end(self, flow: cython.pointer[Flow], may_continue: cython.bint) -> cython.int:
+        if flow.fresh and self.snapshots is not None:
+            self.snapshot(flow)
+        identity = cython.address(flow.connection.identity)
+        if self.finished is not None and flow.record.proto != ARP:
+            self.finished.write(flow, self.now, self.now - self.offset, not identity.recorded, not identity.recorded)
+        identity.recorded = True
+        count_held(cython.address(flow.connection.links), self.now, False, False)
+        if may_continue and flow.record.proto in (TCP, UDP):
+            self.leave_stub(flow)
+        self.timers.cancel(cython.address(flow.timer))
+        self.flows.remove(cython.address(flow.slot))
+        return 0

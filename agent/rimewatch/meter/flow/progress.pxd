@@ -1,0 +1,42 @@
+from libc.stdint cimport uint8_t, uint32_t
+
+from rimewatch.meter.layout cimport Packet
+
+cdef enum:  # layout.Opening
+    REQUEST
+    STRAY
+    MIDSTREAM
+    REPLY
+    SOLICITED
+
+cdef struct Endpoint:
+    uint32_t seq  # of its latest packet
+    uint32_t ack
+    uint32_t sent  # the sequence number after its newest data
+    uint32_t digest
+    uint8_t seen
+    uint8_t acking  # has sent ACK without SYN or RST
+    uint8_t has_data  # seen directly, or through the other side's acknowledgements
+
+cdef struct Progress:
+    Endpoint ends[2]  # the actor, and the other side
+    uint32_t monologue  # datagrams from the other side since the actor's last
+    uint8_t opening
+    uint8_t started
+    uint8_t handshake  # the actor's first packets, counted
+    uint8_t talked
+    uint8_t closed
+    uint8_t window_shut
+    uint32_t refusals  # ICMP errors about it
+
+cdef struct Advance:  # what one packet added
+    uint32_t acknowledged  # bytes from the other side
+    bint new_data
+    bint junk
+    bint unanswered
+
+cdef bint is_icmp_error(Packet* packet) noexcept
+cdef int opening_of(Packet* packet) noexcept
+cdef Advance follow(Progress* progress, Packet* packet, bint actor) noexcept
+cdef bint is_held(Progress* progress) noexcept
+cdef bint is_stalled(Progress* progress) noexcept

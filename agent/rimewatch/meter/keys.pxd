@@ -1,7 +1,0 @@
-from rimewatch.meter.layout cimport Packet
-from rimewatch.meter.octets cimport Octets
-from rimewatch.meter.table cimport Key
-
-cdef int read_key(Packet* packet, Key* key) noexcept
-cdef bint read_quoted_key(Octets payload, Packet* packet, Key* key) except -1
-cdef int sort_ends(Key* key) noexcept

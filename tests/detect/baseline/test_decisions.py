@@ -1,0 +1,100 @@
+"""`rimewatch accept` on files, and what both commands refuse."""
+
+import pytest
+
+from tests.detect.baseline.plant import (
+    CAMERA,
+    HMI,
+    MONITOR,
+    PLC,
+    STRANGER,
+    connection,
+    in_process,
+    outside,
+    probes,
+    repeated,
+    routine,
+)
+
+LATER = routine(3600, 10)
+PORTS = range(1, 30)
+
+
+def sweeps(start, source=MONITOR, target=PLC, ports=PORTS):
+    return repeated(range(start + 5, start + 600, 60), probes, source, target, ports)
+
+
+def scanners(alerts):
+    return [(alert["rimewatch"]["family"], alert["src_ip"]) for alert in alerts]
+
+
+def test_a_recurring_sweep_is_proposed_and_silent_only_once_accepted(bench):
+    said = bench.learn(routine(0, 10) + sweeps(0))
+    assert f"rule 1: scan from 10.1.0.14 to 10.1.0.10 on port {', '.join(map(str, PORTS))}\n" in said
+    assert scanners(bench.alerts(LATER + sweeps(3600))) == [("scan", MONITOR.address)]
+    bench.accept("--rule", 1, "--note", "our monitor")
+    assert "Nothing is waiting" in bench.accept()
+    assert bench.alerts(LATER + sweeps(3600)) == []
+    assert scanners(bench.alerts(LATER + sweeps(3600) + sweeps(3600, STRANGER))) == [("scan", STRANGER.address)]
+    assert scanners(bench.alerts(LATER + sweeps(3600, target=HMI))) == [("scan", MONITOR.address)]
+    assert "Kept the accepted rules" in bench.learn(routine(0, 10))
+    assert bench.alerts(LATER + sweeps(3600)) == []
+
+
+def test_an_accepted_rule_expires(bench):
+    bench.learn(routine(0, 10) + sweeps(0))
+    bench.accept("--rule", 1, "--expires", "2020-01-01")
+    assert scanners(bench.alerts(LATER + sweeps(3600))) == [("scan", MONITOR.address)]
+
+
+def test_an_accepted_change_is_quiet_at_both_ends_and_others_still_alert(learned):
+    changed = LATER + connection(3700, CAMERA, PLC, 502) + connection(3800, CAMERA, outside("203.0.113.9"), 22)
+    capture = learned.capture(changed, "changed.pcap")
+    assert "began to use TCP port 502" in learned.accept("--from", capture)
+    learned.accept(CAMERA.address, "--only", "tcp/502", "--from", capture)
+    assert [alert["dest_port"] for alert in learned.alerts(changed)] == [22]
+
+
+def test_a_new_device_is_accepted_and_then_judged(learned):
+    polling = LATER + repeated(range(3605, 4200, 30), connection, STRANGER, PLC, 502)
+    assert "learned anew, steady" in learned.accept(STRANGER.address, "--from", learned.capture(polling, "new.pcap"))
+    assert learned.alerts(polling) == []
+    assert scanners(learned.alerts(polling + connection(3700, STRANGER, HMI, 22))) == [("anomaly", STRANGER.address)]
+
+
+def test_one_device_is_relearned_and_the_rest_left_alone(learned):
+    plc = learned.device(PLC)
+    moved = repeated(range(3605, 4200, 30), connection, CAMERA, outside("203.0.113.9"), 8883)
+    learned.accept("--relearn", CAMERA.mac.upper(), "--from", learned.capture(moved, "moved.pcap"))
+    assert learned.device(CAMERA)["uses"] == {"tcp/8883": ["203.0.0.0/16"]}
+    assert learned.device(PLC) == plc
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("accept --baseline {baseline} --rule 7", "no rule 7"),
+        ("accept --baseline {baseline} 10.9.9.9", "no device is known as 10.9.9.9"),
+        ("accept --baseline {baseline} 10.1.0.10", "has no change waiting"),
+        ("accept --baseline {baseline} --note x", "--note goes with --rule"),
+        ("accept --baseline {capture}", "traffic.pcap: damaged, or not a baseline"),
+        ("replay {capture} --baseline {folder}/absent.json", "absent.json: No such file"),
+        ("replay {capture} --baseline {folder}/newer.json", "newer.json: has format 2"),
+        ("learn {capture} -o {folder}/newer.json", "newer.json: has format 2"),
+        ("learn {capture} -o {capture}", "would be overwritten"),
+        ("learn {folder}/empty.pcap -o {capture}", "exists and is not a baseline"),
+        ("learn {folder}/empty.pcap -o {baseline}", "no IP or ARP traffic"),
+        ("learn {capture} -o {folder}/no/such.json", "missing or not writable"),
+        ("learn -o {baseline}", "either capture files or -i"),
+        ("learn -i lo --for soon -o {baseline}", "not a length of time"),
+    ],
+)
+def test_bad_usage_is_refused_in_one_line_and_changes_nothing(learned, words, cause):
+    (learned.folder / "newer.json").write_text('{"format": 2, "devices": {}}')
+    learned.capture([], "empty.pcap")
+    before = {path: path.read_bytes() for path in learned.folder.iterdir()}
+    places = {"baseline": learned.baseline, "capture": learned.folder / "traffic.pcap", "folder": learned.folder}
+    code, _, errors = in_process(*words.format_map(places).split(), "--model", learned.model)
+    assert (code, errors.count("\n")) == (2, 1)
+    assert cause in errors
+    assert {path: path.read_bytes() for path in learned.folder.iterdir()} == before

@@ -1,0 +1,88 @@
+import datetime
+
+import msgspec
+import pytest
+import yaml
+
+from rimewatch.detect.baseline import SiteSettings, open_site
+from rimewatch.detect.baseline.proposals import widen
+from rimewatch.detect.model.families import class_family
+from rimewatch.incidents.finding import Finding
+
+NOON = int(datetime.datetime(2030, 1, 31, 12).timestamp()) * 10**6
+HOUR = 3600 * 10**6
+
+
+def settings(*rules):
+    return msgspec.convert(yaml.safe_load(f"rules: [{', '.join(rules)}]"), SiteSettings)
+
+
+def finding(family="scan", source="10.0.0.5", target="10.0.1.9", port=22, proto=6, stamp=NOON):
+    ends = {"src_ip": source, "dest_ip": target, "dest_port": port, "src_mac": "aa:00:00:00:00:01"}
+    return Finding(class_family(family, 1), 0, stamp, proto=proto, score=1, reasons=list, model="test", **ends)
+
+
+@pytest.mark.parametrize(
+    ("rule", "other"),
+    [
+        ("{family: Scan}", finding("flood")),
+        ("{source: 10.0.0.5}", finding(source="10.0.0.6")),
+        ("{source: [10.0.0.0/29, 'fd00::/8']}", finding(source="2001:db8::1")),
+        ("{source: AA-00-00-00-00-01, family: scan}", finding("flood")),
+        ("{destination: 10.0.1.1/24}", finding(target="10.0.2.9")),
+        ("{port: [22, 80]}", finding(port=23)),
+        ("{port: 22}", finding(proto=1)),
+        ("{family: scan, expires: 2030-01-31}", finding(stamp=NOON + 12 * HOUR)),
+        ("{family: scan, expires: 2030-01-31 12:30:00}", finding(stamp=NOON + HOUR)),
+    ],
+)
+def test_a_rule_hides_and_counts_only_what_it_names(rule, other):
+    site = open_site(settings(rule), None, None)
+    assert [site.silenced(each) for each in (finding(), other, finding())] == [True, False, True]
+    assert site.status()["rules"][0]["hidden"] == 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("{note: all}", "would hide everything"),
+        ("{family: scan, source: []}", "`source` is empty"),
+        ("{source: 10.0.0.300}", "10.0.0.300"),
+        ("{port: 70000}", "65535"),
+        ("{family: scan, expires: 01/02/2030}", "not a date like"),
+        ("{family: scan, src: 10.0.0.5}", "unknown field"),
+    ],
+)
+def test_a_bad_rule_is_refused(rule, cause):
+    with pytest.raises(msgspec.ValidationError, match=cause):
+        settings(rule)
+
+
+def test_a_reload_swaps_rules_and_keeps_counts():
+    site = open_site(settings("{port: 22}", "{port: 23}"), None, None)
+    site.silenced(finding())
+    site.reconfigure(settings("{port: 22}", "{port: 80}"))
+    assert [site.silenced(finding(port=port)) for port in (23, 80)] == [False, True]
+    assert [rule["hidden"] for rule in site.status()["rules"]] == [1, 1]
+
+
+def test_a_site_without_a_baseline_adds_no_detector_and_no_file(tmp_path):
+    site = open_site(SiteSettings(), None, tmp_path)
+    site.close()
+    assert (site.detectors, list(tmp_path.iterdir())) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("addresses", "wanted"),
+    [
+        (["10.0.0.9", "10.0.0.2"], ("10.0.0.2", "10.0.0.9")),
+        ([f"10.0.0.{last}" for last in range(16, 60)], ("10.0.0.0/26",)),
+        ([f"10.0.{third}.{last}" for third in (1, 7) for last in range(1, 255)], ("10.0.1.0/24", "10.0.7.0/24")),
+        ([*(f"10.0.{third}.1" for third in range(9)), "fd00::1"], ("10.0.0.0/20", "fd00::1")),
+    ],
+)
+def test_a_proposal_widens_no_further_than_it_must(addresses, wanted):
+    listed = ()
+    for address in addresses:
+        listed = widen(listed, address)
+    assert listed == wanted
