@@ -12,12 +12,12 @@ from rimewatch.detect.arp.watch import ArpWatch
 from rimewatch.detect.detector import Detector
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import ModelDetector, Scored
+from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incidents
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
-from rimewatch.output.seam import Event
 
 __all__ = ["Engine", "Scored", "table_memory_mb"]
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rimewatch import __version__
-from rimewatch.output.eve import notice
+from rimewatch.eve import notice
 from rimewatch.output.formats import Formatter
 from rimewatch.output.settings import SyslogSettings
 from tests.support.alerts import alert

@@ -7,10 +7,10 @@ import threading
 import pytest
 
 from rimewatch.errors import InputError
+from rimewatch.eve import notice
 from rimewatch.output import health as health_module
 from rimewatch.output import outputs as outputs_module
 from rimewatch.output import spool
-from rimewatch.output.eve import notice
 from rimewatch.output.outputs import Outputs
 from rimewatch.output.terminal import JsonLines
 from tests.support.alerts import alert, health, incidents, read_events, settings

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from rimewatch.errors import InputError
-from rimewatch.output.eve import notice
+from rimewatch.eve import notice
 from rimewatch.output.spool import LAST_FEW, Spool, rank
 from tests.support.alerts import alert
 

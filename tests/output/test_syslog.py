@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
+from rimewatch.eve import notice
 from rimewatch.output import links
-from rimewatch.output.eve import notice
 from rimewatch.output.outputs import send_test
 from rimewatch.output.spool import LAST_FEW
 from tests.support.alerts import alert, health, incidents, settings

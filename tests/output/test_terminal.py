@@ -1,7 +1,7 @@
 import io
 import json
 
-from rimewatch.output.eve import notice
+from rimewatch.eve import notice
 from rimewatch.output.terminal import IncidentTable, JsonLines, LiveLines
 from tests.support.alerts import alert
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from rimewatch.output.eve import notice
+from rimewatch.eve import notice
 from rimewatch.output.formats import Formatter
 from rimewatch.output.settings import SyslogSettings
 from rimewatch.output.storm import Tally

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from rimewatch.output.eve import timestamp
+from rimewatch.eve import timestamp
 from tests.detect.baseline.plant import MONITOR, PLC, Workbench, connection, in_process, outside, probes, routine
 from tests.support.bundles import tiny_bundle
 from tests.support.captures import START

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from rimewatch.output import eve
+from rimewatch import eve
 from rimewatch.output.outputs import Outputs, OutputSettings
 
 START = 1_767_323_045_123_456  # 2026-01-02T03:04:05.123456Z

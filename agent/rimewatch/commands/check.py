@@ -11,8 +11,8 @@ from rimewatch.daemon.selftest import PORTS, port_scan
 from rimewatch.detect.baseline import open_site
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
+from rimewatch.eve import Event
 from rimewatch.output import outputs, readable
-from rimewatch.output.seam import Event
 from rimewatch.sensor import Options
 
 

@@ -18,7 +18,7 @@ from rimewatch.daemon.health import Health, Reading
 from rimewatch.daemon.notify import Notifier
 from rimewatch.daemon.status_socket import StatusSocket
 from rimewatch.errors import InputError
-from rimewatch.output.eve import notice
+from rimewatch.eve import notice
 from rimewatch.output.readable import printable
 from rimewatch.sensor import Sensor
 from rimewatch.signals import STOP, Signals

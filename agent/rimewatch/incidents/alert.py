@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
+from rimewatch.eve import Event, community_id, timestamp
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.layout import ARP, segment_fields
-from rimewatch.output.eve import community_id, timestamp
-from rimewatch.output.seam import Event
 
 PROTOCOLS = {1: "ICMP", 2: "IGMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP", ARP: "ARP"}
 

@@ -6,10 +6,10 @@ import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
 
+from rimewatch.eve import Event
 from rimewatch.incidents.alert import Summary, alert
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.layout import SECOND
-from rimewatch.output.seam import Event
 
 FIRST_UPDATE = 60 * SECOND  # the wait doubles with each update ...
 LONGEST_WAIT = 3600 * SECOND  # ... up to this

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rimewatch import __version__
+from rimewatch.eve import Event, moment_of, to_json
 from rimewatch.output import readable
-from rimewatch.output.eve import moment_of, to_json
-from rimewatch.output.seam import Event
 from rimewatch.output.settings import SyslogSettings
 
 APP = "rimewatch"

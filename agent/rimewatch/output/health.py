@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rimewatch.output.eve import notice
+from rimewatch.eve import Event, notice
 from rimewatch.output.readable import counted
-from rimewatch.output.seam import Event
 from rimewatch.output.spool import Spool
 
 PATIENCE_S = 5  # a collector that restarts quickly is not worth a warning

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rimewatch.output import eve
+from rimewatch import eve
+from rimewatch.eve import Event
 from rimewatch.output.destinations import Destinations, choose
 from rimewatch.output.disk import DiskWorker, EventLog
 from rimewatch.output.health import Outlet
 from rimewatch.output.readable import counted, printable
-from rimewatch.output.seam import Event, Sink
+from rimewatch.output.seam import Sink
 from rimewatch.output.settings import OutputSettings
 from rimewatch.output.spool import URGENT, rank
 from rimewatch.output.storm import BACKGROUND_S, StormControl

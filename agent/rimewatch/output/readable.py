@@ -1,6 +1,6 @@
 """Events in words, for terminals and for syslog's text format."""
 
-from rimewatch.output.seam import Event
+from rimewatch.eve import Event
 
 SEVERITY_NAMES = {1: "high", 2: "medium", 3: "low", 4: "info"}
 

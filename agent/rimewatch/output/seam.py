@@ -1,8 +1,8 @@
 """What sinks are given."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
-Event = dict[str, Any]  # a Suricata EVE object; docs/alerts.md lists the fields
+from rimewatch.eve import Event
 
 
 class Sink(Protocol):

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from rimewatch.eve import Event
 from rimewatch.output.journal import Journal, read_journal
-from rimewatch.output.seam import Event
 
 LAST_FEW = 5  # sent again after any reconnect
 RECENT, RECENT_S = 200, 600  # sent again after an abrupt one, when the collector may have left them unread

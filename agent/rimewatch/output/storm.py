@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from rimewatch.eve import Event
 from rimewatch.output.readable import counted
-from rimewatch.output.seam import Event
 from rimewatch.output.settings import OutputSettings
 
 STORM_ID, BACKGROUND_ID = 1000901, 1000902

@@ -7,8 +7,8 @@ import threading
 import time
 
 from rimewatch.errors import InputError
+from rimewatch.eve import notice
 from rimewatch.output import links
-from rimewatch.output.eve import notice
 from rimewatch.output.formats import Formatter
 from rimewatch.output.health import Outlet
 from rimewatch.output.settings import SyslogSettings

@@ -3,9 +3,8 @@
 from datetime import datetime, timedelta
 from typing import TextIO
 
+from rimewatch.eve import Event, moment_of, to_json
 from rimewatch.output import readable
-from rimewatch.output.eve import moment_of, to_json
-from rimewatch.output.seam import Event
 
 
 class _Lines:

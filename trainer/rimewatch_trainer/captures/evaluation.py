@@ -21,8 +21,8 @@ from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import check_deployable
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
+from rimewatch.eve import Event
 from rimewatch.meter.layout import SECOND
-from rimewatch.output.seam import Event
 from rimewatch_trainer.captures.variations import Batch, read_packets
 from rimewatch_trainer.data.attacks import Attack, LabelledCapture
 from rimewatch_trainer.data.manifests import read_manifests

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scapy.all import ICMP, IP, SCTP, TCP, UDP, Ether, ICMPv6DestUnreach, ICMPv6EchoReply, IPv6, wrpcap
 
-from rimewatch.output.eve import community_id, timestamp, to_json
+from rimewatch.eve import community_id, timestamp, to_json
 from tests.support.needs import need_tools
 from tests.support.netns import run
 
