@@ -6,6 +6,7 @@ everyone or answer when asked. A spoofer tells chosen hosts unasked, or keeps at
 
 from ipaddress import IPv4Address
 
+from rimewatch.detect.arp import thresholds
 from rimewatch.detect.arp.history import (
     ANNOUNCE,
     ASK,
@@ -57,7 +58,7 @@ class Case:
         if now - self.claimant.convicted < PUSH_LAPSE:
             return True
         if self._crosses():
-            return kind == PUSH or self.streak.rounds >= 2
+            return kind == PUSH or self.streak.outlasts(thresholds.CROSSED_REQUESTS)
         if kind in (PUSH, SEEK):
             return self._pushes_too_hard()
         return self._insists()
@@ -68,7 +69,8 @@ class Case:
             if self.claim.time - other.convicted < RECENT:
                 return other.since > self.claimant.since or self.claimant.convicted == NEVER
             if not other.settled and self.claim.time - other.pushed < PUSH_LAPSE:
-                return self.claimant.convicted == NEVER and self.claimant.rounds() <= other.rounds() + 5
+                brief = self.claimant.rounds() <= other.rounds() + thresholds.RESTORE_ROUNDS
+                return brief and self.claimant.convicted == NEVER
         return False
 
     def _crosses(self) -> bool:
@@ -77,47 +79,52 @@ class Case:
         if claim.kind not in (POLL, PUSH):
             return False
         crossed = self.sender.told.get((claim.target, claim.address), NEVER)
-        return claim.target != claim.address and claim.time - crossed < LAPSE and len(self.sender.answers) < 3
+        proxy = len(self.sender.answers) >= thresholds.PROXY_ADDRESSES
+        return claim.target != claim.address and claim.time - crossed < LAPSE and not proxy
 
     def _contested(self) -> bool:
         """The earlier owner went on using the address after this streak began."""
         owner = self.owner
-        return owner is not None and owner.since < self.claimant.since and owner.used > self.streak.began + SECOND
+        if owner is None or owner.since >= self.claimant.since:
+            return False
+        return owner.used > self.streak.began + thresholds.HANDOVER
 
     def _pushes_too_hard(self) -> bool:
-        claim, claimant, rounds = self.claim, self.claimant, self.streak.rounds
+        claim, claimant, outlasts = self.claim, self.claimant, self.streak.outlasts
         if claimant.settled:  # a failover or a keep-alive, unless it fights with the owner or never ends
             ousts = self.owner is not None and self.owner.since < claimant.since and self.home is not None
-            return ousts and ((rounds >= 3 and self._contested()) or (rounds >= 12 and self.streak.faster_than(5)))
+            fights = outlasts(thresholds.UNEXPLAINED) and self._contested()
+            return ousts and (fights or outlasts(thresholds.PUSH_FAILOVER))
         if claim.sought or (self.owner and self.home):
             # A proxy's answer looks like this if its question was lost, so a host that answers must repeat it.
             proxy = len(self.sender.answers) > 1 or claimant.answered > NEVER
             warm = self.warm or claim.sought or self.owner is not None
-            return rounds >= 3 or (warm and not proxy)
+            return outlasts(thresholds.UNEXPLAINED) or (warm and not proxy)
         if self.owner:  # the ports of a load-balancing bond both push their one address
-            return rounds >= 3 and claim.time - self.owner.pushed > RECENT and not _siblings(claim.mac, self.owner.mac)
+            bond = claim.time - self.owner.pushed <= RECENT or _siblings(claim.mac, self.owner.mac)
+            return outlasts(thresholds.UNEXPLAINED) and not bond
         if claimant.answered > self.streak.began and not self.home:
             return False
         poses_as_many = len({address for address, _ in self.sender.told}) > 1
         if self.home or (poses_as_many and claim.heard):
-            return rounds >= 4 and self.streak.faster_than(11)
-        return claim.heard and rounds >= 8 and self.streak.faster_than(3.5)
+            return outlasts(thresholds.POSING)
+        return claim.heard and outlasts(thresholds.STRANGER)
 
     def _insists(self) -> bool:
         """Requests and broadcasts are how addresses are normally used, so they must go on for longer."""
-        claim, claimant, rounds = self.claim, self.claimant, self.streak.rounds
+        claim, claimant, outlasts = self.claim, self.claimant, self.streak.outlasts
         ousts = self.owner is not None and self.owner.since < claimant.since
         if claim.kind == SHOUT and not claimant.settled and (ousts or self.home):
-            return rounds >= (4 if self._contested() else 12)
+            return outlasts(thresholds.CONTESTED_SHOUTS if self._contested() else thresholds.SHOUTS)
         if not ousts or not self.home:
             return False
         if claim.kind == POLL and not claimant.settled and claimant.answered == NEVER:
-            return rounds >= 5
+            return outlasts(thresholds.POLLS)
         if self._contested() and (claim.kind == ANNOUNCE or claimant.answered == NEVER):
-            return rounds >= 6
+            return outlasts(thresholds.CONTESTED)
         # Asking again and again for a host that answers, from an address that it does not otherwise use.
         needless = claim.kind == ASK and claim.heard and claim.user != claim.mac and claimant.answered == NEVER
-        return (needless or claim.kind in (ANNOUNCE, SHOUT)) and rounds >= 15 and self.streak.faster_than(3.5)
+        return (needless or claim.kind in (ANNOUNCE, SHOUT)) and outlasts(thresholds.FAILOVER)
 
     def finding(self) -> Finding:
         claim, spoofer = self.claim, mac(self.claim.sender)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from rimewatch.detect.arp.thresholds import Bound
 from rimewatch.meter.events import How
 from rimewatch.meter.layout import SECOND
 
@@ -46,8 +47,8 @@ class Streak:
     last: int
     rounds: int = 1
 
-    def faster_than(self, seconds: float) -> bool:
-        return self.last - self.began <= (self.rounds - 1) * seconds * SECOND
+    def outlasts(self, bound: Bound) -> bool:
+        return self.rounds >= bound.rounds and self.last - self.began <= (self.rounds - 1) * bound.mean_gap_s * SECOND
 
 
 @dataclass(slots=True)
