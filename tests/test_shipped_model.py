@@ -6,7 +6,7 @@ import pytest
 
 from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch_trainer.captures.evaluation import replay, summarise
-from rimewatch_trainer.data.manifests import read_manifests
+from rimewatch_trainer.captures.manifests import read_manifests
 from rimewatch_trainer.simulator.logins import SERVICES
 from tests.support.attacks import ATTACKS, play, request, stage
 from tests.support.captures import START

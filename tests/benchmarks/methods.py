@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 from statistics import mean
 
-from rimewatch_trainer.ranks import LEVEL, holm, signed_rank_p
+from rimewatch_trainer.fit.ranks import LEVEL, holm, signed_rank_p
 
 CIC = "cicids2017_corrected"
 CONTROLS = Path(__file__).parent / "recipes"

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from rimewatch.meter.flow.catalogue import MEASUREMENTS
 from rimewatch_trainer.captures.training import SHORTCUTS, train
-from rimewatch_trainer.data.options import TableOptions
-from rimewatch_trainer.options import TrainOptions
+from rimewatch_trainer.fit.options import TrainOptions
+from rimewatch_trainer.fit.trials import Budget
 from rimewatch_trainer.recipe import Member, load_recipe
-from rimewatch_trainer.trials import Budget
+from rimewatch_trainer.tables.options import TableOptions
 
 
 def main(out, *manifests):

@@ -8,8 +8,8 @@ import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch_trainer.captures.evaluation import replay, summarise
+from rimewatch_trainer.captures.manifests import read_manifests
 from rimewatch_trainer.captures.variations import Variation, load, overlay
-from rimewatch_trainer.data.manifests import read_manifests
 from tests.benchmarks.measure import table
 
 BACKGROUNDS = 3  # for each attack

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rimewatch_trainer.data.dataset import Dataset
+from rimewatch_trainer.dataset import Dataset
 
 HEADER = "Flow ID, Destination Port, Flow Duration, Total Fwd Packets,Flow Bytes/s, SYN Flag Count, Label"
 ROWS = [

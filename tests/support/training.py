@@ -3,11 +3,11 @@
 import msgspec
 import numpy as np
 
-from rimewatch_trainer.data.dataset import Dataset
-from rimewatch_trainer.judge import CrossValidation
-from rimewatch_trainer.pipeline import fit
+from rimewatch_trainer.dataset import Dataset
+from rimewatch_trainer.fit.pipeline import fit
+from rimewatch_trainer.fit.trials import Budget
+from rimewatch_trainer.fit.validation import CrossValidation
 from rimewatch_trainer.recipe import Recipe
-from rimewatch_trainer.trials import Budget
 
 TELLING = {"Flow Duration", "Total Fwd Packet"}
 NOISE = ["Flow IAT Mean", "Flow IAT Max", "Idle Mean", "Active Mean", "Fwd IAT Mean", "Bwd IAT Mean"]

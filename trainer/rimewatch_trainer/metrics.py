@@ -10,7 +10,7 @@ import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.meter.layout import Rows
-from rimewatch_trainer.data.dataset import Dataset
+from rimewatch_trainer.dataset import Dataset
 
 FORMAT = 1
 CURVE_POINTS = 120

@@ -10,7 +10,7 @@ from rimewatch.cli import main
 from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch_trainer.captures import fitting, training
 from rimewatch_trainer.captures.examples import gather
-from rimewatch_trainer.data.manifests import read_manifests
+from rimewatch_trainer.captures.manifests import read_manifests
 from rimewatch_trainer.recipe import Captures
 from rimewatch_trainer.simulator import Scene, payloads
 from tests.support.bundles import tiny_bundle

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rimewatch.meter.layout import Rows
-from rimewatch_trainer.graph import Graph
-from rimewatch_trainer.predictor import Predictor
+from rimewatch_trainer.export.graph import Graph
+from rimewatch_trainer.fit.predictor import Predictor
 
 
 @dataclass

@@ -12,11 +12,11 @@ from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, SURROUNDINGS
 from rimewatch.meter.layout import Opening, Rows, halves
 from rimewatch.meter.meter import Meter
+from rimewatch_trainer.captures.attacks import LabelledCapture
 from rimewatch_trainer.captures.variations import Batch, Variation, draw, load, overlay, read_packets
-from rimewatch_trainer.data.attacks import LabelledCapture
-from rimewatch_trainer.data.dataset import Dataset
-from rimewatch_trainer.data.sampling import row_hashes
+from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.recipe import Captures
+from rimewatch_trainer.tables.sampling import row_hashes
 
 BENIGN = "benign"
 UNLABELLED = -1

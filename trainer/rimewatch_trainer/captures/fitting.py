@@ -10,16 +10,16 @@ from rimewatch.detect.model.families import class_family
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Family
 from rimewatch.meter.layout import Rows
-from rimewatch_trainer import pipeline
 from rimewatch_trainer.captures.committee import Committee
 from rimewatch_trainer.captures.examples import BENIGN, Examples
-from rimewatch_trainer.captures.judge import IncidentJudge, inner_folds
-from rimewatch_trainer.captures.lessons import grown_up, with_lone_signs
-from rimewatch_trainer.data.dataset import Dataset
-from rimewatch_trainer.export import check_parity, run_onnx
-from rimewatch_trainer.predictor import Predictor, fit_candidate
+from rimewatch_trainer.captures.validation import IncidentValidation, inner_folds
+from rimewatch_trainer.captures.weighting import grown_up, with_lone_signs
+from rimewatch_trainer.dataset import Dataset
+from rimewatch_trainer.export.checks import check_parity, run_onnx
+from rimewatch_trainer.fit import pipeline
+from rimewatch_trainer.fit.predictor import Predictor, fit_candidate
+from rimewatch_trainer.fit.trials import Budget
 from rimewatch_trainer.recipe import Limits, Member, Recipe
-from rimewatch_trainer.trials import Budget
 
 USUAL_KEEP = 6  # features for a family that the recipe does not describe
 BENIGN_MASS = 10.0  # beside 1 for a member's own family ...
@@ -42,7 +42,7 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
         raise InputError("training needs both attacks and benign traffic, also once some are set aside for testing")
     split = partial(inner_folds, own_origins=recipe.captures.own_origins, count=recipe.folds, seed=seed)
     if not recipe.captures.members:
-        fitted, threshold = _search(data, recipe, IncidentJudge(examples, split(examples)), seed, budget)
+        fitted, threshold = _search(data, recipe, IncidentValidation(examples, split(examples)), seed, budget)
         families = [_family(name, place, threshold) for place, name in enumerate(data.classes) if place]
         return Detector(fitted.predictor, fitted.onnx, data.classes, families, {"": fitted})
 
@@ -52,9 +52,9 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
     for label, name, own in zip(present, names, _member_recipes(recipe, names), strict=True):
         member = recipe.captures.members.get(name, Member())
         taught = with_lone_signs(examples, label, member)
-        judge = IncidentJudge(taught, split(taught), label)
+        validation = IncidentValidation(taught, split(taught), label)
         sides = against_rest(grown_up(taught, label, member), label)
-        searches[name], threshold = _search(sides, own, judge, seed, budget)
+        searches[name], threshold = _search(sides, own, validation, seed, budget)
         families.append(_family(name, label, threshold))
     committee = Committee([fitted.predictor for fitted in searches.values()])
     return Detector(committee, export(committee, data), [BENIGN, *names], families, searches)
@@ -75,15 +75,15 @@ def against_rest(data: Dataset, label: int) -> Dataset:
 
 
 def _search(
-    data: Dataset, recipe: Recipe, judge: IncidentJudge, seed: int, budget: Budget
+    data: Dataset, recipe: Recipe, validation: IncidentValidation, seed: int, budget: Budget
 ) -> tuple[pipeline.Fitted, float]:
-    fitted = pipeline.fit(data, recipe, judge, seed, budget)
+    fitted = pipeline.fit(data, recipe, validation, seed, budget)
     data = replace(data.columns(fitted.features), weights=data.weights / data.weights.mean())
     unseen = [
         fit_candidate(fitted.candidate, data.rows(fit), seed, budget.jobs).predict_proba(data.values[held])
-        for fit, held in judge.folds
+        for fit, held in validation.folds
     ]
-    return fitted, judge.threshold(unseen)
+    return fitted, validation.threshold(unseen)
 
 
 def _family(name: str, place: int, threshold: float) -> Family:

@@ -15,13 +15,13 @@ import xgboost
 
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
-from rimewatch_trainer.balance import thin
 from rimewatch_trainer.captures.committee import Committee
 from rimewatch_trainer.captures.examples import Examples
-from rimewatch_trainer.data.dataset import Dataset
-from rimewatch_trainer.models.trees import XGBoost
-from rimewatch_trainer.predictor import Predictor
-from rimewatch_trainer.prepare import Preparation
+from rimewatch_trainer.dataset import Dataset
+from rimewatch_trainer.fit.balance import thin
+from rimewatch_trainer.fit.models.trees import XGBoost
+from rimewatch_trainer.fit.predictor import Predictor
+from rimewatch_trainer.fit.prepare import Preparation
 
 FORMAT = 1
 TREES, ROWS = FILES = "trees.json", "rows.npz"

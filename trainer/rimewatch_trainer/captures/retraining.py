@@ -14,9 +14,9 @@ from rimewatch.incidents.finding import Family
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.captures.examples import EVIDENCE, Examples
 from rimewatch_trainer.captures.fitting import against_rest
-from rimewatch_trainer.data.dataset import Dataset
-from rimewatch_trainer.models.trees import XGBoost
-from rimewatch_trainer.predictor import Predictor
+from rimewatch_trainer.dataset import Dataset
+from rimewatch_trainer.fit.models.trees import XGBoost
+from rimewatch_trainer.fit.predictor import Predictor
 
 ROUNDS = 10
 MOST_LOST = 0.02  # of a family's attacks in the shipped rows

@@ -16,22 +16,23 @@ from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import Rows
 from rimewatch.meter.meter import LIFETIME_S
-from rimewatch_trainer import metrics, shap
-from rimewatch_trainer.bundles import check_output, replacing, write_bundle
+from rimewatch_trainer import metrics
 from rimewatch_trainer.captures import evaluation, native
+from rimewatch_trainer.captures.attacks import LabelledCapture
 from rimewatch_trainer.captures.committee import Committee
 from rimewatch_trainer.captures.examples import Examples, gather
 from rimewatch_trainer.captures.fitting import Detector, fit_detector
-from rimewatch_trainer.captures.judge import deal
-from rimewatch_trainer.data import splits
-from rimewatch_trainer.data.attacks import LabelledCapture
-from rimewatch_trainer.data.dataset import Dataset
-from rimewatch_trainer.data.manifests import read_manifests
-from rimewatch_trainer.export import run_onnx
-from rimewatch_trainer.options import TrainOptions
+from rimewatch_trainer.captures.manifests import read_manifests
+from rimewatch_trainer.captures.validation import deal
+from rimewatch_trainer.dataset import Dataset
+from rimewatch_trainer.export.bundles import check_output, replacing, write_bundle
+from rimewatch_trainer.export.checks import run_onnx
+from rimewatch_trainer.fit import shap
+from rimewatch_trainer.fit.options import TrainOptions
+from rimewatch_trainer.fit.training import search_metrics
 from rimewatch_trainer.recipe import Recipe
-from rimewatch_trainer.report import write_report
-from rimewatch_trainer.training import search_metrics
+from rimewatch_trainer.report.page import write_report
+from rimewatch_trainer.tables import splits
 
 log = logging.getLogger(__name__)
 

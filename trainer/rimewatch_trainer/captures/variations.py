@@ -10,7 +10,7 @@ import numpy as np
 from rimewatch.capture.files import read_frames
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import ARP, PACKET, Rows
-from rimewatch_trainer.data.attacks import LabelledCapture
+from rimewatch_trainer.captures.attacks import LabelledCapture
 
 Batch = tuple[Any, Rows]  # bytes, and the `PACKET` rows that point into them
 

@@ -12,15 +12,15 @@ from rich.table import Table
 
 from rimewatch.errors import InputError
 from rimewatch.files import refuse_overwrite, write_atomically
-from rimewatch_trainer.data.manifests import is_manifest
-from rimewatch_trainer.data.options import table_options
-from rimewatch_trainer.data.tables import read_tables
-from rimewatch_trainer.options import add_search_options, adjusted, number
-from rimewatch_trainer.pipeline import check_recipe
-from rimewatch_trainer.progress import resumable
-from rimewatch_trainer.race import levelled, race
-from rimewatch_trainer.ranks import LEVEL, rank_tests, seeds_needed
+from rimewatch_trainer.captures.manifests import is_manifest
+from rimewatch_trainer.fit.options import add_search_options, adjusted, number
+from rimewatch_trainer.fit.pipeline import check_recipe
+from rimewatch_trainer.fit.progress import resumable
+from rimewatch_trainer.fit.race import levelled, race
+from rimewatch_trainer.fit.ranks import LEVEL, rank_tests, seeds_needed
 from rimewatch_trainer.recipe import Recipe, Tuner, load_recipe
+from rimewatch_trainer.tables.load import read_tables
+from rimewatch_trainer.tables.options import table_options
 
 FORMAT = 1
 RECIPES = ["default", "rose-box", "rime-rf", "bird-taper", "multi-ids", "sgb"]

@@ -15,11 +15,11 @@ from rich.table import Column, Table
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
 from rimewatch.files import refuse_overwrite
-from rimewatch_trainer.data.manifests import is_manifest
-from rimewatch_trainer.data.options import add_label_options, benign_names
-from rimewatch_trainer.data.tables import printable
+from rimewatch_trainer.captures.manifests import is_manifest
 from rimewatch_trainer.metrics import percent
-from rimewatch_trainer.table_evaluation import TableEvaluation
+from rimewatch_trainer.tables.evaluation import TableEvaluation
+from rimewatch_trainer.tables.load import printable
+from rimewatch_trainer.tables.options import add_label_options, benign_names
 
 log = logging.getLogger(__name__)
 

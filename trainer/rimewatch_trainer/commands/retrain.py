@@ -10,16 +10,16 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from rimewatch.detect.model.bundle import Bundle, default_bundle
-from rimewatch_trainer.bundles import check_output, replacing, write_bundle
 from rimewatch_trainer.captures import evaluation, native
+from rimewatch_trainer.captures.attacks import LabelledCapture
 from rimewatch_trainer.captures.committee import Committee
 from rimewatch_trainer.captures.examples import Examples, gather
 from rimewatch_trainer.captures.fitting import export
 from rimewatch_trainer.captures.retraining import adapt, alerting, flags
-from rimewatch_trainer.data.attacks import LabelledCapture
-from rimewatch_trainer.data.tables import printable
+from rimewatch_trainer.export.bundles import check_output, replacing, write_bundle
 from rimewatch_trainer.metrics import percent
 from rimewatch_trainer.recipe import Captures
+from rimewatch_trainer.tables.load import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import get_args
 
 from rimewatch.errors import InputError
-from rimewatch_trainer.bundles import check_output
-from rimewatch_trainer.data.manifests import is_manifest
-from rimewatch_trainer.data.options import table_options
-from rimewatch_trainer.data.tables import read_tables
-from rimewatch_trainer.options import TrainOptions, add_search_options, adjusted
-from rimewatch_trainer.pipeline import check_recipe
-from rimewatch_trainer.progress import resumable
+from rimewatch_trainer.captures.manifests import is_manifest
+from rimewatch_trainer.export.bundles import check_output
+from rimewatch_trainer.fit.options import TrainOptions, add_search_options, adjusted
+from rimewatch_trainer.fit.pipeline import check_recipe
+from rimewatch_trainer.fit.progress import resumable
+from rimewatch_trainer.fit.training import train_and_test, write_results
 from rimewatch_trainer.recipe import Recipe, Tuner, load_recipe, shipped_recipes
-from rimewatch_trainer.training import train_and_test, write_results
+from rimewatch_trainer.tables.load import read_tables
+from rimewatch_trainer.tables.options import table_options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,1 +1,0 @@
-"""Training data: flow tables, labelled captures, splits and balancing."""

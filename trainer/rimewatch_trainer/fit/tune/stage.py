@@ -1,0 +1,42 @@
+"""The tuning stage of the pipeline."""
+
+import numpy as np
+
+from rimewatch_trainer.fit.predictor import CLASSIFIERS, Candidate
+from rimewatch_trainer.fit.search import swarms
+from rimewatch_trainer.fit.search.bayes import bayes
+from rimewatch_trainer.fit.search.run import Optimiser, minimise
+from rimewatch_trainer.fit.trials import Trials
+from rimewatch_trainer.fit.tune.space import decode
+from rimewatch_trainer.recipe import Tune
+
+TUNERS: dict[str, Optimiser] = {
+    "bayes": bayes,
+    "rime": swarms.rime,
+    "pso": swarms.pso,
+    "hho": swarms.hho,
+    "ao": swarms.aquila,
+    "fox": swarms.fox,
+    "gbo": swarms.gbo,
+    "random": swarms.random_search,
+}
+
+
+def tune(base: Candidate, settings: Tune, trials: Trials, seed: int) -> Candidate:
+    """The best candidate found, or the untuned one if the search found nothing better."""
+    usual = CLASSIFIERS[base.model.kind].space
+    space = settings.space or {name: choices for name, choices in usual.items() if name not in base.model.params}
+    if settings.method == "none" or not space:
+        return base
+    trials.begin("untuned", 1)
+    (untuned,) = trials.score([base])
+
+    def losses(points: np.ndarray) -> list[float]:
+        return [1 - score for score in trials.score([base.with_params(decode(space, point)) for point in points])]
+
+    trials.begin(f"tuning ({settings.method})", settings.evaluations)
+    optimiser = TUNERS[settings.method]
+    run = minimise(
+        optimiser, losses, len(space), evaluations=settings.evaluations, population=settings.population, seed=seed
+    )
+    return base.with_params(decode(space, run.best)) if run.best_loss < 1 - untuned else base

@@ -1,0 +1,81 @@
+"""What a column is, judged by its name: one of the meter's features, a label, or something that only identifies."""
+
+import re
+
+from rimewatch.meter.flow.catalogue import FEATURES
+from rimewatch_trainer.tables.sheet import squash
+
+# The finest of a dataset's label columns comes first, but the vague names come after `label`.
+LABELS = [
+    "attacktype",
+    "attackcat",
+    "attackcategory",
+    "cat",
+    "label",
+    "labels",
+    "class",
+    "attack",
+    "category",
+    "target",
+]
+_OTHER_LABELS = {"subcat", "subcategory", "attacklabel", "attemptedcategory", "detailedlabel", "isattack", "type"}
+_IDENTIFIERS = {"", "id", "no", "row", "index", "flowid", "uid", "pkseqid", "indexlevel0", "simillarhttp"}
+_IDENTIFIERS |= {"stcpb", "dtcpb"}  # UNSW-NB15's initial sequence numbers
+_ADDRESSES = {"srcip", "dstip", "saddr", "daddr", "idorigh", "idresph", "inbound"}  # Inbound follows from the address
+_TIMES = {"ts", "time", "stime", "ltime", "starttime", "endtime", "datetime", "frametime"}
+_PORTS = {"sport", "dport", "dsport", "srcport", "dstport", "idorigp", "idrespp"}
+
+_SYNONYMS = {
+    "packet": "packets pkt pkts",
+    "bytes": "byts",
+    "length": "len",
+    "total": "tot",
+    "fwd": "forward",
+    "bwd": "backward",
+    "src": "source",
+    "dst": "destination dest",
+    "count": "cnt",
+    "avg": "average",
+    "segment": "seg",
+    "variance": "var",
+    "bulk": "b blk",
+    "cwr": "cwe",
+    "flag": "flags",
+    "": "of",
+}
+_STANDARD = {spelling: word for word, spellings in _SYNONYMS.items() for spelling in spellings.split()}
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower()
+    return re.findall(r"[^\W_]+", spaced.replace("totlen", "tot len"))
+
+
+def _meaning(name: str) -> tuple[str, ...]:
+    """The datasets abbreviate and reorder the words of a CICFlowMeter column, but keep the same ones."""
+    return tuple(sorted(filter(None, (_STANDARD.get(word, word) for word in _words(name)))))
+
+
+_BY_MEANING = {_meaning(name): name for name in FEATURES}
+_BY_KEY = {squash(name): name for name in FEATURES}
+
+
+def meter_name(heading: str) -> str | None:
+    """The catalogue's name for any spelling of a CICFlowMeter column."""
+    return _BY_KEY.get(squash(heading)) or _BY_MEANING.get(_meaning(heading))
+
+
+def role(heading: str) -> str | None:
+    """Why a column is no measurement, in the plural; None if it may be one."""
+    key, last = squash(heading), ["", *_words(heading)][-1]
+    if key in LABELS or key in _OTHER_LABELS or last == "label":
+        return "other label columns"
+    if key in _IDENTIFIERS or key.startswith("unnamed") or last in ("id", "uuid"):
+        return "identifiers"
+    if key in _ADDRESSES or last in ("ip", "addr", "address", "mac"):
+        return "addresses"
+    if key in _TIMES or last in ("timestamp", "date"):
+        return "timestamps"
+    if key in _PORTS or last == "port":
+        return "ports"
+    return None

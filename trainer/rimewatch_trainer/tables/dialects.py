@@ -1,0 +1,97 @@
+"""Tells which tool wrote a table, and which of its columns mean what they mean in our meter."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rimewatch.meter.flow.catalogue import FEATURES
+from rimewatch.meter.layout import SECOND, Rows
+from rimewatch_trainer.tables.columns import meter_name, role
+from rimewatch_trainer.tables.numbers import Numbers
+from rimewatch_trainer.tables.sheet import Sheet, squash
+
+
+class Dialect(NamedTuple):
+    name: str
+    remark: str
+    shared: frozenset[str] = frozenset()  # the columns that our meter computes in the same way
+    cicflowmeter: bool = False  # its headings are spellings of the catalogue's names
+
+    @property
+    def deployable(self) -> bool:
+        return bool(self.shared)
+
+
+def _named(*parts: str) -> frozenset[str]:
+    return frozenset(name for name in FEATURES if any(part in name for part in parts))
+
+
+_LATEST_ONLY = _named("Retrans.", "Bwd Act Data", "Bwd Seg Size Min", "Total Connection")
+_CORRECTED_ONLY = {"fwdrstflags", "bwdrstflags", "icmpcode", "icmptype", "totaltcpflowtime", "attemptedcategory"}
+_EVERY_BUILD = frozenset(
+    {"Src Port", "Dst Port", "Protocol", "Flow Duration", "Flow Bytes/s", "Flow Packets/s"}
+    | {"Packet Length Min", "Packet Length Max", "Total Fwd Packet", "Total Bwd packets"}
+    | {f"Active {kind}" for kind in ("Mean", "Std", "Max", "Min")}
+    | {f"{side} Packets/s" for side in ("Fwd", "Bwd")}
+    | {f"Total Length of {side} Packet" for side in ("Fwd", "Bwd")}
+    | _named(" IAT ", "wd Packet Length", "Segment Size Avg")
+)
+
+METER = Dialect(
+    "cicflowmeter-latest",
+    "as `rimewatch flows` and the latest corrected CICFlowMeter write it",
+    frozenset(FEATURES),
+    cicflowmeter=True,
+)
+CORRECTED = Dialect(
+    "cicflowmeter-corrected",
+    "the corrected CICFlowMeter of 2022, which cuts flows as our meter does",
+    # Its header lengths wrap at 16 bits, so a model would know a long flow by a sum that the meter never gives.
+    frozenset(FEATURES) - _LATEST_ONLY - _named("Bulk", "Subflow", "Bwd Init Win", "Fwd Act Data", "Header Length"),
+    cicflowmeter=True,
+)
+ORIGINAL = Dialect(
+    "cicflowmeter-original",
+    "the original CICFlowMeter, which cuts flows differently from our meter (it ends one at the first FIN and leaves "
+    "out single packets), so expect lower scores on a gateway than on this table",
+    _EVERY_BUILD,
+    cicflowmeter=True,
+)
+IOTID20 = Dialect("iotid20", "its rows are slices of flows, a tenth of a second long", cicflowmeter=True)
+RESCALED = Dialect("cicflowmeter-rescaled", "its durations are not microseconds", cicflowmeter=True)
+CICIOT2023 = Dialect("ciciot2023", "its rows are windows of packets, not flows")
+OTHER = Dialect("other", "its columns are not CICFlowMeter's")
+
+_MARKED = {
+    Dialect("rt-iot2022", "its columns come from Zeek"): {"fwdpktspersec", "fwdpktspayloadavg", "flowpktspayloadavg"},
+    Dialect("unsw-nb15", "its columns come from Argus and Bro"): {"sttl", "ctsrvsrc", "ctstatettl"},
+    CICIOT2023: {"synflagnumber", "totsum"},
+}
+
+
+def detect(sheet: Sheet) -> Dialect:
+    keys = {squash(heading) for heading in sheet.header}
+    for dialect, marks in _MARKED.items():
+        if marks & keys:
+            return dialect
+    names = [meter_name(heading) for heading in sheet.header if not role(heading)]
+    if sum(map(bool, names)) <= len(names) * 2 / 3:
+        return OTHER
+    duration, idle = _first_values(sheet, "Flow Duration"), _first_values(sheet, "Idle Max")
+    if np.any(duration % 1) and np.abs(duration).max() < 1000:
+        return RESCALED
+    # IoTID20 shares its headings with CSE-CIC-IDS2018, but no other build calls a gap under a second idle.
+    if "subcat" in keys or np.count_nonzero((idle >= 1) & (idle < SECOND)) > len(idle) / 2:
+        return IOTID20
+    if _LATEST_ONLY.intersection(names):
+        return METER
+    return CORRECTED if _CORRECTED_ONLY & keys else ORIGINAL
+
+
+def _first_values(sheet: Sheet, name: str) -> Rows:
+    positions = [i for i, heading in enumerate(sheet.header) if meter_name(heading)]
+    for position in positions:
+        if meter_name(sheet.header[position]) == name:
+            values = Numbers(sheet, positions).read(sheet.head, position).to_numpy()
+            return values[np.isfinite(values)]
+    return np.empty(0)
