@@ -20,6 +20,8 @@ from tests.support.bundles import tiny_bundle
         ({"features": ["src_flows_1m"], "typical": [0]}, "not a usable model"),
         ({"features": ["sttl", "src_flows_1m"]}, "cannot compute sttl"),
         ({"deployable": False}, "not deployable"),
+        ({"meter": {"flow_timeout_s": 60}}, "trained with flow_timeout_s = 60, but this meter has 120"),
+        ({"meter": {"idle_s": 5}}, "idle_s = 5, but this meter has no such setting"),
         ({"scores": 1}, "scores"),
     ],
 )

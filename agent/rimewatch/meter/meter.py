@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from rimewatch.meter.flow.catalogue import CONTEXT
+from rimewatch.meter.flow.catalogue import CONTEXT, METER_SETTINGS
 from rimewatch.meter.flow.flows import FlowTable
 from rimewatch.meter.flow.samples import SampleWriter
 from rimewatch.meter.layout import PACKET, SAMPLE, SECOND, Rows, Samples, Step
 
 BATCH = 1024
-LIFETIME_S = 120
+LIFETIME_S = int(METER_SETTINGS["flow_timeout_s"])
 NO_PACKETS = np.zeros(0, PACKET)
 
 

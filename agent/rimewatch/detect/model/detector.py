@@ -12,7 +12,7 @@ from rimewatch.detect.model.bundle import Bundle, Manifest
 from rimewatch.detect.model.explain import reasons
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding
-from rimewatch.meter.flow.catalogue import FEATURES
+from rimewatch.meter.flow.catalogue import FEATURES, METER_SETTINGS
 from rimewatch.meter.layout import Rows, Step, address, mac
 
 ICMP_PROTOCOLS = (1, 58)
@@ -45,6 +45,10 @@ def check_deployable(bundle: Bundle) -> None:
     if unknown:
         more = f" and {len(unknown) - 8} more" if len(unknown) > 8 else ""
         raise InputError(f"{bundle.folder}: the meter cannot compute {', '.join(unknown[:8])}{more}")
+    for name, trained in manifest.meter.items():
+        if METER_SETTINGS.get(name) != trained:
+            ours = f"has {METER_SETTINGS[name]:g}" if name in METER_SETTINGS else "has no such setting"
+            raise InputError(f"{bundle.folder}: trained with {name} = {trained:g}, but this meter {ours}; retrain it")
     if not manifest.deployable:
         raise InputError(f"{bundle.folder}: not deployable, as its table's columns do not mean what the meter's do")
 

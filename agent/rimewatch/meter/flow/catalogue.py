@@ -1,4 +1,4 @@
-"""The one catalogue of features. The meter writes its values in this order."""
+"""The one catalogue of features. The meter writes each into the field of its name in `values.pxd`."""
 
 from typing import NamedTuple
 
@@ -9,94 +9,107 @@ class Feature(NamedTuple):
     meaning: str
     phrase: str = ""  # how an alert words a value; {} stands for it
     share_of: str = ""  # for a share, the count that it is the share of
+    field: str = ""  # its dotted place in `values.pxd`, if that is not its name
 
 
 _SPREADS = {"Max": "Largest", "Min": "Smallest", "Mean": "Mean", "Std": "Sample standard deviation of the"}
 _SIDES = {"Fwd": "forward", "Bwd": "backward"}
 
 
-def _spread(prefix: str, order: str, unit: str, what: str) -> list[Feature]:
-    return [Feature(f"{prefix} {kind}", unit, f"{_SPREADS[kind]} {what}") for kind in order.split()]
+def _column(field: str, name: str, unit: str, meaning: str) -> Feature:
+    return Feature(name, unit, meaning, field=f"cic.{field}".lower())
 
 
-def _both(name: str, unit: str, meaning: str) -> list[Feature]:
-    return [Feature(name.format(side), unit, meaning.format(word)) for side, word in _SIDES.items()]
+def _spread(field: str, prefix: str, order: str, unit: str, what: str) -> list[Feature]:
+    return [_column(f"{field}.{kind}", f"{prefix} {kind}", unit, f"{_SPREADS[kind]} {what}") for kind in order.split()]
+
+
+def _both(field: str, name: str, unit: str, meaning: str) -> list[Feature]:
+    return [_column(f"{side}.{field}", name.format(side), unit, meaning.format(word)) for side, word in _SIDES.items()]
 
 
 def _gaps(side: str) -> list[Feature]:
     return [
-        Feature(f"{side} IAT Total", "µs", f"Sum of the gaps between {_SIDES[side]} packets"),
-        *_spread(f"{side} IAT", "Mean Std Max Min", "µs", f"gap between {_SIDES[side]} packets"),
+        _column(f"{side}.iat_total", f"{side} IAT Total", "µs", f"Sum of the gaps between {_SIDES[side]} packets"),
+        *_spread(f"{side}.iat", f"{side} IAT", "Mean Std Max Min", "µs", f"gap between {_SIDES[side]} packets"),
     ]
 
 
 def _bulks(side: str) -> list[Feature]:
+    bulk = f"{_SIDES[side]} bulk"
     return [
-        Feature(
-            f"{side} Bytes/Bulk Avg", "bytes", f"Payload per {_SIDES[side]} bulk (4 or more data packets in a row)"
+        _column(
+            f"{side}.bulk_bytes",
+            f"{side} Bytes/Bulk Avg",
+            "bytes",
+            f"Payload per {bulk} (4 or more data packets in a row)",
         ),
-        Feature(f"{side} Packet/Bulk Avg", "packets", f"Packets per {_SIDES[side]} bulk"),
-        Feature(f"{side} Bulk Rate Avg", "bytes/s", f"Payload rate within {_SIDES[side]} bulks"),
+        _column(f"{side}.bulk_packets", f"{side} Packet/Bulk Avg", "packets", f"Packets per {bulk}"),
+        _column(f"{side}.bulk_rate", f"{side} Bulk Rate Avg", "bytes/s", f"Payload rate within {bulk}s"),
     ]
 
 
 def _subflows(side: str) -> list[Feature]:
-    per_gap = "divided by the number of gaps over 1 s; 0 without one"
+    way, per_gap = _SIDES[side].title(), "divided by the number of gaps over 1 s; 0 without one"
     return [
-        Feature(f"Subflow {side} Packets", "packets", f"{_SIDES[side].title()} packets {per_gap}"),
-        Feature(f"Subflow {side} Bytes", "bytes", f"{_SIDES[side].title()} payload {per_gap}"),
+        _column(f"{side}.subflow_packets", f"Subflow {side} Packets", "packets", f"{way} packets {per_gap}"),
+        _column(f"{side}.subflow_bytes", f"Subflow {side} Bytes", "bytes", f"{way} payload {per_gap}"),
     ]
 
 
 # The record's numeric identity, which CICFlowMeter writes among the addresses.
 IDENTITY = [
-    Feature("Src Port", "port", "Port of the forward side"),
-    Feature("Dst Port", "port", "Port of the backward side"),
-    Feature("Protocol", "number", "IP protocol number"),
+    Feature("Src Port", "port", "Port of the forward side", field="src_port"),
+    Feature("Dst Port", "port", "Port of the backward side", field="dst_port"),
+    Feature("Protocol", "number", "IP protocol number", field="protocol"),
 ]
 
 # CICFlowMeter's columns 8 to 93.
 MEASUREMENTS = [
-    Feature("Flow Duration", "µs", "Time from the first packet to the last"),
-    Feature("Total Fwd Packet", "packets", "Forward packets"),
-    Feature("Total Bwd packets", "packets", "Backward packets"),
-    *_both("Total Length of {} Packet", "bytes", "Total {} payload"),
-    *_spread("Fwd Packet Length", "Max Min Mean Std", "bytes", "forward payload"),
-    *_spread("Bwd Packet Length", "Max Min Mean Std", "bytes", "backward payload"),
-    Feature("Flow Bytes/s", "bytes/s", "Payload over the duration; -1 when that is 0"),
-    Feature("Flow Packets/s", "packets/s", "Packets over the duration; -1 when that is 0"),
-    *_spread("Flow IAT", "Mean Std Max Min", "µs", "gap between packets"),
+    _column("duration", "Flow Duration", "µs", "Time from the first packet to the last"),
+    _column("fwd.packets", "Total Fwd Packet", "packets", "Forward packets"),
+    _column("bwd.packets", "Total Bwd packets", "packets", "Backward packets"),
+    *_both("bytes", "Total Length of {} Packet", "bytes", "Total {} payload"),
+    *_spread("fwd.length", "Fwd Packet Length", "Max Min Mean Std", "bytes", "forward payload"),
+    *_spread("bwd.length", "Bwd Packet Length", "Max Min Mean Std", "bytes", "backward payload"),
+    _column("byte_rate", "Flow Bytes/s", "bytes/s", "Payload over the duration; -1 when that is 0"),
+    _column("packet_rate", "Flow Packets/s", "packets/s", "Packets over the duration; -1 when that is 0"),
+    *_spread("iat", "Flow IAT", "Mean Std Max Min", "µs", "gap between packets"),
     *_gaps("Fwd"),
     *_gaps("Bwd"),
-    *_both("{} PSH Flags", "packets", "Number of {} packets with PSH"),
-    *_both("{} URG Flags", "packets", "Number of {} packets with URG"),
-    *_both("{} RST Flags", "packets", "Number of {} packets with RST"),
-    *_both("{} Header Length", "bytes", "Sum of the {} transport headers"),
-    *_both("{} Packets/s", "packets/s", "Rate of {} packets; 0 when the duration is 0"),
-    *_spread("Packet Length", "Min Max Mean Std", "bytes", "payload"),
-    Feature("Packet Length Variance", "bytes²", "Sample variance of the payload"),
+    *_both("pushes", "{} PSH Flags", "packets", "Number of {} packets with PSH"),
+    *_both("urgents", "{} URG Flags", "packets", "Number of {} packets with URG"),
+    *_both("resets", "{} RST Flags", "packets", "Number of {} packets with RST"),
+    *_both("header_bytes", "{} Header Length", "bytes", "Sum of the {} transport headers"),
+    *_both("packet_rate", "{} Packets/s", "packets/s", "Rate of {} packets; 0 when the duration is 0"),
+    *_spread("length", "Packet Length", "Min Max Mean Std", "bytes", "payload"),
+    _column("length_variance", "Packet Length Variance", "bytes²", "Sample variance of the payload"),
     *(
-        Feature(f"{flag} Flag Count", "packets", f"Number of packets with {flag}")
+        _column(flag, f"{flag} Flag Count", "packets", f"Number of packets with {flag}")
         for flag in ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "CWR", "ECE")
     ),
-    Feature("Down/Up Ratio", "ratio", "Backward packets per forward packet"),
-    Feature("Average Packet Size", "bytes", "Payload per packet"),
-    *_both("{} Segment Size Avg", "bytes", "Payload per {} packet"),
+    _column("down_up_ratio", "Down/Up Ratio", "ratio", "Backward packets per forward packet"),
+    _column("packet_size", "Average Packet Size", "bytes", "Payload per packet"),
+    *_both("segment_size", "{} Segment Size Avg", "bytes", "Payload per {} packet"),
     *_bulks("Fwd"),
     *_bulks("Bwd"),
     *_subflows("Fwd"),
     *_subflows("Bwd"),
-    Feature("FWD Init Win Bytes", "bytes", "Unscaled window of the first packet, if that is forward"),
-    Feature("Bwd Init Win Bytes", "bytes", "First backward window above 0, unscaled"),
-    *_both("{} Act Data Pkts", "packets", "Number of {} packets with payload"),
-    *_both("{} Seg Size Min", "bytes", "Smallest {} transport header, if the first packet went that way"),
-    *_spread("Active", "Mean Std Max Min", "µs", "burst that ended in a gap over 5 s"),
-    *_spread("Idle", "Mean Std Max Min", "µs", "gap over 5 s"),
-    Feature("ICMP Code", "number", "ICMP code of the first packet, or -1"),
-    Feature("ICMP Type", "number", "ICMP type of the first packet, or -1"),
-    *_both("{} TCP Retrans. Count", "packets", "Number of {} packets that repeat an earlier one"),
-    Feature("Total TCP Retrans. Count", "packets", "Number of packets that repeat an earlier one"),
-    Feature("Total Connection Flow Time", "µs", "Age of the TCP or UDP connection, across its records"),
+    _column("fwd.window", "FWD Init Win Bytes", "bytes", "Unscaled window of the first packet, if that is forward"),
+    _column("bwd.window", "Bwd Init Win Bytes", "bytes", "First backward window above 0, unscaled"),
+    *_both("data_packets", "{} Act Data Pkts", "packets", "Number of {} packets with payload"),
+    *_both(
+        "least_header", "{} Seg Size Min", "bytes", "Smallest {} transport header, if the first packet went that way"
+    ),
+    *_spread("active", "Active", "Mean Std Max Min", "µs", "burst that ended in a gap over 5 s"),
+    *_spread("idle", "Idle", "Mean Std Max Min", "µs", "gap over 5 s"),
+    _column("icmp_code", "ICMP Code", "number", "ICMP code of the first packet, or -1"),
+    _column("icmp_type", "ICMP Type", "number", "ICMP type of the first packet, or -1"),
+    *_both("repeats", "{} TCP Retrans. Count", "packets", "Number of {} packets that repeat an earlier one"),
+    _column("repeats", "Total TCP Retrans. Count", "packets", "Number of packets that repeat an earlier one"),
+    _column(
+        "connection_time", "Total Connection Flow Time", "µs", "Age of the TCP or UDP connection, across its records"
+    ),
 ]
 
 # These come from a few counters. The other measurements are kept only while something reads one of them.
@@ -242,3 +255,6 @@ SURROUNDINGS = ACTIVITY + PROBING
 CONTEXT = CONDUCT + SURROUNDINGS
 
 FEATURES = {feature.name: feature for feature in (*IDENTITY, *MEASUREMENTS, *CONTEXT)}
+
+# What the features' meanings depend on. A bundle records these, and is refused by a meter that has others.
+METER_SETTINGS: dict[str, float] = {"flow_timeout_s": 120}

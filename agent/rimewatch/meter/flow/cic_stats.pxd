@@ -3,7 +3,6 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from rimewatch.meter.layout cimport Packet
 
 cdef enum:
-    RECORD_COLUMNS = 86
     REMEMBERED = 8  # packets in each direction that a retransmission is compared with
 
 cdef enum:  # CICFlowMeter's TCP states
@@ -64,7 +63,61 @@ cdef struct Record:
     uint8_t icmp_type
     uint8_t icmp_code
 
+cdef struct Summary:  # of a Spread
+    double max
+    double min
+    double mean
+    double std
+
+cdef struct SideColumns:
+    Summary length
+    Summary iat
+    double packets
+    double bytes
+    double iat_total
+    double pushes
+    double urgents
+    double resets
+    double header_bytes
+    double packet_rate
+    double segment_size
+    double bulk_bytes
+    double bulk_packets
+    double bulk_rate
+    double subflow_packets
+    double subflow_bytes
+    double window
+    double data_packets
+    double least_header
+    double repeats
+
+cdef struct Columns:  # the catalogue's MEASUREMENTS
+    SideColumns fwd
+    SideColumns bwd
+    Summary length
+    Summary iat
+    Summary active
+    Summary idle
+    double duration
+    double byte_rate
+    double packet_rate
+    double length_variance
+    double fin
+    double syn
+    double rst
+    double psh
+    double ack
+    double urg
+    double ece
+    double cwr
+    double down_up_ratio
+    double packet_size
+    double icmp_code
+    double icmp_type
+    double repeats
+    double connection_time
+
 cdef void begin_record(Record* record, Detail* detail, Packet* packet, int64_t at, bint backward) noexcept
 cdef void add_packet(Record* record, Packet* packet, int64_t at, bint backward) noexcept
-cdef void write_counters(Record* record, double* out) noexcept
-cdef void write_detail(Record* record, double* out) noexcept
+cdef void write_counters(Record* record, Columns* out) noexcept
+cdef void write_detail(Record* record, Columns* out) noexcept

@@ -12,10 +12,13 @@ from cython.cimports.rimewatch.meter.flow.cic_stats import (
     ONE_FIN,
     OPEN,
     REMEMBERED,
+    Columns,
     Detail,
     Record,
     Side,
+    SideColumns,
     Spread,
+    Summary,
 )
 from cython.cimports.rimewatch.meter.layout import Packet
 
@@ -177,8 +180,8 @@ def variance(spread: cython.pointer[Spread]) -> cython.double:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def write_times(spread: cython.pointer[Spread], out: cython.p_double) -> cython.void:
-    out[0], out[1], out[2], out[3] = spread.mean, sqrt(variance(spread)), spread.most, spread.least
+def summarise(spread: cython.pointer[Spread]) -> Summary:
+    return Summary(max=spread.most, min=spread.least, mean=spread.mean, std=sqrt(variance(spread)))
 
 
 @cython.cfunc
@@ -200,63 +203,60 @@ def pooled(one: cython.pointer[Spread], other: cython.pointer[Spread]) -> Spread
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def write_side(record: cython.pointer[Record], way: cython.int, out: cython.p_double) -> cython.void:
-    """Each backward column stands a fixed number of places after its forward twin."""
-    side: cython.pointer[Side] = record.detail.sides + way
+def write_side(
+    record: cython.pointer[Record], side: cython.pointer[Side], out: cython.pointer[SideColumns]
+) -> cython.void:
     lengths: cython.pointer[Spread] = cython.address(side.lengths)
-    out[5 + 4 * way], out[6 + 4 * way] = lengths.most, lengths.least
-    out[7 + 4 * way], out[8 + 4 * way] = lengths.mean, sqrt(variance(lengths))
-    out[19 + 5 * way] = side.gaps.total
-    write_times(cython.address(side.gaps), out + 20 + 5 * way)
-    out[29 + way], out[31 + way], out[33 + way] = side.pushes, side.urgents, side.resets
-    out[35 + way] = side.header_bytes
-    out[37 + way] = ratio(lengths.count, (record.last - record.start) / 1e6)
-    out[54 + way] = ratio(lengths.total, lengths.count)
-    out[56 + 3 * way] = ratio(side.bulk_bytes, side.bulks)
-    out[57 + 3 * way] = ratio(side.bulk_packets, side.bulks)
-    out[58 + 3 * way] = ratio(side.bulk_bytes, side.bulk_time / 1e6)
-    out[62 + 2 * way], out[63 + 2 * way] = (
-        ratio(lengths.count, record.detail.pauses),
-        ratio(lengths.total, record.detail.pauses),
-    )
-    out[66 + way] = side.window
-    out[68 + way] = side.data_packets
-    out[70 + way] = side.least_header
-    out[82 + way] = side.repeats
+    out.length = summarise(lengths)
+    out.iat = summarise(cython.address(side.gaps))
+    out.iat_total = side.gaps.total
+    out.pushes, out.urgents, out.resets = side.pushes, side.urgents, side.resets
+    out.header_bytes = side.header_bytes
+    out.packet_rate = ratio(lengths.count, (record.last - record.start) / 1e6)
+    out.segment_size = ratio(lengths.total, lengths.count)
+    out.bulk_bytes = ratio(side.bulk_bytes, side.bulks)
+    out.bulk_packets = ratio(side.bulk_packets, side.bulks)
+    out.bulk_rate = ratio(side.bulk_bytes, side.bulk_time / 1e6)
+    out.subflow_packets = ratio(lengths.count, record.detail.pauses)
+    out.subflow_bytes = ratio(lengths.total, record.detail.pauses)
+    out.window = side.window
+    out.data_packets = side.data_packets
+    out.least_header = side.least_header
+    out.repeats = side.repeats
 
 
-def write_counters(record: cython.pointer[Record], out: cython.p_double) -> cython.void:
+def write_counters(record: cython.pointer[Record], out: cython.pointer[Columns]) -> cython.void:
     """Write the catalogue's CHEAP measurements."""
-    out[0] = record.last - record.start
-    out[1], out[2], out[3], out[4] = record.packets[0], record.packets[1], record.bytes[0], record.bytes[1]
-    out[41] = (out[3] + out[4]) / (out[1] + out[2])
+    out.duration = record.last - record.start
+    out.fwd.packets, out.bwd.packets = record.packets[0], record.packets[1]
+    out.fwd.bytes, out.bwd.bytes = record.bytes[0], record.bytes[1]
+    out.length.mean = (out.fwd.bytes + out.bwd.bytes) / (out.fwd.packets + out.bwd.packets)
 
 
-def write_detail(record: cython.pointer[Record], out: cython.p_double) -> cython.void:
+def write_detail(record: cython.pointer[Record], out: cython.pointer[Columns]) -> cython.void:
     """Write the rest of the catalogue's MEASUREMENTS."""
     detail: cython.pointer[Detail] = record.detail
     forward: cython.pointer[Side] = detail.sides
     backward: cython.pointer[Side] = detail.sides + 1
     both: Spread = pooled(cython.address(forward.lengths), cython.address(backward.lengths))
     seconds: cython.double = (record.last - record.start) / 1e6
-    write_side(record, 0, out)
-    write_side(record, 1, out)
-    out[13] = both.total / seconds if seconds else -1
-    out[14] = both.count / seconds if seconds else -1
-    write_times(cython.address(detail.gaps), out + 15)
-    out[39], out[40] = both.least, both.most
-    out[43] = variance(cython.address(both))
-    out[42] = sqrt(out[43])
-    i: cython.int
-    for i in range(6):
-        out[44 + i] = detail.flags[i]
-    out[50], out[51] = detail.flags[7], detail.flags[6]  # CWR comes before ECE
-    out[52] = ratio(backward.lengths.count, forward.lengths.count)
-    out[53] = ratio(both.total, both.count)
-    write_times(cython.address(detail.active), out + 72)
-    write_times(cython.address(detail.idle), out + 76)
+    write_side(record, forward, cython.address(out.fwd))
+    write_side(record, backward, cython.address(out.bwd))
+    out.byte_rate = both.total / seconds if seconds else -1
+    out.packet_rate = both.count / seconds if seconds else -1
+    out.iat = summarise(cython.address(detail.gaps))
+    out.length.min, out.length.max = both.least, both.most
+    out.length_variance = variance(cython.address(both))
+    out.length.std = sqrt(out.length_variance)
+    bits: cython.p_uint = detail.flags  # from the lowest bit of TCP's flag byte
+    out.fin, out.syn, out.rst, out.psh = bits[0], bits[1], bits[2], bits[3]
+    out.ack, out.urg, out.ece, out.cwr = bits[4], bits[5], bits[6], bits[7]
+    out.down_up_ratio = ratio(backward.lengths.count, forward.lengths.count)
+    out.packet_size = ratio(both.total, both.count)
+    out.active = summarise(cython.address(detail.active))
+    out.idle = summarise(cython.address(detail.idle))
     icmp: cython.bint = record.proto in (ICMP, ICMP6)
-    out[80] = record.icmp_code if icmp else -1
-    out[81] = record.icmp_type if icmp else -1
-    out[84] = forward.repeats + backward.repeats
-    out[85] = record.last - record.connection_start if record.proto in (TCP, UDP) else 0
+    out.icmp_code = record.icmp_code if icmp else -1
+    out.icmp_type = record.icmp_type if icmp else -1
+    out.repeats = forward.repeats + backward.repeats
+    out.connection_time = record.last - record.connection_start if record.proto in (TCP, UDP) else 0

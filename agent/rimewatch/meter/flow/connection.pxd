@@ -6,10 +6,6 @@ from rimewatch.meter.layout cimport Packet
 from rimewatch.meter.core.octets cimport Octets
 from rimewatch.meter.flow.progress cimport Progress
 
-cdef enum:
-    CONNECTION_COLUMNS = 6
-    USEFUL_COLUMN = 1
-
 cdef struct Identity:  # the part of a connection that outlives its records
     uint64_t serial
     uint64_t src_mac
@@ -32,4 +28,3 @@ cdef int track(
 ) except -1
 cdef bint is_superseded(Connection* connection, Packet* packet, bint from_actor) noexcept
 cdef void review(Connection* connection, Context context, int64_t now) noexcept
-cdef void write_connection(Connection* connection, bint probe, double* out) noexcept

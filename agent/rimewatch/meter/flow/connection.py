@@ -174,14 +174,3 @@ def review(connection: cython.pointer[Connection], context: Context, now: int64_
     find_neighbour(connection, context)
     progress: cython.pointer[Progress] = cython.address(connection.progress)
     count_held(cython.address(connection.links), now, is_held(progress), is_stalled(progress))
-
-
-def write_connection(connection: cython.pointer[Connection], probe: cython.bint, out: cython.p_double) -> cython.void:
-    """Write the catalogue's CONDUCT."""
-    progress: cython.pointer[Progress] = cython.address(connection.progress)
-    out[0] = progress.opening in (REPLY, SOLICITED)
-    out[1] = progress.talked and connection.links.key.proto not in (ICMP, ICMP6)
-    out[2] = probe
-    out[3] = is_held(progress)
-    out[4] = is_stalled(progress)
-    out[5] = connection.links.key.proto == UDP

@@ -5,10 +5,7 @@ from rimewatch.meter.layout cimport Packet
 from rimewatch.meter.core.table cimport Key, Link, Slot, Table
 from rimewatch.meter.core.window cimport Window
 
-cdef enum:
-    CONTEXT_COLUMNS = 26
-    SOURCES_COLUMN = 1
-    TARGETS_COLUMN = 23
+cdef int64_t BRIEF, MINUTE, HOUR  # the spans of the windows
 
 cdef struct Budget:  # of snapshots
     int64_t since
@@ -108,10 +105,10 @@ cdef class Context:
     cdef bint knows(self, Key* key) noexcept
     cdef bint solicited(self, Key* key, uint16_t src_port, int64_t now, int tier) noexcept
 
+cdef void* entry(Link link) noexcept
 cdef bint is_linked(Links* links) noexcept
 cdef void count_packet(Links* links, int64_t now, bint unanswered, bint junk, uint32_t requests) noexcept
 cdef void count_try(Links* links, int64_t now, uint32_t credentials) noexcept
 cdef void count_login(Links* links, int64_t now) noexcept
 cdef void count_held(Links* links, int64_t now, bint held, bint stalled) noexcept
 cdef int64_t admit(Links* links, int64_t now, bint first, bint talked) noexcept
-cdef void write_context(Links* links, int64_t now, bint probe, bint useful, double* out) noexcept

@@ -13,9 +13,9 @@ from cython.cimports.rimewatch.meter.core.window import add, renew, retract, tot
 from cython.cimports.rimewatch.meter.flow.context import Asker, Budget, Channel, Destination, Links, Pair, Source, Sweep
 from cython.cimports.rimewatch.meter.layout import Packet
 
-BRIEF = cython.declare(int64_t, 5 * SECOND)
-MINUTE = cython.declare(int64_t, 60 * SECOND)
-HOUR = cython.declare(int64_t, 60 * MINUTE)
+BRIEF = 5 * SECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 ANSWER_TIME = cython.declare(int64_t, 10 * SECOND)
 PROBE_BYTES = cython.declare(cython.uint, 96)
 PROBE_TRIES = cython.declare(cython.int, 4)  # of one target in five seconds
@@ -26,9 +26,6 @@ CROWD_SOURCES = cython.declare(cython.int, 256)  # in five seconds, towards one 
 BLANK = cython.declare(Sweep)  # the largest entry; stands in for any that has been evicted
 
 
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
 def entry(link: Link) -> cython.p_void:
     if link.slot.serial == link.serial:
         return link.slot
@@ -301,50 +298,3 @@ def admit(links: cython.pointer[Links], now: int64_t, first: cython.bint, talked
     flows: int64_t = budget.owed
     budget.owed = 0
     return flows
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def share(part: cython.double, whole: cython.double) -> cython.double:
-    return min(1, part / whole) if whole > 0 else 0
-
-
-def write_context(
-    links: cython.pointer[Links], now: int64_t, probe: cython.bint, useful: cython.bint, out: cython.p_double
-) -> cython.void:
-    """Write the catalogue's ACTIVITY and PROBING."""
-    source = cython.cast(cython.pointer[Source], entry(links.source))
-    destination = cython.cast(cython.pointer[Destination], entry(links.destination))
-    pair = cython.cast(cython.pointer[Pair], entry(links.pair))
-    sweep = cython.cast(cython.pointer[Sweep], entry(links.sweep))
-    channel = cython.cast(cython.pointer[Channel], entry(links.channel))
-    out[0] = total(cython.address(source.flows_1m), MINUTE, now)
-    out[1] = total(cython.address(destination.sources_5s), BRIEF, now)
-    out[2] = 0 if useful else total(destination.dead_flows_5s + is_udp(links), BRIEF, now)
-    out[3] = total(cython.address(destination.requests_5s), BRIEF, now)
-    out[4] = total(cython.address(pair.junk_5s), BRIEF, now)
-    out[5] = 0 if useful else total(destination.junk_5s + is_udp(links), BRIEF, now)
-    out[6] = total(cython.address(pair.unanswered_5s), BRIEF, now)
-    out[7] = total(cython.address(sweep.tries_1m), MINUTE, now)
-    out[8] = total(cython.address(sweep.tries_1h), HOUR, now)
-    out[9] = total(cython.address(sweep.failed_1h), HOUR, now)
-    out[10] = share(out[9], out[9] + total(cython.address(sweep.accepted_1h), HOUR, now))
-    out[11] = total(cython.address(channel.flows_5s), BRIEF, now)
-    out[12] = total(cython.address(channel.requests_5s), BRIEF, now)
-    out[13] = total(cython.address(channel.held_1m), MINUTE, now)
-    out[14] = total(cython.address(channel.stalled_1m), MINUTE, now)
-    out[15] = total(cython.address(pair.flows_5s), BRIEF, now)
-    if not probe:
-        memset(out + 16, 0, 10 * cython.sizeof(cython.double))
-        return
-    out[16] = total(cython.address(source.dead_1h), HOUR, now)
-    out[17] = total(cython.address(source.dead_near_1h), HOUR, now)
-    out[18] = total(cython.address(source.dead_swept_1h), HOUR, now)
-    out[19] = total(cython.address(pair.dead_1m), MINUTE, now)
-    out[20] = total(cython.address(pair.dead_1h), HOUR, now)
-    out[21] = total(cython.address(pair.dead_low_1h), HOUR, now)
-    out[22] = total(cython.address(sweep.dead_1m), MINUTE, now)
-    out[23] = total(cython.address(sweep.dead_1h), HOUR, now)
-    out[24] = share(out[18], out[16])
-    out[25] = share(out[23], total(cython.address(sweep.hosts_1h), HOUR, now))

@@ -19,9 +19,10 @@ from cython.cimports.rimewatch.meter.flow.progress import REPLY, is_icmp_error, 
 from cython.cimports.rimewatch.meter.flow.samples import SampleWriter
 from cython.cimports.rimewatch.meter.layout import Packet
 
+from rimewatch.meter.flow.catalogue import METER_SETTINGS
 from rimewatch.meter.layout import PACKET, Rows
 
-LIFETIME = cython.declare(int64_t, 120 * SECOND)
+LIFETIME = cython.declare(int64_t, int(METER_SETTINGS["flow_timeout_s"]) * SECOND)
 FIRST_LOOK = cython.declare(int64_t, 6 * SECOND // 10)  # long enough for an answer from the other side of the world
 SETTLE = cython.declare(int64_t, SECOND)  # from a flow's close or its waking to the snapshot
 PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on

@@ -3,37 +3,52 @@
 """Collect looks at flows as a batch of `SAMPLE` rows and feature values."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import getitem
 
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.core.table import Key
-from cython.cimports.rimewatch.meter.flow.cic_stats import RECORD_COLUMNS, write_counters, write_detail
-from cython.cimports.rimewatch.meter.flow.connection import CONNECTION_COLUMNS, USEFUL_COLUMN, write_connection
-from cython.cimports.rimewatch.meter.flow.context import CONTEXT_COLUMNS, SOURCES_COLUMN, TARGETS_COLUMN, write_context
+from cython.cimports.rimewatch.meter.flow.cic_stats import write_counters, write_detail
+from cython.cimports.rimewatch.meter.flow.features import write_context
 from cython.cimports.rimewatch.meter.flow.flows import Flow
+from cython.cimports.rimewatch.meter.flow.values import Values
 from cython.cimports.rimewatch.meter.layout import Sample
 
-from rimewatch.meter.flow.catalogue import CHEAP, FEATURES, MEASUREMENTS
+from rimewatch.meter.flow.catalogue import CHEAP, CONTEXT, FEATURES, MEASUREMENTS
 from rimewatch.meter.layout import SAMPLE, Rows
 
 PROBE_PACKETS = cython.declare(cython.uint, 16)
-RECORD_AT = cython.declare(cython.int, 3)
-CONNECTION_AT = cython.declare(cython.int, RECORD_AT + RECORD_COLUMNS)
-CONTEXT_AT = cython.declare(cython.int, CONNECTION_AT + CONNECTION_COLUMNS)
 
-assert len(FEATURES) == CONTEXT_AT + CONTEXT_COLUMNS <= 160
 assert SAMPLE.itemsize == cython.sizeof(Sample)
+
+
+def _places() -> dict[str, int]:
+    """Where each feature stands among the doubles of `Values`: number them, and read the struct back by name."""
+    numbered = cython.declare(Values)
+    count: cython.int = cython.sizeof(Values) // cython.sizeof(cython.double)
+    i: cython.int
+    for i in range(count):
+        cython.cast(cython.p_double, cython.address(numbered))[i] = i
+    fields: object = numbered
+    places = {name: int(reduce(getitem, (it.field or name).split("."), fields)) for name, it in FEATURES.items()}
+    assert sorted(places.values()) == list(range(count)), "each field of Values needs one entry in the catalogue"
+    return places
+
+
+PLACES = _places()
 
 
 class SampleWriter:
     def __init__(self, features: Sequence[str], capacity: int, names_neighbours: bool = False) -> None:
         """With `names_neighbours`, a neighbour solicitation's destination is the host sought, not a group."""
         self.names_neighbours = names_neighbours
-        columns = [list(FEATURES).index(name) for name in features]
+        columns = [PLACES[name] for name in features]
         self.columns = np.array(columns, np.intp)
         self.wants_detail = not (set(features) - CHEAP).isdisjoint([feature.name for feature in MEASUREMENTS])
-        self.wants_context = max(columns, default=0) >= CONNECTION_AT
+        self.wants_context = not set(features).isdisjoint([feature.name for feature in CONTEXT])
         self.capacity = capacity
         self.row_array = np.zeros(capacity, SAMPLE)
         self.values = self.value_array = np.zeros((capacity, len(columns)))
@@ -73,18 +88,20 @@ class SampleWriter:
         row.icmp_type, row.icmp_code = flow.record.icmp_type, flow.record.icmp_code
         row.opening, row.talked = flow.connection.progress.opening, flow.connection.progress.talked
 
-        every = cython.declare(cython.double[160])
-        every[row.reversed], every[1 - row.reversed], every[2] = row.src_port, row.dst_port, row.proto
-        write_counters(cython.address(flow.record), every + RECORD_AT)
+        values = cython.declare(Values)
+        memset(cython.address(values), 0, cython.sizeof(Values))
+        values.src_port = row.dst_port if row.reversed else row.src_port
+        values.dst_port = row.src_port if row.reversed else row.dst_port
+        values.protocol = row.proto
+        write_counters(cython.address(flow.record), cython.address(values.cic))
         if self.wants_detail:
-            write_detail(cython.address(flow.record), every + RECORD_AT)
+            write_detail(cython.address(flow.record), cython.address(values.cic))
         if self.wants_context:
             probe: cython.bint = flow.connection.links.probes and not row.talked and row.src_packets <= PROBE_PACKETS
-            write_connection(cython.address(flow.connection), probe, every + CONNECTION_AT)
-            useful: cython.bint = every[CONNECTION_AT + USEFUL_COLUMN] > 0
-            write_context(cython.address(flow.connection.links), now, probe, useful, every + CONTEXT_AT)
-            row.sources = cython.cast(cython.ushort, min(every[CONTEXT_AT + SOURCES_COLUMN], 0xFFFF))
-            row.targets = cython.cast(cython.ushort, min(every[CONTEXT_AT + TARGETS_COLUMN], 0xFFFF))
+            write_context(cython.address(flow.connection), now, probe, cython.address(values))
+            row.sources = cython.cast(cython.ushort, min(values.dst_sources_5s, 0xFFFF))
+            row.targets = cython.cast(cython.ushort, min(values.sweep_dead_hosts_1h, 0xFFFF))
+        every = cython.cast(cython.p_double, cython.address(values))
         i: cython.Py_ssize_t
         for i in range(self.columns.shape[0]):
             self.values[self.count, i] = every[self.columns[i]]
