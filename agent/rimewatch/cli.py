@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from rimewatch import __version__
 from rimewatch.errors import InputError
+from rimewatch.text import printable
 
 AGENT_COMMANDS = {
     "replay": "score capture files",
@@ -83,5 +84,5 @@ def main(argv: list[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except (InputError, OSError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-        print("rimewatch:", "".join(c if c.isprintable() else " " for c in cause), file=sys.stderr)
+        print("rimewatch:", printable(cause), file=sys.stderr)
         return 2

@@ -13,6 +13,21 @@ PRIVATE = 0o640  # state and logs name the site's hosts
 _BLOCK = 1 << 16
 
 
+def check_output(output: Path, inputs: Iterable[Path] = ()) -> None:
+    """Find out now, and not after hours of work, that a result has nowhere to go or would replace an input.
+
+    An input that is a folder stands for the files in it, other than pages: an earlier report may lie among the logs.
+    """
+    for source in inputs:
+        inside = (file for file in source.rglob("*") if file.suffix != ".html")
+        refuse_overwrite(output, inside if source.is_dir() else [source])
+    if output.is_dir():
+        raise InputError(f"{output}: is a folder")
+    stream = _inherited_stream(output) is not None or output.is_char_device() or output.is_fifo()
+    if not stream and not (output.parent.is_dir() and os.access(output.parent, os.W_OK)):
+        raise InputError(f"{output}: its folder does not exist or is not writable")
+
+
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
     """Refuse an output that is one of the inputs under any name: a link, or another spelling of the path."""
     for source in inputs:
