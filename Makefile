@@ -1,139 +1,142 @@
+# `make help` lists each target that has a `##` comment, under the `##@` heading of its section.
 PYTHON ?= python3
 SHARED ?= ../shared
 VENV ?= .venv
 BIN := $(VENV)/bin
 COMPILED := $(shell grep -rl '^\# cython:' agent --include='*.py') $(shell find agent -name '*.pxd')
-
-.PHONY: test lint clean
-
-test: $(VENV)/installed
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
-
-lint: $(VENV)/installed
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+.DEFAULT_GOAL := test
+.PHONY: $(shell sed -n 's/^\([a-z-]*\):.*\#\# .*/\1/p' Makefile)
 
 $(VENV)/installed: pyproject.toml setup.py $(COMPILED)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[train,cluster,dev]'
 	touch $@
 
-clean:
-	rm -rf build dist *.egg-info
-	find agent -name '*.so' -delete
+##@ Start here
 
-.PHONY: demo synthetic
+help: ## List the targets
+	@awk -F ':.*## ' '/^##@/ { print "\n" substr($$0, 5) } /^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' Makefile
 
-demo: .venv-demo/installed
+demo: .venv-demo/installed ## Install the agent, and replay five simulated minutes with attacks
 	.venv-demo/bin/python -m rimewatch_trainer.simulator.demo build/demo.pcap
 	.venv-demo/bin/rimewatch replay build/demo.pcap
 
-.venv-demo/installed: pyproject.toml setup.py $(shell find agent models -type f ! -name '*.pyc' ! -name '*.so')
+.venv-demo/installed: pyproject.toml setup.py $(shell find agent models trainer/*/simulator -type f ! -name '*.pyc' ! -name '*.so')
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet .
 	touch $@
 
-SYNTHETIC ?= build/synthetic
-SYNTHETIC_SEED ?= 1
+##@ Develop
 
-synthetic:
-	$(PYTHON) -m rimewatch_trainer.simulator $(SYNTHETIC) --seed $(SYNTHETIC_SEED)
+test: $(VENV)/installed ## Install everything, and run the tests
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
 
-# Slow checks of the installed product, outside CI. All but check-package and check-arm need root.
-.PHONY: wheels check-package check-service check-arm soak bench-live
-export WHEELS ?= dist/wheels
+lint: $(VENV)/installed ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
 
-wheels:
-	PYTHON=$(PYTHON) deploy/build-wheels.sh $(WHEELS) $(WHEEL_TARGETS)
+golden: $(VENV)/installed ## Rewrite the expected outputs in tests/golden
+	$(BIN)/python -m tests.golden
 
-check-package check-service check-arm: check-%: $(VENV)/installed
-	$(BIN)/pytest -s tests/deploy/check_$*.py
+features-doc: $(VENV)/installed ## Rewrite docs/features.md from the catalogue
+	$(BIN)/python -m tests.docs.features
 
-soak: $(VENV)/installed
-	$(BIN)/pytest -s tests/daemon/soak.py
-
-bench-live: $(VENV)/installed
-	$(BIN)/python -m tests.benchmarks.live
-
-# These need root. docs/lab.md lists the servers and tools.
-LAB ?= build/lab
-LAB_HOUR ?= build/lab-hour
-LAB_SITE ?= build/lab-site
-.PHONY: lab lab-hour lab-site
-
-lab: $(VENV)/installed
-	$(BIN)/python -m tests.lab training $(LAB)
-
-lab-hour: $(VENV)/installed
-	$(BIN)/python -m tests.lab hour $(LAB_HOUR) --seed 3
-
-lab-site: $(VENV)/installed
-	$(BIN)/python -m tests.lab site $(LAB_SITE)
-
-.PHONY: check-outage
-
-check-outage: $(VENV)/installed
-	RIMEWATCH_OUTAGE_S=60 $(BIN)/pytest -s tests/output/test_outage.py
-
-# The tables of docs/methods.md. Finished runs are kept in METHODS, so it resumes.
-METHODS ?= build/methods
-.PHONY: methods
-
-methods: $(VENV)/installed
-	$(BIN)/python -m tests.benchmarks.methods $(SHARED) $(METHODS) $(if $(JOBS),--jobs $(JOBS))
-
-# Trains on 16 million rows, which take 2 GB under $TMPDIR, and fails above 4 GB of memory.
-.PHONY: check-big-table
-
-check-big-table: $(VENV)/installed
-	$(BIN)/python -m tests.benchmarks.big_table $(SHARED)/tables/cse_cic_ids2018/four_attacks_plus_benign.csv.xz
-
-# BENCH names parts to run alone, such as BENCH="peers flood". Needs tcpdump, softflowd and GNU time.
-.PHONY: bench fuzz features-doc
 FUZZ_SECONDS ?= 600
 
-bench: $(VENV)/installed
-	$(BIN)/python -m tests.benchmarks $(BENCH) --shared $(SHARED)
-
-# Needs clang.
-fuzz: $(VENV)/installed
+fuzz: $(VENV)/installed ## Fuzz the packet path for FUZZ_SECONDS (needs clang)
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m tests.fuzz --seconds $(FUZZ_SECONDS)
 
-features-doc: $(VENV)/installed
-	$(BIN)/python -m tests.docs.features
+clean: ## Delete what was built
+	rm -rf build dist *.egg-info
+	find agent -name '*.so' -delete
 
-# The figures of docs/site.md. Needs the shared corpus, and the recordings of `make lab-site`.
-.PHONY: check-site
+##@ Package, and check the installed product
 
-check-site: $(VENV)/installed
-	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.detect.baseline.measure $(LAB_SITE)
+export WHEELS ?= dist/wheels
 
-# The shipped model, from the shared corpus and the recordings of `make lab`.
+wheels: ## Build the wheels of an offline install into WHEELS
+	PYTHON=$(PYTHON) deploy/build-wheels.sh $(WHEELS) $(WHEEL_TARGETS)
+
+check-package: $(VENV)/installed ## Install outside the checkout, and replay the demo
+	$(BIN)/pytest -s tests/deploy/check_package.py
+
+check-service: $(VENV)/installed ## Run the installer and the service under systemd (needs root)
+	$(BIN)/pytest -s tests/deploy/check_service.py
+
+check-arm: $(VENV)/installed ## Compare an emulated arm64 build with this machine's
+	$(BIN)/pytest -s tests/deploy/check_arm.py
+
+##@ Check the daemon and its delivery (needs root)
+
+soak: $(VENV)/installed ## Watch memory and descriptors over a long run
+	$(BIN)/pytest -s tests/daemon/soak.py
+
+check-outage: $(VENV)/installed ## Deliver through a minute's outage of the collector
+	RIMEWATCH_OUTAGE_S=60 $(BIN)/pytest -s tests/output/test_outage.py
+
+##@ Measure speed (needs tcpdump, softflowd and GNU time)
+
+bench: $(VENV)/installed ## Time replay beside its peers; BENCH="peers flood" runs those parts alone
+	$(BIN)/python -m tests.benchmarks $(BENCH) --shared $(SHARED)
+
+bench-live: $(VENV)/installed ## Time live capture (needs root)
+	$(BIN)/python -m tests.benchmarks.live
+
+##@ Make traffic (the lab needs root, and the servers and tools of docs/lab.md)
+
+SYNTHETIC ?= build/synthetic
+SYNTHETIC_SEED ?= 1
+LAB ?= build/lab
+LAB_HOUR ?= build/lab-hour
+LAB_SITE ?= build/lab-site
+
+synthetic: $(VENV)/installed ## Simulate the training scenes into SYNTHETIC
+	$(BIN)/python -m rimewatch_trainer.simulator $(SYNTHETIC) --seed $(SYNTHETIC_SEED)
+
+lab: $(VENV)/installed ## Record the training scenes into LAB
+	$(BIN)/python -m tests.lab training $(LAB)
+
+lab-hour: $(VENV)/installed ## Record a benign hour into LAB_HOUR
+	$(BIN)/python -m tests.lab hour $(LAB_HOUR) --seed 3
+
+lab-site: $(VENV)/installed ## Record a site and its changes into LAB_SITE
+	$(BIN)/python -m tests.lab site $(LAB_SITE)
+
+##@ Train and measure the shipped model (needs the corpus in SHARED, and `make lab`)
+
 MODEL_DATA = $(SHARED)/corpus $(LAB) $(SYNTHETIC)
-.PHONY: model model-control check-robustness check-sensitivity check-big-capture
 
-model: $(VENV)/installed synthetic
+model: $(VENV)/installed synthetic ## Train models/default, and rewrite its card
 	$(BIN)/rimewatch train $(MODEL_DATA) -o build/model --seed 0
 	cd build/model && cp model.onnx manifest.json metrics.json trees.json rows.npz ../../models/default
 	$(BIN)/python -m tests.docs.model_card
 
-model-control: $(VENV)/installed synthetic
+model-control: $(VENV)/installed synthetic ## Train the card's control, which sees one flow at a time
 	$(BIN)/python -m tests.benchmarks.per_flow models/per-flow.json $(MODEL_DATA)
 	$(BIN)/python -m tests.docs.model_card
 
-check-robustness: $(VENV)/installed
+check-robustness: $(VENV)/installed ## Score altered copies of the corpus
 	$(BIN)/python -m tests.benchmarks.robustness $(SHARED)/corpus
 
-check-sensitivity: $(VENV)/installed
+check-sensitivity: $(VENV)/installed ## Find how small an attack still alerts
 	$(BIN)/python -m tests.benchmarks.sensitivity
 
-# Takes 10 GB under $TMPDIR, and fails above 4 GB of memory.
-check-big-capture: $(VENV)/installed
+##@ Measure the baseline (needs the corpus in SHARED, and `make lab-site`)
+
+check-site: $(VENV)/installed ## Give the figures of docs/site.md
+	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.detect.baseline.measure $(LAB_SITE)
+
+##@ Measure the trainer
+
+METHODS ?= build/methods
+
+methods: $(VENV)/installed ## Give the tables of docs/methods.md; resumes from the runs kept in METHODS
+	$(BIN)/python -m tests.benchmarks.methods $(SHARED) $(METHODS) $(if $(JOBS),--jobs $(JOBS))
+
+check-big-table: $(VENV)/installed ## Train on 16 million rows in 4 GB of memory (takes 2 GB under TMPDIR)
+	$(BIN)/python -m tests.benchmarks.big_table $(SHARED)/tables/cse_cic_ids2018/four_attacks_plus_benign.csv.xz
+
+check-big-capture: $(VENV)/installed ## Train on a huge capture in 4 GB of memory (takes 10 GB under TMPDIR)
 	$(BIN)/python -m tests.benchmarks.big_capture
-
-.PHONY: golden
-
-golden: $(VENV)/installed
-	$(BIN)/python -m tests.golden
