@@ -5,6 +5,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from operator import getitem
+from typing import Any
 
 import cython
 import numpy as np
@@ -32,7 +33,7 @@ def _places() -> dict[str, int]:
     i: cython.int
     for i in range(count):
         cython.cast(cython.p_double, cython.address(numbered))[i] = i
-    fields: object = numbered
+    fields: Any = cython.cast(object, numbered)
     places = {name: int(reduce(getitem, (it.field or name).split("."), fields)) for name, it in FEATURES.items()}
     assert sorted(places.values()) == list(range(count)), "each field of Values needs one entry in the catalogue"
     return places
