@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from rimewatch.capture import playback
+from rimewatch.capture.batch import Batch
 from rimewatch.capture.playback import paced, progress, why_nothing
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import SECOND
@@ -23,8 +24,8 @@ class Clock:
 def play(batches, speed):
     """When each packet was delivered, and the (time, capture's seconds) of each tick between them."""
     clock, deliveries, ticks = Clock(), [], []
-    for batch, stamp in paced([frames([at(s, b"x") for s in batch]) for batch in batches], speed, clock):
-        if batch is None:
+    for batch, stamp in paced([Batch(frames([at(s, b"x") for s in batch])) for batch in batches], speed, clock):
+        if stamp is not None:
             ticks.append((clock.now, stamp / SECOND - START))
         else:
             deliveries += [clock.now] * len(batch.index)

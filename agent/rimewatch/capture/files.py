@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from rimewatch.capture.batch import Batch
 from rimewatch.capture.walkers import Damage, Walker, walker_for
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import FRAME, Frames
@@ -37,6 +38,11 @@ def read_frames(paths: Sequence[Path], on_read: Callable[[int, int], None] | Non
     have been read, and of how many (0 if there is a pipe among the paths).
     """
     return _read_all(capture_files(paths), on_read)
+
+
+def read_batches(paths: Sequence[Path], on_read: Callable[[int, int], None] | None = None) -> Iterator[Batch]:
+    """`read_frames` as a source."""
+    return map(Batch, read_frames(paths, on_read))
 
 
 def capture_files(paths: Sequence[Path]) -> list[Path]:

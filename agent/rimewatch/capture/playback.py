@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rimewatch.capture.batch import Batch
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import SECOND, Frames
 
@@ -51,22 +52,20 @@ def progress() -> Iterator[Callable[[int, int], None] | None]:
             sys.stderr.flush()
 
 
-def paced(
-    batches: Iterable[Frames], speed: float, clock: Any = time
-) -> Iterator[tuple[Frames, None] | tuple[None, int]]:
+def paced(batches: Iterable[Batch], speed: float, clock: Any = time) -> Iterator[Batch]:
     """Deliver frames `speed` times as fast as they were captured.
 
-    Yields `(frames, None)`, and during silences `(None, stamp)` so that timeouts fire when they would have live.
+    The clock moves on during silences, so that timeouts fire when they would have live.
     """
     if not 0 < speed < math.inf:
         raise InputError(f"--speed {speed}: must be a number above 0")
     return _pace(batches, speed, clock)
 
 
-def _pace(batches: Iterable[Frames], speed: float, clock: Any) -> Iterator[tuple[Frames, None] | tuple[None, int]]:
+def _pace(batches: Iterable[Batch], speed: float, clock: Any) -> Iterator[Batch]:
     started, previous = None, 0
     reached = 0  # microseconds of the capture's time, less its steps
-    for data, index in batches:
+    for (data, index), _ in batches:
         stamps = index["stamp"]
         if started is None:
             started, previous = clock.monotonic(), stamps[0]
@@ -80,12 +79,12 @@ def _pace(batches: Iterable[Frames], speed: float, clock: Any) -> Iterator[tuple
             now = (clock.monotonic() - started) * speed * SECOND
             ready = int(np.searchsorted(due, now, "right"))
             if ready > sent:
-                yield Frames(data, index[sent:ready]), None
+                yield Batch(Frames(data, index[sent:ready]))
                 sent = ready
                 continue
             wait = int(due[sent] - now) + 1
             if wait > TICK_S * speed * SECOND:
-                yield None, int(stamps[sent]) - wait
+                yield Batch(quiet_until=int(stamps[sent]) - wait)
             clock.sleep(min(max(wait / speed / SECOND, 0.001), TICK_S))
 
 

@@ -8,7 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rimewatch.capture.files import capture_files, read_frames
+from rimewatch.capture.batch import Batch
+from rimewatch.capture.files import capture_files, read_batches
 from rimewatch.capture.playback import progress, why_nothing
 from rimewatch.errors import InputError
 from rimewatch.files import refuse_overwrite
@@ -19,8 +20,6 @@ from rimewatch.meter.meter import Meter
 from rimewatch.output.flow_table import header, lines
 
 log = logging.getLogger(__name__)
-
-Source = Iterable[tuple[Any, int | None]]  # frames, or the time on a quiet link
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,20 +52,20 @@ def run(args: argparse.Namespace) -> None:
     _report(decoder.counters() | meter.counters())
 
 
-def _live(interfaces: list[str]) -> Source:
+def _live(interfaces: list[str]) -> Iterable[Batch]:
     from rimewatch.capture.live.source import listen
 
     return listen(interfaces)
 
 
-def _files(args: argparse.Namespace, stack: ExitStack) -> Source:
+def _files(args: argparse.Namespace, stack: ExitStack) -> Iterable[Batch]:
     files = capture_files(args.files)
     if args.output:
         refuse_overwrite(args.output, files)
-    return ((frames, None) for frames in read_frames(files, stack.enter_context(progress())))
+    return read_batches(files, stack.enter_context(progress()))
 
 
-def _steps(source: Source, decoder: Decoder, meter: Meter) -> Iterator[Step]:
+def _steps(source: Iterable[Batch], decoder: Decoder, meter: Meter) -> Iterator[Step]:
     try:
         for frames, stamp in source:
             yield from meter.feed(frames.data, decoder.decode(frames)) if stamp is None else meter.advance(stamp)

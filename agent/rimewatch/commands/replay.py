@@ -7,18 +7,16 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from rimewatch.capture.files import capture_files, read_frames
+from rimewatch.capture.batch import Batch
+from rimewatch.capture.files import capture_files, read_batches
 from rimewatch.capture.playback import paced, progress, why_nothing
 from rimewatch.config import load_config
-from rimewatch.meter.layout import Frames
 from rimewatch.output.seam import Sink
 from rimewatch.output.terminal import IncidentTable, JsonLines, LiveLines
 from rimewatch.sensor import Options, Sensor, add_options
 from rimewatch.telemetry.statistics import line
 
 log = logging.getLogger(__name__)
-
-Batches = Iterable[tuple[Frames, None] | tuple[None, int]]  # frames, or the stamp that a silence has reached
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +31,8 @@ def run(args: argparse.Namespace) -> None:
     files = capture_files(args.files)
     options.check_outputs(config, files)
     with progress() as on_read:
-        frames = read_frames(files, on_read)
-        batches: Batches = ((batch, None) for batch in frames) if args.speed is None else paced(frames, args.speed)
+        batches = read_batches(files, on_read)
+        batches = batches if args.speed is None else paced(batches, args.speed)
         sensor = Sensor(config, options, _terminal(args))
         try:
             _feed(sensor, batches, config.telemetry.interval_s)
@@ -51,13 +49,10 @@ def _terminal(args: argparse.Namespace) -> list[Sink]:
     return [LiveLines(sys.stdout), IncidentTable(sys.stdout)] if watched else [IncidentTable(sys.stdout)]
 
 
-def _feed(sensor: Sensor, batches: Batches, interval_s: float) -> None:
+def _feed(sensor: Sensor, batches: Iterable[Batch], interval_s: float) -> None:
     ticked = time.monotonic()
     for batch in batches:
-        if batch[1] is None:
-            sensor.feed(batch[0])
-        else:
-            sensor.advance(batch[1])
+        batch.give_to(sensor)
         if time.monotonic() - ticked >= 1:
             ticked = time.monotonic()
             sensor.outputs.tick()

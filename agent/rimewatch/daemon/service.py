@@ -66,11 +66,7 @@ class Service:
         while not (caught := signals.take()).intersection(STOP):
             if signal.SIGHUP in caught:
                 self._reload()
-            frames, stamp = self._capture.read(wake_for)
-            if stamp is None:
-                self._sensor.feed(frames)
-            else:
-                self._sensor.advance(stamp)
+            self._capture.read(wake_for).give_to(self._sensor)
             self._notifier.feed_watchdog()
             if self._status_socket:
                 self._status_socket.serve(self.status)

@@ -149,8 +149,8 @@ def test_the_clock_of_a_quiet_link_never_passes_a_packet_still_in_the_ring(pair)
         quiet_until = []
         for _ in range(2):
             send(far, near.address, numbered(1))
-            while (batch := capture.read()).stamp is not None:
-                quiet_until.append(batch.stamp)
+            while (batch := capture.read()).quiet_until is not None:
+                quiet_until.append(batch.quiet_until)
             assert max(quiet_until, default=0) < batch.frames.index["stamp"][0]
     assert quiet_until
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rimewatch.capture.live.tap import NO_FRAMES
+from rimewatch.capture.batch import NO_FRAMES
 from rimewatch.meter.layout import Frames
 
 MAX_HELD_BYTES = 8 << 20

@@ -10,8 +10,9 @@ import scapy.layers.l2
 from scapy.config import conf
 from scapy.error import Scapy_Exception
 
+from rimewatch.capture.batch import NO_FRAMES
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.capture.live.tap import NO_FRAMES, SNAP_BYTES
+from rimewatch.capture.live.tap import SNAP_BYTES
 from rimewatch.meter.layout import FRAME, SECOND, Frames
 
 FRAMES_PER_READ = 1024

@@ -8,9 +8,10 @@ import struct
 
 import numpy as np
 
+from rimewatch.capture.batch import NO_FRAMES
 from rimewatch.capture.live import blocks, bpf
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.capture.live.tap import NO_FRAMES, SNAP_BYTES
+from rimewatch.capture.live.tap import SNAP_BYTES
 from rimewatch.meter.layout import FRAME, Frames
 
 ANY = "any"  # every interface, as in tcpdump

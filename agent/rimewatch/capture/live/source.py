@@ -6,14 +6,15 @@ import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 
+from rimewatch.capture.batch import NO_FRAMES, Batch
 from rimewatch.capture.live import bpf, ring
 from rimewatch.capture.live.merge import Merger
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.capture.live.tap import NO_FRAMES, Tap
+from rimewatch.capture.live.tap import Tap
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import Frames
 from rimewatch.signals import STOP, Signals
@@ -24,11 +25,6 @@ QUIET_WAIT_S = 0.25  # how often the clock moves on a quiet link
 INSPECT_EVERY_S = 1.0
 DRAIN_LIMIT_S = 1.0
 NO_PRIVILEGE = "capturing needs root or the CAP_NET_RAW capability"
-
-
-class Batch(NamedTuple):
-    frames: Frames  # may have no rows
-    stamp: int | None  # with no frames: wall microseconds up to which the link is known to have been quiet
 
 
 @dataclass
@@ -241,6 +237,6 @@ def _batches(capture: LiveCapture, seconds: float | None) -> Iterator[Batch]:
         started = time.monotonic()
         while not signals.take() and (seconds is None or time.monotonic() - started < seconds):
             yield capture.read([signals.fileno()])
-        yield from (Batch(frames, None) for frames in capture.drain() if len(frames.index))
+        yield from (Batch(frames) for frames in capture.drain() if len(frames.index))
     if capture.kernel_drops:
         log.warning("the kernel dropped %d packets, as they came faster than they were read", capture.kernel_drops)

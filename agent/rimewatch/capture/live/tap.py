@@ -2,13 +2,10 @@
 
 from typing import Protocol
 
-import numpy as np
-
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.meter.layout import FRAME, Frames
+from rimewatch.meter.layout import Frames
 
 SNAP_BYTES = 2048  # all of an ordinary frame; of a jumbo or offloaded one, the start and the true length
-NO_FRAMES = Frames(b"", np.empty(0, FRAME))
 
 
 class Tap(Protocol):
