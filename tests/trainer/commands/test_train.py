@@ -80,7 +80,7 @@ def test_ctrl_c_leaves_no_bundle_and_the_same_command_carries_on(table, tmp_path
     ("options", "message"),
     [
         (["--max-features=0"], "--max-features: 0 is not between"),
-        (["--time-budget=soon"], "not a time such as"),
+        (["--time-budget=soon"], "not a length of time"),
         (["--tuner=grid"], "invalid choice"),
         (["--recipe=absent.yaml"], "absent.yaml: neither a file"),
     ],

@@ -23,12 +23,12 @@ from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
 from rimewatch.meter.layout import SECOND
+from rimewatch.text import printable
 from rimewatch_trainer.captures.attacks import Attack, LabelledCapture
 from rimewatch_trainer.captures.manifests import read_manifests
 from rimewatch_trainer.captures.variations import Batch, read_packets
 from rimewatch_trainer.metrics import percent
 from rimewatch_trainer.report.page import Section
-from rimewatch_trainer.tables.load import printable
 
 APART = "botnet"  # no class of the model, so any alert on the infected host catches it, and it is counted apart
 

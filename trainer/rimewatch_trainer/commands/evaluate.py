@@ -14,11 +14,11 @@ from rich.table import Column, Table
 
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
-from rimewatch.files import refuse_overwrite
+from rimewatch.files import check_output
+from rimewatch.text import printable
 from rimewatch_trainer.captures.manifests import is_manifest
 from rimewatch_trainer.metrics import percent
 from rimewatch_trainer.tables.evaluation import TableEvaluation
-from rimewatch_trainer.tables.load import printable
 from rimewatch_trainer.tables.options import add_label_options, benign_names
 
 log = logging.getLogger(__name__)
@@ -64,10 +64,7 @@ def _on_captures(bundle: Bundle, args: argparse.Namespace, kinds: list[bool]) ->
 
 
 def _with_verdicts(evaluation: TableEvaluation, args: argparse.Namespace) -> dict[str, Any]:
-    refuse_overwrite(args.verdicts, [*(table.sheet.path for table in evaluation.tables), *args.data])
-    refuse_overwrite(args.verdicts, args.bundle.iterdir())
-    if not args.verdicts.parent.is_dir():
-        raise InputError(f"{args.verdicts.parent}: no such folder")
+    check_output(args.verdicts, [*(table.sheet.path for table in evaluation.tables), *args.bundle.iterdir()])
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as draft:  # a bad row must not leave half a file
         result = evaluation.run(draft)
         draft.seek(0)

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from rimewatch.detect.model.bundle import Bundle, default_bundle
+from rimewatch.text import printable
 from rimewatch_trainer.captures import evaluation, native
 from rimewatch_trainer.captures.attacks import LabelledCapture
 from rimewatch_trainer.captures.committee import Committee
@@ -19,7 +20,6 @@ from rimewatch_trainer.captures.retraining import adapt, alerting, flags
 from rimewatch_trainer.export.bundles import check_output, replacing, write_bundle
 from rimewatch_trainer.metrics import percent
 from rimewatch_trainer.recipe import Captures
-from rimewatch_trainer.tables.load import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,19 +1,18 @@
 """The options that `train` and `compare` share, and what they do to a recipe."""
 
 import argparse
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import joblib
 from msgspec.structs import replace
 
+from rimewatch.text import duration
 from rimewatch_trainer.fit.trials import Budget
 from rimewatch_trainer.recipe import Recipe
 from rimewatch_trainer.tables.options import TableOptions, add_table_options
 
 MAX_SEED = 2**31 - 1000
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +32,6 @@ def number(kind: type, low: float, high: float = 1e7) -> Callable[[str], float]:
 
     parse.__name__ = "whole number" if kind is int else "number"
     return parse
-
-
-def duration(text: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*)\s*([smh]?)", text.lower())
-    if not match or not float(match[1]):
-        raise argparse.ArgumentTypeError(f"{text} is not a time such as 90s, 10m or 2h")
-    return float(match[1]) * _SECONDS[match[2]]
 
 
 def add_search_options(parser: argparse.ArgumentParser, evaluations: str) -> None:

@@ -13,6 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from rimewatch.text import printable
+
 _STYLE: Any = {
     "text.parse_math": False,  # class names are not formulas
     "svg.fonttype": "none",  # so the browser's fonts draw them, in any script
@@ -37,7 +39,7 @@ def _figure(svg: io.BytesIO, width: float, height: float) -> Iterator[Figure]:
 
 
 def _short(name: str) -> str:
-    return "".join(filter(str.isprintable, name if len(name) <= 32 else name[:31] + "…"))
+    return printable(name if len(name) <= 32 else name[:31] + "…")
 
 
 def class_curves(curves: Mapping[str, Mapping[str, Any]]) -> bytes:
@@ -71,6 +73,7 @@ def feature_curve(points: Sequence[Sequence[float]], chosen: int) -> bytes:
 
 
 def convergence(searches: Mapping[str, Sequence[float]]) -> bytes:
+    searches = {name: losses for name, losses in searches.items() if len(losses)}
     with _figure(svg := io.BytesIO(), 10, 2.8) as figure:
         for axes, (name, losses) in zip(
             figure.subplots(1, len(searches), squeeze=False)[0], searches.items(), strict=True

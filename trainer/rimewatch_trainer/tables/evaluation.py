@@ -13,6 +13,7 @@ from rimewatch.detect.model.detector import judge
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import CONTEXT
 from rimewatch.meter.layout import Rows
+from rimewatch.text import csv_text
 from rimewatch_trainer import metrics
 from rimewatch_trainer.tables import dialects
 from rimewatch_trainer.tables.labels import ANY_ATTACK, ATTACK, MAX_CLASSES, Classes, class_key, label_from_name
@@ -97,7 +98,7 @@ class TableEvaluation:
         blank = [""] * len(verdicts)
         identity = [blank if i is None else table.text(batch.block, i) for i in _identity(table)]
         for line, verdict, score, *cells in zip(batch.block.lines, verdicts, scores, *identity, strict=True):
-            yield [_inert(table.name), line, *map(_inert, cells), _inert(self._names[verdict]), f"{score:.6f}"]
+            yield [csv_text(table.name), line, *map(csv_text, cells), csv_text(self._names[verdict]), f"{score:.6f}"]
 
     def _dialect_notes(self) -> Iterator[str]:
         for dialect in dict.fromkeys(table.dialect for table in self.tables):
@@ -145,8 +146,3 @@ def _same_tool(dialect: dialects.Dialect, trained_on: str) -> bool:
 def _identity(table: Table) -> list[int | None]:
     found = [(table.position(name), table.position(_LONG_HEADINGS.get(name, name))) for name in IDENTITY]
     return [long if short is None else short for short, long in found]
-
-
-def _inert(text: str) -> str:
-    """Keep a spreadsheet from running a cell as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

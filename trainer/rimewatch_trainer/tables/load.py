@@ -13,6 +13,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import Rows
+from rimewatch.text import printable
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.tables import columns
 from rimewatch_trainer.tables.labels import BENIGN, Classes
@@ -96,11 +97,6 @@ def open_tables(paths: Sequence[Path], label: str | None, usual_label: str | Non
                 f"{first.dialect.name}; tables from different tools cannot be mixed"
             )
     return tables
-
-
-def printable(text: str) -> str:
-    """Names from a table must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def reading_notes(tables: Sequence[Table], unlabelled: int) -> Iterable[str]:
