@@ -1,14 +1,15 @@
 """The one configuration file. Each area defines its own section; docs/configuration.md lists every key."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.detect.baseline import SiteSettings
+from rimewatch.detect.baseline.settings import SiteSettings
+from rimewatch.detect.registry import DETECTORS
 from rimewatch.errors import InputError
 from rimewatch.output.settings import OutputSettings
 
@@ -35,18 +36,27 @@ class TelemetrySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
     prometheus: PrometheusSettings = PrometheusSettings()
 
 
-class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: int = VERSION
     capture: CaptureSettings = CaptureSettings()
     model: str | None = None
     memory_mb: Annotated[int, Meta(ge=LEAST_ENGINE_MB, le=16384)] = 150
     telemetry: TelemetrySettings = TelemetrySettings()
     output: OutputSettings = msgspec.field(default_factory=OutputSettings)
-    site: SiteSettings = msgspec.field(default_factory=SiteSettings)
 
     def __post_init__(self) -> None:
         if self.memory_mb < (needed := self.capture.buffer_mb + LEAST_ENGINE_MB):
             raise ValueError(f"`memory_mb` includes `capture.buffer_mb`, so it must be at least {needed}")
+
+
+if TYPE_CHECKING:
+
+    class Config(_Core, frozen=True):
+        site: SiteSettings = SiteSettings()
+
+else:
+    _SECTIONS = [(each.section, each.Settings, msgspec.field(default_factory=each.Settings)) for each in DETECTORS]
+    Config = msgspec.defstruct("Config", [section for section in _SECTIONS if section[0]], bases=(_Core,))
 
 
 def load_config(path: Path | None) -> Config:

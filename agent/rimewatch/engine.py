@@ -8,10 +8,10 @@ from typing import Any
 
 import psutil
 
-from rimewatch.detect.arp.watch import ArpWatch
-from rimewatch.detect.detector import Detector
+from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.model.bundle import Bundle
-from rimewatch.detect.model.detector import ModelDetector, Scored
+from rimewatch.detect.model.detector import Scored
+from rimewatch.detect.registry import DETECTORS
 from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incidents
@@ -26,8 +26,6 @@ log = logging.getLogger(__name__)
 MEMORY_MB = 150
 FIXED_MB = 90  # Python, numpy, onnxruntime, buffers and a baseline
 
-Silenced = Callable[[Finding], bool] | None
-
 
 def table_memory_mb(memory_mb: float = MEMORY_MB) -> float:
     """What is left of the process's allowance for the tables that grow with traffic."""
@@ -35,34 +33,37 @@ def table_memory_mb(memory_mb: float = MEMORY_MB) -> float:
 
 
 class Engine:
+    """Runs every listed detector. `settings` has their sections as attributes; without it they take their defaults."""
+
     def __init__(
-        self,
-        bundle: Bundle,
-        emit: Callable[[Event], None],
-        *,
-        memory_mb: int = MEMORY_MB,
-        detectors: Sequence[Detector] = (),
-        silenced: Silenced = None,
-        on_scored: Callable[[Scored], None] | None = None,
+        self, site: Site | Bundle, emit: Callable[[Event], None], *, memory_mb: int = MEMORY_MB, settings: Any = None
     ) -> None:
         tables_mb = table_memory_mb(memory_mb)
+        self.site = site if isinstance(site, Site) else Site(site)
+        self.site.detectors[:0] = [kind(self.site) for kind in DETECTORS]
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
         self._meter = Meter((), snapshots=True, finished=False, memory_mb=0.85 * tables_mb)
-        self._incidents = Incidents(emit, capacity=int(6 * tables_mb))
-        self._arp = ArpWatch()
-        self._on_scored = on_scored
+        # What rules hide is tracked too, so that no baseline learns it. It has room of its own, and pushes out nothing.
+        self._incidents, self._silenced = (Incidents(to, capacity=int(6 * tables_mb)) for to in (emit, None))
         self._own_flows: set[tuple[str, str, int]] = set()
         self._samples = 0
         self._pressure_reported = False
-        self.reconfigure(bundle, detectors=detectors, silenced=silenced)
+        self.reconfigure(self.site.bundle, settings)
 
-    def reconfigure(self, bundle: Bundle, detectors: Sequence[Detector] = (), silenced: Silenced = None) -> None:
-        """Swap the model and detectors. Flows, context and open incidents stay. A bad bundle changes nothing."""
-        self._model = ModelDetector(bundle, self._on_scored)
-        self._detectors: list[Detector] = [self._model, self._arp, *detectors]
-        self._silenced = silenced
-        finished = any(detector.wants_finished for detector in self._detectors)
-        self._meter.select(bundle.manifest.features, snapshots=True, finished=finished)
+    def reconfigure(self, bundle: Bundle, settings: Any = None) -> None:
+        """Swap the model and settings. Flows, context and open incidents stay. A bad bundle changes nothing."""
+        detectors, before, self.site.bundle = self.site.detectors, self.site.bundle, bundle
+        try:
+            for detector in detectors:
+                detector.configure(getattr(settings, detector.section or "", None) or detector.Settings())
+        except BaseException:
+            self.site.bundle = before
+            raise
+        self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]
+        self._incidents.listeners = self._silenced.listeners = [detector.follow for detector in self._followers]
+        features = [name for detector in detectors for name in detector.features]
+        finished = any(detector.wants_finished for detector in detectors)
+        self._meter.select(features, snapshots=True, finished=finished)
 
     def ignore(self, endpoints: Iterable[tuple[str, int]]) -> None:
         """Never alert on what this machine sends to these collectors. Anyone else's traffic to them still counts."""
@@ -87,6 +88,14 @@ class Engine:
         self._take(self._meter.finish())
         self._incidents.finish()
 
+    def close(self) -> None:
+        for detector in self.site.detectors:
+            detector.close()
+
+    def troubles(self) -> dict[tuple[str, str], str]:
+        """The detectors' blind spots, by detector and kind."""
+        return {(each.name, kind): text for each in self.site.detectors for kind, text in each.troubles().items()}
+
     def counters(self) -> dict[str, Any]:
         incidents, counters = self._incidents, self._decoder.counters() | self._meter.counters()
         counters["tables"]["incidents"] = {"used": len(incidents.open), "capacity": incidents.capacity}
@@ -94,6 +103,7 @@ class Engine:
             "samples": self._samples,
             "incidents": incidents.opened,
             "incidents_closed_early": incidents.closed_early,
+            "detectors": {each.name: dict(counts) for each in self.site.detectors if (counts := each.counters())},
         }
 
     def open_incidents(self) -> list[Event]:
@@ -101,14 +111,24 @@ class Engine:
 
     def _take(self, steps: Iterable[Step]) -> None:
         for step in steps:
-            self._samples += len((step.finished if self._model.wants_finished else step.snapshots).rows)
-            for detector in self._detectors:
-                step.earlier.extend(list(detector.observe(step)))
-            for finding in sorted(step.earlier, key=attrgetter("time")):
-                own = (finding.src_ip, finding.dest_ip, finding.dest_port) in self._own_flows
-                if not own and not (self._silenced and self._silenced(finding)):
-                    self._incidents.add(finding)
+            scored = step.finished if self.site.bundle.manifest.scores == "flows" else step.snapshots
+            self._samples += len(scored.rows)
+            findings = [finding for detector in self.site.detectors for finding in detector.observe(step)]
+            for finding in sorted(findings, key=attrgetter("time")):
+                self._review(step, finding.time)
+                self._track(finding)
+            self._review(step, step.time + 1)
             self._incidents.advance(step.time)
+            self._silenced.advance(step.time)
         if not self._pressure_reported and self._meter.evicted:
             self._pressure_reported = True
             log.warning("the flow table is full: the oldest unanswered flows are now scored and ended early")
+
+    def _review(self, step: Step, until: int) -> None:
+        for detector in self._followers:
+            for finding in detector.review(step, until):
+                self._track(finding)
+
+    def _track(self, finding: Finding) -> None:
+        own = (finding.src_ip, finding.dest_ip, finding.dest_port) in self._own_flows
+        (self._silenced if own or self.site.rules.silence(finding) else self._incidents).add(finding)

@@ -3,26 +3,30 @@
 import argparse
 import contextlib
 import json
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from rimewatch.config import Config
-from rimewatch.detect.baseline import open_site
+from rimewatch.detect.baseline.detector import BaselineDetector
+from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import Bundle, default_bundle
+from rimewatch.detect.registry import family_names
 from rimewatch.engine import Engine, Scored
 from rimewatch.errors import InputError
-from rimewatch.files import refuse_overwrite, write_atomically
+from rimewatch.eve import Event
+from rimewatch.files import check_output, write_atomically
+from rimewatch.incidents.rules import check_families
 from rimewatch.meter.layout import Frames
 from rimewatch.output.outputs import Outputs
 from rimewatch.output.seam import Sink
 from rimewatch.telemetry.statistics import Figures, Statistics
 
 if TYPE_CHECKING:
+    from rimewatch.detect.baseline.baseline import Baseline
     from rimewatch.telemetry.samples import SampleLog
 
 
@@ -38,25 +42,21 @@ class Options(NamedTuple):
 
     @classmethod
     def of(cls, args: argparse.Namespace) -> "Options":
-        return cls(*(getattr(args, name) for name in cls._fields))
+        return cls(**{name: value for name, value in vars(args).items() if name in cls._fields})
 
     def model_folder(self, config: Config) -> Path:
         return self.model or (Path(config.model) if config.model else default_bundle())
 
     def load_model(self, config: Config) -> Bundle:
         bundle = Bundle(self.model_folder(config))
-        config.site.check_families(family.name for family in bundle.manifest.families)
+        check_families(config.site.rules, [*family_names(), *(family.name for family in bundle.manifest.families)])
         return bundle
 
     def check_outputs(self, config: Config, captures: Sequence[Path] = ()) -> None:
         """Find out now, and not after hours of work, that a result has nowhere to go."""
         inputs = [*captures, *self.model_folder(config).glob("*"), *filter(None, (self.config, self.baseline))]
         for output in filter(None, (self.stats, self.sample_log)):
-            refuse_overwrite(output, inputs)
-            if output.is_dir():
-                raise InputError(f"{output}: is a folder")
-            if not output.exists() and not (output.parent.is_dir() and os.access(output.parent, os.W_OK)):
-                raise InputError(f"{output}: its folder does not exist or is not writable")
+            check_output(output, inputs)
         if self.stats and self.sample_log and self.stats.resolve() == self.sample_log.resolve():
             raise InputError(f"{self.stats}: given for both --stats and --sample-log")
 
@@ -78,6 +78,21 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def assemble(
+    config: Config,
+    options: Options,
+    emit: Callable[[Event], None] = lambda event: None,
+    *,
+    baseline: "Baseline | None" = None,
+    state_dir: Path | None = None,
+    on_scored: Callable[[Scored], None] | None = None,
+    live: bool = False,
+) -> Engine:
+    """The engine of every command. A `baseline` is learned into or judged by, in place of any file."""
+    site = Site(options.load_model(config), baseline or options.baseline, state_dir, on_scored)
+    return Engine(site, emit, memory_mb=config.memory_mb - (config.capture.buffer_mb if live else 0), settings=config)
+
+
 class Sensor:
     """`live` means that the stamps of packets are the time of day."""
 
@@ -95,15 +110,13 @@ class Sensor:
         self._fed_at = 0.0
         self.samples: SampleLog | None = None
         self.statistics = Statistics()
-        self.bundle = self.load_model(config)
-        self.site = open_site(config.site, options.baseline, state_dir)
-        self.engine = Engine(
-            self.bundle,
+        self.engine = assemble(
+            config,
+            options,
             lambda event: self.outputs.send(event),
-            memory_mb=config.memory_mb - (config.capture.buffer_mb if live else 0),
-            detectors=self.site.detectors,
-            silenced=self.site.silenced,
+            state_dir=state_dir,
             on_scored=self._scored,
+            live=live,
         )
         self.outputs = Outputs(
             config.output,
@@ -115,6 +128,10 @@ class Sensor:
         )
         self._open_sample_log(config)
         self._config = config
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.engine.site.bundle
 
     def load_model(self, config: Config) -> Bundle:
         return self._options.load_model(config)
@@ -135,11 +152,8 @@ class Sensor:
     def reconfigure(self, config: Config, bundle: Bundle) -> None:
         """Take a new configuration and model. If either is refused, nothing has changed."""
         with contextlib.ExitStack() as undo:
-            # Undone last, as it needs the site's old detectors back.
-            undo.callback(self._use, self.bundle)
-            undo.callback(self.site.reconfigure, self._config.site)
-            self.site.reconfigure(config.site)
-            self._use(bundle)
+            undo.callback(self.engine.reconfigure, self.bundle, self._config)
+            self.engine.reconfigure(bundle, config)
             undo.callback(self._open_sample_log, self._config)
             self._open_sample_log(config)
             self.outputs.reconfigure(config.output)
@@ -147,10 +161,12 @@ class Sensor:
         self._config = config
 
     def counters(self, kernel_drops: int = 0) -> Figures:
+        site = self.engine.site
+        baseline = site.detector(BaselineDetector).status()
         return self.engine.counters() | {
             "kernel_drops": kernel_drops,
             "model": self.bundle.label,
-            "site": self.site.status(),
+            "site": {"rules": site.rules.status()} | ({"baseline": baseline} if baseline else {}),
         }
 
     def sink_health(self) -> list[Figures]:
@@ -164,11 +180,7 @@ class Sensor:
             if self.samples:
                 steps.callback(self.samples.close)
             steps.callback(self.outputs.close)
-            steps.callback(self.site.close)
-
-    def _use(self, bundle: Bundle) -> None:
-        self.engine.reconfigure(bundle, detectors=self.site.detectors, silenced=self.site.silenced)
-        self.bundle = bundle
+            steps.callback(self.engine.close)
 
     def _write_stats(self, path: Path, counters: Figures) -> None:
         figures = self.statistics.of_run(counters) | {"sinks": self.sink_health()}

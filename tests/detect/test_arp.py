@@ -70,7 +70,7 @@ def lease(host):
 
 
 def watch_batches(batches, watch=None):
-    watch, decoder, found = watch or ArpWatch(), Decoder(), []
+    watch, decoder, found = watch or ArpWatch(None), Decoder(), []
     meter = Meter((), snapshots=False, finished=False, memory_mb=4)
     for batch in batches:
         for step in meter.feed(batch.data, decoder.decode(batch)):
@@ -236,7 +236,7 @@ def test_batch_size_changes_nothing():
 def test_a_flood_of_invented_hosts_is_bounded_and_hides_no_spoofer():
     invented = [(f"10.{1 + n // 250}.{n % 250}.9", f"02:00:00:00:{n >> 8:02x}:{n & 255:02x}") for n in range(20_000)]
     flood = [(10 + number / 1000, ask(host, GATEWAY[0])) for number, host in enumerate(invented)]
-    watch = ArpWatch()
+    watch = ArpWatch(None)
     found = findings([*KNOWN, *flood, *every(1, 5, FORGED, reply(AS_VICTIM, GATEWAY))], watch=watch)
     assert {finding.src_mac for finding in found} == {OTHER[1]}
     assert watch.counters()["addresses"] <= 3 * MAX_ADDRESSES

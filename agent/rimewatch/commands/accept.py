@@ -10,13 +10,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rimewatch.capture.files import read_frames
+from rimewatch.commands import learning
 from rimewatch.config import load_config
 from rimewatch.daemon.places import SERVICE_STATE, own_places
-from rimewatch.detect.baseline import BASELINE_NAME, decisions, lessons
-from rimewatch.detect.baseline.baseline import Baseline, Device, keep_previous, locked, previous, read, span, write
-from rimewatch.detect.baseline.notices import Notices, noticed_for
+from rimewatch.detect.baseline import approval
+from rimewatch.detect.baseline.baseline import Baseline, Device, keep_previous, locked, previous, read, write
+from rimewatch.detect.baseline.changes import ChangeLog, noticed_for
+from rimewatch.detect.baseline.settings import BASELINE_NAME
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
+from rimewatch.sensor import Options
+from rimewatch.text import duration, say, span
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--note", metavar="TEXT", help="with --rule: why it is harmless")
     add("--expires", metavar="DATE", help="with --rule: its last day, such as 2030-01-31")
     add("--relearn", metavar="DEVICE", help="forget a device's habits and learn them again")
-    add("--for", dest="seconds", type=lessons.duration, metavar="TIME", help="with --relearn: how long, such as 2d")
+    add("--for", dest="seconds", type=duration, metavar="TIME", help="with --relearn: how long, such as 2d")
     add("--baseline", type=Path, metavar="FILE", help="default: the daemon's")
     add(
         "--from",
@@ -38,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="CAPTURE",
         help="take the changes, or the new habits, from a capture instead of the daemon (may be repeated)",
     )
-    lessons.add_model_options(parser)
+    learning.add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -49,17 +53,17 @@ def run(args: argparse.Namespace) -> None:
         noticed = _replayed(args, path) if args.captures else noticed_for(baseline, [path.parent, *_state_folders()])
         noticed.forget_accepted(baseline)
         if args.rule is not None:
-            lines = [f"Silenced: {decisions.accept_rule(baseline, args.rule, args.note, args.expires)}"]
+            lines = [f"Silenced: {approval.accept_rule(baseline, args.rule, args.note, args.expires)}"]
         elif args.relearn:
-            lines = _relearn(args, baseline, decisions.find_device(baseline, noticed, args.relearn))
+            lines = _relearn(args, baseline, approval.find_device(baseline, noticed, args.relearn))
         elif args.device:
             lines = _accept_changes(args, baseline, noticed)
         else:
-            return lessons.say(_waiting(args, path, baseline, noticed))
+            return say(_waiting(args, path, baseline, noticed))
         if previous(path).exists():  # a daemon would fall back on it, so it must not lag by many decisions
             keep_previous(path)
         write(path, baseline)
-    return lessons.say(lines)
+    return say(lines)
 
 
 def _check_usage(args: argparse.Namespace) -> None:
@@ -88,36 +92,33 @@ def _daemons_baseline() -> Path:
     raise InputError(f"no {BASELINE_NAME} in {' or '.join(map(str, _state_folders()))}: name one with --baseline")
 
 
-def _show_captures(args: argparse.Namespace, watch: Watch) -> None:
+def _show_captures(args: argparse.Namespace, baseline: Baseline) -> Watch:
     config = load_config(args.config)
     batches = ((frames, None) for frames in read_frames(args.captures))
-    lessons.show(watch, batches, lessons.model_folder(args, config), config)
+    return learning.show(baseline, batches, config, Options.of(args))
 
 
-def _replayed(args: argparse.Namespace, path: Path) -> Notices:
-    watch = Watch(read(path, Baseline))
-    watch.baseline.learning = False
-    _show_captures(args, watch)
-    return watch.reporter.notices
+def _replayed(args: argparse.Namespace, path: Path) -> ChangeLog:
+    baseline = read(path, Baseline)
+    baseline.learning = False
+    return _show_captures(args, baseline).reporter.log
 
 
 def _relearn(args: argparse.Namespace, baseline: Baseline, device: Device) -> list[str]:
     if not args.captures:
-        decisions.relearn(baseline, device, args.seconds)
+        approval.relearn(baseline, device, args.seconds)
         how_long = f"its next {span(device.relearn_s)} of traffic" if device.relearn_s else "with the rest of the site"
         return [f"{device.label}: the daemon will learn it anew ({how_long}), and does not judge it meanwhile"]
-    decisions.relearn(baseline, device, 1e9)
-    watch = Watch(baseline)
-    _show_captures(args, watch)
-    watch.summarise()
+    approval.relearn(baseline, device, 1e9)
+    _show_captures(args, baseline).summarise()
     if not device.active_minutes:
         raise InputError(f"{', '.join(map(str, args.captures))}: no traffic from {device.label} outside an incident")
     device.relearn_s = 0
     return [f"{device.label}: learned anew, {device.verdict}"]
 
 
-def _accept_changes(args: argparse.Namespace, baseline: Baseline, noticed: Notices) -> list[str]:
-    device = decisions.find_device(baseline, noticed, args.device)
+def _accept_changes(args: argparse.Namespace, baseline: Baseline, noticed: ChangeLog) -> list[str]:
+    device = approval.find_device(baseline, noticed, args.device)
     only = args.only and args.only.lower()
     changes = [change for change in noticed.changes if change.device == device.id and only in (None, change.service)]
     if not changes:
@@ -127,11 +128,11 @@ def _accept_changes(args: argparse.Namespace, baseline: Baseline, noticed: Notic
     if changes[0].kind == "new_device":
         return lines + _relearn(args, baseline, device)
     for change in changes:
-        decisions.accept_change(baseline, device, change)
+        approval.accept_change(baseline, device, change)
     return lines
 
 
-def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, noticed: Notices) -> Iterator[str]:
+def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, noticed: ChangeLog) -> Iterator[str]:
     words = ["rimewatch", "accept", *(["--baseline", path] if args.baseline else [])]
     command = shlex.join(map(str, words))
     sources = "".join(f" --from {shlex.quote(str(capture))}" for capture in args.captures)
@@ -142,9 +143,10 @@ def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, noticed: 
             if change.device == device:
                 yield f"  {change.text}" + (f" (in all: {', '.join(change.peers)})" if len(change.peers) > 1 else "")
         yield f"      {command}{sources} {shlex.quote(device)}"
-    yield from lessons.proposal_lines(baseline, command)
+    yield from learning.proposal_lines(baseline, command)
     if not noticed.changes and not baseline.proposed():
         yield "Nothing is waiting to be accepted."
     if baseline.rules:
-        yield "\nAccepted rules (delete one from the file to take it back):"
+        yield ""
+        yield "Accepted rules (delete one from the file to take it back):"
         yield from (f"  {rule}" + (f", until {rule.expires}" if rule.expires else "") for rule in baseline.rules)

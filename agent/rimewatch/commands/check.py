@@ -8,12 +8,11 @@ from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture, wall_clock, with_interfaces
 from rimewatch.config import INSTALLED, Config, load_config
 from rimewatch.daemon.selftest import PORTS, port_scan
-from rimewatch.detect.baseline import open_site
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
 from rimewatch.output import outputs, readable
-from rimewatch.sensor import Options
+from rimewatch.sensor import Options, assemble
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,11 +31,13 @@ def run(args: argparse.Namespace) -> None:
     config = load_config(path)
     outputs.validate(config.output, args.syslog)
     bpf.compile_for_link(config.capture.filter)
-    open_site(config.site, args.baseline, None).close()
     _say("ok", "configuration", str(path or "the defaults"))
-    bundle = Options(model=args.model).load_model(config)
     alerts: list[Event] = []
-    engine = Engine(bundle, alerts.append, memory_mb=config.memory_mb)
+    options = Options(model=args.model)
+    assemble(config, options._replace(baseline=args.baseline))
+    # The built-in attack must show that the model works, whatever the site's rules and baseline make of it.
+    engine = assemble(Config(model=config.model), options, alerts.append)
+    bundle = engine.site.bundle
     _say("ok", "model", f"{bundle.label} tells {', '.join(bundle.manifest.classes)} apart")
 
     steps: dict[str, Callable[[], None]] = {}

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rimewatch.capture.files import read_frames
+from rimewatch.commands import learning
 from rimewatch.config import Config, load_config
-from rimewatch.detect.baseline import lessons
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, DamagedError, locked, read, write
-from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
+from rimewatch.files import check_output
 from rimewatch.incidents.rules import Rule
 from rimewatch.meter.layout import Frames
+from rimewatch.sensor import Options
+from rimewatch.text import duration, say
 
 LISTED = 40
 
@@ -25,12 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--for",
         "--duration",
         dest="seconds",
-        type=lessons.duration,
+        type=duration,
         metavar="TIME",
         help="with -i: how long, such as 30m or 8d (default: until Ctrl-C or SIGTERM)",
     )
     add("-o", "--output", type=Path, required=True, metavar="BASELINE", help="the file to write")
-    lessons.add_model_options(parser)
+    learning.add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -39,11 +41,11 @@ def run(args: argparse.Namespace) -> None:
     if args.seconds and args.files:
         raise InputError("--for goes with -i; captures are learned whole")
     config = load_config(args.config)
-    model = lessons.model_folder(args, config)
-    lessons.check_output(args.output, [*args.files, model, *filter(None, [args.config])])
+    options = Options.of(args)
+    model = options.model_folder(config)
+    check_output(args.output, [*args.files, model, *filter(None, [args.config])])
     _accepted_before(args.output)
-    watch = Watch(Baseline(learning=True))
-    lessons.show(watch, _traffic(args, config), model, config)
+    watch = learning.show(Baseline(learning=True), _traffic(args, config), config, options)
     watch.end_learning()
     baseline = watch.baseline
     if not baseline.observed_s:
@@ -51,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     with locked(args.output):
         baseline.rules = _accepted_before(args.output)
         write(args.output, baseline)
-    lessons.say(_describe(baseline, args.output))
+    say(_describe(baseline, args.output))
 
 
 def _traffic(args: argparse.Namespace, config: Config) -> Iterable[tuple[Frames, int | None]]:
@@ -91,4 +93,4 @@ def _describe(baseline: Baseline, path: Path) -> Iterator[str]:
         yield "No device showed steady habits, so only new devices will be reported. Learn for longer."
     if baseline.rules:
         yield f"Kept the accepted rules that the file had ({len(baseline.rules)})."
-    yield from lessons.proposal_lines(baseline, f"rimewatch accept --baseline {shlex.quote(str(path))}")
+    yield from learning.proposal_lines(baseline, f"rimewatch accept --baseline {shlex.quote(str(path))}")

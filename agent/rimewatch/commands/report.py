@@ -4,17 +4,20 @@ import argparse
 import contextlib
 from pathlib import Path
 
+from rimewatch.commands import learning
 from rimewatch.config import load_config
 from rimewatch.daemon.places import SERVICE_STATE, own_places
-from rimewatch.detect.baseline import BASELINE_NAME, lessons
 from rimewatch.detect.baseline.baseline import Baseline, read
-from rimewatch.detect.baseline.notices import noticed_for
+from rimewatch.detect.baseline.changes import noticed_for
+from rimewatch.detect.baseline.settings import BASELINE_NAME
 from rimewatch.errors import InputError
-from rimewatch.files import write_atomically
+from rimewatch.files import check_output, write_atomically
 from rimewatch.report.captures import read_captures
 from rimewatch.report.logs import logs_in, read_logs
 from rimewatch.report.page import render
 from rimewatch.report.story import Story
+from rimewatch.sensor import Options
+from rimewatch.text import say
 
 SERVICE_LOGS = Path("/var/log/rimewatch")
 
@@ -30,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", type=Path, default=Path("report.html"), metavar="PAGE", help="default: report.html")
     add("--baseline", type=Path, metavar="FILE", help="judge captures by it; for logs, list its devices")
-    lessons.add_model_options(parser)
+    learning.add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -42,17 +45,17 @@ def run(args: argparse.Namespace) -> None:
             f"{capture}: {'give either captures or logs, not both' if capture.exists() else 'no such file'}"
         )
     config = load_config(args.config)
-    model = lessons.model_folder(args, config)
+    model = Options.of(args).model_folder(config)
     baseline = args.baseline or (_baseline_beside(paths[0]) if any(logs) else None)
-    lessons.check_output(args.output, [*paths, model, *filter(None, (args.config, baseline))])
+    check_output(args.output, [*paths, model, *filter(None, (args.config, baseline))])
     if any(logs):
         story = read_logs([file for files in logs for file in files])
         _list_devices(story, baseline)
     else:
-        story = read_captures(paths, model, config, baseline)
+        story = read_captures(paths, config, Options.of(args))
     write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
     count = len(story.incidents) + story.incidents_dropped
-    lessons.say([f"{args.output}: {count} incident{'s' * (count != 1)}", *story.notes])
+    say([f"{args.output}: {count} incident{'s' * (count != 1)}", *story.notes])
 
 
 def _daemons_logs() -> Path:

@@ -1,14 +1,94 @@
-"""What a detector is."""
+"""What a detector declares and does, and what it may ask of the sensor around it."""
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from rimewatch.incidents.finding import Finding
+import msgspec
+
+from rimewatch.incidents.finding import Family, Finding
+from rimewatch.incidents.rules import Rules
+from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import Step
 
+if TYPE_CHECKING:
+    from rimewatch.detect.baseline.baseline import Baseline
+    from rimewatch.detect.model.bundle import Bundle
+    from rimewatch.detect.model.detector import Scored
 
-class Detector(Protocol):
-    wants_finished: bool
+D = TypeVar("D", bound="Detector")
+
+
+class Advice(NamedTuple):
+    """What to do about an incident, and how to find its packets."""
+
+    steps: tuple[str, ...]  # each may name {source}, {target} and {mac}
+    # Its packets are those between the two hosts on the alert's port, or on any port; all of the source's or the
+    # target's; or those that the source's MAC sent.
+    packets: Literal["service", "hosts", "source", "target", "mac"] = "service"
+    protocols: str = ""  # a further term of the Wireshark filter, such as "dhcp || icmpv6"
+    goes_on: bool = False  # the traffic may outlast the incident, so the filter gets no end
+
+
+@dataclass
+class Site:
+    """What the detectors of one engine share."""
+
+    bundle: "Bundle"
+    baseline: "Path | Baseline | None" = None  # named on the command line, or held by `learn` or `accept`
+    state_dir: Path | None = None  # None in a replay, which writes nothing
+    on_scored: "Callable[[Scored], None] | None" = None
+    rules: Rules = field(default_factory=Rules)
+    detectors: "list[Detector]" = field(default_factory=list)
+
+    def detector(self, kind: type[D]) -> D:
+        """Another detector, to ask things of. From `configure` on, all of them exist."""
+        return next(detector for detector in self.detectors if isinstance(detector, kind))
+
+
+class Detector:
+    """Subclass this, and add the class to `registry.DETECTORS`. One instance lives as long as its engine."""
+
+    name: ClassVar[str]
+    families: ClassVar[Mapping[Family, Advice]] = {}
+    section: ClassVar[str | None] = None  # its key in the configuration ...
+    Settings: ClassVar[type[msgspec.Struct]] = msgspec.Struct  # ... and what stands under it, all with defaults
+    counted: ClassVar[Mapping[str, str]] = {}  # what each key of `counters` counts; these only ever rise
+    gauged: ClassVar[Mapping[str, str]] = {}  # the same for those that may fall
+
+    # What it wants from the meter and the tracker. These are read after each `configure`.
+    events: Sequence[Any] = ()  # kinds of parser event
+    features: Sequence[str] = ()
+    wants_finished = False
+    follows_incidents = False  # `follow` and `review` are called
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    def configure(self, settings: Any) -> None:
+        """Take its section, at the start and at each reload. An InputError refuses it, and must change nothing."""
 
     def observe(self, step: Step) -> Iterable[Finding]:
         """Return findings no later than `step.time`. How packets were cut into steps must not change them."""
+        return ()
+
+    def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
+        """Hear of the findings that opened or joined an incident, silenced or not."""
+
+    def review(self, step: Step, until: int) -> Iterable[Finding]:
+        """Judge the step's traffic before `until`, now that `follow` has heard of all before that time.
+
+        A step's last call has `until` beyond `step.time`.
+        """
+        return ()
+
+    def counters(self) -> Mapping[str, float]:
+        return {}
+
+    def troubles(self) -> Mapping[str, str]:
+        """Where it is off, full or cannot read its input: a message for each kind. Asked once a second."""
+        return {}
+
+    def close(self) -> None:
+        """Save what must outlive the process."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rimewatch.eve import Event, community_id, timestamp
-from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import ARP, segment_fields
 
 PROTOCOLS = {1: "ICMP", 2: "IGMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP", ARP: "ARP"}
@@ -16,6 +16,7 @@ class Summary(NamedTuple):
     flows: int
     sources: int
     targets: int
+    reasons: list[Reason]
 
 
 def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
@@ -44,7 +45,7 @@ def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
         "rev": 1,
         "signature": family.signature,
         "category": family.category,
-        "severity": family.severity,
+        "severity": typical.rank,
     }
     event["rimewatch"] = {
         "family": family.name,
@@ -56,7 +57,7 @@ def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
         "flows": summary.flows,
         "sources": summary.sources,
         "targets": summary.targets,
-        "reasons": [reason._asdict() for reason in typical.reasons()],
+        "reasons": [reason._asdict() for reason in summary.reasons],
         **({"src_mac": typical.src_mac} if typical.src_mac else {}),
         **segment,
         "model": typical.model,

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple, Protocol
 
 import msgspec
 
+Severity = Literal[1, 2, 3, 4]  # 1 is highest
+
 
 class Family(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A kind of incident: how it is keyed, what evidence opens it and how its alerts are titled."""
@@ -13,7 +15,7 @@ class Family(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     signature: str
     signature_id: int
     category: str
-    severity: Literal[1, 2, 3, 4]  # 1 is highest
+    severity: Severity
     key: Literal["source", "destination", "pair"] = "source"
     threshold: float = 0.5  # the score from which a sample counts as evidence
     evidence: int = 1  # this many findings ...
@@ -55,3 +57,14 @@ class Finding:
     targets: int = 1
     latency_us: float = 0.0
     key: str | None = None  # replaces the addresses that the family is keyed on
+    # In place of the family's. One above its incident's raises that for good, and is quoted in an update at once.
+    severity: Severity | None = None
+    # Reasons that stay with the incident, such as the commands of a session. A later one with the same feature and
+    # value replaces the earlier.
+    lasting: tuple[Reason, ...] = ()
+    reminds: bool = True  # its incident gives updates for as long as it goes on
+    kind: str = ""  # what a rule's `class` matches, such as "write"
+
+    @property
+    def rank(self) -> Severity:
+        return self.severity or self.family.severity

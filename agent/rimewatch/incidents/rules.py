@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.layout import SECOND
 
@@ -26,6 +27,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
     source: str | tuple[str, ...] | None = None  # addresses, networks or MACs
     destination: str | tuple[str, ...] | None = None  # addresses or networks
     port: Port | tuple[Port, ...] | None = None  # the destination's; 0 stands for ICMP, ARP and the like
+    kind: str | tuple[str, ...] | None = msgspec.field(default=None, name="class")  # of an industrial command
     note: str = ""
     expires: Any = None  # the last day, or a moment; local time unless it names a zone
 
@@ -35,15 +37,25 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
         Matcher(self)  # raises ValueError for a bad address or date
 
     def conditions(self) -> dict[str, tuple[Any, ...]]:
-        given = {name: getattr(self, name) for name in ("family", "source", "destination", "port")}
+        given = {name: getattr(self, name) for name in ("family", "source", "destination", "port", "kind")}
         if empty := [name for name, value in given.items() if value in ("", ())]:
-            raise ValueError(f"`{empty[0]}` is empty: give it a value, or leave it out to match any")
+            key = empty[0].replace("kind", "class")
+            raise ValueError(f"`{key}` is empty: give it a value, or leave it out to match any")
         return {name: _several(value) for name, value in given.items()}
 
     def __str__(self) -> str:
-        words = {"family": "", "source": "from ", "destination": "to ", "port": "on port "}
+        words = {"family": "", "source": "from ", "destination": "to ", "port": "on port ", "kind": "of class "}
         parts = [words[name] + ", ".join(map(str, items)) for name, items in self.conditions().items() if items]
         return " ".join(parts if self.family else ["anything", *parts])
+
+
+def check_families(rules: Iterable[Rule], names: Iterable[str]) -> None:
+    """Refuse a rule that a misspelt family would leave without effect."""
+    known = sorted(set(map(str.casefold, names)))
+    for number, rule in enumerate(rules):
+        for name in rule.conditions()["family"]:
+            if name.strip().casefold() not in known:
+                raise InputError(f"bad value for `site.rules[{number}].family`: {name!r} is none of {', '.join(known)}")
 
 
 def _several(value: Any) -> tuple[Any, ...]:
@@ -75,12 +87,14 @@ class Matcher:
         self.sources = [ipaddress.ip_network(text, strict=False) for text in sources if not MAC.fullmatch(text)]
         self.destinations = [ipaddress.ip_network(text.strip(), strict=False) for text in given["destination"]]
         self.ports = set(given["port"])
+        self.kinds = {name.strip().casefold() for name in given["kind"]}
         self.until = expiry_stamp(rule.expires)
 
     def matches(self, finding: Finding) -> bool:
         return (
             finding.stamp < self.until
             and (not self.families or finding.family.name.casefold() in self.families)
+            and (not self.kinds or finding.kind in self.kinds)
             and (not self.ports or port_of(finding) in self.ports)
             and (not self.rule.source or finding.src_mac in self.macs or _among(finding.src_ip, self.sources))
             and (not self.destinations or _among(finding.dest_ip, self.destinations))

@@ -4,17 +4,18 @@ import heapq
 import itertools
 import os
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from rimewatch.eve import Event
 from rimewatch.incidents.alert import Summary, alert
-from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND
 
 FIRST_UPDATE = 60 * SECOND  # the wait doubles with each update ...
 LONGEST_WAIT = 3600 * SECOND  # ... up to this
 ADDRESSES = 32  # remembered on each side of an incident
 CROWD = 8  # from this many addresses on, samples are thinned and the context's count is the better one
+LASTING = 24  # reasons that one incident keeps
 
 Key = tuple[str, int, str]
 
@@ -48,40 +49,63 @@ class Side:
 
 
 class Incident:
-    def __init__(self, evidence: deque[Finding]) -> None:
+    def __init__(self, evidence: Sequence[Finding]) -> None:
         self.id = os.urandom(12).hex()
         self.first = self.latest = self.typical = evidence[0]
         self.flows = 0
         self.sources, self.targets = Side(), Side()
+        self._lasting: dict[tuple[str, float | str], tuple[int, Reason]] = {}  # each with its severity
         for finding in evidence:
             self.add(finding)
-        self.reported_at, self.wait = self.latest.time, FIRST_UPDATE
+        self.opened_at = self.reported_at = self.latest.time
+        self.wait = FIRST_UPDATE
 
     def add(self, finding: Finding) -> None:
         self.latest = finding
         self.flows += finding.flows
         self.sources.add(finding.src_ip, finding.flows, finding.sources)
         self.targets.add(finding.dest_ip, finding.flows, finding.targets)
-        # Quote the busiest source, so that a bystander who is caught up in a flood is not the one named.
-        weights = self.sources.weights
-        if (weights[finding.src_ip], finding.score + 0.01) >= (weights[self.typical.src_ip], self.typical.score):
+        # Quote the gravest finding. Among equals quote the busiest source, so that a bystander who is caught up in a
+        # flood is not the one named.
+        weights, typical = self.sources.weights, self.typical
+        ours = -finding.rank, weights[finding.src_ip], finding.score + 0.01
+        if ours >= (-typical.rank, weights[typical.src_ip], typical.score):
             self.typical = finding
+        for reason in finding.lasting:
+            self._lasting[reason.feature, reason.value] = finding.rank, reason
+            if len(self._lasting) > LASTING:
+                del self._lasting[max(self._lasting, key=lambda key: self._lasting[key][0])]
+
+    def reasons(self) -> list[Reason]:
+        """Those of the finding quoted, and then the lasting ones, the earliest first."""
+        quoted = self.typical.reasons()
+        return quoted + [reason for _, reason in self._lasting.values() if reason not in quoted]
+
+    @property
+    def severity(self) -> int:
+        return self.typical.rank
 
     @property
     def ends(self) -> int:
         return self.latest.time + round(self.latest.family.quiet_s * SECOND)
 
     def event(self, state: str, time: int) -> Event:
-        summary = Summary(
-            self.id, self.first.stamp, self.latest.stamp, max(self.flows, 1), self.sources.count(), self.targets.count()
-        )
+        counts = max(self.flows, 1), self.sources.count(), self.targets.count()
+        summary = Summary(self.id, self.first.stamp, self.latest.stamp, *counts, self.reasons())
         return alert(self.typical, summary, state, self.latest.stamp + time - self.latest.time)
 
 
-class Incidents:
-    """Takes findings in order of time. At most `capacity` incidents are open, and four times as many suspected."""
+Listener = Callable[[Incident, Sequence[Finding], bool], None]  # the findings that joined it, and if they opened it
 
-    def __init__(self, emit: Callable[[Event], None], capacity: int) -> None:
+
+class Incidents:
+    """Takes findings in order of time. At most `capacity` incidents are open, and four times as many suspected.
+
+    With no `emit`, incidents are tracked in silence.
+    """
+
+    def __init__(self, emit: Callable[[Event], None] | None, capacity: int) -> None:
+        self.listeners: list[Listener] = []
         self.opened = self.closed_early = 0
         self.capacity = capacity
         self.open: OrderedDict[Key, Incident] = OrderedDict()  # the longest quiet comes first
@@ -95,17 +119,24 @@ class Incidents:
         key = key_of(finding)
         if incident := self.open.get(key):
             self.open.move_to_end(key)
+            raised = finding.rank < incident.severity
             incident.add(finding)
-            if finding.time - incident.reported_at >= incident.wait:
+            if finding.reminds and finding.time - incident.reported_at >= incident.wait:
                 incident.reported_at, incident.wait = finding.time, min(2 * incident.wait, LONGEST_WAIT)
-                self._emit(incident.event("update", finding.time))
+                self._report(incident, "update", finding.time)
+            elif raised:
+                self._report(incident, "update", finding.time)
+            for listener in self.listeners:
+                listener(incident, (finding,), False)
             return
         evidence = self._suspects.pop(key, deque())
         evidence.append(finding)
         while finding.time - evidence[0].time > finding.family.window_s * SECOND:
             evidence.popleft()
         if len(evidence) >= finding.family.evidence:
-            self._open(key, Incident(evidence))
+            self._open(key, incident := Incident(evidence))
+            for listener in self.listeners:
+                listener(incident, evidence, True)
             return
         self._suspects[key] = evidence
         if len(self._suspects) > 4 * self.capacity:
@@ -127,7 +158,7 @@ class Incidents:
 
     def _open(self, key: Key, incident: Incident) -> None:
         if len(self.open) >= self.capacity:
-            least = max(self.open, key=lambda other: self.open[other].latest.family.severity)
+            least = max(self.open, key=lambda other: self.open[other].severity)
             self._endings = [ending for ending in self._endings if ending[2] != least]
             heapq.heapify(self._endings)
             self._close(least, incident.latest.time)
@@ -135,7 +166,11 @@ class Incidents:
         self.open[key] = incident
         self.opened += 1
         heapq.heappush(self._endings, (incident.ends, next(self._order), key))
-        self._emit(incident.event("open", incident.latest.time))
+        self._report(incident, "open", incident.latest.time)
 
     def _close(self, key: Key, time: int) -> None:
-        self._emit(self.open.pop(key).event("close", time))
+        self._report(self.open.pop(key), "close", time)
+
+    def _report(self, incident: Incident, state: str, time: int) -> None:
+        if self._emit:
+            self._emit(incident.event(state, time))

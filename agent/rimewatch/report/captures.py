@@ -1,6 +1,5 @@
 """Replays captures to get their story."""
 
-import dataclasses
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import ip_address
@@ -11,51 +10,46 @@ import numpy as np
 
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config
-from rimewatch.detect.baseline import open_site
 from rimewatch.detect.baseline.baseline import Baseline, Device
-from rimewatch.detect.baseline.watch import Watch
-from rimewatch.detect.model.bundle import Bundle
-from rimewatch.engine import Engine, Scored
+from rimewatch.detect.baseline.detector import BaselineDetector
+from rimewatch.detect.detector import Site
+from rimewatch.engine import Scored
 from rimewatch.incidents.finding import Finding
-from rimewatch.meter.layout import SECOND, Frames, Step
+from rimewatch.incidents.tracker import Incident
+from rimewatch.meter.layout import SECOND, Frames
 from rimewatch.report.story import Alert, Story
+from rimewatch.sensor import Options, assemble
 
 LAST_SECOND = 200_000_000_000  # a damaged stamp beyond this has no date
 
 
-class Census(Watch):
+class Census(BaselineDetector):
     """Learns every device, attackers too, only to list them."""
 
-    def observe(self, step: Step) -> Iterator[Finding]:
-        return super().observe(dataclasses.replace(step, earlier=[]))
+    def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
+        pass
 
 
-def read_captures(paths: Sequence[Path], model: Path, config: Config, baseline: Path | None) -> Story:
+def read_captures(paths: Sequence[Path], config: Config, options: Options) -> Story:
     story = Story([path.name for path in paths], live=False)
-    batches, census = read_frames(paths), Census(Baseline(learning=True))
-    site = open_site(config.site, baseline, None)
+    batches, census = read_frames(paths), Baseline(learning=True)
 
     def scored(batch: Scored) -> None:
         if len(batch.rows):
             story.latency.add(batch.rows["stamp"][-1] / SECOND, batch.inference_us, len(batch.rows))
 
-    engine = Engine(
-        Bundle(model),
-        lambda event: story.add(msgspec.convert(event, Alert)),
-        memory_mb=config.memory_mb,
-        detectors=[*site.detectors, census],
-        silenced=site.silenced,
-        on_scored=scored,
-    )
+    engine = assemble(config, options, lambda event: story.add(msgspec.convert(event, Alert)), on_scored=scored)
+    engine.site.detectors.append(Census(Site(engine.site.bundle, census)))
+    engine.reconfigure(engine.site.bundle, config)
     for frames in _pieces(batches):
         began = time.process_time()
         engine.feed(frames)
         _count(story, frames, time.process_time() - began)
     engine.finish()
-    story.devices = _with_culprits(census.baseline.devices, story)
+    story.devices = _with_culprits(census.devices, story)
     story.notes += [
         f"The rule “{rule['rule']}” hid {rule['hidden']:,} findings."
-        for rule in site.status()["rules"]
+        for rule in engine.site.rules.status()
         if rule["hidden"]
     ]
     story.notes += [

@@ -6,10 +6,10 @@ from html import escape
 from importlib.resources import files
 
 from rimewatch import __version__
-from rimewatch.detect.baseline.baseline import Device, span
-from rimewatch.detect.baseline.judge import size
+from rimewatch.detect.baseline.baseline import Device
 from rimewatch.report import advice, charts
 from rimewatch.report.story import Alert, Story
+from rimewatch.text import size, span
 
 MAX_CARDS = 200
 MAX_DEVICES = 300

@@ -4,10 +4,11 @@ import msgspec
 import pytest
 import yaml
 
-from rimewatch.detect.baseline import SiteSettings, open_site
 from rimewatch.detect.baseline.proposals import widen
+from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.model.families import class_family
 from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.rules import Rules
 
 NOON = int(datetime.datetime(2030, 1, 31, 12).timestamp()) * 10**6
 HOUR = 3600 * 10**6
@@ -15,6 +16,12 @@ HOUR = 3600 * 10**6
 
 def settings(*rules):
     return msgspec.convert(yaml.safe_load(f"rules: [{', '.join(rules)}]"), SiteSettings)
+
+
+def rules(*texts):
+    made = Rules()
+    made.replace(settings(*texts).rules)
+    return made
 
 
 def finding(family="scan", source="10.0.0.5", target="10.0.1.9", port=22, proto=6, stamp=NOON):
@@ -37,9 +44,9 @@ def finding(family="scan", source="10.0.0.5", target="10.0.1.9", port=22, proto=
     ],
 )
 def test_a_rule_hides_and_counts_only_what_it_names(rule, other):
-    site = open_site(settings(rule), None, None)
-    assert [site.silenced(each) for each in (finding(), other, finding())] == [True, False, True]
-    assert site.status()["rules"][0]["hidden"] == 2
+    site = rules(rule)
+    assert [site.silence(each) for each in (finding(), other, finding())] == [True, False, True]
+    assert site.status()[0]["hidden"] == 2
 
 
 @pytest.mark.parametrize(
@@ -59,17 +66,11 @@ def test_a_bad_rule_is_refused(rule, cause):
 
 
 def test_a_reload_swaps_rules_and_keeps_counts():
-    site = open_site(settings("{port: 22}", "{port: 23}"), None, None)
-    site.silenced(finding())
-    site.reconfigure(settings("{port: 22}", "{port: 80}"))
-    assert [site.silenced(finding(port=port)) for port in (23, 80)] == [False, True]
-    assert [rule["hidden"] for rule in site.status()["rules"]] == [1, 1]
-
-
-def test_a_site_without_a_baseline_adds_no_detector_and_no_file(tmp_path):
-    site = open_site(SiteSettings(), None, tmp_path)
-    site.close()
-    assert (site.detectors, list(tmp_path.iterdir())) == ([], [])
+    site = rules("{port: 22}", "{port: 23}")
+    site.silence(finding())
+    site.replace(settings("{port: 22}", "{port: 80}").rules)
+    assert [site.silence(finding(port=port)) for port in (23, 80)] == [False, True]
+    assert [rule["hidden"] for rule in site.status()] == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, read
-from rimewatch.detect.baseline.watch import Watch
+from rimewatch.detect.baseline.baseline import MAX_DEVICES
+from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine
 from tests.detect.baseline import measure
@@ -149,7 +149,7 @@ def test_batch_size_changes_nothing(learned):
 
     def alerts(size):
         events = []
-        engine = Engine(Bundle(learned.model), events.append, detectors=[Watch(read(learned.baseline, Baseline))])
+        engine = Engine(Site(Bundle(learned.model), learned.baseline), events.append)
         for start in range(0, len(packets), size):
             engine.feed(frames(packets[start : start + size]))
         engine.finish()

@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from rimewatch.detect.arp.case import Case
+from rimewatch.detect.arp.case import FAMILY, Case
 from rimewatch.detect.arp.history import (
     ANNOUNCE,
     ANSWER,
@@ -19,6 +19,7 @@ from rimewatch.detect.arp.history import (
     note,
     record,
 )
+from rimewatch.detect.detector import Advice, Detector, Site
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.events import Claims
 from rimewatch.meter.layout import SECOND, Step
@@ -30,10 +31,25 @@ Row = tuple[int, ...]
 T = TypeVar("T")
 
 
-class ArpWatch:
-    wants_finished = False
+ADVICE = Advice(
+    (
+        "Look up {mac} in the switch's or access point's table, and disconnect that device.",
+        "Assume that it read or changed the traffic of {target}. Change passwords that were sent unencrypted.",
+        "Some parental-control and security boxes work this way. If it is one of yours, add a rule for its MAC.",
+    ),
+    packets="mac",
+    protocols="arp",
+)
 
-    def __init__(self) -> None:
+
+class ArpWatch(Detector):
+    name = "arp"
+    families = {FAMILY: ADVICE}
+    counted = {"claims_shed": "ARP claims that came too fast to be weighed"}
+    gauged = {"addresses": "addresses whose claims are remembered"}
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
         self._reader = Claims()
         self._addresses: OrderedDict[tuple[int, int], dict[int, Claimant]] = OrderedDict()
         self._senders: OrderedDict[tuple[int, int], Sender] = OrderedDict()

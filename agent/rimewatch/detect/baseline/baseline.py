@@ -12,6 +12,7 @@ import msgspec
 from rimewatch.errors import InputError
 from rimewatch.files import write_atomically
 from rimewatch.incidents.rules import Rule
+from rimewatch.text import span
 
 FORMAT = 1
 MAX_FILE_BYTES = 8 << 20
@@ -98,19 +99,12 @@ class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         return f"learning, {span(self.observed_s)}{f' of {span(goal_s)}' if goal_s else ''} observed, {devices}"
 
 
-def span(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{round(seconds / length, 1):g} {unit}"
-    return f"{seconds:.0f} seconds"
-
-
 class _Versioned(msgspec.Struct):
     format: int
 
 
 def read(path: Path, kind: type[T]) -> T:
-    what = f"a {kind.__name__.lower()} file"
+    what = "a baseline file" if kind is Baseline else "a log of changes"
     with open(path, "rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Device
+from rimewatch.detect.baseline.contacts import Contact
 from rimewatch.detect.baseline.directory import Directory
-from rimewatch.detect.baseline.episodes import Episode
-from rimewatch.detect.baseline.tally import Contact
+from rimewatch.detect.baseline.masks import ends_of
+from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import SECOND
 
 MAX_HABITS = 16_000  # in all; with MAX_DEVICES this bounds the memory
@@ -70,16 +71,15 @@ class Learner:
                 self._journal.append(Entry(total, partial(_lower, device, peak, value, getattr(device, peak))))
                 setattr(device, peak, value)
 
-    def forget(self, episode: Episode) -> None:
-        """Undo what was learned from the run-up to an incident."""
-        _, segment, source, destination = episode.key
-        ports = {finding.dest_port for finding in episode.evidence}
+    def forget(self, incident: Incident, ports: set[int]) -> None:
+        """Undo what was learned from the run-up to an incident, which opened on these ports."""
+        segment, source, destination = ends_of(incident)
         kept: list[Entry] = []
         for entry in reversed(self._journal):
             contact = entry.contact
             involved = contact.segment == segment and source in ("", contact.src) and destination in ("", contact.dst)
             alike = source and contact.opened and (not contact.talked or contact.dst_port in ports)
-            if involved and episode.began - contact.time <= (LONG_BEFORE if alike else JUST_BEFORE):
+            if involved and incident.first.time - contact.time <= (LONG_BEFORE if alike else JUST_BEFORE):
                 entry.undo()
             else:
                 kept.append(entry)

@@ -1,14 +1,16 @@
 """Grows, for each actor that has incidents while learning, the narrowest rule that would silence them."""
 
+from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from msgspec.structs import replace
 
 from rimewatch.detect.baseline.baseline import Baseline, Proposal
-from rimewatch.detect.baseline.episodes import Episode
 from rimewatch.detect.baseline.habits import TCP, UDP
+from rimewatch.detect.baseline.masks import ends_of
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import Rule, port_of
+from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import SECOND, Rows, address, halves
 
 MAX_PROPOSALS = 64
@@ -29,22 +31,22 @@ class Proposer:
         self._covered: set[tuple[str, str, str, int]] = set()  # saves working out the same rule again
         self._progress: dict[str, tuple[int, set[tuple[str, int]]]] = {}  # last finding, the first targets
 
-    def opened(self, episode: Episode) -> None:
-        key, first = _name(episode), episode.evidence[0]
+    def opened(self, incident: Incident, evidence: Sequence[Finding]) -> None:
+        key, first = _name(incident), incident.first
         if key not in self._by_key and self._make_room():
             source = first.key if first.key and first.key == first.src_mac else first.src_ip
             rule = Rule(family=first.family.name, source=source, destination=first.dest_ip, port=port_of(first))
             number = max((proposal.number for proposal in self._proposals), default=0) + 1
-            reasons = episode.evidence[-1].reasons()
+            reasons = incident.latest.reasons()
             self._by_key[key] = Proposal(number=number, key=key, rule=rule, example=reasons[0].text if reasons else "")
             self._proposals.append(self._by_key[key])
         if key in self._by_key:
             self._by_key[key].incidents += 1
-            for finding in episode.evidence:
-                self.continued(episode, finding)
+            for finding in evidence:
+                self.continued(incident, finding)
 
-    def continued(self, episode: Episode, finding: Finding) -> None:
-        proposal = self._by_key.get(_name(episode))
+    def continued(self, incident: Incident, finding: Finding) -> None:
+        proposal = self._by_key.get(_name(incident))
         if proposal is None:
             return
         target = finding.dest_ip, port_of(finding)
@@ -53,11 +55,11 @@ class Proposer:
             proposal.bursts += finding.time - last >= PAUSE
             last = finding.time
         self._progress[proposal.key] = last, targets
-        self.cover(episode, finding.src_ip, *target)
+        self.cover(incident, finding.src_ip, *target)
 
-    def cover(self, episode: Episode, source: str, destination: str, port: int) -> None:
-        """Widen the episode's rule to take in one more flow."""
-        key = _name(episode)
+    def cover(self, incident: Incident, source: str, destination: str, port: int) -> None:
+        """Widen the incident's rule to take in one more flow."""
+        key = _name(incident)
         proposal = self._by_key.get(key)
         if proposal is None or (key, source, destination, port) in self._covered:
             return
@@ -68,29 +70,29 @@ class Proposer:
         ports = sorted({*given["port"], port})
         proposal.rule = replace(
             proposal.rule,
-            source=proposal.rule.source if episode.key[2] else widen(given["source"], source),
+            source=proposal.rule.source if ends_of(incident)[1] else widen(given["source"], source),
             destination=widen(given["destination"], destination),
             port=tuple(ports) if given["port"] and len(ports) <= MAX_PORTS else None,
         )
 
-    def take_probes(self, episode: Episode, packets: Rows) -> None:
+    def take_probes(self, incident: Incident, packets: Rows) -> None:
         """Findings are only a sample of a fast scan, so its other ports and targets are read from its packets."""
-        family, segment, source, _ = episode.key
-        proposal = self._by_key.get(_name(episode))
+        family, (segment, source, _) = incident.first.family.name, ends_of(incident)
+        proposal = self._by_key.get(_name(incident))
         if family != "scan" or not source or proposal is None:
             return
         hi, lo = halves(source)
         own = packets[packets["src_lo"] == lo]
         probing = (own["proto"] == TCP) & (own["flags"] & SYN_ACK == SYN)
-        if episode.evidence[-1].proto == UDP:
+        if incident.latest.proto == UDP:
             probing |= own["proto"] == UDP
-        during = (episode.evidence[-1].time <= own["time"]) & (own["time"] <= episode.until)
+        during = (incident.opened_at <= own["time"]) & (own["time"] <= incident.ends)
         own = own[probing & during & (own["src_hi"] == hi) & (own["segment"] == segment)]
         subnets = {_subnet(ip_network(text)) for text in proposal.rule.conditions()["destination"]}
         for *ends, port in list(dict.fromkeys(own[["dst_hi", "dst_lo", "dst_port"]].tolist()))[:MAX_PROBES]:
             destination = address(*ends)
             if _subnet(ip_network(destination)) in subnets:  # and not the source's ordinary business elsewhere
-                self.cover(episode, source, destination, port)
+                self.cover(incident, source, destination, port)
 
     def _make_room(self) -> bool:
         if len(self._proposals) < MAX_PROPOSALS:
@@ -104,8 +106,8 @@ class Proposer:
         return idle is not None
 
 
-def _name(episode: Episode) -> str:
-    return " ".join(str(part) for part in episode.key if part)
+def _name(incident: Incident) -> str:
+    return " ".join(str(part) for part in (incident.first.family.name, *ends_of(incident)) if part)
 
 
 def widen(listed: tuple[str, ...], added: str) -> tuple[str, ...]:

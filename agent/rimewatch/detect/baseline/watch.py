@@ -1,23 +1,23 @@
-"""The baseline as a detector: paces the traffic into ticks, and has each contact learned or judged.
+"""Paces the traffic into ticks, and has each contact learned or judged.
 
 Contacts wait one tick before they are looked at, so that an incident that they belong to has time to open.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from operator import attrgetter
+from collections.abc import Callable, Sequence
 
-from rimewatch.detect.baseline import habits, judge
+from rimewatch.detect.baseline import deviations, habits
 from rimewatch.detect.baseline.baseline import Baseline, Device
+from rimewatch.detect.baseline.changes import ChangeLog, ChangeReporter
+from rimewatch.detect.baseline.contacts import Contact, ContactMeter
+from rimewatch.detect.baseline.deviations import Change, Deviations, Peer
 from rimewatch.detect.baseline.directory import Directory
-from rimewatch.detect.baseline.episodes import Episodes
-from rimewatch.detect.baseline.judge import Change, Judge, Peer
 from rimewatch.detect.baseline.learner import Learner
-from rimewatch.detect.baseline.notices import Notices, Reporter
+from rimewatch.detect.baseline.masks import Masks
 from rimewatch.detect.baseline.proposals import Proposer
-from rimewatch.detect.baseline.tally import Contact, Tally
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import PORTED
+from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.events import Claims
 from rimewatch.meter.layout import SECOND, Rows, Step, mac
 from rimewatch.meter.names import Names
@@ -28,13 +28,11 @@ LONGEST_LULL = 600 * SECOND  # a longer silence is a dead link or a clock step, 
 
 
 class Watch:
-    wants_finished = False
-
-    def __init__(self, baseline: Baseline, noticed: Notices | None = None, goal_s: float | None = None) -> None:
+    def __init__(self, baseline: Baseline, noticed: ChangeLog | None = None, goal_s: float | None = None) -> None:
         self.goal_s = goal_s  # learning ends once this much was observed
         self.on_tick: Callable[[int], None] = lambda now: None
-        self._tally, self._claims, self._names = Tally(), Claims(), Names()
-        self._episodes, self._judge, self._directory = Episodes(), Judge(), Directory()
+        self._meter, self._claims, self._names = ContactMeter(), Claims(), Names()
+        self._masks, self._deviations, self._directory = Masks(), Deviations(), Directory()
         self._due: int | None = None
         self._heard_at: int | None = None  # the last tick that had packets
         self._heard = self._minute_open = False
@@ -44,11 +42,12 @@ class Watch:
         self._found: list[Finding] = []
         self._marks: set[str | int] | None = None
         self._now = self._clock_offset = 0
-        self.adopt(baseline, noticed or Notices(baseline=baseline.id))
+        self._rest: tuple[Rows, Rows] | None = None  # the packets and snapshots of this step that are yet to be taken
+        self.adopt(baseline, noticed or ChangeLog(baseline=baseline.id))
 
-    def adopt(self, baseline: Baseline, noticed: Notices) -> None:
+    def adopt(self, baseline: Baseline, noticed: ChangeLog) -> None:
         self.baseline = baseline
-        self.reporter = Reporter(noticed)
+        self.reporter = ChangeReporter(noticed)
         self._directory.load(baseline, noticed.newcomers)
         self._learner, self._proposer = Learner(baseline, self._directory), Proposer(baseline)
         self._relearning = [device for device in baseline.devices if device.relearn_s]
@@ -71,58 +70,60 @@ class Watch:
         self.baseline.proposals[:] = [proposal for proposal in self.baseline.proposals if proposal.recurs]
 
     def shed(self) -> dict[str, int]:
-        return {"contacts": self._tally.shed, "claims": self._claims.shed, "names": self._names.shed}
+        return {"contacts": self._meter.shed, "claims": self._claims.shed, "names": self._names.shed}
 
-    def observe(self, step: Step) -> Iterator[Finding]:
-        packets, rows = step.packets, step.snapshots.rows
-        earlier = sorted(step.earlier, key=attrgetter("time"))
-        while self._due is None or step.time >= self._due:
+    def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
+        if opened:
+            self._masks.add(incident)
+        if opened and self.learning:
+            self._learner.forget(incident, {finding.dest_port for finding in findings})
+        if opened and self.baseline.learning:
+            self._proposer.opened(incident, findings)
+        elif self.baseline.learning:
+            self._proposer.continued(incident, findings[0])
+
+    def review(self, step: Step, until: int) -> list[Finding]:
+        packets, rows = self._rest or (step.packets, step.snapshots.rows)
+        now = min(until, step.time)
+        while self._due is None or now >= self._due:
             if self._due is not None:
                 cuts = _before(packets, self._due), _before(rows, self._due)
-                found = bisect_left(earlier, self._due, key=attrgetter("time"))
-                self._take(step, packets[: cuts[0]], rows[: cuts[1]], earlier[:found])
-                packets, rows, earlier = packets[cuts[0] :], rows[cuts[1] :], earlier[found:]
+                self._take(step, packets[: cuts[0]], rows[: cuts[1]])
+                packets, rows = packets[cuts[0] :], rows[cuts[1] :]
                 self._tick(self._due, self._due % MINUTE == 0)
             if self._due is not None and (self._held or self._held_totals or self._minute_open):
                 self._due += TICK
             else:  # nothing is waiting, so skip the silence
-                upcoming = [*packets["time"][:1], *rows["time"][:1], *(first.time for first in earlier[:1])]
-                self._due = (int(min([*upcoming, step.time])) // TICK + 1) * TICK
-        self._take(step, packets, rows, earlier)
-        if step.last:
-            self._tick(step.time, True)
-            self._tick(step.time, False)
-        yield from self._found
-        self._found.clear()
+                self._due = (int(min([*packets["time"][:1], *rows["time"][:1], now])) // TICK + 1) * TICK
+        self._rest = (packets, rows) if until <= step.time else None
+        if self._rest is None:
+            self._take(step, packets, rows)
+            if step.last:
+                self._tick(step.time, True)
+                self._tick(step.time, False)
+        found, self._found = self._found, []
+        return found
 
-    def _take(self, step: Step, packets: Rows, rows: Rows, findings: list[Finding]) -> None:
+    def _take(self, step: Step, packets: Rows, rows: Rows) -> None:
         if len(packets):
             self._heard = self._minute_open = True
             self._clock_offset = int(packets["stamp"][-1] - packets["time"][-1])
-            if len(telling := self._tally.count(packets)):
+            if len(telling := self._meter.count(packets)):
                 self._names.read(step.data, telling)
                 self._claims.bind(step.data, telling, self._directory.vouched)
         if len(rows):
             self._minute_open = True
-            self._tally.sift(rows, self._fresh)
-        for finding in findings:
-            episode, opened = self._episodes.add(finding)
-            if opened and self.learning:
-                self._learner.forget(episode)
-            if opened and self.baseline.learning:
-                self._proposer.opened(episode)
-            elif episode.open and self.baseline.learning:
-                self._proposer.continued(episode, finding)
+            self._meter.sift(rows, self._fresh)
         if self.baseline.learning and len(packets):
-            for episode in self._episodes.open_ones():
-                self._proposer.take_probes(episode, packets)
+            for incident in self._masks.incidents():
+                self._proposer.take_probes(incident, packets)
 
     def _tick(self, now: int, ends_minute: bool) -> None:
         self._now = now
         self._directory.tidy(now)
         self._directory.settled = not self.baseline.learning
-        self._episodes.settle(now - 2 * MINUTE)
-        involved, learning = self._episodes.involved, self.learning
+        self._masks.settle(now - 2 * MINUTE)
+        involved, learning = self._masks.involved, self.learning
         for contact in self._held:
             if not ((contact.src in involved or contact.dst in involved) and self._is_in_incident(contact)):
                 self._consider(contact, learning)
@@ -130,8 +131,8 @@ class Watch:
             self._consider_minute(total)
         self._held, self._fresh, self._held_totals = self._fresh, [], []
         if ends_minute and self._minute_open:
-            floors = (0, 0) if self.learning else (judge.LEAST_BYTES, judge.LEAST_PEERS)
-            self._held_totals, self._minute_open = self._tally.close_minute(*floors), False
+            floors = (0, 0) if self.learning else (deviations.LEAST_BYTES, deviations.LEAST_PEERS)
+            self._held_totals, self._minute_open = self._meter.close_minute(*floors), False
         if self._heard:
             lull = TICK if self._heard_at is None else now - self._heard_at
             self._count_time((lull if lull <= LONGEST_LULL else MINUTE) // SECOND)
@@ -144,8 +145,8 @@ class Watch:
         marks = None if self.learning else self._directory.steady_marks()
         if marks is not self._marks:
             self._marks = marks
-            self._tally.focus(marks)
-        self._tally.wants_strangers = not self.baseline.full and self.reporter.welcomes(self._now + self._clock_offset)
+            self._meter.focus(marks)
+        self._meter.wants_strangers = not self.baseline.full and self.reporter.welcomes(self._now + self._clock_offset)
 
     def _count_time(self, seconds: int) -> None:
         if not self.learning:
@@ -160,12 +161,12 @@ class Watch:
             self.end_learning()
 
     def _is_in_incident(self, contact: Contact) -> bool:
-        episode = self._episodes.covering(contact.segment, contact.src, contact.dst, contact.time)
+        incident = self._masks.covering(contact.segment, contact.src, contact.dst, contact.time)
         # A sweep's first probes come before the model is sure of it, and its rule must cover them too.
-        if episode and self.baseline.learning and contact.opened and not contact.talked and not contact.group:
+        if incident and self.baseline.learning and contact.opened and not contact.talked and not contact.group:
             port = contact.dst_port if contact.proto in PORTED else 0
-            self._proposer.cover(episode, contact.src, contact.dst, port)
-        return episode is not None
+            self._proposer.cover(incident, contact.src, contact.dst, port)
+        return incident is not None
 
     def _consider(self, contact: Contact, learning: bool) -> None:
         directory, segment, near = self._directory, contact.segment, contact.near
@@ -186,9 +187,13 @@ class Watch:
             return
         change = None
         if client and client.verdict == "steady":
-            change = self._judge.uses(client, contact, self._peer(contact, server, contact.dst, contact.dst_private))
+            change = self._deviations.uses(
+                client, contact, self._peer(contact, server, contact.dst, contact.dst_private)
+            )
         if server and server.verdict == "steady" and contact.talked and not change:
-            change = self._judge.offers(server, contact, self._peer(contact, client, contact.src, contact.src_private))
+            change = self._deviations.offers(
+                server, contact, self._peer(contact, client, contact.src, contact.src_private)
+            )
         if change:
             self._report(change, contact)
 
@@ -235,13 +240,13 @@ class Watch:
 
     def _consider_minute(self, total: Contact) -> None:
         device = self._directory.at(total.segment, total.src)
-        covering = self._episodes.covering
+        covering = self._masks.covering
         if not device or covering(total.segment, total.src, total.dst, total.time):
             return
         besieged = covering(total.segment, total.dst, total.src, total.time)  # its replies are not its habit
         if self.baseline.learning or device.relearn_s:
             self._learner.minute(device, None if besieged else total)
-        elif device.verdict == "steady" and not besieged and (change := self._judge.minute(device, total)):
+        elif device.verdict == "steady" and not besieged and (change := self._deviations.minute(device, total)):
             self._report(change, total)
 
     def _report(self, change: Change, contact: Contact) -> None:

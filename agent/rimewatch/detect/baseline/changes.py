@@ -7,9 +7,10 @@ from typing import Annotated
 import msgspec
 
 from rimewatch.detect.baseline.baseline import FORMAT, Baseline, DamagedError, Device, read
-from rimewatch.detect.baseline.judge import Change
-from rimewatch.detect.baseline.tally import Contact
-from rimewatch.incidents.finding import Family, Finding, Reason
+from rimewatch.detect.baseline.contacts import Contact
+from rimewatch.detect.baseline.deviations import Change
+from rimewatch.detect.baseline.families import FAMILIES
+from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND, mac
 
 FILE_NAME = "noticed.json"
@@ -20,28 +21,8 @@ MAX_PEERS = 16  # remembered for one change
 DAILY_PER_DEVICE = 8
 DAILY_NEWCOMERS = 50
 
-FAMILIES = {
-    kind: Family(
-        name="anomaly",
-        signature=f"Rimewatch anomaly: {title}",
-        signature_id=1000201 + number,
-        category="Misc activity" if kind == "new_device" else "Potentially Bad Traffic",
-        severity=3 if kind == "new_device" else 2,
-        quiet_s=300.0,
-    )
-    for number, (kind, title) in enumerate(
-        {
-            "new_device": "new device",
-            "uses": "new server or service used",
-            "offers": "new client or service offered",
-            "volume": "unusual upload",
-            "fan_out": "unusual number of peers",
-        }.items()
-    )
-}
 
-
-class Notices(msgspec.Struct, kw_only=True):
+class ChangeLog(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     baseline: str  # the id of the baseline that they depart from
     changes: Annotated[list[Change], msgspec.Meta(max_length=MAX_CHANGES)] = []  # the latest last
@@ -53,15 +34,15 @@ class Notices(msgspec.Struct, kw_only=True):
         self.changes = [change for change in self.changes if not _is_accepted(change, devices.get(change.device))]
 
 
-def noticed_for(baseline: Baseline, folders: list[Path]) -> Notices:
+def noticed_for(baseline: Baseline, folders: list[Path]) -> ChangeLog:
     """What a daemon with its state in one of these folders has reported against this baseline."""
     for folder in folders:
         with contextlib.suppress(OSError, DamagedError):
-            noticed = read(folder / FILE_NAME, Notices)
+            noticed = read(folder / FILE_NAME, ChangeLog)
             if noticed.baseline == baseline.id:
                 noticed.forget_accepted(baseline)
                 return noticed
-    return Notices(baseline=baseline.id)
+    return ChangeLog(baseline=baseline.id)
 
 
 def _is_accepted(change: Change, device: Device | None) -> bool:
@@ -73,9 +54,9 @@ def _is_accepted(change: Change, device: Device | None) -> bool:
     return device.verdict != "steady" or change.amount <= peak
 
 
-class Reporter:
-    def __init__(self, notices: Notices) -> None:
-        self.notices = notices
+class ChangeReporter:
+    def __init__(self, log: ChangeLog) -> None:
+        self.log = log
         self.dirty = False
         self._newcomers_today = (0, 0)  # the day, and how many
 
@@ -88,11 +69,11 @@ class Reporter:
         """Remember a new device, and return the one that made room for it, if any."""
         day, count = self._newcomers_today
         self._newcomers_today = stamp // DAY, count + 1 if day == stamp // DAY else 1
-        self.notices.newcomers.append(device)
-        return self.notices.newcomers.pop(0) if len(self.notices.newcomers) > MAX_NEWCOMERS else None
+        self.log.newcomers.append(device)
+        return self.log.newcomers.pop(0) if len(self.log.newcomers) > MAX_NEWCOMERS else None
 
     def report(self, change: Change, contact: Contact, now: int) -> Finding | None:
-        changes = self.notices.changes
+        changes = self.log.changes
         own = [other for other in changes if other.device == change.device]
         today = [other for other in own if abs(contact.stamp - other.stamp) < DAY]
         same = next((other for other in own if (other.kind, other.service) == (change.kind, change.service)), None)

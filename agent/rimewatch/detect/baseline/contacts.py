@@ -119,7 +119,7 @@ def _contact(packet: cython.pointer[Packet]) -> Contact:
 
 @cython.final
 @cython.cclass
-class Tally:
+class ContactMeter:
     passed: Cache  # a contact: how often it was passed on
     pairs: Cache  # two hosts: when the first last turned to the second
     budgets: Budget[2]

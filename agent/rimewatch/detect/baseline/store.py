@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rimewatch.detect.baseline import BASELINE_NAME, notices
 from rimewatch.detect.baseline.baseline import Baseline, DamagedError, keep_previous, locked, previous, read, write
-from rimewatch.detect.baseline.notices import Notices
+from rimewatch.detect.baseline.changes import FILE_NAME, ChangeLog, noticed_for
+from rimewatch.detect.baseline.settings import BASELINE_NAME
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import SECOND
@@ -18,12 +18,12 @@ log = logging.getLogger(__name__)
 SAVE_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
 
 
-class Keeper:
+class Store:
     """With no `state_dir` it only reads. `on_change` is called when the baseline has been read anew."""
 
     def __init__(self, path: Path, state_dir: Path | None, learn: bool, on_change: Callable[[], None]) -> None:
         self.path, self._on_change = path, on_change
-        self._notices_path = state_dir / notices.FILE_NAME if state_dir else None
+        self._notices_path = state_dir / FILE_NAME if state_dir else None
         self._saved_at: int | None = None
         self._complaint = ""
         if state_dir and learn and not path.exists():
@@ -35,7 +35,7 @@ class Keeper:
         if state_dir is None and baseline.learning:
             log.warning("%s: is still being learned, so more may look new than is", path)
             baseline.learning = False
-        self.watch = Watch(baseline, notices.noticed_for(baseline, [state_dir] if state_dir else []))
+        self.watch = Watch(baseline, noticed_for(baseline, [state_dir] if state_dir else []))
         self._was_learning = self.watch.learning
         self._signature = _signature(path)
         if state_dir:
@@ -57,9 +57,9 @@ class Keeper:
             log.warning("%s; keeping the baseline in use", error)
             return
         self._signature = signature
-        watch, noticed = self.watch, self.watch.reporter.notices
+        watch, noticed = self.watch, self.watch.reporter.log
         if baseline.id != watch.baseline.id:
-            noticed = Notices(baseline=baseline.id)
+            noticed = ChangeLog(baseline=baseline.id)
         elif watch.learning or self._was_learning:
             baseline = _merged(baseline, watch.summarise())
         noticed.forget_accepted(baseline)
@@ -71,7 +71,7 @@ class Keeper:
     def status(self) -> dict[str, Any]:
         baseline = self.watch.summarise()
         figures = baseline.census() | {"observed_s": baseline.observed_s, "learning": baseline.learning}
-        proposed, changes = len(baseline.proposed()), len(self.watch.reporter.notices.changes)
+        proposed, changes = len(baseline.proposed()), len(self.watch.reporter.log.changes)
         summary = baseline.summary(self.watch.goal_s)
         if proposed or changes:
             summary += f"; waiting for `rimewatch accept`: changes {changes}, proposed rules {proposed}"
@@ -98,7 +98,7 @@ class Keeper:
                     write(self.path, self.watch.summarise())
                     self._signature = _signature(self.path)
             if self._notices_path and self.watch.reporter.dirty:
-                write(self._notices_path, self.watch.reporter.notices)
+                write(self._notices_path, self.watch.reporter.log)
                 self.watch.reporter.dirty = False
         except BlockingIOError:
             return False

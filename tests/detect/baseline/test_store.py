@@ -5,10 +5,11 @@ import json
 
 import pytest
 
-from rimewatch.detect.baseline import SiteSettings, open_site
-from rimewatch.detect.model.bundle import Bundle
-from rimewatch.engine import Engine
+from rimewatch.config import Config
+from rimewatch.detect.baseline.detector import BaselineDetector
+from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.errors import InputError
+from rimewatch.sensor import Options, assemble
 from tests.detect.baseline.plant import (
     CAMERA,
     MONITOR,
@@ -29,10 +30,10 @@ C2 = outside("203.0.113.9")
 
 
 class Daemon:
-    def __init__(self, bench, settings):
-        self.site, self.events = open_site(settings, None, bench.folder), []
-        hooks = {"detectors": self.site.detectors, "silenced": self.site.silenced}
-        self.engine = Engine(Bundle(bench.model), self.events.append, **hooks)
+    def __init__(self, bench, settings, baseline=None):
+        self.events = []
+        options = Options(model=bench.model, baseline=baseline)
+        self.engine = assemble(Config(site=settings), options, self.events.append, state_dir=bench.folder)
 
     def hears(self, packets):
         """The reasons of the incidents that these packets open."""
@@ -43,7 +44,7 @@ class Daemon:
 
     @property
     def status(self):
-        return self.site.status()["baseline"]
+        return self.engine.site.detector(BaselineDetector).status()
 
 
 @contextlib.contextmanager
@@ -51,7 +52,7 @@ def running(bench, settings=HALF_AN_HOUR):
     daemon = Daemon(bench, settings)
     yield daemon
     daemon.engine.finish()
-    daemon.site.close()
+    daemon.engine.close()
 
 
 def test_only_observed_time_counts_across_restarts_and_clock_steps(bench):
@@ -98,7 +99,7 @@ def test_a_damaged_baseline_gives_way_to_the_one_before(bench, damage, caplog):
 def test_a_file_that_the_user_names_is_never_set_aside(bench):
     capture = bench.capture(routine(0, 1))
     with pytest.raises(InputError, match="not a baseline"):
-        open_site(HALF_AN_HOUR, capture, bench.folder)
+        Daemon(bench, HALF_AN_HOUR, capture)
     assert list(bench.folder.iterdir()) == [capture]
 
 
@@ -133,7 +134,7 @@ def test_accepting_a_rule_while_learning_loses_nothing_on_either_side(bench):
         assert "uses" not in bench.device(PLC)  # not saved yet
         bench.accept("--rule", 1)
         assert daemon.hears(sweeps(2000)) == []
-        assert daemon.site.status()["rules"][0]["hidden"] > 0
+        assert daemon.engine.site.rules.status()[0]["hidden"] > 0
     assert "tcp/25" in bench.device(PLC)["uses"]
     assert len(json.loads(bench.baseline.read_text())["rules"]) == 1
 

@@ -7,9 +7,10 @@ import msgspec
 
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Device
+from rimewatch.detect.baseline.contacts import Contact
 from rimewatch.detect.baseline.habits import COMMONS, INDUSTRIAL, UDP, is_outside, service_of, title_of
-from rimewatch.detect.baseline.tally import Contact
 from rimewatch.meter.layout import SECOND
+from rimewatch.text import size
 
 Kind = Literal["new_device", "uses", "offers", "volume", "fan_out"]
 
@@ -51,7 +52,7 @@ class Peer:
         return f"{self.address} ({self.domain})" if self.domain else self.address
 
 
-class Judge:
+class Deviations:
     def __init__(self) -> None:
         self._doubts: dict[tuple[str, str], dict[str, tuple[int, int]]] = {}  # peer: (first time, contacts)
 
@@ -146,10 +147,3 @@ def _is_side_channel(device: Device, contact: Contact, peer: Peer) -> bool:
         return _is_negotiable(contact) or service_of(UDP, contact.src_port) in shared - {"udp/high"}
     high = sum(other.startswith("tcp/") and (len(other) > len("tcp/999")) for other in shared)
     return _is_negotiable(contact) and (high >= 3 or bool(shared & habits.NEGOTIATING))
-
-
-def size(count: float) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= scale:
-            return f"{count / scale:.1f} {unit}"
-    return f"{count:.0f} bytes"

@@ -84,7 +84,7 @@ def test_one_device_is_relearned_and_the_rest_left_alone(learned):
         ("learn {capture} -o {capture}", "would be overwritten"),
         ("learn {folder}/empty.pcap -o {capture}", "exists and is not a baseline"),
         ("learn {folder}/empty.pcap -o {baseline}", "no IP or ARP traffic"),
-        ("learn {capture} -o {folder}/no/such.json", "missing or not writable"),
+        ("learn {capture} -o {folder}/no/such.json", "does not exist or is not writable"),
         ("learn -o {baseline}", "either capture files or -i"),
         ("learn -i lo --for soon -o {baseline}", "not a length of time"),
     ],

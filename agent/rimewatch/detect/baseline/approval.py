@@ -6,8 +6,8 @@ from ipaddress import ip_address
 from msgspec.structs import replace
 
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Device
-from rimewatch.detect.baseline.judge import Change
-from rimewatch.detect.baseline.notices import Notices
+from rimewatch.detect.baseline.changes import ChangeLog
+from rimewatch.detect.baseline.deviations import Change
 from rimewatch.errors import InputError
 from rimewatch.incidents.rules import Rule
 
@@ -15,7 +15,7 @@ LONGEST_RELEARN_S = 8 * 86400
 SHORTEST_RELEARN_S = 600
 
 
-def find_device(baseline: Baseline, noticed: Notices, name: str) -> Device:
+def find_device(baseline: Baseline, noticed: ChangeLog, name: str) -> Device:
     wanted = {name.strip().lower(), name.strip().lower().replace("-", ":")}
     with contextlib.suppress(ValueError):
         wanted.add(str(ip_address(name.strip())))

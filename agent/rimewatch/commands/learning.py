@@ -1,0 +1,39 @@
+"""What `learn` and `accept` share: running traffic past a watch, and wording the result."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rimewatch.config import Config
+from rimewatch.detect.baseline.baseline import Baseline
+from rimewatch.detect.baseline.detector import BaselineDetector
+from rimewatch.detect.baseline.watch import Watch
+from rimewatch.meter.layout import Frames
+from rimewatch.sensor import Options, assemble
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML configuration")
+    parser.add_argument("--model", type=Path, metavar="DIR", help="a model bundle in place of the shipped one")
+
+
+def show(baseline: Baseline, batches: Iterable[tuple[Frames, int | None]], config: Config, options: Options) -> Watch:
+    """Every detector runs, since a baseline must know which traffic is inside an incident."""
+    engine = assemble(config, options, baseline=baseline)
+    for frames, quiet_until in batches:
+        if quiet_until is None:
+            engine.feed(frames)
+        else:
+            engine.advance(quiet_until)
+    engine.finish()
+    return engine.site.detector(BaselineDetector).watch
+
+
+def proposal_lines(baseline: Baseline, command: str) -> Iterator[str]:
+    if baseline.proposed():
+        yield ""
+        yield "These incidents recurred while learning. None is silenced until you accept its rule:"
+    for proposal in baseline.proposed():
+        yield f"  rule {proposal.number}: {proposal.rule}"
+        yield f"      seen {max(proposal.bursts, proposal.incidents)} times: {proposal.example}"
+        yield f"      {command} --rule {proposal.number}"

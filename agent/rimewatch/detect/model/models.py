@@ -1,0 +1,56 @@
+"""The site's model as a detector, with the advice for the families that it may find."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from rimewatch.detect.detector import Advice, Detector
+from rimewatch.detect.model.detector import ModelDetector
+from rimewatch.detect.model.families import KNOWN
+from rimewatch.incidents.finding import Finding
+from rimewatch.meter.layout import Step
+
+ADVICE = {
+    KNOWN["scan"]: Advice(
+        (
+            "Find out what {source} is. A monitoring or inventory tool sweeps on a schedule; an infected device does "
+            "too.",
+            "If nobody runs such a tool there, take it off the network, reset it and change its passwords.",
+            "If it is outside your network, check that the router forwards only the ports that you need.",
+        ),
+        packets="source",
+    ),
+    KNOWN["flood"]: Advice(
+        (
+            "Check that {target} still answers, and what depends on it.",
+            "If the traffic comes from inside, find the sender's switch port and unplug it. Source addresses can be "
+            "forged, so go by the MAC.",
+            "If it comes from outside, drop it at the router or ask your provider to.",
+        ),
+        packets="target",
+    ),
+    KNOWN["slow_dos"]: Advice(
+        (
+            "Block {source}, then restart the service on {target} to free the connections that it holds.",
+            "Limit connections per client, and shorten the service's request timeout.",
+        )
+    ),
+    KNOWN["brute_force"]: Advice(
+        (
+            "Read the log of the service on {target} for a login from {source} that succeeded.",
+            "If one did, treat {target} as taken over: isolate it and change its credentials.",
+            "Otherwise block {source}, and make sure that no default password is in use.",
+        )
+    ),
+}
+
+
+class Models(Detector):
+    name = "model"
+    families = ADVICE
+
+    def configure(self, settings: Any) -> None:
+        self._model = ModelDetector(self.site.bundle, self.site.on_scored)
+        self.features, self.wants_finished = self.site.bundle.manifest.features, self._model.wants_finished
+
+    def observe(self, step: Step) -> Iterable[Finding]:
+        return self._model.observe(step)

@@ -1,0 +1,34 @@
+"""The list of detectors, and what the rest of the program looks up in it."""
+
+from rimewatch.detect.arp.watch import ArpWatch
+from rimewatch.detect.baseline.detector import BaselineDetector
+from rimewatch.detect.detector import Advice, Detector
+from rimewatch.detect.model.models import Models
+
+DETECTORS: list[type[Detector]] = [
+    Models,
+    ArpWatch,
+    BaselineDetector,
+]
+
+GENERAL_ADVICE = Advice(
+    (
+        "Look at the packets with the filter below, and check {source} and {target}.",
+        "If the traffic is harmless, add a silencing rule for it.",
+    )
+)
+
+
+def family_names() -> set[str]:
+    return {family.name for detector in DETECTORS for family in detector.families}
+
+
+def advice_for(name: str, signature_id: int) -> Advice:
+    """A user's own model may have a class that no detector declares, or a known one under another number."""
+    named = {
+        family.signature_id: advice
+        for detector in DETECTORS
+        for family, advice in detector.families.items()
+        if family.name == name
+    }
+    return named.get(signature_id) or next(iter(named.values()), GENERAL_ADVICE)
