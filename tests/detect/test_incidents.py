@@ -69,3 +69,21 @@ def test_at_the_cap_the_least_severe_incident_makes_room():
         ("open", "10.0.0.3"),
     ]
     assert len(events) == 6
+
+
+def test_a_graver_finding_is_quoted_at_once_and_its_severity_stays():
+    events = run([*map(finding, range(3)), finding(5, dst="10.0.0.9", severity=1), *map(finding, range(6, 9))])
+    told = [(event["rimewatch"]["state"], event["alert"]["severity"], event["dest_ip"]) for event in events]
+    assert told == [("open", 3, "10.0.0.2"), ("update", 1, "10.0.0.9"), ("close", 1, "10.0.0.9")]
+    assert story(events)[1] == ("update", 5)
+
+
+def test_lasting_reasons_pile_up_and_the_gravest_outlasts_a_crowd():
+    stop = finding(0, severity=1, lasting=(Reason("command", "stop", "stopped it"),))
+    writes = [finding(1, lasting=(Reason("command", n // 2, f"wrote {n}"),)) for n in range(200)]
+    texts = [reason["text"] for reason in run([stop, *writes])[-1]["rimewatch"]["reasons"]]
+    assert texts == ["why", "stopped it", *(f"wrote {n}" for n in range(155, 200, 2))]
+
+
+def test_an_incident_that_does_not_remind_only_opens_and_closes():
+    assert story(run(finding(at, reminds=False) for at in range(500))) == [("open", 2), ("close", 599)]
