@@ -20,6 +20,7 @@ class Reason(msgspec.Struct):
 
 class Signature(msgspec.Struct):
     signature: str
+    signature_id: int = 0
     severity: Literal[1, 2, 3, 4] = 3
 
 
