@@ -10,6 +10,6 @@ For a capture of your own:
     scene.write(path)
 """
 
-from .scene import Scene
+from rimewatch_trainer.simulator.scene import Scene
 
 __all__ = ["Scene"]

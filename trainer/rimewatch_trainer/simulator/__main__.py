@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .corpus import write_corpus
+from rimewatch_trainer.simulator.corpus import write_corpus
 
 parser = argparse.ArgumentParser(prog="python -m rimewatch_trainer.simulator", description=__doc__)
 parser.add_argument("out", type=Path, help="folder for attack/ and benign/")

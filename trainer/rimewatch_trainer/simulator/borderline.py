@@ -1,17 +1,18 @@
 """Traffic close to the line: innocent hosts that fail a few dozen times, and attacks with one telling sign only."""
 
-from . import payloads
-from .logins import SERVICES
-from .plant import idle_clients
-from .scenario import Truth, scenario
-from .tcp import CLIENT
-from .wire import SYN
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.logins import SERVICES
+from rimewatch_trainer.simulator.plant import idle_clients
+from rimewatch_trainer.simulator.scenario import Truth, scenario
+from rimewatch_trainer.simulator.scene import Scene
+from rimewatch_trainer.simulator.tcp import CLIENT
+from rimewatch_trainer.simulator.wire import SYN
 
 ESP = 50
 
 
 @scenario("benign", kinds=("tcp", "icmp", "udp"))
-def blocked_server_list(scene, kind):
+def blocked_server_list(scene: Scene, kind: str) -> None:
     """A device that is kept off the Internet works through its list of servers, again and again."""
     dice, device = scene.dice, scene.host()
     servers, port = [scene.remote() for _ in range(dice.randint(15, 50))], dice.pick(80, 443, 37, 123, 8883)
@@ -28,7 +29,7 @@ def blocked_server_list(scene, kind):
 
 
 @scenario("benign")
-def fallback_ports(scene):
+def fallback_ports(scene: Scene) -> None:
     """A client tries each port on which its server might listen."""
     dice, client, servers = scene.dice, scene.host(), scene.crowd(scene.dice.randint(1, 3), 0.7)
     usual = (21, 22, 53, 80, 139, 443, 445, 554, 1883, 5222, 5223, 8000, 8080, 8443, 8883, 9100)
@@ -41,7 +42,7 @@ def fallback_ports(scene):
 
 
 @scenario("benign")
-def adding_a_printer(scene):
+def adding_a_printer(scene: Scene) -> None:
     """A set-up program asks one address for each way of printing, sharing and managing."""
     dice, client, device = scene.dice, scene.host(), scene.host()
     ports, refuses = (
@@ -55,7 +56,7 @@ def adding_a_printer(scene):
 
 
 @scenario("benign", kinds=("empty", "filled"))
-def asking_a_device(scene, kind):
+def asking_a_device(scene: Scene, kind: str) -> None:
     """A management tool tries the usual UDP services of one address."""
     dice, client, device = scene.dice, scene.host(), scene.host()
     ports = dice.sample((7, 9, 53, 69, 111, 123, 137, 161, 427, 500, 623), dice.randint(5, 9))
@@ -65,7 +66,7 @@ def asking_a_device(scene, kind):
 
 
 @scenario("benign")
-def dns_forwarder(scene):
+def dns_forwarder(scene: Scene) -> None:
     """All of a site's queries go to one upstream server, each from a new port."""
     dice, forwarder, upstream = scene.dice, scene.host(), scene.anyone()
     for at in scene.times(dice.wide(100, 250), 15):
@@ -73,7 +74,7 @@ def dns_forwarder(scene):
 
 
 @scenario("benign", v6_share=0)
-def ipsec_tunnel(scene):
+def ipsec_tunnel(scene: Scene) -> None:
     dice, near, far = scene.dice, scene.host(), scene.remote()
     size, indexes = dice.count(100, 1400), (dice.noise(4), dice.noise(4))
     for number, at in enumerate(scene.times(dice.wide(100, 1500), 10)):
@@ -82,7 +83,7 @@ def ipsec_tunnel(scene):
 
 
 @scenario("benign", kinds=("idle", "one_way"))
-def connection_pool(scene, kind):
+def connection_pool(scene: Scene, kind: str) -> None:
     """Connections that are opened before they are needed, or that only ever carry logs to the server."""
     dice, client, server = scene.dice, scene.host(), scene.anyone()
     port, gap = dice.pick(80, 443, 514, 6379, 8080), dice.wide(0.001, 1)
@@ -94,14 +95,14 @@ def connection_pool(scene, kind):
 
 
 @scenario("benign", kinds=("large", "larger"))
-def full_gateway(scene, kind):
+def full_gateway(scene: Scene, kind: str) -> None:
     """One address in front of a few hundred devices, each with its own idle connection."""
     devices = scene.dice.randint(100, 300) if kind == "large" else scene.dice.randint(300, 500)
     idle_clients(scene, [scene.anyone()] * devices, scene.dice.wide(0.5, 60))
 
 
 @scenario("benign", kinds=("refused", "unanswered"))
-def far_crowd_returns(scene, kind):
+def far_crowd_returns(scene: Scene, kind: str) -> None:
     """Clients behind one router all find their broker down at once, before the sensor has seen any of them."""
     dice, broker = scene.dice, scene.host()
     spread, period = dice.wide(0.2, 4), dice.wide(3, 20)
@@ -114,7 +115,7 @@ def far_crowd_returns(scene, kind):
 
 
 @scenario("benign")
-def poller_starts_first(scene):
+def poller_starts_first(scene: Scene) -> None:
     """A controller connects to a row of machines that have not finished booting."""
     dice, controller, first = scene.dice, scene.host(2), scene.dice.randint(10, 150)
     port, refuses, pace = dice.pick(102, 502, 4840, 44818), dice.chance(0.5), dice.wide(0.001, 0.1)
@@ -127,7 +128,7 @@ def poller_starts_first(scene):
 
 
 @scenario("benign")
-def heavy_page(scene):
+def heavy_page(scene: Scene) -> None:
     """A dashboard or gallery of a few hundred small files, over six connections or one for each."""
     dice, client, server = scene.dice, scene.host(), scene.anyone()
     server.rtt, reuses = min(server.rtt, 0.02), dice.chance(0.6)
@@ -142,9 +143,9 @@ def heavy_page(scene):
 
 
 @scenario("benign", kinds=("one_try", "two_tries", "many_keys"))
-def fumbled_ssh(scene, kind):
+def fumbled_ssh(scene: Scene, kind: str) -> None:
     """The wrong user name or keys, then typing errors, over a few connections."""
-    dice, person, login, at = scene.dice, scene.anyone(), SERVICES["ssh"](scene, scene.anyone()), 0
+    dice, person, login, at = scene.dice, scene.anyone(), SERVICES["ssh"](scene, scene.anyone()), 0.0
     tries = {"one_try": 1, "two_tries": 2, "many_keys": dice.randint(3, 6)}[kind]
     for _ in range(3):
         at = login.session(person, at, [("pi", dice.word(6, 12))] * tries, pause=3) + dice.wide(2, 60)
@@ -153,7 +154,7 @@ def fumbled_ssh(scene, kind):
 
 
 @scenario("brute_force")
-def guess_on_one_connection(scene):
+def guess_on_one_connection(scene: Scene) -> Truth:
     dice, attacker, server = scene.dice, scene.anyone(), scene.host()
     login = SERVICES[dice.pick("ftp", "telnet", "http_basic", "pop3")](scene, server)
     login.session(
@@ -163,7 +164,7 @@ def guess_on_one_connection(scene):
 
 
 @scenario("slow_dos")
-def idle_exhaustion(scene):
+def idle_exhaustion(scene: Scene) -> Truth:
     """Well-behaved MQTT sessions, but more of them than the broker has room for."""
     dice, attacker, broker = scene.dice, scene.anyone(), scene.host()
     rate = dice.wide(20, 60)
@@ -173,7 +174,7 @@ def idle_exhaustion(scene):
 
 
 @scenario("scan", kinds=("tcp", "udp"))
-def high_port_scan(scene, kind):
+def high_port_scan(scene: Scene, kind: str) -> Truth:
     dice, scanner, target = scene.dice, scene.anyone(), scene.host()
     first, rate, refuses = dice.randint(1024, 60000), dice.wide(1, 3000), dice.chance(0.5)
     data = dice.pick(b"", dice.noise(8, 90))
@@ -187,7 +188,7 @@ def high_port_scan(scene, kind):
 
 
 @scenario("scan", kinds=("icmp", "udp"))
-def internet_sweep(scene, kind):
+def internet_sweep(scene: Scene, kind: str) -> Truth:
     dice, scanner = scene.dice, scene.host()
     port, rate, data = dice.pick(53, 123, 161, 1900, 53413), dice.wide(20, 2000), dice.noise(8, 100)
     for number in range(dice.randint(2000, 6000)):
@@ -199,7 +200,7 @@ def internet_sweep(scene, kind):
 
 
 @scenario("flood")
-def datagram_torrent(scene):
+def datagram_torrent(scene: Scene) -> Truth:
     """Datagrams that all differ, on one five-tuple. Only its rate tells it from a stream."""
     dice, attacker, victim = scene.dice, scene.anyone(), scene.host()
     port, rate, filling = dice.high_port(), dice.wide(40_000, 150_000), bytes(dice.pick(8, 60, 600))
@@ -209,7 +210,7 @@ def datagram_torrent(scene):
 
 
 @scenario("flood", kinds=("syn", "echo"))
-def modest_flood(scene, kind):
+def modest_flood(scene: Scene, kind: str) -> Truth:
     """Enough to stall a small controller."""
     dice, attacker, victim = scene.dice, scene.anyone(), scene.host()
     port, answered, data = dice.pick(80, 102, 502), dice.chance(0.6), dice.noise(8, 1400)
@@ -224,7 +225,7 @@ def modest_flood(scene, kind):
 
 
 @scenario("flood", kinds=("small", "large"))
-def port_spray(scene, kind):
+def port_spray(scene: Scene, kind: str) -> Truth:
     """Filled datagrams to random ports of one host. A scanner would not bother with the filling."""
     dice, attacker, victim = scene.dice, scene.anyone(), scene.host()
     rate, data = dice.wide(1000, 50_000), dice.noise(100, 500) if kind == "small" else dice.noise(500, 1450)
@@ -234,7 +235,7 @@ def port_spray(scene, kind):
 
 
 @scenario("flood", kinds=("syn", "udp"))
-def forged_hardware(scene, kind):
+def forged_hardware(scene: Scene, kind: str) -> Truth:
     """Each packet has a new MAC as well as a new address, as if a vast crowd had come from the local network."""
     dice, victim = scene.dice, scene.host()
     rate, port = dice.wide(1000 if kind == "syn" else 5000, 50_000), dice.pick(80, 443, 502, 1883)

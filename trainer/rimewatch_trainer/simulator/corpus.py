@@ -1,18 +1,20 @@
 """Play the scenarios, and write their captures and manifests."""
 
 import csv
+from collections.abc import Sequence
+from pathlib import Path
 
-from . import borderline, floods, guessing, media, outages, plant, scans, services, slow_dos  # noqa: F401  (register)
-from .dice import Dice
-from .scenario import SCENARIOS, addresses
-from .scene import Scene
+from rimewatch_trainer.simulator import borderline, floods, guessing, media, outages, plant, scans, services, slow_dos  # noqa: F401  (register)
+from rimewatch_trainer.simulator.dice import Dice
+from rimewatch_trainer.simulator.scenario import SCENARIOS, Scenario, addresses
+from rimewatch_trainer.simulator.scene import Scene
 
 COMMON = ("origin", "packets", "duration_s", "label_basis")
 LABELS = ("attackers", "victims", "attack_start_s", "other_traffic", "bystanders")
 COLUMNS = {"attack": ("file", "family", "subtype", *LABELS, *COMMON), "benign": ("file", "kind", *COMMON)}
 
 
-def write_capture(scenario, folder, seed, variant):
+def write_capture(scenario: Scenario, folder: Path, seed: int, variant: int) -> dict[str, object]:
     """Write one capture, and return its manifest row. It depends on no other scenario or variant."""
     key = f"{seed}/{scenario.name}/{variant}"
     scene = Scene(key, v6=Dice(f"{key}/v6").chance(scenario.v6_share))
@@ -26,7 +28,7 @@ def write_capture(scenario, folder, seed, variant):
         "duration_s": f"{times[-1] - times[0]:.3f}",
         "label_basis": "model-labelled",
     }
-    if scenario.family == "benign":
+    if truth is None:
         return row | {"kind": scenario.name}
     return row | {
         "family": scenario.family,
@@ -39,7 +41,7 @@ def write_capture(scenario, folder, seed, variant):
     }
 
 
-def write_corpus(out, seed, variants, scenarios=SCENARIOS):
+def write_corpus(out: Path, seed: int, variants: int, scenarios: Sequence[Scenario] = SCENARIOS) -> None:
     for side, columns in COLUMNS.items():
         folder = out / side
         folder.mkdir(parents=True, exist_ok=True)

@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from . import payloads
-from .logins import Telnet
-from .plant import poll
-from .scans import COMMON_PORTS, Prober
-from .scene import Scene
-from .tcp import CLIENT, SERVER
-from .wire import ACK, SYN, Host
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.logins import Telnet
+from rimewatch_trainer.simulator.plant import poll
+from rimewatch_trainer.simulator.scans import COMMON_PORTS, Prober
+from rimewatch_trainer.simulator.scene import Scene
+from rimewatch_trainer.simulator.tcp import CLIENT, SERVER
+from rimewatch_trainer.simulator.wire import ACK, SYN, Host
 
 SECONDS = 300
 NETWORK = "192.0.2.0/24"  # no training scene uses the documentation ranges for its hosts
@@ -17,7 +17,7 @@ HMI, BROKER, CAMERA, PLCS, SENSORS = 10, 20, 30, range(101, 107), range(151, 159
 SCANNER, GUESSER, SPOOFER = 66, 77, 88
 
 
-def ordinary_work(scene, hosts):
+def ordinary_work(scene: Scene, hosts: dict[int, Host]) -> None:
     dice = scene.dice
     for number in (HMI, BROKER, CAMERA, *PLCS, *SENSORS):
         for at in scene.times(1 / 45, SECONDS, dice.uniform(0, 5), 0.1):
@@ -34,35 +34,35 @@ def ordinary_work(scene, hosts):
         payloads.web_fetch(scene.tcp(hosts[HMI], hosts[CAMERA], 80, at).open(), False, 6000, "/still.jpg").close()
 
 
-def port_scan(scene, scanner, target, start):
+def port_scan(scene: Scene, scanner: Host, target: Host, start: float) -> None:
     prober = Prober(scene, scanner, "syn")
     ports = sorted({*COMMON_PORTS, *range(1, 600)})
     for port, at in zip(ports, scene.times(200, 10, start), strict=False):
         prober.probe(target, port, "open" if port in (80, 502) else "closed", at)
 
 
-def telnet_guessing(scene, guesser, target, start):
+def telnet_guessing(scene: Scene, guesser: Host, target: Host, start: float) -> None:
     login = Telnet(scene, target)
     login.port, login.penalty = 23, 0.5
     for at in scene.times(1, 40, start):
         login.session(guesser, at, [(user, scene.dice.word()) for user in ("root", "admin", "support")])
 
 
-def spoofed_syn_flood(scene, victim, start):
+def spoofed_syn_flood(scene: Scene, victim: Host, start: float) -> None:
     for at in scene.times(2000, 4, start):
         forged = Host(bytes([198, 18 + scene.dice.randrange(2)]) + scene.dice.noise(2), scene.router.mac)
         talk = scene.tcp(forged, victim, 1883, at, scene.dice.randrange(1024, 65536))
         talk.raw().segment(CLIENT, SYN).segment(SERVER, SYN | ACK)
 
 
-def arp_spoofing(scene, spoofer, victim, start):
+def arp_spoofing(scene: Scene, spoofer: Host, victim: Host, start: float) -> None:
     scene.arp(spoofer, victim, start - 1)
     for at in scene.times(0.5, 40, start, 0):
         scene.arp_reply(spoofer.mac, scene.router.ip, victim, at)
         scene.arp_reply(spoofer.mac, victim.ip, scene.router, at + 0.001)
 
 
-def demo_scene():
+def demo_scene() -> Scene:
     scene = Scene("demo", network=NETWORK)
     hosts = {number: scene.host(number) for number in (HMI, BROKER, CAMERA, *PLCS, *SENSORS, SCANNER, GUESSER, SPOOFER)}
     ordinary_work(scene, hosts)

@@ -1,9 +1,13 @@
 """Floods of packets, connections and requests."""
 
-from . import payloads
-from .scenario import Truth, bystanders, scenario, visitor
-from .tcp import CLIENT, MSS_OPTION, SERVER
-from .wire import ACK, FIN, GRE, PSH, RST, SYN, UDP, ip_header, udp_datagram
+from collections.abc import Iterator
+
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.dice import Dice
+from rimewatch_trainer.simulator.scenario import Truth, bystanders, scenario, visitor
+from rimewatch_trainer.simulator.scene import Scene
+from rimewatch_trainer.simulator.tcp import CLIENT, MSS_OPTION, SERVER
+from rimewatch_trainer.simulator.wire import ACK, FIN, GRE, PSH, RST, SYN, UDP, Host, ip_header, udp_datagram
 
 TCP_FLAGS = {"syn": SYN, "ack": ACK, "push": PSH | ACK, "rst": RST, "fin": FIN}
 
@@ -11,35 +15,35 @@ TCP_FLAGS = {"syn": SYN, "ack": ACK, "push": PSH | ACK, "rst": RST, "fin": FIN}
 class Flood:
     """Who floods whom, and how fast."""
 
-    def __init__(self, scene, *origins):
+    def __init__(self, scene: Scene, *origins: str) -> None:
         dice = scene.dice
         self.scene, self.dice = scene, dice
         self.origin = dice.choice(origins or ("one", "one", "spoofed", "botnet"))
         self.victim = scene.anyone(0.3 if self.origin == "one" else 0)
         self.sources = scene.crowd(dice.count(8, 600), 0.8) if self.origin == "botnet" else [scene.anyone()]
-        self.sport = None
+        self.sport: int | None = None
 
-    def shots(self, slowest, fastest=100_000, cost=1.0):
+    def shots(self, slowest: float, fastest: float = 100_000, cost: float = 1.0) -> Iterator[tuple[Host, float]]:
         """Yield (source, time) for each shot, which makes about `cost` packets."""
         rate = self.dice.wide(slowest, fastest)
         spoof = self.scene.forged if self.origin == "spoofed" and self.dice.chance(0.4) else self.scene.remote
         for at in self.scene.times(rate, self.scene.span(rate * cost, 120, shortest=1.5)):
             yield spoof() if self.origin == "spoofed" else self.dice.choice(self.sources), at
 
-    def packets(self, cost=1.0, portless=False):
+    def packets(self, cost: float = 1.0, portless: bool = False) -> Iterator[tuple[Host, float]]:
         """Yield shots of a raw flood. One that keeps its five-tuples must be faster to do any harm."""
         if self.dice.chance(0.3):
             self.sport = self.dice.randrange(32768, 65000)
         few_flows = (portless or self.sport) and self.origin != "spoofed"
         return self.shots(1000 if few_flows else 100, cost=cost)
 
-    def truth(self, port=80):
+    def truth(self, port: int = 80) -> Truth:
         attackers = self.sources[0].address if self.origin == "one" else "*"
         return Truth(attackers, self.victim.address, bystanders(self.scene, visitor(self.scene, self.victim, port)))
 
 
 @scenario("flood", kinds=TCP_FLAGS)
-def tcp_flood(scene, kind):
+def tcp_flood(scene: Scene, kind: str) -> Truth:
     dice, flood, flags = scene.dice, Flood(scene), TCP_FLAGS[kind]
     port, random_ports = dice.service_port(80, 443, 502, 1883), dice.chance(0.12) and flood.origin != "one"
     answered, listening = 0 if kind == "rst" else dice.pick(0, 1, dice.random()), dice.chance(0.7)
@@ -64,7 +68,7 @@ def tcp_flood(scene, kind):
 
 
 @scenario("flood", kinds=("fixed_port", "random_ports"))
-def udp_flood(scene, kind):
+def udp_flood(scene: Scene, kind: str) -> Truth:
     dice, flood = scene.dice, Flood(scene)
     port, size = dice.pick(80, 8080, dice.high_port()), dice.pick(0, 512, dice.count(8, 1400), dice.count(8, 1400))
     constant, refused = dice.pick(None, dice.noise(1) * size), dice.pick(0, 0, 0.01, 1)
@@ -80,7 +84,7 @@ def udp_flood(scene, kind):
 
 
 @scenario("flood")
-def echo_flood(scene):
+def echo_flood(scene: Scene) -> Truth:
     dice, flood = scene.dice, Flood(scene)
     answered, data = dice.pick(0, 1, dice.random()), dice.pick(b"", dice.noise(56), dice.noise(8, 1400))
     ident = dice.getrandbits(16)
@@ -89,13 +93,13 @@ def echo_flood(scene):
     return flood.truth()
 
 
-def stray_packet(dice, src, dst, size):
+def stray_packet(dice: Dice, src: Host, dst: Host, size: int) -> bytes:
     datagram = udp_datagram(src, dst, src.next_port(), dice.high_port(), dice.noise(size))
     return ip_header(src, dst, UDP, len(datagram)) + datagram
 
 
 @scenario("flood")
-def icmp_error_flood(scene):
+def icmp_error_flood(scene: Scene) -> Truth:
     dice, flood = scene.dice, Flood(scene)
     reason = dice.pick("port", "port", "host", "ttl")
     quoted = dice.pick(flood.victim, scene.remote(), scene.remote())  # packet tools seldom bother to quote the victim
@@ -105,7 +109,7 @@ def icmp_error_flood(scene):
 
 
 @scenario("flood", v6_share=0)
-def fragment_flood(scene):
+def fragment_flood(scene: Scene) -> Truth:
     dice, flood = scene.dice, Flood(scene)
     with_first, data, port = dice.chance(0.5), dice.noise(1600, 6000), dice.high_port()
     for source, at in flood.packets(len(data) // 1480 + with_first, portless=not with_first):
@@ -114,7 +118,7 @@ def fragment_flood(scene):
 
 
 @scenario("flood", v6_share=0)
-def gre_flood(scene):
+def gre_flood(scene: Scene) -> Truth:
     dice, flood = scene.dice, Flood(scene)
     size = dice.count(16, 1200)
     for source, at in flood.packets(portless=True):
@@ -132,7 +136,7 @@ REFLECTORS = {
 
 
 @scenario("flood", kinds=("udp", "syn_ack"), v6_share=0)
-def reflected(scene, kind):
+def reflected(scene: Scene, kind: str) -> Truth:
     dice, flood = scene.dice, Flood(scene, "botnet", "spoofed")
     service = dice.choice(list(REFLECTORS) if kind == "udp" else (80, 443))
     fixed_port, answered = dice.pick(None, None, dice.high_port()), dice.pick(0, 0.02, 1)
@@ -150,7 +154,7 @@ def reflected(scene, kind):
 
 
 @scenario("flood", kinds=("http", "tls", "mqtt"))
-def connection_flood(scene, kind):
+def connection_flood(scene: Scene, kind: str) -> Truth:
     dice, flood = scene.dice, Flood(scene, "one", "one", "botnet")
     port = {"http": dice.service_port(80, 8080), "tls": dice.pick(443, 8443), "mqtt": 1883}[kind]
     size, busts_cache, completes = dice.count(100, 5000), dice.chance(0.5), dice.chance(0.6)
@@ -172,7 +176,7 @@ def connection_flood(scene, kind):
 
 
 @scenario("flood", kinds=("http", "mqtt"))
-def request_flood(scene, kind):
+def request_flood(scene: Scene, kind: str) -> Truth:
     """Requests as fast as they will go, over connections that stay open."""
     dice, flood = scene.dice, Flood(scene, "one", "one", "botnet")
     port, size = dice.service_port(80, 8080) if kind == "http" else 1883, dice.count(60, 2500)
@@ -198,7 +202,7 @@ def request_flood(scene, kind):
 
 
 @scenario("flood")
-def dns_query_flood(scene):
+def dns_query_flood(scene: Scene) -> Truth:
     dice, flood = scene.dice, Flood(scene)
     zone, answered = f"{dice.word()}.example", dice.pick(0, 1, dice.random())
     for source, at in flood.shots(300, 50000, cost=1 + answered):

@@ -1,19 +1,21 @@
 """Password guessing, and the rightful logins that look most like it."""
 
-from . import payloads
-from .logins import SERVICES, Desktop
-from .scenario import Truth, bystanders, scenario
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.dice import Dice
+from rimewatch_trainer.simulator.logins import SERVICES, Rdp, Vnc
+from rimewatch_trainer.simulator.scenario import Truth, bystanders, scenario
+from rimewatch_trainer.simulator.scene import Scene
 
 USERS = ("root", "admin", "user", "guest", "support", "pi", "operator", "service", "administrator")
 SCRIPTED = ("ftp", "telnet", "http_basic", "http_form", "mqtt", "smtp", "pop3", "mysql")
 
 
-def account(dice):
+def account(dice: Dice) -> tuple[str, str]:
     return dice.choice(USERS), dice.word(6, 14)
 
 
 @scenario("brute_force", kinds=SERVICES)
-def guess(scene, service):
+def guess(scene: Scene, service: str) -> Truth:
     dice, attacker, server = scene.dice, scene.anyone(), scene.host()
     login = SERVICES[service](scene, server)
     rate = dice.pick(dice.wide(30 / 3600, 0.5), dice.wide(0.5, 20), dice.wide(0.5, 20))
@@ -31,7 +33,7 @@ def guess(scene, service):
 
 
 @scenario("benign", kinds=("files", "web", "data"))
-def scripted_logins(scene, kind):
+def scripted_logins(scene: Scene, kind: str) -> None:
     dice = scene.dice
     choices = {
         "files": ("ftp", "telnet"),
@@ -50,7 +52,7 @@ def scripted_logins(scene, kind):
 
 
 @scenario("benign", kinds=("often", "seldom"))
-def stale_password(scene, kind):
+def stale_password(scene: Scene, kind: str) -> None:
     dice = scene.dice
     for service in dice.sample([name for name in SCRIPTED if SERVICES[name].repeatable], 2):
         login, device, credentials = SERVICES[service](scene, scene.anyone()), scene.host(), [account(dice)]
@@ -60,7 +62,7 @@ def stale_password(scene, kind):
 
 
 @scenario("benign")
-def mistyped_password(scene):
+def mistyped_password(scene: Scene) -> None:
     dice = scene.dice
     for service in dice.sample(("ftp", "telnet", "http_basic", "http_form", "pop3", "mysql", "rdp", "vnc"), 5):
         login, person, (user, password) = SERVICES[service](scene, scene.host()), scene.anyone(), account(dice)
@@ -76,7 +78,7 @@ def mistyped_password(scene):
 
 
 @scenario("benign")
-def digest_polling(scene):
+def digest_polling(scene: Scene) -> None:
     dice, client = scene.dice, scene.host()
     cameras, rate, port = scene.hosts(dice.count(1, 8)), dice.wide(0.1, 5), dice.service_port(80)
     reconnects, size = dice.chance(0.5), dice.count(100, 8000)
@@ -93,10 +95,10 @@ def digest_polling(scene):
 
 
 @scenario("benign")
-def remote_desktop(scene):
+def remote_desktop(scene: Scene) -> None:
     dice = scene.dice
-    for kind in Desktop.__subclasses__():
-        login, person, at = kind(scene, scene.host()), scene.anyone(), 0
+    for kind in (Rdp, Vnc):
+        login, person, at = kind(scene, scene.host()), scene.anyone(), 0.0
         for _ in range(dice.count(1, 5)):
             login.events = dice.count(20, 300)
             at = login.session(person, at, [account(dice)], succeeds=True) + dice.wide(5, 600)

@@ -1,13 +1,14 @@
 """Ordinary traffic that is very fast, one-way, or spread over many peers."""
 
-from . import payloads
-from .scenario import scenario
-from .tcp import CLIENT, MSS, SERVER
-from .wire import ACK, PSH
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.scenario import scenario
+from rimewatch_trainer.simulator.scene import Scene
+from rimewatch_trainer.simulator.tcp import CLIENT, MSS, SERVER, Tcp
+from rimewatch_trainer.simulator.wire import ACK, PSH
 
 
 @scenario("benign")
-def rtp_video(scene):
+def rtp_video(scene: Scene) -> None:
     dice, recorder = scene.dice, scene.anyone(0.2)
     cameras, total = scene.hosts(dice.pick(1, 1, dice.count(2, 12))), dice.wide(200, 3000)
     seconds, frame_rate, size = scene.span(total, 120, shortest=5), dice.pick(15, 25, 30), dice.randint(1000, 1440)
@@ -22,7 +23,7 @@ def rtp_video(scene):
 
 
 @scenario("benign", v6_share=0)
-def fragmented_video(scene):
+def fragmented_video(scene: Scene) -> None:
     dice, (camera, viewer) = scene.dice, scene.hosts(2)
     rate, size, port = dice.wide(10, 100), dice.count(3000, 45000), dice.high_port()
     for number, at in enumerate(scene.times(rate, scene.span(rate * size / 1480, 120, shortest=5), jitter=0.01)):
@@ -31,7 +32,7 @@ def fragmented_video(scene):
 
 
 @scenario("benign")
-def calls(scene):
+def calls(scene: Scene) -> None:
     dice, exchange = scene.dice, scene.anyone(0.6)
     phones, size = scene.hosts(dice.count(1, 12)), dice.pick(20, 80, 160)
     seconds = scene.span(100 * len(phones), 120)
@@ -49,7 +50,7 @@ def calls(scene):
 
 
 @scenario("benign")
-def bulk_tcp(scene):
+def bulk_tcp(scene: Scene) -> None:
     dice, client, server, rate = scene.dice, scene.host(), scene.anyone(0.5), scene.dice.wide(500, 30000)
     port, sender, every = dice.service_port(443, 5201), dice.pick(CLIENT, SERVER), dice.pick(2, 2, 4, 10)
     talks = [payloads.web_open(scene.tcp(client, server, port, 0), True) for _ in range(dice.pick(1, 1, 4, 8))]
@@ -65,7 +66,7 @@ def bulk_tcp(scene):
 
 
 @scenario("benign")
-def bulk_quic(scene):
+def bulk_quic(scene: Scene) -> None:
     dice, client, server, rate = scene.dice, scene.host(), scene.remote(), scene.dice.wide(500, 30000)
     ends, size, every = [(client, client.port), (server, 443)], dice.randint(1200, 1400), dice.pick(2, 10, 20)
     start = scene.udp_exchange(
@@ -79,7 +80,7 @@ def bulk_quic(scene):
     scene.first = dice.pick(0, start + 0.01)
 
 
-def torrent_peer(talk, info_hash):
+def torrent_peer(talk: Tcp, info_hash: bytes) -> None:
     dice, hello = talk.dice, b"\x13BitTorrent protocol" + bytes(8) + info_hash
     talk.open().exchange(hello + dice.noise(20), hello + dice.noise(20))
     for _ in range(dice.pick(0, 0, 0, 1, 2)):
@@ -89,7 +90,7 @@ def torrent_peer(talk, info_hash):
 
 
 @scenario("benign", kinds=("dht", "swarm"))
-def torrent(scene, kind):
+def torrent(scene: Scene, kind: str) -> None:
     dice, client, info_hash = scene.dice, scene.host(), scene.dice.noise(20)
     dead, usual, own_port = dice.uniform(0.3, 0.7), dice.uniform(0.1, 0.5), dice.pick(6881, 51413, dice.high_port())
     count, rate, over_tcp = dice.count(100, 1500), dice.wide(1, 150), 0.7 if kind == "swarm" else dice.pick(0, 0.1)
@@ -110,7 +111,7 @@ def torrent(scene, kind):
 
 
 @scenario("benign")
-def latency_pings(scene):
+def latency_pings(scene: Scene) -> None:
     """A game or VPN client looks for the nearest of its servers, nearly all of which answer."""
     dice, client = scene.dice, scene.host()
     servers, rate, by_icmp = [scene.remote() for _ in range(dice.count(15, 300))], dice.wide(5, 200), dice.chance(0.35)
@@ -126,8 +127,8 @@ def latency_pings(scene):
 
 
 @scenario("benign", kinds=("classic", "mtr"))
-def traceroute(scene, kind):
-    dice, client, at = scene.dice, scene.host(), 0
+def traceroute(scene: Scene, kind: str) -> None:
+    dice, client, at = scene.dice, scene.host(), 0.0
     for _ in range(dice.randint(1, 3)):
         path = [scene.router, *(scene.remote() for _ in range(dice.randint(5, 18)))]
         target, silent = path[-1], {hop for hop in path[1:] if dice.chance(0.2)}

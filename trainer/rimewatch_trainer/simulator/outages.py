@@ -1,11 +1,12 @@
 """Innocent hosts whose servers or links are down."""
 
-from . import payloads
-from .scenario import scenario
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.scenario import scenario
+from rimewatch_trainer.simulator.scene import Scene
 
 
 @scenario("benign")
-def crowd_reconnects(scene):
+def crowd_reconnects(scene: Scene) -> None:
     dice, server = scene.dice, scene.host()
     clients, period, port = scene.crowd(dice.count(50, 500)), dice.wide(1, 15), dice.pick(1883, 443, 80)
     back = period * dice.uniform(1, min(20, 3000 / len(clients)))
@@ -24,7 +25,7 @@ def crowd_reconnects(scene):
 
 
 @scenario("benign", kinds=("tcp", "udp"))
-def dead_server(scene, kind):
+def dead_server(scene: Scene, kind: str) -> None:
     dice = scene.dice
     devices, servers = scene.hosts(dice.count(1, 10)), scene.crowd(dice.count(1, 4), 0.5)
     rate, tries, refuses = 1 / dice.wide(0.2, 60), dice.randint(1, 6), dice.chance(0.5)
@@ -44,7 +45,7 @@ def dead_server(scene, kind):
 
 
 @scenario("benign")
-def internet_down(scene):
+def internet_down(scene: Scene) -> None:
     dice = scene.dice
     devices, resolvers = scene.hosts(dice.count(2, 25)), [scene.router, scene.remote(), scene.remote()]
     rate, reported = dice.wide(0.03, 1), dice.chance(0.4)

@@ -1,13 +1,15 @@
 """Ordinary traffic of a plant: polling, cyclic I/O, brokers and monitoring."""
 
+from collections.abc import Iterable, Sequence
 from struct import pack
 
-from . import payloads
-from .scenario import scenario
-from .wire import Host, arp_frame, group
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.scenario import scenario
+from rimewatch_trainer.simulator.scene import Scene
+from rimewatch_trainer.simulator.wire import Host, arp_frame, group
 
 
-def poll(scene, master, device, port, times, persistent=True):
+def poll(scene: Scene, master: Host, device: Host, port: int, times: Iterable[float], persistent: bool = True) -> None:
     dice = scene.dice
     registers, talk = dice.count(1, 100), None
     for number, at in enumerate(times):
@@ -18,7 +20,7 @@ def poll(scene, master, device, port, times, persistent=True):
 
 
 @scenario("benign", kinds=("persistent", "per_poll"))
-def scada(scene, kind):
+def scada(scene: Scene, kind: str) -> None:
     dice, master, persistent = scene.dice, scene.host(), kind == "persistent"
     devices, port = scene.crowd(dice.count(5, 250), 0.15), dice.service_port(502)
     if dice.chance(0.5):
@@ -39,14 +41,14 @@ def scada(scene, kind):
 
 
 @scenario("benign")
-def connection_per_poll(scene):
+def connection_per_poll(scene: Scene) -> None:
     dice, rate = scene.dice, scene.dice.wide(1, 20)
     times = scene.times(rate, scene.span(9 * rate, 3600))
     poll(scene, scene.host(), scene.anyone(0.2), dice.service_port(502), times, persistent=False)
 
 
 @scenario("benign")
-def fast_polling(scene):
+def fast_polling(scene: Scene) -> None:
     dice, (master, device), rate = scene.dice, scene.hosts(2), scene.dice.wide(50, 2000)
     master.rtt = device.rtt = min(device.rtt, 0.3 / rate)
     poll(scene, master, device, dice.service_port(502), scene.times(rate, scene.span(2 * rate, 300, shortest=5)))
@@ -54,7 +56,7 @@ def fast_polling(scene):
 
 
 @scenario("benign", kinds=("one_way", "two_way", "multicast"), v6_share=0)
-def cyclic_io(scene, kind):
+def cyclic_io(scene: Scene, kind: str) -> None:
     dice, controller = scene.dice, scene.host()
     devices, port = scene.hosts(dice.pick(1, 1, dice.count(2, 24))), dice.pick(2222, dice.high_port())
     total = dice.pick(dice.wide(50, 4000), dice.wide(1000, 4000))
@@ -69,7 +71,7 @@ def cyclic_io(scene, kind):
                 scene.udp(controller, device, port, port, data, at + 0.4 / rate)
 
 
-def boot(scene, device, at):
+def boot(scene: Scene, device: Host, at: float) -> float:
     """Take a lease, check that the address is free, and find the router. Return when that is done."""
     nobody, everybody, transaction = Host(bytes(4), device.mac), group("255.255.255.255"), scene.dice.noise(4)
     for step, (asked, told) in enumerate(((1, 2), (3, 5))):
@@ -82,7 +84,7 @@ def boot(scene, device, at):
 
 
 @scenario("benign", v6_share=0)
-def cell_power_up(scene):
+def cell_power_up(scene: Scene) -> None:
     dice, (controller, broker) = scene.dice, scene.hosts(2)
     devices, spread, period = scene.hosts(dice.count(20, 200)), dice.wide(0.5, 30), dice.wide(1, 5)
     impatient = dice.chance(0.5)  # the controller is up first, and looks for devices that are not
@@ -100,7 +102,7 @@ def cell_power_up(scene):
 
 
 @scenario("benign")
-def router_neighbours(scene):
+def router_neighbours(scene: Scene) -> None:
     dice = scene.dice
     hosts, period, together = scene.hosts(dice.count(10, 240)), dice.wide(20, 300), dice.chance(0.3)
     seconds = scene.span(2 * len(hosts) / period, 7200)
@@ -113,7 +115,7 @@ def router_neighbours(scene):
                 scene.arp(scene.router, gone, at + retry, answered=False)
 
 
-def idle_clients(scene, clients, ramp):
+def idle_clients(scene: Scene, clients: Sequence[Host], ramp: float) -> None:
     dice, broker, period = scene.dice, scene.host(), scene.dice.wide(10, 120)
     seconds = max(2.5 * period, scene.span(3 * len(clients) / period, 3600))
     style = dice.pick("mqtt", "mqtt", "tls", "tcp")
@@ -136,17 +138,17 @@ def idle_clients(scene, clients, ramp):
 
 
 @scenario("benign")
-def idle_broker(scene):
+def idle_broker(scene: Scene) -> None:
     idle_clients(scene, scene.crowd(scene.dice.count(50, 1000)), scene.dice.wide(10, 120))
 
 
 @scenario("benign")
-def gateway_connections(scene):
+def gateway_connections(scene: Scene) -> None:
     idle_clients(scene, [scene.anyone()] * scene.dice.count(20, 150), scene.dice.wide(0.5, 60))
 
 
 @scenario("benign")
-def mqtt_telemetry(scene):
+def mqtt_telemetry(scene: Scene) -> None:
     dice, broker = scene.dice, scene.anyone()
     sensors, total, confirmed = scene.hosts(dice.count(1, 20)), dice.wide(1, 100), dice.chance(0.5)
     for sensor in sensors:
@@ -158,7 +160,7 @@ def mqtt_telemetry(scene):
 
 
 @scenario("benign")
-def rest_polling(scene):
+def rest_polling(scene: Scene) -> None:
     dice, client, server = scene.dice, scene.host(), scene.anyone()
     rate, secure, persistent, size = dice.wide(0.2, 10), dice.chance(0.4), dice.chance(0.3), dice.count(20, 4000)
     port, stamped, talk = dice.service_port(443 if secure else 80), dice.chance(0.5), None
@@ -171,7 +173,7 @@ def rest_polling(scene):
 
 
 @scenario("benign")
-def ping_monitor(scene):
+def ping_monitor(scene: Scene) -> None:
     dice, monitor = scene.dice, scene.host()
     hosts, period, data = scene.crowd(dice.count(3, 150), 0.2), dice.wide(1, 60), dice.noise(24, 64)
     spread, seconds = dice.pick(period, period / 20), scene.span(2 * len(hosts) / period, 7200)
@@ -182,7 +184,7 @@ def ping_monitor(scene):
 
 
 @scenario("benign")
-def health_checks(scene):
+def health_checks(scene: Scene) -> None:
     dice, monitor = scene.dice, scene.host()
     servers, period = scene.hosts(dice.count(1, 20)), dice.wide(1, 60)
     ports = dice.sample((22, 80, 443, 502, 1883, 3306, 5432, 8080), dice.randint(1, 5))
@@ -203,7 +205,7 @@ COLLECTED = {
 
 
 @scenario("benign", kinds=("fixed_ports", "changing_ports"))
-def collector(scene, kind):
+def collector(scene: Scene, kind: str) -> None:
     dice, server, port = scene.dice, scene.anyone(0.2), scene.dice.choice(list(COLLECTED))
     senders = scene.hosts(dice.count(1, 150))
     total = dice.wide(1, 600) if kind == "fixed_ports" else dice.wide(0.5, 40)

@@ -1,10 +1,13 @@
 """Port scans, sweeps of a subnet, and an infected device that probes the Internet."""
 
-from . import payloads
-from .scenario import Truth, addresses, bystanders, scenario, visitor
-from .scene import INTERNET
-from .tcp import CLIENT, MSS_OPTION, SERVER
-from .wire import ACK, FIN, PSH, RST, SYN, URG
+from collections.abc import Iterator, Sequence
+
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.dice import Dice, T
+from rimewatch_trainer.simulator.scenario import Truth, addresses, bystanders, scenario, visitor
+from rimewatch_trainer.simulator.scene import INTERNET, Scene
+from rimewatch_trainer.simulator.tcp import CLIENT, MSS_OPTION, SERVER
+from rimewatch_trainer.simulator.wire import ACK, FIN, PSH, RST, SYN, URG, Host
 
 COMMON_PORTS = (
     *(21, 22, 23, 25, 53, 80, 81, 88, 102, 110, 111, 135, 139, 143, 161, 389, 443, 445, 502, 554, 587, 631, 993),
@@ -16,7 +19,7 @@ STEALTH_FLAGS = {"ack": (ACK,), "stealth": (FIN, 0, FIN | PSH | URG)}
 class Prober:
     """A scanning tool, with its habits."""
 
-    def __init__(self, scene, host, kind):
+    def __init__(self, scene: Scene, host: Host, kind: str) -> None:
         dice = scene.dice
         self.scene, self.dice, self.host, self.kind = scene, dice, host, kind
         self.sport = dice.randrange(32768, 65000) if kind != "connect" and dice.chance(0.6) else None
@@ -25,10 +28,11 @@ class Prober:
         self.flags = dice.choice(STEALTH_FLAGS.get(kind, (SYN,)))
         self.data = dice.pick(b"", b"", dice.noise(4, 60))
 
-    def probe(self, target, port, state, at):
+    def probe(self, target: Host, port: int, state: str, at: float) -> None:
         """Probe a port that is "open", "closed" or "filtered"."""
         if self.kind == "udp":
-            return self.udp(target, port, state, at)
+            self.udp(target, port, state, at)
+            return
         talk = self.scene.tcp(self.host, target, port, at, self.sport)
         if self.kind != "connect":
             talk.raw(self.options)
@@ -45,7 +49,7 @@ class Prober:
         else:
             talk.segment(CLIENT, SYN).segment(SERVER, SYN | ACK).segment(CLIENT, RST)
 
-    def udp(self, target, port, state, at):
+    def udp(self, target: Host, port: int, state: str, at: float) -> None:
         sport = self.sport or self.host.next_port()
         known = {53: payloads.dns, 123: payloads.ntp}.get(port)
         request, reply = known(self.dice) if known else (self.data * (port >= 20000), None)
@@ -58,7 +62,7 @@ class Prober:
             self.scene.udp(self.host, target, sport, port, request, at + 1.1)
 
 
-def port_list(dice, count):
+def port_list(dice: Dice, count: int) -> list[int]:
     order = dice.pick("common", "sequential", "random")
     if order == "sequential":
         first = dice.pick(1, 1, dice.randrange(1, 50000))
@@ -69,7 +73,7 @@ def port_list(dice, count):
     return dice.sample(ports, count)
 
 
-def paced(scene, probes, rate):
+def paced(scene: Scene, probes: Sequence[T], rate: float) -> Iterator[tuple[T, float]]:
     """Pair each probe with its time. Some tools send in bursts. A scan ends after two hours."""
     burst = scene.dice.pick(1, 1, 1, 10) if rate > 2 else 1
     times = (at + step * 5e-5 for at in scene.times(rate / burst, 7200) for step in range(burst))
@@ -77,7 +81,7 @@ def paced(scene, probes, rate):
 
 
 @scenario("scan", kinds=("syn", "connect", "ack", "stealth", "udp"))
-def port_scan(scene, kind):
+def port_scan(scene: Scene, kind: str) -> Truth:
     dice, prober = scene.dice, Prober(scene, scene.anyone(), kind)
     targets = scene.hosts(dice.pick(1, 1, 1, dice.randint(2, 8)))
     ports = port_list(dice, max(25, dice.count(25, 5000) // len(targets)))
@@ -94,7 +98,7 @@ def port_scan(scene, kind):
 
 
 @scenario("scan", v6_share=0)
-def protocol_scan(scene):
+def protocol_scan(scene: Scene) -> Truth:
     dice, scanner, target = scene.dice, scene.anyone(), scene.host()
     answered = dice.pick(0, 0.1, 1)
     for protocol, at in paced(scene, dice.sample(range(256), dice.count(60, 256)), dice.wide(0.1, 2000)):
@@ -111,7 +115,7 @@ def protocol_scan(scene):
     return Truth(scanner.address, target.address, bystanders(scene, visitor(scene, target, 80)))
 
 
-def sweep_subnet(scene, kind):
+def sweep_subnet(scene: Scene, kind: str) -> Truth:
     dice = scene.dice
     local = kind == "neighbour" or dice.chance(0.4)
     scanner = scene.host() if local else scene.remote()
@@ -144,17 +148,17 @@ def sweep_subnet(scene, kind):
 
 
 @scenario("scan", kinds=("arp", "icmp", "tcp", "udp"), v6_share=0)
-def sweep(scene, kind):
+def sweep(scene: Scene, kind: str) -> Truth:
     return sweep_subnet(scene, "neighbour" if kind == "arp" else kind)
 
 
 @scenario("scan", v6_share=1)
-def sweep_ipv6(scene):
+def sweep_ipv6(scene: Scene) -> Truth:
     return sweep_subnet(scene, scene.dice.pick("neighbour", "icmp", "icmp", "tcp"))
 
 
 @scenario("scan", kinds=("slow", "fast"), v6_share=0)
-def infected_device(scene, pace):
+def infected_device(scene: Scene, pace: str) -> Truth:
     dice, device = scene.dice, scene.host()
     prober = Prober(scene, device, dice.pick("syn", "syn", "syn", "connect", "connect", "udp"))
     ports = dice.sample((23, 23, 2323, 22, 80, 81, 445, 5555, 7547, 8080, 37215, 52869), dice.count(1, 8))

@@ -3,17 +3,21 @@
 A scenario is a function of a Scene. An attack starts at time 0 and returns its Truth.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
-from . import payloads
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.scene import Scene
+from rimewatch_trainer.simulator.wire import Host
 
 
 @dataclass(frozen=True)
 class Scenario:
     family: str
     name: str
-    play: Callable
+    play: Callable[[Scene], "Truth | None"]
     v6_share: float
 
 
@@ -21,31 +25,37 @@ class Scenario:
 class Truth:
     attackers: str
     victims: str
-    bystanders: list = field(default_factory=list)
+    bystanders: list[Host] = field(default_factory=list)
 
 
-SCENARIOS = []
+Play = TypeVar("Play", bound=Callable[..., Truth | None])
+Visit = Callable[[Host, float], object]
+SCENARIOS: list[Scenario] = []
 
 
-def scenario(family, *, kinds=None, v6_share=0.15):
+def scenario(family: str, *, kinds: Collection[str] | None = None, v6_share: float = 0.15) -> Callable[[Play], Play]:
     """Register a scenario or, with `kinds`, one for each kind, which the function takes as its second argument."""
 
-    def register(play):
+    def register(play: Play) -> Play:
         if kinds is None:
             SCENARIOS.append(Scenario(family, play.__name__, play, v6_share))
         for kind in kinds or ():
             name = f"{play.__name__}_{kind}"
-            SCENARIOS.append(Scenario(family, name, lambda scene, kind=kind: play(scene, kind), v6_share))
+            SCENARIOS.append(Scenario(family, name, partial(_play_kind, play, kind), v6_share))
         return play
 
     return register
 
 
-def addresses(hosts):
+def _play_kind(play: Callable[[Scene, str], Truth | None], kind: str, scene: Scene) -> Truth | None:
+    return play(scene, kind)
+
+
+def addresses(hosts: Iterable[Host]) -> str:
     return " ".join(host.address for host in hosts)
 
 
-def bystanders(scene, visit):
+def bystanders(scene: Scene, visit: Visit) -> list[Host]:
     """In most scenes, have a few hosts call `visit(host, at)` before and during the attack. Return those hosts."""
     dice = scene.dice
     if dice.chance(0.35):
@@ -59,11 +69,11 @@ def bystanders(scene, visit):
     return hosts
 
 
-def visitor(scene, server, port):
+def visitor(scene: Scene, server: Host, port: int) -> Visit:
     """Return a `visit` that makes ordinary use of the service at this port."""
     dice, secure = scene.dice, port in (443, 8443, 8883)
 
-    def visit(host, at):
+    def visit(host: Host, at: float) -> None:
         if port == 53:
             scene.udp_exchange(host, server, port, *payloads.dns(dice), at)
             return

@@ -2,14 +2,16 @@
 
 from struct import pack
 
-from . import payloads
-from .logins import Ftp, lines
-from .scenario import scenario
-from .tcp import SERVER
-from .wire import group
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.dice import Dice
+from rimewatch_trainer.simulator.logins import Ftp, lines
+from rimewatch_trainer.simulator.scenario import scenario
+from rimewatch_trainer.simulator.scene import Scene
+from rimewatch_trainer.simulator.tcp import SERVER
+from rimewatch_trainer.simulator.wire import Host, group
 
 
-def visit_site(scene, client, site, at, blocked):
+def visit_site(scene: Scene, client: Host, site: Host, at: float, blocked: float) -> None:
     dice = scene.dice
     at = scene.udp_exchange(client, scene.router, 53, *payloads.dns(dice, answers=dice.randint(1, 4)), at)
     if dice.chance(blocked):
@@ -33,8 +35,8 @@ def visit_site(scene, client, site, at, blocked):
 
 
 @scenario("benign", kinds=("alone", "household"))
-def browsing(scene, kind):
-    dice, at = scene.dice, 0
+def browsing(scene: Scene, kind: str) -> None:
+    dice, at = scene.dice, 0.0
     clients, blocked = scene.hosts(1 if kind == "alone" else dice.randint(2, 6)), dice.pick(0, 0.05, 0.3)
     while len(scene.frames) < scene.budget * 0.7:
         client, spread = dice.choice(clients), dice.wide(0.5, 10)
@@ -44,7 +46,7 @@ def browsing(scene, kind):
 
 
 @scenario("benign", kinds=("busy", "slow"))
-def web_server(scene, kind):
+def web_server(scene: Scene, kind: str) -> None:
     dice, server, secure = scene.dice, scene.host(), scene.dice.chance(0.5)
     clients, port = scene.crowd(dice.count(20, 800), 0.7), dice.service_port(443 if secure else 80)
     rate = dice.wide(3, 100) if kind == "busy" else dice.wide(0.5, 15)
@@ -57,7 +59,7 @@ def web_server(scene, kind):
 
 
 @scenario("benign", kinds=("clients", "upstream"))
-def resolver(scene, side):
+def resolver(scene: Scene, side: str) -> None:
     dice, server, rate = scene.dice, scene.host(), scene.dice.wide(5, 1000)
     peers = scene.hosts(dice.count(5, 300))
     if side == "upstream":
@@ -70,7 +72,7 @@ def resolver(scene, side):
 
 
 @scenario("benign")
-def ntp_pool(scene):
+def ntp_pool(scene: Scene) -> None:
     dice, local = scene.dice, scene.host()
     serves, period = dice.chance(0.4), dice.pick(16, 64, 128)
     peers = scene.crowd(dice.count(30, 800)) if serves else [scene.remote() for _ in range(dice.count(4, 40))]
@@ -82,7 +84,7 @@ def ntp_pool(scene):
             scene.udp_exchange(*ends, 123, request, reply if up else None, at, sport)
 
 
-def discovery_messages(dice):
+def discovery_messages(dice: Dice) -> tuple[str, int, bytes, bytes]:
     """Return (group, port, question, answer) for one of the discovery protocols."""
     soap = f'<?xml version="1.0"?><Envelope><Id>{dice.noise(200, 400).hex()}</Id></Envelope>'.encode()
     netbios = dice.noise(2) + b"\x01\x10\0\x01" + bytes(6) + b"\x20" + b"EB" * 16 + b"\0\0\x20\0\x01"
@@ -96,7 +98,7 @@ def discovery_messages(dice):
 
 
 @scenario("benign", v6_share=0)
-def discovery(scene):
+def discovery(scene: Scene) -> None:
     dice = scene.dice
     devices, rate, repeats = scene.hosts(dice.count(4, 120)), dice.wide(0.02, 2), dice.count(1, 8)
     askers, changing = dice.sample(devices, dice.randint(1, 4)), dice.chance(0.6)
@@ -113,8 +115,8 @@ def discovery(scene):
 
 
 @scenario("benign")
-def tftp(scene):
-    dice, server, at = scene.dice, scene.host(), 0
+def tftp(scene: Scene) -> None:
+    dice, server, at = scene.dice, scene.host(), 0.0
     clients, blocks = scene.hosts(dice.count(1, 40)), dice.count(2, 2000)
     while len(scene.frames) < scene.budget / 2:
         client = dice.choice(clients)
@@ -127,7 +129,7 @@ def tftp(scene):
 
 
 @scenario("benign", kinds=("passive", "active"))
-def ftp_files(scene, mode):
+def ftp_files(scene: Scene, mode: str) -> None:
     dice, client, server = scene.dice, scene.host(), scene.anyone()
     login, control = Ftp(scene, server), scene.tcp(client, server, 21, 0).open()
     login.greet(control)

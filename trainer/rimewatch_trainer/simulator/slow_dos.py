@@ -1,11 +1,12 @@
 """Attacks that take all of a server's connections and hold them."""
 
-from . import payloads
-from .scenario import Truth, bystanders, scenario, visitor
-from .tcp import CLIENT, MSS, SERVER
+from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator.scenario import Truth, bystanders, scenario, visitor
+from rimewatch_trainer.simulator.scene import Scene
+from rimewatch_trainer.simulator.tcp import CLIENT, MSS, SERVER, Tcp
 
 
-def begin(talk, kind):
+def begin(talk: Tcp, kind: str) -> None:
     server = talk.hosts[SERVER]
     if kind == "headers":
         talk.ask(payloads.http_request(server, f"/?{talk.dice.randrange(2000)}")[:-2])
@@ -18,7 +19,7 @@ def begin(talk, kind):
     talk.settle()
 
 
-def hold(talk, kind, longest):
+def hold(talk: Tcp, kind: str, longest: int) -> None:
     dice = talk.dice
     if kind == "headers":
         talk.ask(f"X-{dice.word(1, longest)}: {dice.word(1, longest)}\r\n".encode()).settle()
@@ -29,7 +30,7 @@ def hold(talk, kind, longest):
 
 
 @scenario("slow_dos", kinds=("headers", "body", "read", "silent"))
-def slow(scene, kind):
+def slow(scene: Scene, kind: str) -> Truth:
     dice, attacker, server = scene.dice, scene.anyone(), scene.host()
     port = dice.service_port(80, 80, 8080, *((443, 1883) if kind == "silent" else ()))
     count, rate, interval = dice.count(80, 1000), dice.wide(2, 500), dice.wide(2, 30)

@@ -1,8 +1,13 @@
 """One TCP conversation as a sensor on the path sees it. Each step returns the conversation, so steps chain."""
 
+from collections.abc import Callable
 from struct import pack
+from typing import TYPE_CHECKING, Self
 
-from .wire import ACK, FIN, PSH, RST, SYN, TCP, tcp_segment
+from rimewatch_trainer.simulator.wire import ACK, FIN, PSH, RST, SYN, TCP, Host, tcp_segment
+
+if TYPE_CHECKING:
+    from rimewatch_trainer.simulator.scene import Scene
 
 CLIENT, SERVER = 0, 1
 MSS = 1440
@@ -12,18 +17,20 @@ DELAYED_ACK = 0.04
 
 
 class Tcp:
-    def __init__(self, scene, client, server, port, at, sport=None):
+    def __init__(
+        self, scene: "Scene", client: Host, server: Host, port: int, at: float, sport: int | None = None
+    ) -> None:
         self.scene, self.dice, self.now = scene, scene.dice, at
         self.hosts, self.ports = (client, server), (sport or client.next_port(), port)
         self.seq = [self.dice.getrandbits(32), self.dice.getrandbits(32)]
         self.windows = [client.window, server.window]
         self.timestamps = client.timestamps and server.timestamps
         self.syn_options = SYN_OPTIONS
-        self.speaker = None  # who sent last
-        self.owes_ack = None
+        self.speaker: int | None = None  # who sent last
+        self.owes_ack: int | None = None
         self.quoted = b""  # the last packet, for an ICMP error to quote
 
-    def segment(self, side, flags, data=b""):
+    def segment(self, side: int, flags: int, data: bytes = b"") -> Self:
         """Send one segment: a round trip after the other side's last, or right behind this side's own."""
         src, dst = self.hosts[side], self.hosts[1 - side]
         if self.speaker is not None:
@@ -41,26 +48,26 @@ class Tcp:
         self.owes_ack = 1 - side if data else None
         return self
 
-    def raw(self, options=b""):
+    def raw(self, options: bytes = b"") -> Self:
         """Write segments as a packet tool does, without the options of an operating system."""
         self.syn_options, self.timestamps = options, False
         return self
 
-    def open(self):
+    def open(self) -> Self:
         return self.segment(CLIENT, SYN).segment(SERVER, SYN | ACK).segment(CLIENT, ACK)
 
-    def refused(self):
+    def refused(self) -> Self:
         self.seq[SERVER] = 0
         return self.segment(CLIENT, SYN).segment(SERVER, RST | ACK)
 
-    def unanswered(self, tries=3):
+    def unanswered(self, tries: int = 3) -> Self:
         self.segment(CLIENT, SYN)
         for retry in range(tries - 1):
             self.seq[CLIENT] -= 1
             self.wait(2**retry).segment(CLIENT, SYN)
         return self
 
-    def send(self, side, data):
+    def send(self, side: int, data: bytes) -> Self:
         if self.owes_ack == side and self.scene.quick_acks:
             self.segment(side, ACK)
         for index, start in enumerate(range(0, len(data), MSS)):
@@ -72,44 +79,50 @@ class Tcp:
                 self.speaker = side
         return self
 
-    def ask(self, data):
+    def ask(self, data: bytes) -> Self:
         return self.send(CLIENT, data)
 
-    def answer(self, data):
+    def answer(self, data: bytes) -> Self:
         return self.send(SERVER, data)
 
-    def exchange(self, request, response, think=0.0):
+    def exchange(self, request: bytes, response: bytes, think: float = 0.0) -> Self:
         return self.ask(request).wait(think).answer(response)
 
-    def settle(self):
+    def settle(self) -> Self:
         """Acknowledge data that no answer will."""
         return self if self.owes_ack is None else self.segment(self.owes_ack, ACK)
 
-    def wait(self, seconds):
+    def wait(self, seconds: float) -> Self:
         return self.until(self.now + seconds) if seconds else self
 
-    def until(self, at):
+    def until(self, at: float) -> Self:
         if at - self.now > DELAYED_ACK:
             self.settle()
         if at > self.now:
             self.now, self.speaker = at, None
         return self
 
-    def keepalive(self, side=CLIENT):
+    def keepalive(self, side: int = CLIENT) -> Self:
         self.seq[side] -= 1
         self.segment(side, ACK)
         self.seq[side] += 1
         return self.segment(1 - side, ACK)
 
-    def close(self, side=CLIENT):
+    def close(self, side: int = CLIENT) -> Self:
         return self.settle().segment(side, FIN | ACK).segment(1 - side, FIN | ACK).segment(side, ACK)
 
-    def reset(self, side=CLIENT):
+    def reset(self, side: int = CLIENT) -> Self:
         return self.segment(side, RST | ACK)
 
-    def end(self):
+    def end(self) -> "Tcp":
         """Finish in the way that this scene's software does."""
         return self.scene.ending(self)
 
 
-ENDINGS = (Tcp.close, Tcp.close, Tcp.close, lambda talk: talk.close(SERVER), Tcp.reset)
+ENDINGS: tuple[Callable[[Tcp], Tcp], ...] = (
+    Tcp.close,
+    Tcp.close,
+    Tcp.close,
+    lambda talk: talk.close(SERVER),
+    Tcp.reset,
+)

@@ -21,19 +21,19 @@ class Host:
     port: int = 49152
 
     @property
-    def address(self):
+    def address(self) -> str:
         return str(ipaddress.ip_address(self.ip))
 
     @property
-    def v6(self):
+    def v6(self) -> bool:
         return len(self.ip) == 16
 
-    def next_port(self):
+    def next_port(self) -> int:
         self.port = self.port + 1 if self.port < 65000 else 32768
         return self.port
 
 
-def group(address):
+def group(address: str | bytes) -> Host:
     """Return a multicast group, or a broadcast address, as something to send to."""
     parsed = ipaddress.ip_address(address)
     ip = parsed.packed
@@ -42,19 +42,21 @@ def group(address):
     return Host(ip, b"\x33\x33" + ip[-4:] if len(ip) == 16 else bytes([1, 0, 0x5E, ip[1] & 127]) + ip[2:])
 
 
-def checksum(data):
+def checksum(data: bytes) -> bytes:
     # 2**16 is 1 modulo 65535, so the remainder of the whole number is the ones'-complement sum of its words.
     total = int.from_bytes(data) << (8 * (len(data) & 1))
     return (0xFFFF - total % 0xFFFF).to_bytes(2)
 
 
-def sealed(src, dst, protocol, segment, offset):
+def sealed(src: Host, dst: Host, protocol: int, segment: bytes, offset: int) -> bytes:
     """Fill in the checksum at `offset`. It covers only what is kept, as nobody can verify a snapped packet."""
     pseudo = b"" if protocol == ICMP else src.ip + dst.ip + pack("!HH", protocol, len(segment))
     return segment[:offset] + checksum(pseudo + segment[:SNAP]) + segment[offset + 2 :]
 
 
-def ip_header(src, dst, protocol, length, fragment=0x4000, ttl=None):
+def ip_header(
+    src: Host, dst: Host, protocol: int, length: int, fragment: int = 0x4000, ttl: int | None = None
+) -> bytes:
     ttl = ttl or src.ttl
     if len(src.ip) == 16:
         return pack("!IHBB", 6 << 28, length, protocol, ttl) + src.ip + dst.ip
@@ -64,21 +66,32 @@ def ip_header(src, dst, protocol, length, fragment=0x4000, ttl=None):
     return head + checksum(head + addresses) + addresses
 
 
-def tcp_segment(src, dst, sport, dport, flags, seq, ack, window, options=b"", data=b""):
+def tcp_segment(
+    src: Host,
+    dst: Host,
+    sport: int,
+    dport: int,
+    flags: int,
+    seq: int,
+    ack: int,
+    window: int,
+    options: bytes = b"",
+    data: bytes = b"",
+) -> bytes:
     words = 5 + len(options) // 4
     head = pack("!HHIIBBHI", sport, dport, seq & 0xFFFFFFFF, ack & 0xFFFFFFFF, words << 4, flags, window, 0)
     return sealed(src, dst, TCP, head + options + data, 16)
 
 
-def udp_datagram(src, dst, sport, dport, data):
+def udp_datagram(src: Host, dst: Host, sport: int, dport: int, data: bytes) -> bytes:
     return sealed(src, dst, UDP, pack("!HHHH", sport, dport, 8 + len(data), 0) + data, 6)
 
 
-def icmp_message(src, dst, kind, code, body):
+def icmp_message(src: Host, dst: Host, kind: int, code: int, body: bytes) -> bytes:
     return sealed(src, dst, ICMP6 if src.v6 else ICMP, bytes([kind, code, 0, 0]) + body, 2)
 
 
-def arp_frame(operation, mac, ip, target_mac, target_ip):
+def arp_frame(operation: int, mac: bytes, ip: bytes, target_mac: bytes | None, target_ip: bytes) -> bytes:
     """Return an ARP frame; it is broadcast when `target_mac` is None."""
     head = (target_mac or b"\xff" * 6) + mac + pack("!HHHBBH", 0x0806, 1, 0x0800, 6, 4, operation)
     return head + mac + ip + (target_mac or bytes(6)) + target_ip
