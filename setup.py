@@ -24,7 +24,7 @@ setup(
         "rimewatch_trainer": "trainer/rimewatch_trainer",
         "rimewatch_models": "models",
     },
-    package_data={"": ["*.yaml", "*.html", "*.css", "**/*.yaml"], "rimewatch_models": ["default/*"]},
+    package_data={"": ["*.yaml", "*.html", "*.css", "**/*.yaml", "templates/*"], "rimewatch_models": ["default/*"]},
     include_package_data=False,
     ext_modules=cythonize(
         extensions, build_dir="build/cython", include_path=[str(AGENT)], shared_utility_qualified_name=SHARED

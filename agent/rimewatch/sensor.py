@@ -2,13 +2,9 @@
 
 import argparse
 import contextlib
-import json
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rimewatch.config import Config
 from rimewatch.detect.baseline.detector import BaselineDetector
@@ -18,16 +14,14 @@ from rimewatch.detect.registry import family_names
 from rimewatch.engine import Engine, Scored
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
-from rimewatch.files import check_output, write_atomically
+from rimewatch.files import check_output
 from rimewatch.incidents.rules import check_families
 from rimewatch.meter.layout import Frames
 from rimewatch.output.outputs import Outputs
 from rimewatch.output.seam import Sink
-from rimewatch.telemetry.statistics import Figures, Statistics
 
 if TYPE_CHECKING:
     from rimewatch.detect.baseline.baseline import Baseline
-    from rimewatch.telemetry.samples import SampleLog
 
 
 class Options(NamedTuple):
@@ -105,17 +99,15 @@ class Sensor:
         live: bool = False,
         state_dir: Path | None = None,
         logs_dir: Path | None = None,
+        on_scored: Callable[[Scored], None] | None = None,
     ) -> None:
         self._options, self._live, self._logs_dir = options, live, logs_dir
-        self._fed_at = 0.0
-        self.samples: SampleLog | None = None
-        self.statistics = Statistics()
         self.engine = assemble(
             config,
             options,
             lambda event: self.outputs.send(event),
             state_dir=state_dir,
-            on_scored=self._scored,
+            on_scored=on_scored,
             live=live,
         )
         self.outputs = Outputs(
@@ -126,7 +118,6 @@ class Sensor:
             extra_sinks=sinks,
             live=live,
         )
-        self._open_sample_log(config)
         self._config = config
 
     @property
@@ -137,16 +128,13 @@ class Sensor:
         return self._options.load_model(config)
 
     def feed(self, frames: Frames) -> None:
-        self._fed_at = time.perf_counter()
         self.engine.feed(frames)
 
     def advance(self, stamp: int) -> None:
-        self._fed_at = time.perf_counter()
         self.engine.advance(stamp)
 
     def finish(self) -> None:
         """Score what is still open, and close every incident."""
-        self._fed_at = time.perf_counter()
         self.engine.finish()
 
     def reconfigure(self, config: Config, bundle: Bundle) -> None:
@@ -154,13 +142,11 @@ class Sensor:
         with contextlib.ExitStack() as undo:
             undo.callback(self.engine.reconfigure, self.bundle, self._config)
             self.engine.reconfigure(bundle, config)
-            undo.callback(self._open_sample_log, self._config)
-            self._open_sample_log(config)
             self.outputs.reconfigure(config.output)
             undo.pop_all()
         self._config = config
 
-    def counters(self, kernel_drops: int = 0) -> Figures:
+    def counters(self, kernel_drops: int = 0) -> dict[str, Any]:
         site = self.engine.site
         baseline = site.detector(BaselineDetector).status()
         return self.engine.counters() | {
@@ -169,45 +155,12 @@ class Sensor:
             "site": {"rules": site.rules.status()} | ({"baseline": baseline} if baseline else {}),
         }
 
-    def sink_health(self) -> list[Figures]:
-        return self.outputs.health() + ([self.samples.health()] if self.samples else [])
+    def sink_health(self) -> list[dict[str, Any]]:
+        return self.outputs.health()
 
-    def close(self, counters: Figures) -> None:
-        """Flush everything and write `--stats`. One failure does not keep the rest from being saved."""
-        with contextlib.ExitStack() as steps:  # run in reverse
-            if self._options.stats:
-                steps.callback(self._write_stats, self._options.stats, counters)
-            if self.samples:
-                steps.callback(self.samples.close)
-            steps.callback(self.outputs.close)
-            steps.callback(self.engine.close)
-
-    def _write_stats(self, path: Path, counters: Figures) -> None:
-        figures = self.statistics.of_run(counters) | {"sinks": self.sink_health()}
-        write_atomically(path, json.dumps(figures, indent=2).encode() + b"\n")
-
-    def _open_sample_log(self, config: Config) -> None:
-        path = self._options.sample_log
-        if path is None and config.telemetry.sample_log and self._logs_dir:
-            path = self._logs_dir / "samples.csv"
-        max_mb = config.telemetry.sample_log_mb if self._live else None
-        old = self.samples
-        if old and (old.path, old.max_mb) == (path, max_mb):
-            return
-        if path:
-            from rimewatch.telemetry.samples import SampleLog  # psutil is slow to import
-
-        self.samples = SampleLog(path, max_mb) if path else None
-        if old:
-            old.close()
-
-    def _scored(self, scored: Scored) -> None:
-        if not len(scored.rows):
-            return
-        if self._live:
-            delays = np.maximum(time.time_ns() // 1000 - scored.rows["stamp"], 0)
-        else:  # a file's stamps say nothing about how long we took
-            delays = np.full(len(scored.rows), (time.perf_counter() - self._fed_at) * 1e6)
-        self.statistics.record(scored.inference_us / len(scored.rows), delays)
-        if self.samples:
-            self.samples.write(scored, delays)
+    def close(self) -> None:
+        """Flush everything. One failure does not keep the rest from being saved."""
+        try:
+            self.engine.close()
+        finally:
+            self.outputs.close()

@@ -3,18 +3,15 @@
 import argparse
 import logging
 import sys
-import time
-from collections.abc import Iterable
 from pathlib import Path
 
-from rimewatch.capture.batch import Batch
 from rimewatch.capture.files import capture_files, read_batches
 from rimewatch.capture.playback import paced, progress, why_nothing
 from rimewatch.config import load_config
+from rimewatch.daemon.measured import MeasuredSensor
 from rimewatch.output.seam import Sink
 from rimewatch.output.terminal import IncidentTable, JsonLines, LiveLines
-from rimewatch.sensor import Options, Sensor, add_options
-from rimewatch.telemetry.statistics import line
+from rimewatch.sensor import Options, add_options
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +30,9 @@ def run(args: argparse.Namespace) -> None:
     with progress() as on_read:
         batches = read_batches(files, on_read)
         batches = batches if args.speed is None else paced(batches, args.speed)
-        sensor = Sensor(config, options, _terminal(args))
+        sensor = MeasuredSensor(config, options, _terminal(args))
         try:
-            _feed(sensor, batches, config.telemetry.interval_s)
+            sensor.replay(batches)
         except KeyboardInterrupt:  # the usual end of `tcpdump -w - | rimewatch replay -`, whose result is wanted
             _finish(sensor)
             raise
@@ -49,20 +46,9 @@ def _terminal(args: argparse.Namespace) -> list[Sink]:
     return [LiveLines(sys.stdout), IncidentTable(sys.stdout)] if watched else [IncidentTable(sys.stdout)]
 
 
-def _feed(sensor: Sensor, batches: Iterable[Batch], interval_s: float) -> None:
-    ticked = time.monotonic()
-    for batch in batches:
-        batch.give_to(sensor)
-        if time.monotonic() - ticked >= 1:
-            ticked = time.monotonic()
-            sensor.outputs.tick()
-            if sensor.statistics.period.seconds() >= interval_s:
-                log.info("%s", line(sensor.statistics.end_period(sensor.counters())))
-
-
-def _finish(sensor: Sensor) -> None:
+def _finish(sensor: MeasuredSensor) -> None:
     sensor.finish()
     counters = sensor.counters()
-    sensor.close(counters)
+    sensor.close_with(counters)
     if cause := why_nothing(counters):
         log.warning("%s", cause)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 
-from rimewatch.daemon.places import SERVICE_RUNTIME, SOCKET_NAME, from_systemd, own_places
-from rimewatch.daemon.status_socket import ask
-from rimewatch.errors import InputError
+from rimewatch.daemon.places import SOCKET_NAME, daemons_runtime
+from rimewatch.daemon.status import Status
+from rimewatch.daemon.status_socket import fetch_status
 from rimewatch.output import readable
-from rimewatch.telemetry.statistics import Figures
+from rimewatch.text import counted, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,32 +19,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    status = _fetch(args.socket or _default_socket())
+    status = fetch_status(args.socket or daemons_runtime() / SOCKET_NAME)
     if args.json:
         print(json.dumps(status))
     else:
         for heading, text in _lines(status):
-            print(f"{heading:<11} {readable.printable(text)}")
+            print(f"{heading:<11} {printable(text)}")
     return 1 if status["troubles"] else 0
 
 
-def _default_socket() -> Path:
-    service = SERVICE_RUNTIME.is_dir() and not from_systemd("RUNTIME_DIRECTORY")
-    return (SERVICE_RUNTIME if service else own_places().runtime) / SOCKET_NAME
-
-
-def _fetch(path: Path) -> Figures:
-    try:
-        return ask(path)
-    except (FileNotFoundError, ConnectionError):
-        raise InputError(f"{path}: no daemon is running (see `systemctl status rimewatch`)") from None
-    except PermissionError:
-        raise InputError(f"{path}: permission denied; use sudo, or join the group `rimewatch`") from None
-    except (TimeoutError, ValueError):
-        raise InputError(f"{path}: the daemon does not answer") from None
-
-
-def _lines(status: Figures) -> Iterator[tuple[str, str]]:
+def _lines(status: Status) -> Iterator[tuple[str, str]]:
     uptime = timedelta(seconds=round(status["uptime_s"]))
     yield "Rimewatch", f"{status['version']}, up {uptime}, {'NOT HEALTHY' if status['troubles'] else 'healthy'}"
     yield from (("Trouble", trouble) for trouble in status["troubles"])
@@ -63,8 +47,11 @@ def _lines(status: Figures) -> Iterator[tuple[str, str]]:
     for sink in status["sinks"]:
         counts = "{sent:,} sent, {queued:,} waiting, {lost:,} lost".format_map(sink)
         yield "Sink", f"{sink['name']} {'ok' if sink['ok'] else 'FAILING'}, {counts}"
+    for name, counts in status["detectors"].items():
+        if figures := [f"{key} {count:,.0f}" for key, count in counts.items() if count]:
+            yield "Detector", f"{name}: {', '.join(figures)}"
     if rules := status["site"]["rules"]:
-        hidden = readable.counted(sum(rule["hidden"] for rule in rules), "finding")
+        hidden = counted(sum(rule["hidden"] for rule in rules), "finding")
         yield "Rules", f"{len(rules)}, which have hidden {hidden}"
     if baseline := status["site"].get("baseline"):
         yield "Baseline", baseline["summary"]

@@ -1,1 +1,1 @@
-"""The long-running agent, and what lets an operator watch it."""
+"""The long-running agent, and what it and a replay report about themselves."""

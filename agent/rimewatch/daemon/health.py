@@ -1,6 +1,8 @@
 """Notices when the sensor is blind or half blind, so that it does not look healthy."""
 
 from collections import deque
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from rimewatch.config import TelemetrySettings
@@ -19,10 +21,11 @@ class Reading(NamedTuple):
     packets: dict[str, int]  # by interface
     kernel_drops: int
     one_way_share: float
+    blind_spots: Mapping[tuple[str, str], str] = MappingProxyType({})  # by detector and kind
 
 
 class Change(NamedTuple):
-    kind: str  # interface, silence, drops or one_way
+    kind: str  # interface, silence, drops, one_way, or one that a detector names
     message: str
     active: bool  # false when the trouble has ended
 
@@ -30,7 +33,7 @@ class Change(NamedTuple):
 class Health:
     def __init__(self, settings: TelemetrySettings) -> None:
         self.settings = settings
-        self.troubles: dict[tuple[str, str], str] = {}  # (kind, interface) -> message
+        self.troubles: dict[tuple[str, str], str] = {}  # (kind, interface or detector) -> message
         self._since: dict[tuple[str, str], float] = {}
         self._heard: dict[str, tuple[int, float]] = {}  # an interface's count, and when it last changed
         self._window: deque[Reading] = deque()
@@ -38,6 +41,7 @@ class Health:
     def observe(self, reading: Reading) -> list[Change]:
         """Call about once a second. Each trouble is reported when it begins and when it ends."""
         found = self._interfaces(reading) | self._drops(reading) | self._one_way(reading)
+        found |= {(kind, f"detector {name}"): text for (name, kind), text in reading.blind_spots.items()}
         self._since = {key: self._since.get(key, reading.time) for key in found}
         patience = {"interface": SETTLE_S, "one_way": self.settings.sustained_s}
         now = {key: text for key, text in found.items() if reading.time - self._since[key] >= patience.get(key[0], 0)}

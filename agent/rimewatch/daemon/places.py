@@ -1,12 +1,16 @@
 """Where the daemon keeps its files: in the folders that systemd names, or else in the user's own."""
 
+import contextlib
 import fcntl
 import os
 from pathlib import Path
 from typing import NamedTuple
 
+from rimewatch.errors import InputError
+
 SERVICE_STATE = Path("/var/lib/rimewatch")
 SERVICE_RUNTIME = Path("/run/rimewatch")
+SERVICE_LOGS = Path("/var/log/rimewatch")
 SOCKET_NAME = "status.sock"
 
 
@@ -25,6 +29,29 @@ def own_places() -> Places:
     state = from_systemd("STATE_DIRECTORY")
     state = state or Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "rimewatch")
     return Places(state, from_systemd("LOGS_DIRECTORY") or state, from_systemd("RUNTIME_DIRECTORY") or state)
+
+
+def daemons_runtime() -> Path:
+    """The service's if it runs, or else that of the user's own run."""
+    return (
+        SERVICE_RUNTIME if SERVICE_RUNTIME.is_dir() and not from_systemd("RUNTIME_DIRECTORY") else own_places().runtime
+    )
+
+
+def daemons_logs() -> Path:
+    """The first folder that holds a daemon's logs."""
+    folders = own_places().logs, SERVICE_LOGS
+    for folder in folders:
+        with contextlib.suppress(PermissionError):
+            if any(folder.glob("eve.json*")) or any(folder.glob("stats.json*")):
+                return folder
+    raise InputError(f"no readable logs in {' or '.join(map(str, folders))}: name a log, or use sudo")
+
+
+def state_beside(logs: Path) -> Path:
+    """The state folder of the daemon that wrote this folder of logs."""
+    logs = logs.resolve()
+    return {own_places().logs.resolve(): own_places().state, SERVICE_LOGS: SERVICE_STATE}.get(logs, logs)
 
 
 def claim(places: Places) -> int:

@@ -1,62 +1,102 @@
 """The status, in Prometheus's text format over HTTP."""
 
+import re
 import socket
 import socketserver
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from http.server import BaseHTTPRequestHandler
+from typing import Any, NamedTuple
 
 from rimewatch.config import PrometheusSettings
+from rimewatch.daemon.status import Status
+from rimewatch.detect.registry import DETECTORS
 from rimewatch.errors import InputError
-from rimewatch.telemetry.statistics import Figures
+from rimewatch.text import printable
 
-COUNTERS = (
-    *("packets", "tcp_packets", "udp_packets", "kernel_drops", "flows", "flows_evicted"),
-    *("samples", "samples_shed", "incidents", "cpu_seconds"),
-)
+COUNTERS = {
+    "packets": "Frames read",
+    "tcp_packets": "Frames metered as TCP",
+    "udp_packets": "Frames metered as UDP",
+    "kernel_drops": "Packets lost because a ring was full",
+    "flows": "Flow records",
+    "flows_evicted": "Flow records ended early for want of room",
+    "samples": "Looks at a flow that were scored",
+    "samples_shed": "Looks at a flow that were thinned away",
+    "incidents": "Incidents opened",
+    "cpu_seconds": "CPU time of the process",
+}
 QUANTILES = {"p50": "0.5", "p99": "0.99", "max": "1"}
 
-Point = tuple[str, dict[str, str], float]  # a name that ends in _total is a counter's
+
+class Metric(NamedTuple):
+    name: str  # one that ends in _total is a counter
+    help: str
+    points: Sequence[tuple[dict[str, str], float]]  # labels and value
 
 
-def points(status: Figures) -> Iterator[Point]:
-    yield "info", {"version": status["version"], "model": status["model"]}, 1
-    yield "uptime_seconds", {}, status["uptime_s"]
-    yield from ((f"{name}_total", {}, status[name]) for name in COUNTERS)
-    yield from (("skipped_total", {"reason": reason}, count) for reason, count in status["skipped"].items())
-    yield from (("alerts_total", {"fate": fate}, count) for fate, count in status["alerts"].items())
-    yield from (("reloads_total", {"result": result}, count) for result, count in status["reloads"].items())
-    for name in ("latency", "delay"):
-        for key, quantile in QUANTILES.items():
-            yield f"sample_{name}_seconds", {"quantile": quantile}, status[f"{name}_us"][key] / 1e6
-    yield "resident_memory_bytes", {}, status["rss_mb"] * 2**20
-    yield "peak_resident_memory_bytes", {}, status["peak_rss_mb"] * 2**20
-    yield "open_incidents", {}, status["open_incident_count"]
-    yield "troubles", {}, len(status["troubles"])
-    for table, use in status["tables"].items():
-        yield "table_entries", {"table": table}, use["used"]
-        yield "table_capacity", {"table": table}, use["capacity"]
-    for interface in status["interfaces"]:
-        labels = {"interface": interface["name"]}
-        yield "interface_up", labels, interface["state"] == "up"
-        yield "interface_packets_total", labels, interface["packets"]
-        yield "interface_kernel_drops_total", labels, interface["kernel_drops"]
-    for sink in status["sinks"]:
-        labels = {"sink": sink["name"]}
-        yield "sink_up", labels, sink["ok"]
-        yield "sink_queued", labels, sink["queued"]
-        yield "sink_sent_total", labels, sink["sent"]
-        yield "sink_lost_total", labels, sink["lost"]
+def _one(name: str, help: str, value: float) -> Metric:
+    return Metric(name, help, [({}, value)])
 
 
-def render(status: Figures) -> bytes:
-    families: dict[str, list[str]] = {}  # the format wants the lines of one name together
-    for name, labels, value in points(status):
-        kind = "counter" if name.endswith("_total") else "gauge"
-        lines = families.setdefault(name, [f"# TYPE rimewatch_{name} {kind}"])
-        pairs = ",".join(f'{key}="{_escape(text)}"' for key, text in labels.items())
-        lines.append(f"rimewatch_{name}{'{' + pairs + '}' if pairs else ''} {value:.15g}")
-    return "".join(f"{line}\n" for lines in families.values() for line in lines).encode()
+def _each(name: str, help: str, label: str, values: Mapping[str, float]) -> Metric:
+    return Metric(name, help, [({label: key}, value) for key, value in values.items()])
+
+
+def metrics(status: Status) -> Iterator[Metric]:
+    yield Metric("info", "The release and the model", [({"version": status["version"], "model": status["model"]}, 1)])
+    yield _one("uptime_seconds", "Time since the start", status["uptime_s"])
+    counts: Mapping[str, Any] = status
+    yield from (_one(f"{name}_total", help, counts[name]) for name, help in COUNTERS.items())
+    yield _each("skipped_total", "Frames not metered", "reason", status["skipped"])
+    yield _each("alerts_total", "Alerts, by what storm control did with them", "fate", status["alerts"])
+    yield _each("reloads_total", "Reloads", "result", status["reloads"])
+    for name, help in ("latency", "Inference time for each sample"), ("delay", "Time from a snapshot to its verdict"):
+        seconds = {quantile: counts[f"{name}_us"][key] / 1e6 for key, quantile in QUANTILES.items()}
+        yield _each(f"sample_{name}_seconds", f"{help}, in the last period", "quantile", seconds)
+    yield _one("resident_memory_bytes", "Memory in use", status["rss_mb"] * 2**20)
+    yield _one("peak_resident_memory_bytes", "The most memory ever in use", status["peak_rss_mb"] * 2**20)
+    yield _one("open_incidents", "Incidents that are open", status["open_incident_count"])
+    yield _one("troubles", "Troubles of the sensor itself", len(status["troubles"]))
+    yield from _parts(status)
+    for detector in DETECTORS:
+        values = status["detectors"].get(detector.name, {})
+        for suffix, declared in ("_total", detector.counted), ("", detector.gauged):
+            for key in declared:
+                yield _one(f"{detector.name}_{key}{suffix}", declared[key], values.get(key, 0))
+
+
+def _parts(status: Status) -> Iterator[Metric]:
+    parts: dict[str, Mapping[str, Mapping[str, Any]]] = {
+        "table": status["tables"],
+        "interface": {each["name"]: {**each, "up": each["state"] == "up"} for each in status["interfaces"]},
+        "sink": {each["name"]: each for each in status["sinks"]},
+    }
+    for part, name, key, help in (
+        ("table", "entries", "used", "Entries in use"),
+        ("table", "capacity", "capacity", "Entries that fit"),
+        ("interface", "up", "up", "Whether the link is up"),
+        ("interface", "packets_total", "packets", "Frames read"),
+        ("interface", "kernel_drops_total", "kernel_drops", "Packets lost because the ring was full"),
+        ("sink", "up", "ok", "Whether the sink works"),
+        ("sink", "queued", "queued", "Messages that wait"),
+        ("sink", "sent_total", "sent", "Messages delivered"),
+        ("sink", "lost_total", "lost", "Messages lost"),
+    ):
+        yield _each(f"{part}_{name}", help, part, {label: each[key] for label, each in parts[part].items()})
+
+
+def render(status: Status) -> bytes:
+    lines = []
+    for name, help, points in metrics(status):
+        name = "rimewatch_" + re.sub(r"\W", "_", name, flags=re.ASCII)
+        quantiles = any("quantile" in labels for labels, _ in points)
+        kind = "counter" if name.endswith("_total") else "summary" if quantiles else "gauge"
+        lines += [f"# HELP {name} {printable(help)}", f"# TYPE {name} {kind}"]
+        for labels, value in points:
+            pairs = ",".join(f'{key}="{_escape(text)}"' for key, text in labels.items())
+            lines.append(f"{name}{'{' + pairs + '}' if pairs else ''} {value:.15g}")
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _escape(text: str) -> str:
@@ -87,7 +127,7 @@ class Exporter(socketserver.TCPServer):
 
     allow_reuse_address = True
 
-    def __init__(self, settings: PrometheusSettings, status: Figures) -> None:
+    def __init__(self, settings: PrometheusSettings, status: Status) -> None:
         self.status = status
         self.address_family = socket.AF_INET6 if ":" in settings.address else socket.AF_INET
         try:

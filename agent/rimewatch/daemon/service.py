@@ -6,7 +6,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
@@ -15,14 +15,15 @@ from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture
 from rimewatch.config import Config, PrometheusSettings
 from rimewatch.daemon.health import Health, Reading
+from rimewatch.daemon.measured import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
+from rimewatch.daemon.statistics import Figures, line, rates
+from rimewatch.daemon.status import Status
 from rimewatch.daemon.status_socket import StatusSocket
 from rimewatch.errors import InputError
 from rimewatch.eve import notice
-from rimewatch.output.readable import printable
-from rimewatch.sensor import Sensor
 from rimewatch.signals import STOP, Signals
-from rimewatch.telemetry.statistics import Figures, line, rates
+from rimewatch.text import printable
 
 if TYPE_CHECKING:
     from rimewatch.daemon.prometheus import Exporter
@@ -41,7 +42,7 @@ class Service:
         config: Config,
         load: Callable[[], Config],
         capture: LiveCapture,
-        sensor: Sensor,
+        sensor: MeasuredSensor,
         status_socket: StatusSocket | None,
         notifier: Notifier,
     ) -> None:
@@ -74,24 +75,26 @@ class Service:
                 self._tick()
         self._stop()
 
-    def status(self) -> Figures:
+    def status(self) -> Status:
         counters = self._counters()
         then, before = self._recent[0]
         incidents = self._sensor.engine.open_incidents()
         incidents.sort(key=lambda alert: alert["alert"]["severity"])
         figures = self._sensor.statistics.of_run(counters)
         recent = self._last_period or figures
-        return figures | {
+        figures |= {
             "version": __version__,
             "uptime_s": figures["seconds"],
             **{name: recent[name] for name in ("latency_us", "delay_us", "cpu_percent", "seconds")},
             "per_second": rates(counters, before, time.monotonic() - then),
             "open_incident_count": len(incidents),
             "open_incidents": incidents[:MAX_INCIDENTS_SHOWN],
+            "open_incident_ids": [alert["rimewatch"]["incident"] for alert in incidents],
             "sinks": self._sensor.sink_health(),
             "troubles": self._troubles(),
             "reloads": dict(self._reloads),
         }
+        return cast(Status, figures)
 
     def _counters(self) -> Figures:
         interfaces = [
@@ -126,7 +129,8 @@ class Service:
     def _watch(self, now: float, counters: Figures) -> None:
         states = {each["name"]: each["state"] for each in counters["interfaces"]}
         packets = {each["name"]: each["packets"] for each in counters["interfaces"]}
-        reading = Reading(now, states, packets, counters["kernel_drops"], counters["one_way_share"])
+        blind_spots = self._sensor.engine.troubles()
+        reading = Reading(now, states, packets, counters["kernel_drops"], counters["one_way_share"], blind_spots)
         for change in self._health.observe(reading):
             self._warn(change.kind, change.message, active=change.active)
             self._notifier.status(self._summary())
@@ -204,4 +208,4 @@ class Service:
         self._end_period(counters)
         log.info("stopped: %s", line(self._sensor.statistics.of_run(counters)))
         self._heartbeat("stopped")
-        self._sensor.close(counters)
+        self._sensor.close_with(counters)

@@ -6,12 +6,20 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from rimewatch.telemetry.statistics import Figures
+import msgspec
+
+from rimewatch.daemon.status import Status
+from rimewatch.errors import InputError
 
 MAX_PATH_BYTES = 100
 MAX_WAITING = 8
 ANSWER_TIMEOUT_S = 5
+
+
+class NoDaemon(InputError):
+    pass
 
 
 class StatusSocket:
@@ -31,7 +39,7 @@ class StatusSocket:
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def serve(self, status: Callable[[], Figures]) -> None:
+    def serve(self, status: Callable[[], object]) -> None:
         with contextlib.suppress(BlockingIOError, ConnectionError):
             client, _ = self._socket.accept()
             client.setblocking(False)
@@ -60,12 +68,28 @@ def _send(client: socket.socket, answer: bytes) -> bytes:
     return answer
 
 
-def ask(path: Path) -> Figures:
+def ask(path: Path) -> Any:
     with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as sock, _short_name(path) as name:
         sock.settimeout(ANSWER_TIMEOUT_S)
         sock.connect(name)
         with sock.makefile("rb") as answer:
             return json.load(answer)
+
+
+def fetch_status(path: Path) -> Status:
+    """A daemon's status, or else an InputError that says why there is none."""
+    try:
+        answer = ask(path)
+        msgspec.convert(answer, Status)
+    except (FileNotFoundError, ConnectionError):
+        raise NoDaemon(f"{path}: no daemon is running (see `systemctl status rimewatch`)") from None
+    except PermissionError:
+        raise InputError(f"{path}: permission denied; use sudo, or join the group `rimewatch`") from None
+    except msgspec.ValidationError:
+        raise InputError(f"{path}: the daemon is of another release; restart it") from None
+    except (TimeoutError, ValueError):
+        raise InputError(f"{path}: the daemon does not answer") from None
+    return answer
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from rimewatch.engine import Scored
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import SECOND, Frames
-from rimewatch.report.story import Alert, Story
+from rimewatch.report.story import Alert, Health, Story
 from rimewatch.sensor import Options, assemble
 
 LAST_SECOND = 200_000_000_000  # a damaged stamp beyond this has no date
@@ -32,11 +32,12 @@ class Census(BaselineDetector):
 
 def read_captures(paths: Sequence[Path], config: Config, options: Options) -> Story:
     story = Story([path.name for path in paths], live=False)
+    health = story.health[""] = Health()
     batches, census = read_frames(paths), Baseline(learning=True)
 
     def scored(batch: Scored) -> None:
         if len(batch.rows):
-            story.latency.add(batch.rows["stamp"][-1] / SECOND, batch.inference_us, len(batch.rows))
+            health.latency.add(batch.rows["stamp"][-1] / SECOND, batch.inference_us, len(batch.rows))
 
     engine = assemble(config, options, lambda event: story.add(msgspec.convert(event, Alert)), on_scored=scored)
     engine.site.detectors.append(Census(Site(engine.site.bundle, census)))
@@ -44,8 +45,9 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
     for frames in _pieces(batches):
         began = time.process_time()
         engine.feed(frames)
-        _count(story, frames, time.process_time() - began)
+        _count(health, frames, time.process_time() - began)
     engine.finish()
+    health.detectors = engine.counters()["detectors"]
     story.devices = _with_culprits(census.devices, story)
     story.notes += [
         f"The rule “{rule['rule']}” hid {rule['hidden']:,} findings."
@@ -76,8 +78,8 @@ def _pieces(batches: Iterable[Frames]) -> Iterator[Frames]:
             seen, index = seen + len(index[:size]), index[size:]
 
 
-def _count(story: Story, frames: Frames, cpu_s: float) -> None:
+def _count(health: Health, frames: Frames, cpu_s: float) -> None:
     seconds, counts = np.unique(np.clip(frames.index["stamp"] // SECOND, 0, LAST_SECOND), return_counts=True)
     for second, count in zip(seconds.tolist(), counts.tolist(), strict=True):
-        story.packets.add(second, count)
-        story.cpu.add(second, 100 * cpu_s * count / len(frames.index))
+        health.packets.add(second, count)
+        health.cpu.add(second, 100 * cpu_s * count / len(frames.index))

@@ -5,24 +5,23 @@ import math
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from rimewatch.detect.registry import DETECTORS
 from rimewatch.report.story import Alert, Series
+from rimewatch.text import local_time, printable
 
 WIDTH, LEFT, RIGHT = 960, 92, 24
 PLOT = WIDTH - LEFT - RIGHT
 COLUMNS = 280
 LANE = 22
-MAX_LANES = 8
-COLOURED = ("scan", "flood", "slow_dos", "brute_force", "arp_spoof", "anomaly")
+MAX_LANES = 14
+HUES = 12  # in page.css
 TICKS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800)
 
 
 def colour(family: str) -> str:
     """The CSS class of a family, whose own name may be any text."""
-    return family if family in COLOURED else "other"
-
-
-def clock(seconds: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return datetime.datetime.fromtimestamp(seconds).astimezone().strftime(form)
+    declared = list(dict.fromkeys(each.name for detector in DETECTORS for each in detector.families))
+    return f"hue{declared.index(family) % HUES}" if family in declared else "other"
 
 
 def figure(value: float) -> str:
@@ -58,7 +57,7 @@ class Axis:
         while time <= self.start + self.length:
             x = self.x(time)
             yield f'<path class="grid" d="M{x} 10V{bottom}"/>'
-            yield f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{clock(time, form)}</text>'
+            yield f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{local_time(time, form)}</text>'
             time += step
 
 
@@ -92,14 +91,15 @@ def timeline(axis: Axis, traffic: dict[int, float], incidents: Sequence[Alert], 
     parts = [*axis.ticks(bottom), *(_bars(axis, traffic, base) if traffic else ())]
     tops = {family: base + 10 + LANE * lane for lane, family in enumerate(families)}
     for family, top in tops.items():
-        parts.append(f'<text x="{LEFT - 8}" y="{top + 12}" text-anchor="end">{escape(family[:13])}</text>')
+        parts.append(f'<text x="{LEFT - 8}" y="{top + 12}" text-anchor="end">{escape(printable(family)[:13])}</text>')
     for number, alert in reversed(list(enumerate(incidents, 1))):
         family, x = alert.rimewatch.family, axis.x(alert.start)
         if family in tops:
             width = max(axis.x(alert.end) - x, 6)
+            title = escape(printable(f"{family} from {alert.src_ip} at {local_time(alert.start)}"))
             bar = (
                 f'<rect class="{colour(family)}" x="{x}" y="{tops[family]}" width="{width:.1f}" '
-                f'height="16" rx="3"><title>{escape(family)} from {alert.src_ip} at {clock(alert.start)}</title></rect>'
+                f'height="16" rx="3"><title>{title}</title></rect>'
             )
             parts.append(f'<a href="#incident-{number}">{bar}</a>' if number <= numbered else bar)
     return _svg("Incidents over traffic", bottom + 22, parts)

@@ -1,6 +1,7 @@
 """Everything that a report tells, gathered in bounded memory."""
 
 import datetime
+import math
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Any, Literal
@@ -35,6 +36,10 @@ class Details(msgspec.Struct):
     targets: int = 1
     reasons: list[Reason] = []
     src_mac: Mac | None = None
+    src_name: str | None = None
+    dest_name: str | None = None
+    src_vendor: str | None = None
+    evidence: str | None = None
 
 
 class Alert(msgspec.Struct):
@@ -48,6 +53,8 @@ class Alert(msgspec.Struct):
     proto: str = ""
     dest_port: int | None = None
     vlan: list[int] = []
+    host: str = ""
+    in_iface: str = ""
 
     def __post_init__(self) -> None:
         if "%" in self.src_ip + self.dest_ip:  # a scope may be any text, and these go into filters and commands
@@ -92,25 +99,71 @@ class Series:
 
 
 @dataclass
-class Story:
-    sources: list[str]
-    live: bool  # from a daemon, whose series are samples of rates; a capture's packets are counts
-    incidents: dict[str, Alert] = field(default_factory=dict)  # the latest alert of each
-    incidents_dropped: int = 0
+class Health:
+    """How one sensor fared."""
+
     packets: Series = field(default_factory=Series)
     latency: Series = field(default_factory=Series)  # microseconds a sample
     cpu: Series = field(default_factory=Series)  # percent of one core
     drops: Series = field(default_factory=Series)
     period_s: float = 1.0  # the longest time that one point of a series stands for
+    totals: dict[str, Any] = field(default_factory=dict)  # as in --stats
+    detectors: dict[str, dict[str, float]] = field(default_factory=dict)  # their counters ...
+    counted_at: float = -math.inf  # ... at this time, the latest known
+
+    def packets_seen(self) -> float | None:
+        return self.packets.total() if self.packets.bins else self.totals.get("packets")
+
+    def packets_dropped(self) -> float | None:
+        return self.drops.total() if self.drops.bins else self.totals.get("kernel_drops")
+
+    def count(self, time: float, detectors: dict[str, dict[str, float]]) -> None:
+        if time >= self.counted_at:
+            self.counted_at, self.detectors = time, detectors
+
+    def absorb(self, other: "Health") -> None:
+        for name in ("packets", "latency", "cpu", "drops"):
+            for start, (amount, weight) in getattr(other, name).bins.items():
+                getattr(self, name).add(start, amount, weight)
+        self.period_s, self.totals = max(self.period_s, other.period_s), self.totals or other.totals
+        self.count(other.counted_at, other.detectors)
+
+
+@dataclass
+class Story:
+    sources: list[str]
+    live: bool  # from a daemon, whose series are samples of rates; a capture's packets are counts
+    incidents: dict[str, Alert] = field(default_factory=dict)  # the latest alert of each
+    incidents_dropped: int = 0
+    health: dict[str, Health] = field(default_factory=dict)  # by sensor
     devices: list[Device] = field(default_factory=list)
     judged: bool = False  # the devices are a baseline's
-    totals: dict[str, Any] = field(default_factory=dict)  # as in --stats
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def incident_count(self) -> int:
+        return len(self.incidents) + self.incidents_dropped
+
+    @property
+    def sensors(self) -> set[str]:
+        return {*self.health, *(alert.host for alert in self.incidents.values())} - {""}
+
+    @property
+    def has_traffic(self) -> bool:
+        return any(health.packets.bins for health in self.health.values())
+
+    @property
+    def finest_s(self) -> float:
+        """The shortest time that a chart can tell apart."""
+        return max((max(health.period_s, health.packets.width) for health in self.health.values()), default=1)
+
     def add(self, alert: Alert) -> None:
-        known = self.incidents.get(alert.rimewatch.incident)
-        if known is None or _progress(known) <= _progress(alert):
-            self.incidents[alert.rimewatch.incident] = alert
+        """Alerts may come in any order. CEF and words carry no start, and CEF gives a severity only on opening."""
+        both = sorted([self.incidents.get(alert.rimewatch.incident, alert), alert], key=_progress)
+        latest = self.incidents[alert.rimewatch.incident] = both[1]
+        starts = (each.rimewatch.start or each.timestamp for each in both)
+        latest.rimewatch.start = min(starts, key=seconds_of)
+        latest.alert.severity = min(each.alert.severity for each in both)
         if len(self.incidents) > MAX_INCIDENTS:
             kept = self.worst_first()[: MAX_INCIDENTS * 3 // 4]
             self.incidents_dropped += len(self.incidents) - len(kept)
@@ -121,8 +174,8 @@ class Story:
 
     def span(self) -> tuple[float, float] | None:
         times = [time for alert in self.incidents.values() for time in (alert.start, alert.end)]
-        if self.packets.bins:
-            times += [min(self.packets.bins), max(self.packets.bins) + max(self.packets.width, self.period_s)]
+        for bins in filter(None, (health.packets.bins for health in self.health.values())):
+            times += [min(bins), max(bins) + self.finest_s]
         return (min(times), max(max(times), min(times) + 1)) if times else None
 
 

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from rimewatch.daemon.histogram import Histogram
 from rimewatch.meter.layout import Rows
-from rimewatch.telemetry.histogram import Histogram
 
 Figures = dict[str, Any]
 

@@ -12,6 +12,7 @@ import psutil
 
 from rimewatch.files import RotatingFile
 from rimewatch.meter.layout import Rows, address
+from rimewatch.text import csv_text
 
 if TYPE_CHECKING:
     from rimewatch.engine import Scored
@@ -71,7 +72,7 @@ class SampleLog:
 
     def _lines(self, scored: "Scored", delays_us: Rows) -> bytes:
         rows, count = scored.rows, len(scored.rows)
-        classes = [_as_text(name) for name in scored.classes]
+        classes = [csv_text(name) for name in scored.classes]
         columns = (
             np.datetime_as_string(rows["stamp"].astype("datetime64[us]"), timezone="UTC").tolist(),
             rows["flow"].tolist(),
@@ -95,9 +96,3 @@ class SampleLog:
         if self._cpu_read is None or time.monotonic() - self._cpu_read >= CPU_WINDOW_S:
             self._cpu, self._cpu_read = self._process.cpu_percent(), time.monotonic()
         return self._cpu
-
-
-def _as_text(name: str) -> str:
-    """Class names come from a bundle, and must stay one line of text in a spreadsheet."""
-    name = "".join(character if character.isprintable() else " " for character in name)
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

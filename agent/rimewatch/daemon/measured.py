@@ -1,0 +1,117 @@
+"""A sensor that measures itself: the statistics, `--stats` and the sample log of `run` and `replay`."""
+
+import contextlib
+import json
+import logging
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rimewatch.capture.batch import Batch
+from rimewatch.config import Config
+from rimewatch.daemon.statistics import Figures, Statistics, line
+from rimewatch.detect.model.bundle import Bundle
+from rimewatch.engine import Scored
+from rimewatch.files import write_atomically
+from rimewatch.meter.layout import Frames
+from rimewatch.sensor import Options, Sensor
+
+if TYPE_CHECKING:
+    from rimewatch.daemon.samples import SampleLog
+
+log = logging.getLogger(__name__)
+
+
+class MeasuredSensor(Sensor):
+    def __init__(
+        self,
+        config: Config,
+        options: Options,
+        sinks: Sequence[Any],
+        *,
+        live: bool = False,
+        state_dir: Path | None = None,
+        logs_dir: Path | None = None,
+    ) -> None:
+        self.statistics = Statistics()
+        self._samples: SampleLog | None = None
+        self._fed_at = 0.0
+        super().__init__(
+            config, options, sinks, live=live, state_dir=state_dir, logs_dir=logs_dir, on_scored=self._scored
+        )
+        self._open_sample_log(config)
+
+    def feed(self, frames: Frames) -> None:
+        self._fed_at = time.perf_counter()
+        super().feed(frames)
+
+    def advance(self, stamp: int) -> None:
+        self._fed_at = time.perf_counter()
+        super().advance(stamp)
+
+    def finish(self) -> None:
+        self._fed_at = time.perf_counter()
+        super().finish()
+
+    def replay(self, batches: Iterable[Batch]) -> None:
+        """Take a source to its end, and log the statistics now and then."""
+        ticked = time.monotonic()
+        for batch in batches:
+            batch.give_to(self)
+            if time.monotonic() - ticked >= 1:
+                ticked = time.monotonic()
+                self.outputs.tick()
+                if self.statistics.period.seconds() >= self._config.telemetry.interval_s:
+                    log.info("%s", line(self.statistics.end_period(self.counters())))
+
+    def reconfigure(self, config: Config, bundle: Bundle) -> None:
+        with contextlib.ExitStack() as undo:
+            undo.callback(self._open_sample_log, self._config)
+            self._open_sample_log(config)
+            super().reconfigure(config, bundle)
+            undo.pop_all()
+
+    def sink_health(self) -> list[Figures]:
+        return super().sink_health() + ([self._samples.health()] if self._samples else [])
+
+    def close_with(self, counters: Figures) -> None:
+        """Close, and write `--stats`. One failure does not keep the rest from being saved."""
+        with contextlib.ExitStack() as steps:  # run in reverse
+            if self._options.stats:
+                steps.callback(self._write_stats, self._options.stats, counters)
+            if self._samples:
+                steps.callback(self._samples.close)
+            self.close()
+
+    def _write_stats(self, path: Path, counters: Figures) -> None:
+        figures = self.statistics.of_run(counters) | {"sinks": self.sink_health()}
+        write_atomically(path, json.dumps(figures, indent=2).encode() + b"\n")
+
+    def _open_sample_log(self, config: Config) -> None:
+        path = self._options.sample_log
+        if path is None and config.telemetry.sample_log and self._logs_dir:
+            path = self._logs_dir / "samples.csv"
+        max_mb = config.telemetry.sample_log_mb if self._live else None
+        old = self._samples
+        if old and (old.path, old.max_mb) == (path, max_mb):
+            return
+        if path:
+            from rimewatch.daemon.samples import SampleLog  # psutil is slow to import
+
+        self._samples = SampleLog(path, max_mb) if path else None
+        if old:
+            old.close()
+
+    def _scored(self, scored: Scored) -> None:
+        if not len(scored.rows):
+            return
+        if self._live:
+            delays = np.maximum(time.time_ns() // 1000 - scored.rows["stamp"], 0)
+        else:  # a file's stamps say nothing about how long we took
+            delays = np.full(len(scored.rows), (time.perf_counter() - self._fed_at) * 1e6)
+        self.statistics.record(scored.inference_us / len(scored.rows), delays)
+        if self._samples:
+            self._samples.write(scored, delays)
