@@ -2,6 +2,7 @@
 PYTHON ?= python3
 SHARED ?= ../shared
 VENV ?= .venv
+EXTRAS := train,cluster,dev
 BIN := $(VENV)/bin
 COMPILED := $(shell grep -rl '^\# cython:' agent --include='*.py') $(shell find agent -name '*.pxd')
 .DEFAULT_GOAL := test
@@ -9,7 +10,7 @@ COMPILED := $(shell grep -rl '^\# cython:' agent --include='*.py') $(shell find 
 
 $(VENV)/installed: pyproject.toml setup.py $(COMPILED)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[train,cluster,dev]'
+	$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]'
 	touch $@
 
 ##@ Start here
@@ -35,6 +36,18 @@ lint: $(VENV)/installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+FLOORS ?= build/floors
+
+test-floors: ## Test a copy of the checkout with the oldest versions that pyproject.toml allows; TESTS picks some
+	rm -rf $(FLOORS) && mkdir -p $(FLOORS)
+	git ls-files -z | tar --null -T - -c | tar -x -C $(FLOORS)
+	grep -oE '"[A-Za-z0-9_-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' > $(FLOORS)/floors.txt
+	$(PYTHON) -m venv $(FLOORS)/.venv
+	cd $(FLOORS) && .venv/bin/pip install --quiet -c floors.txt setuptools cython
+	cd $(FLOORS) && .venv/bin/pip install --quiet -c floors.txt --no-build-isolation --editable '.[$(EXTRAS)]'
+	cd $(FLOORS) && RIMEWATCH_SHARED=$(abspath $(SHARED)) PATH="$$PWD/.venv/bin:$$PATH" pytest $(TESTS)
 
 golden: $(VENV)/installed ## Rewrite the expected outputs in tests/golden
 	$(BIN)/python -m tests.golden
