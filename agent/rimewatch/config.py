@@ -99,13 +99,8 @@ def _refuse_blanks(entries: list[Any], key: str) -> None:
 
 def _anchored(config: Config, folder: Path) -> Config:
     """A relative path means one beside the configuration file, wherever the command was started."""
-
-    def anchor(section: Any, *keys: str) -> Any:
-        paths = {key: str(folder / value) for key in keys if (value := getattr(section, key, None))}
-        return replace(section, **paths) if paths else section
-
-    syslog = tuple(anchor(entry, "ca_file", "cert_file", "key_file") for entry in config.output.syslog)
-    return replace(anchor(config, "model"), output=replace(config.output, syslog=syslog))
+    model = str(folder / config.model) if config.model else config.model
+    return replace(config, model=model, output=config.output.anchored(folder))
 
 
 def _explain(message: str) -> str:

@@ -17,8 +17,8 @@ from rimewatch.eve import Event
 from rimewatch.files import check_output
 from rimewatch.incidents.rules import check_families
 from rimewatch.meter.layout import Frames
-from rimewatch.output.outputs import Outputs
-from rimewatch.output.seam import Sink
+from rimewatch.output.router import Router
+from rimewatch.output.terminal import Display
 
 if TYPE_CHECKING:
     from rimewatch.detect.baseline.baseline import Baseline
@@ -94,7 +94,7 @@ class Sensor:
         self,
         config: Config,
         options: Options,
-        sinks: Sequence[Sink],
+        displays: Sequence[Display],
         *,
         live: bool = False,
         state_dir: Path | None = None,
@@ -110,12 +110,12 @@ class Sensor:
             on_scored=on_scored,
             live=live,
         )
-        self.outputs = Outputs(
+        self.outputs = Router(
             config.output,
             extra_syslog=options.syslog,
             state_dir=state_dir,
             logs_dir=logs_dir,
-            extra_sinks=sinks,
+            displays=displays,
             live=live,
         )
         self._config = config

@@ -14,7 +14,7 @@ def collector(tmp_path):
 
 @pytest.fixture
 def start(tmp_path):
-    """Makes a daemon's `Outputs` in the test's folder, and closes it afterwards."""
+    """Makes a daemon's `Router` in the test's folder, and closes it afterwards."""
     with contextlib.ExitStack() as stack:
         yield lambda *syslog, **others: stack.enter_context(
             contextlib.closing(daemon_outputs(tmp_path, *syslog, **others))

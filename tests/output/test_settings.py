@@ -2,8 +2,8 @@ import msgspec
 import pytest
 
 from rimewatch.errors import InputError
-from rimewatch.output.outputs import validate
-from rimewatch.output.settings import parse_url
+from rimewatch.output.router import validate
+from rimewatch.output.sinks.syslog.settings import parse_url
 from tests.support.alerts import settings
 from tests.support.netns import run
 from tests.support.rsyslog import make_certificates

@@ -1,10 +1,12 @@
 import os
+import time
 
 import pytest
 
 from rimewatch.errors import InputError
 from rimewatch.eve import notice
-from rimewatch.output.spool import LAST_FEW, Spool, rank
+from rimewatch.output.importance import rank
+from rimewatch.output.spool import Spool
 from tests.support.alerts import alert
 
 
@@ -25,7 +27,7 @@ def test_a_clean_restart_repeats_nothing_and_numbers_on(tmp_path):
     spool.close()
     spool = Spool(1 << 20, tmp_path / "a.spool")
     spool.add(1, b"{}")
-    assert [tuple(each) for each in spool.take(9)] == [
+    assert [each[:3] for each in spool.take(9)] == [
         (9, 1, b'{"number": 9}'),
         (10, 1, b'{"number": 10}'),
         (11, 1, b"{}"),
@@ -33,20 +35,31 @@ def test_a_clean_restart_repeats_nothing_and_numbers_on(tmp_path):
     assert spool.lost == 0
 
 
-def test_a_killed_process_repeats_the_last_few(tmp_path):
-    spool = filled(tmp_path / "a.spool")
-    spool.confirm(spool.take(8))
-    assert waiting(Spool(1 << 20, tmp_path / "a.spool")) == list(range(9 - LAST_FEW, 11))
+@pytest.mark.parametrize("ending", ["break", "stop", "kill"])
+def test_what_had_no_receipt_is_sent_again_until_it_is_known_to_be_read(tmp_path, ending):
+    spool = filled(tmp_path / "a.spool", 1000)
+    spool.confirm(spool.take(3), for_certain=False)
+    spool.settle(before=time.monotonic())
+    spool.confirm(spool.take(995), for_certain=False)
+    if ending == "stop":
+        spool.close()
+    spool = spool if ending == "break" else Spool(1 << 20, tmp_path / "a.spool")
+    spool.rewind()
+    assert waiting(spool) == list(range(4, 1001))
+    spool.confirm(spool.take(1000))
+    assert (spool.resent, spool.lost) == (995, 0)
 
 
-@pytest.mark.parametrize(("abrupt", "first"), [(False, 41 - LAST_FEW), (True, 1)])
-def test_a_reset_repeats_more_than_a_goodbye(abrupt, first):
-    spool = filled(None, 42)
-    spool.confirm(spool.take(40))
-    spool.rewind(abrupt)
-    assert waiting(spool) == list(range(first, 43))
-    spool.confirm(spool.take(100))
-    assert (spool.sent, spool.resent) == (42, 41 - first)
+def test_what_had_no_receipt_and_no_room_is_lost_only_if_the_link_breaks():
+    for read, lost in (True, 0), (False, 40):
+        spool = Spool(1000)
+        for _ in range(50):
+            spool.add(1, bytes(100))
+            spool.confirm(spool.take(1), for_certain=False)
+        if read:
+            spool.settle(before=0)
+        spool.rewind()
+        assert (spool.lost, len(spool)) == (lost, 10)
 
 
 def test_a_full_spool_drops_the_least_important_first():
@@ -70,7 +83,7 @@ def test_the_file_stays_capped_and_losses_outlive_a_kill(tmp_path):
     spool = Spool(20_000, path)
     kept = [message.sequence for message in spool.undelivered()]
     assert kept[:19] == list(range(1, 20))
-    assert (spool.take_losses(), spool.take_losses()) == (300 - len(kept), 0)
+    assert spool.unreported == 300 - len(kept)
 
 
 def test_what_is_added_during_a_rewrite_is_kept(tmp_path, monkeypatch):

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import pytest
 
 from rimewatch.eve import notice
-from rimewatch.output.formats import Formatter
-from rimewatch.output.settings import SyslogSettings
+from rimewatch.output.sinks.syslog.formats import Formatter
+from rimewatch.output.sinks.syslog.settings import SyslogSettings
 from rimewatch.output.storm import Tally
 from tests.support.alerts import alert
 from tests.support.needs import REPO

@@ -1,11 +1,12 @@
-"""Alerts shaped like the engine's, and an `Outputs` from plain settings, for tests of the sinks."""
+"""Alerts shaped like the engine's, and a `Router` from plain settings, for tests of the sinks."""
 
 import json
 
 import msgspec
 
 from rimewatch import eve
-from rimewatch.output.outputs import Outputs, OutputSettings
+from rimewatch.output.router import Router
+from rimewatch.output.settings import OutputSettings
 
 START = 1_767_323_045_123_456  # 2026-01-02T03:04:05.123456Z
 SIGNATURE_IDS = {"scan": 1000001, "flood": 1000002, "brute_force": 1000004}
@@ -59,7 +60,7 @@ def settings(*syslog, **others):
 
 
 def daemon_outputs(folder, *syslog, **others):
-    return Outputs(settings(*syslog, **others), state_dir=folder / "state", logs_dir=folder / "logs")
+    return Router(settings(*syslog, **others), state_dir=folder / "state", logs_dir=folder / "logs")
 
 
 def incidents(events):

@@ -11,8 +11,9 @@ from rimewatch.daemon.selftest import PORTS, port_scan
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
-from rimewatch.output import outputs, readable
+from rimewatch.output import readable, router
 from rimewatch.sensor import Options, assemble
+from rimewatch.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     path = args.config or (INSTALLED if INSTALLED.parent.exists() else None)
     config = load_config(path)
-    outputs.validate(config.output, args.syslog)
+    router.validate(config.output, args.syslog)
     bpf.compile_for_link(config.capture.filter)
     _say("ok", "configuration", str(path or "the defaults"))
     alerts: list[Event] = []
@@ -58,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _say(result: str, step: str, text: str) -> None:
-    print(f"{result:<5} {step:<14} {readable.printable(text)}", flush=True)
+    print(f"{result:<5} {step:<14} {printable(text)}", flush=True)
 
 
 def _capture(config: Config, names: list[str]) -> None:
@@ -84,7 +85,7 @@ def _detect(engine: Engine, alerts: list[Event]) -> None:
 def _deliver(config: Config, urls: list[str], alerts: list[Event]) -> None:
     if not alerts:
         raise InputError("there is no alert to send")
-    results = outputs.send_test(config.output, alerts[:1], extra_syslog=urls)
+    results = router.send_test(config.output, alerts[:1], extra_syslog=urls)
     if not results:
         raise InputError("no syslog destination is configured")
     failures = []

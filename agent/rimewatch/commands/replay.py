@@ -9,8 +9,7 @@ from rimewatch.capture.files import capture_files, read_batches
 from rimewatch.capture.playback import paced, progress, why_nothing
 from rimewatch.config import load_config
 from rimewatch.daemon.measured import MeasuredSensor
-from rimewatch.output.seam import Sink
-from rimewatch.output.terminal import IncidentTable, JsonLines, LiveLines
+from rimewatch.output.terminal import Display, IncidentTable, JsonLines, LiveLines
 from rimewatch.sensor import Options, add_options
 
 log = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     _finish(sensor)
 
 
-def _terminal(args: argparse.Namespace) -> list[Sink]:
+def _terminal(args: argparse.Namespace) -> list[Display]:
     if args.json:
         return [JsonLines(sys.stdout)]
     watched = args.speed is not None or (Path("-") in args.files and sys.stdout.isatty())

@@ -17,8 +17,7 @@ from rimewatch.daemon.places import SOCKET_NAME, Places, claim, from_systemd, ow
 from rimewatch.daemon.service import Service
 from rimewatch.daemon.status_socket import StatusSocket
 from rimewatch.errors import InputError
-from rimewatch.output.seam import Sink
-from rimewatch.output.terminal import JsonLines, LiveLines
+from rimewatch.output.terminal import Display, JsonLines, LiveLines
 from rimewatch.sensor import Options
 from rimewatch.signals import STOP, Signals
 
@@ -49,7 +48,7 @@ def serve(options: Options, interfaces: Sequence[str], json: bool) -> None:
         Service(config, load, capture, sensor, _status_socket(places, held), notifier).run(signals)
 
 
-def _terminal(json: bool, supervised: bool) -> list[Sink]:
+def _terminal(json: bool, supervised: bool) -> list[Display]:
     if json:
         return [JsonLines(sys.stdout)]
     return [] if supervised else [LiveLines(sys.stdout)]  # the journal gets its alerts through local syslog

@@ -1,41 +1,49 @@
-"""The set of syslog destinations, and what becomes of their spools when that set changes."""
+"""The set of sinks in use, and what becomes of their spools when that set changes."""
 
 import hashlib
+import json
 import logging
 import re
 import socket
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from rimewatch.errors import InputError
-from rimewatch.output.links import tls_context
-from rimewatch.output.readable import counted
-from rimewatch.output.settings import OutputSettings, SyslogSettings
+from rimewatch.output.delivery import Delivery
+from rimewatch.output.health import Health
+from rimewatch.output.journal import journals_in
+from rimewatch.output.settings import OutputSettings, destination
+from rimewatch.output.sink import Sink
+from rimewatch.output.sinks.logfile import EveLog, StatsLog
 from rimewatch.output.spool import Spool
-from rimewatch.output.syslog import Destination
+from rimewatch.text import counted
 
 log = logging.getLogger(__name__)
 
 
-def choose(settings: OutputSettings, extra_urls: Sequence[str], configured: bool) -> list[SyslogSettings]:
-    """The destinations to use, checked. An extra URL that is also configured takes the options given there."""
-    known = {each.address: each for each in settings.destinations}
+def sensor_name(settings: OutputSettings) -> str:
+    return settings.hostname or re.sub(r"[^!-~]", "_", socket.gethostname())[:64] or "-"
+
+
+def choose(settings: OutputSettings, extra_urls: Sequence[str], configured: bool, logs: Path | None) -> list[Sink]:
+    """The sinks to use, checked. An extra URL that is also configured takes the options given there."""
+    hostname = sensor_name(settings)
+    known = {(kind, entry.identity): entry for kind, entry in settings.destinations()}
     chosen = dict(known) if configured else {}
     for url in extra_urls:
         try:
-            extra = SyslogSettings(url)
+            kind, entry = destination(url)
         except ValueError as error:
             raise InputError(f"--syslog: {error}") from None
-        chosen[extra.address] = known.get(extra.address, extra)
-    for address, each in chosen.items():
-        if address.scheme == "tls":
-            tls_context(each)
-    return list(chosen.values())
+        chosen[kind, entry.identity] = known.get((kind, entry.identity), entry)
+    files = [EveLog(settings.eve, hostname, logs)] * settings.eve.enabled + [StatsLog(hostname, logs)] if logs else []
+    return [*(kind(entry, hostname) for (kind, _), entry in chosen.items()), *files]
 
 
-def _spool_name(settings: SyslogSettings) -> str:
-    url = str(settings.address)
-    return re.sub(r"[^a-z0-9]+", "-", url)[:64] + "-" + hashlib.sha256(url.encode()).hexdigest()[:8]
+def _spool_name(sink: Sink) -> str:
+    digest = hashlib.sha256(sink.settings.identity.encode()).hexdigest()[:8]
+    return re.sub(r"[^a-z0-9]+", "-", sink.name)[:64] + "-" + digest
 
 
 class Destinations:
@@ -43,43 +51,42 @@ class Destinations:
 
     def __init__(self, folder: Path | None, spool_bytes: int) -> None:
         self._folder = folder
-        self.running: dict[str, Destination] = {}
-        self.spools = {path.stem: Spool(spool_bytes, path) for path in sorted(folder.glob("*.spool"))} if folder else {}
+        self.running: dict[str, Health] = {}
+        self.spools = {path.stem: Spool(spool_bytes, path) for path in journals_in(folder, ".spool")} if folder else {}
 
-    def configure(self, chosen: list[SyslogSettings], hostname: str | None, spool_bytes: int) -> None:
-        hostname = hostname or re.sub(r"[^!-~]", "_", socket.gethostname())[:64] or "-"
-        wanted = {_spool_name(each): each for each in chosen}
-        for name in self.running.keys() - wanted.keys():
-            self.running[name].stop()
-        self._arrange_spools(list(wanted), spool_bytes)
-        running = {}
-        for name, settings in wanted.items():
-            running[name] = self.running.get(name) or Destination(settings, hostname, self.spools[name])
-            running[name].reconfigure(settings, hostname)
+    def configure(self, sinks: list[Sink], spool_bytes: int) -> None:
+        wanted = {_spool_name(sink): sink for sink in sinks}
+        for key in self.running.keys() - wanted.keys():
+            self.running[key].delivery.stop()
+        self._arrange_spools(wanted, spool_bytes)
+        running, namesakes = {}, Counter[str]()
+        for key, sink in wanted.items():
+            running[key] = self.running.get(key) or Health(sink.name, Delivery(sink, self.spools[key]))
+            running[key].delivery.reconfigure(sink)
+            namesakes[sink.name] += 1
+            running[key].name = sink.name + f"#{namesakes[sink.name]}" * (namesakes[sink.name] > 1)
         self.running = running
 
-    def maintain(self) -> None:
-        """The work on the files, for the one thread that may wait for the disk."""
-        for spool in self.spools.values():
-            spool.maintain()
-
-    def _arrange_spools(self, names: list[str], spool_bytes: int) -> None:
-        """What a removed destination had not delivered goes to the new ones: most often its URL was corrected."""
+    def _arrange_spools(self, wanted: dict[str, Sink], spool_bytes: int) -> None:
+        """What a removed sink had not delivered goes to new ones of its kind: most often its URL was corrected."""
         new = {
-            name: Spool(spool_bytes, self._folder / f"{name}.spool" if self._folder else None)
-            for name in names
-            if name not in self.spools
+            key: Spool(spool_bytes, self._folder / f"{key}.spool" if self._folder and not sink.spool_bytes else None)
+            for key, sink in wanted.items()
+            if key not in self.spools
         }
         spools = self.spools | new
-        for name in self.spools.keys() - names:
-            waiting = spools[name].undelivered()
-            if waiting and not new:
-                log.warning("%s for a removed destination kept for the next one", counted(len(waiting), "message"))
+        for key in self.spools.keys() - wanted.keys():
+            old = spools[key]
+            heirs = [each for each in new if key.partition("-")[0] in (wanted[each].key, *wanted[each].schemes)]
+            if len(old) and not heirs:
+                log.warning("%s for a removed destination kept for the next one", counted(len(old), "message"))
                 continue
-            for heir in new.values():
-                for message in waiting:
-                    heir.add(message.rank, message.body)
-            spools.pop(name).delete()
-        for spool in spools.values():
-            spool.max_bytes = spool_bytes
+            for heir in heirs:
+                new[heir].count_lost(old.unreported)
+                for message in old.undelivered():
+                    if wanted[heir].wants(json.loads(message.body)):
+                        new[heir].add(message.rank, message.body)
+            spools.pop(key).delete()
+        for key, sink in wanted.items():
+            spools[key].max_bytes = sink.spool_bytes or spool_bytes
         self.spools = spools

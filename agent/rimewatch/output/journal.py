@@ -7,12 +7,27 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 from rimewatch.errors import InputError
 from rimewatch.files import create, sync_folder, write_all
 
 FORMAT = 1
 _HEADER = b"rimewatch spool %d\n" % FORMAT
+_SHORTFALL = re.compile(r"(.+)\.behind-(\d+)-(\d+)")
+
+
+class Shortfall(NamedTuple):
+    """What a journal that is behind does not show. It is kept in the name of an empty file, which a full disk takes."""
+
+    next_sequence: int
+    lost: int
+
+
+def journals_in(folder: Path, suffix: str) -> list[Path]:
+    """Also those of which a full disk left only the shortfall."""
+    names = {match[1] if (match := _SHORTFALL.fullmatch(path.name)) else path.name for path in folder.glob("*")}
+    return [folder / name for name in sorted(names) if name.endswith(suffix)]
 
 
 def _line(record: bytes) -> bytes:
@@ -54,6 +69,21 @@ class Journal:
         self._lock = lock  # the spool's, which it holds when it appends
         self._descriptor = -1
         self._during_rewrite: list[bytes] | None = None
+        self._closed = False
+        notes = filter(None, (_SHORTFALL.fullmatch(each.name) for each in path.parent.glob(f"{path.name}.*")))
+        self.shortfall = max((Shortfall(int(note[2]), int(note[3])) for note in notes), default=None)
+
+    def note(self, shortfall: Shortfall | None) -> None:
+        """Record how far the file is behind, or that it no longer is."""
+        if shortfall == self.shortfall or self._closed:
+            return
+        old, new = (f"{self.path}.behind-{s.next_sequence}-{s.lost}" if s else "" for s in (self.shortfall, shortfall))
+        with contextlib.suppress(OSError):  # a disk that takes not even this is reported through `error`
+            if old and os.path.exists(old):
+                os.rename(old, new) if new else os.unlink(old)
+            elif new:
+                os.close(create(Path(new)))
+            self.shortfall = shortfall
 
     def append(self, record: bytes) -> None:
         line = _line(record)
@@ -104,9 +134,16 @@ class Journal:
 
     def close(self) -> None:
         with self._lock:
-            descriptor, self._descriptor = self._descriptor, -1
+            descriptor, self._descriptor, self._closed = self._descriptor, -1, True
         if descriptor >= 0:
             os.close(descriptor)
+
+    def delete(self) -> None:
+        with self._lock:
+            self.note(None)
+        self.close()
+        with contextlib.suppress(OSError):
+            self.path.unlink()
 
     def _fail(self, error: OSError) -> None:
         self.error = f"{self.path}: {error.strerror}"

@@ -1,17 +1,9 @@
 """Events in words, for terminals and for syslog's text format."""
 
 from rimewatch.eve import Event
+from rimewatch.text import counted, printable
 
 SEVERITY_NAMES = {1: "high", 2: "medium", 3: "low", 4: "info"}
-
-
-def printable(text: str) -> str:
-    """Names from the network must not start a new line or steer a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def source(alert: Event) -> str:

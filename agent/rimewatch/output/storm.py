@@ -1,19 +1,23 @@
 """Which alerts go out one by one, and which only as a count. Times are seconds on any steady clock."""
 
 import ipaddress
+import json
 import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rimewatch.eve import Event
-from rimewatch.output.readable import counted
+from rimewatch.eve import Event, to_json
+from rimewatch.output.importance import URGENT, is_news
 from rimewatch.output.settings import OutputSettings
+from rimewatch.output.spool import Message, Spool
+from rimewatch.text import counted
 
 STORM_ID, BACKGROUND_ID = 1000901, 1000902
 STORM_S, BACKGROUND_S = 60, 3600
 MAX_SOURCES = 1024
 MAX_ANNOUNCED = 4096
+DRAFT_RANK = URGENT + 1  # a draft is not worth forcing to the card
 
 # The share of the allowance that must be left for an alert to pass, so that what matters most runs out last.
 _RESERVE = {1: 0.0, 2: 0.15, 3: 0.3, 4: 0.45}
@@ -29,18 +33,22 @@ class Tally:
     due: float
     severity: int
     last_timestamp: str = ""
-    states: Counter[str] = field(default_factory=Counter)
+    alerts: int = 0
+    incidents: int = 0  # that opened or got worse
+    draft: Message | None = None
+    id: str = field(default_factory=lambda: f"summary-{os.urandom(8).hex()}")
     sources: Counter[str] = field(default_factory=Counter)
 
     def add(self, alert: Event) -> None:
         self.last_timestamp = alert["timestamp"]
-        self.states[alert["rimewatch"]["state"]] += 1
+        self.alerts += 1
+        self.incidents += is_news(alert)
         if alert["src_ip"] in self.sources or len(self.sources) < MAX_SOURCES:
             self.sources[alert["src_ip"]] += 1
 
     def summary(self, timestamp: str) -> Event:
         first, background = self.first, self.kind == "background"
-        alerts, incidents, top = self.states.total(), self.states["open"], self.sources.most_common(5)
+        alerts, incidents, top = self.alerts, self.incidents, self.sources.most_common(5)
         title = "Scans from outside the home networks" if background else f"Alert storm: {first['alert']['signature']}"
         sources = "at least " * (len(self.sources) == MAX_SOURCES) + counted(len(self.sources), "source")
         text = f"{counted(alerts, 'alert')} held back, with {counted(incidents, 'new incident')}, from {sources}"
@@ -56,7 +64,7 @@ class Tally:
             },
             "rimewatch": {
                 "family": first["rimewatch"]["family"],
-                "incident": f"summary-{os.urandom(8).hex()}",
+                "incident": self.id,
                 "state": "close",  # nothing follows a summary
                 "sources": len(self.sources),
                 "reasons": [{"feature": "alerts", "value": alerts, "text": text}],
@@ -68,7 +76,10 @@ class Tally:
 
 
 class StormControl:
-    def __init__(self, settings: OutputSettings) -> None:
+    """Each pending summary has a draft in `drafts`, which outlives the process."""
+
+    def __init__(self, settings: OutputSettings, drafts: Spool | None = None) -> None:
+        self._drafts = drafts
         self.counts = dict.fromkeys(("alerts", "passed", "summarised", "folded"), 0)
         self._allowance = float(settings.storm.burst)
         self._refilled: float | None = None
@@ -101,12 +112,27 @@ class StormControl:
 
     def due(self, now: float) -> Iterator[Tally]:
         for key in [key for key, tally in self._tallies.items() if tally.due <= now]:
-            yield self._tallies.pop(key)
+            yield (tally := self._tallies.pop(key))
+            if self._drafts is not None and tally.draft:
+                self._drafts.confirm([tally.draft])
+
+    def left_behind(self) -> Iterator[Event]:
+        """The latest draft of each summary that an earlier process never sent."""
+        if self._drafts is not None:
+            drafts = self._drafts.undelivered()
+            summaries = (json.loads(draft.body) for draft in drafts)
+            yield from {summary["rimewatch"]["incident"]: summary for summary in summaries}.values()
+            self._drafts.confirm(drafts)
 
     def _tally(self, key: tuple[str, int, int], alert: Event, due: float) -> None:
         if key not in self._tallies:
             self._tallies[key] = Tally(key[0], alert, due, severity=key[2])
-        self._tallies[key].add(alert)
+        tally = self._tallies[key]
+        tally.add(alert)
+        if self._drafts is not None and (is_news(alert) or not tally.draft):
+            body = to_json(tally.summary(tally.last_timestamp)).encode()
+            old, tally.draft = tally.draft, self._drafts.add(DRAFT_RANK, body)
+            self._drafts.confirm([old] if old else [])
 
     def _is_background(self, alert: Event) -> bool:
         if not self._home or alert["rimewatch"]["family"] != "scan" or alert["proto"] == "ARP":
@@ -120,7 +146,7 @@ class StormControl:
     def _afford(self, alert: Event, now: float) -> bool:
         earned = 0 if self._refilled is None else (now - self._refilled) * self._limits.per_minute / 60
         self._allowance, self._refilled = min(self._allowance + earned, self._limits.burst), now
-        opening = alert["rimewatch"]["state"] == "open"
+        opening = is_news(alert)
         reserve = _RESERVE[alert["alert"]["severity"]] if opening else _UPDATE_RESERVE
         if self._allowance - 1 >= reserve * self._limits.burst:
             self._allowance -= 1
@@ -130,7 +156,7 @@ class StormControl:
 
     def _announce(self, alert: Event, now: float) -> None:
         state = alert["rimewatch"]["state"]
-        if state == "open":
+        if is_news(alert):
             self._last_opening[alert["alert"]["signature_id"]] = now
         if state != "close":
             self._announced[alert["rimewatch"]["incident"]] = None

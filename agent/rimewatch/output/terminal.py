@@ -1,10 +1,17 @@
-"""Sinks that write to standard output. They show alerts only: other events are for the logs."""
+"""Displays on standard output. Unlike sinks they get every alert at once, and show no other events."""
 
 from datetime import datetime, timedelta
-from typing import TextIO
+from typing import Protocol, TextIO
 
 from rimewatch.eve import Event, moment_of, to_json
 from rimewatch.output import readable
+from rimewatch.text import columns, counted, printable
+
+
+class Display(Protocol):
+    def send(self, event: Event) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class _Lines:
@@ -53,11 +60,11 @@ class IncidentTable:
     def close(self) -> None:
         rows = sorted(self._incidents.values(), key=lambda row: row[0][0])
         if rows:
-            widths = [max(map(len, column)) for column in zip(self.HEADINGS, *(row[0] for row in rows), strict=True)]
-            for cells, notes in [(list(self.HEADINGS), []), *rows]:
-                print("  ".join(map(str.ljust, cells, widths)).rstrip(), file=self._stream)
+            lines = columns([self.HEADINGS, *(cells for cells, _ in rows)])
+            for line, notes in zip(lines, [[], *(notes for _, notes in rows)], strict=True):
+                print(line, file=self._stream)
                 self._stream.writelines(f"    {note}\n" for note in notes)
-        total = f"\n{readable.counted(len(rows), 'incident')}." if rows else "No incidents."
+        total = f"\n{counted(len(rows), 'incident')}." if rows else "No incidents."
         print(total, file=self._stream, flush=True)
 
 
@@ -74,9 +81,9 @@ def _cells(alert: Event) -> list[str]:
         f"{ours['flows']:,}",
         f"{ours['score']:.2f}",
     ]
-    return [readable.printable(cell) for cell in cells]
+    return cells
 
 
 def _notes(alert: Event) -> list[str]:
     title = ", ".join([alert["alert"]["signature"], *readable.whereabouts(alert)])
-    return [readable.printable(note) for note in (title, *(f"- {reason}" for reason in readable.reasons(alert)))]
+    return [printable(note) for note in (title, *(f"- {reason}" for reason in readable.reasons(alert)))]

@@ -9,7 +9,9 @@ from typing import Any
 from rimewatch import __version__
 from rimewatch.eve import Event, moment_of, to_json
 from rimewatch.output import readable
-from rimewatch.output.settings import SyslogSettings
+from rimewatch.output.importance import is_news
+from rimewatch.output.sinks.syslog.settings import SyslogSettings
+from rimewatch.text import printable
 
 APP = "rimewatch"
 UDP_BYTES = 1400  # unfragmented on Ethernet and PPPoE, over IPv4 or IPv6
@@ -22,7 +24,7 @@ _CEF_LEVELS = {_CRITICAL: 9, _ERROR: 7, _WARNING: 5, _NOTICE: 3, _INFO: 1}
 
 # Cuts, mildest first. Each is the set of fields that stay; a name with a dot is inside `alert` or `rimewatch`.
 _LEAST = {"timestamp", "event_type", "alert.severity", "alert.signature_id"} | {
-    f"rimewatch.{name}" for name in ("state", "sequence", "test", "truncated")
+    f"rimewatch.{name}" for name in ("state", "previous_severity", "sequence", "test", "truncated")
 }
 _WHO = _LEAST | {"src_ip", "rimewatch.family", "rimewatch.message"}
 _WHAT = _WHO | {"dest_ip", "alert.signature"}
@@ -32,10 +34,10 @@ _USUAL = _HOW_MUCH | {"src_port", "community_id", "alert.category", "rimewatch.r
 
 
 def level(event: Event) -> int:
-    """The syslog severity. An incident is loud once, when it opens."""
+    """The syslog severity. An incident is loud only when it is news."""
     if "alert" not in event:
         return _WARNING if event["event_type"] == "warning" else _INFO
-    if event["rimewatch"].get("state") == "open" or "summary" in event["rimewatch"]:
+    if is_news(event):
         return _SYSLOG_LEVELS[event["alert"]["severity"]]
     return _INFO
 
@@ -150,7 +152,7 @@ def _cef_fields(event: Event) -> dict[str, Any]:
 
 
 def _cef_escape(value: object, separator: str) -> str:
-    plain = readable.printable(str(value)).encode("ascii", "backslashreplace").decode()
+    plain = printable(str(value)).encode("ascii", "backslashreplace").decode()
     return plain.replace("\\", "\\\\").replace(separator, "\\" + separator)
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from rimewatch import __version__
 from rimewatch.eve import notice
-from rimewatch.output.formats import Formatter
-from rimewatch.output.settings import SyslogSettings
+from rimewatch.output.sinks.syslog.formats import Formatter
+from rimewatch.output.sinks.syslog.settings import SyslogSettings
 from tests.support.alerts import alert
 
 LONG_ADDRESS = "fd00:1111:2222:3333:4444:5555:6666:7777"

@@ -8,9 +8,8 @@ import threading
 import pytest
 
 from rimewatch.eve import notice
-from rimewatch.output import links
-from rimewatch.output.outputs import send_test
-from rimewatch.output.spool import LAST_FEW
+from rimewatch.output.router import send_test
+from rimewatch.output.sinks.syslog import links
 from tests.support.alerts import alert, health, incidents, settings
 from tests.support.needs import need_root, need_tools
 from tests.support.netns import Network, wait_until
@@ -20,6 +19,11 @@ from tests.support.rsyslog import Rsyslog, make_certificates
 def raise_alerts(outputs, numbers):
     for number in numbers:
         outputs.send(alert(number))
+
+
+def connect(outputs):
+    outputs.send(notice("heartbeat", "started"))
+    wait_until(lambda: outputs.health()[0]["sent"], "a connection")
 
 
 def wait_for_incidents(collector, numbers):
@@ -81,7 +85,7 @@ def test_octet_counts_over_tcp_and_ipv6(tmp_path, start):
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "tls", "udp", "local"])
-def test_alerts_wait_for_the_collector_and_streams_repeat_the_last_few(collector, start, scheme):
+def test_alerts_wait_for_the_collector_and_streams_repeat_the_recent_ones(collector, start, scheme):
     outputs = start(collector.destination(scheme, format="json"))
     raise_alerts(outputs, range(20))
     wait_until(lambda: outputs.health()[0]["sent"] == 20, "delivery")
@@ -89,21 +93,21 @@ def test_alerts_wait_for_the_collector_and_streams_repeat_the_last_few(collector
     collector.stop()
     raise_alerts(outputs, range(20, 60))
     wait_until(lambda: outputs.health()[0]["error"], "the failure to show")
-    assert outputs.health()[0]["queued"] == 40
+    assert outputs.health()[0]["queued"] == (60 if scheme in ("tcp", "tls") else 40)
     collector.start()
     wait_for_incidents(collector, range(60))
     sequences = [event["rimewatch"]["sequence"] for event in collector.alerts()]
     if scheme in ("tcp", "tls"):
-        assert sequences[-40 - LAST_FEW :] == list(range(21 - LAST_FEW, 61))
+        assert sequences[-60:] == list(range(1, 61))
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "tls"])
 def test_a_collector_that_hangs_and_is_killed_gets_what_it_never_read(collector, start, scheme):
     outputs = start(collector.destination(scheme))
-    wait_until(lambda: outputs.health()[0]["ok"], "a connection")
+    connect(outputs)
     os.kill(collector.process.pid, signal.SIGSTOP)
     raise_alerts(outputs, range(30))
-    wait_until(lambda: outputs.health()[0]["sent"] == 30, "its kernel to take them")
+    wait_until(lambda: outputs.health()[0]["sent"] == 31, "its kernel to take them")
     collector.stop(signal.SIGKILL)
     collector.start()
     wait_for_incidents(collector, range(30))
@@ -119,11 +123,11 @@ def test_alerts_written_to_a_cut_cable_are_not_taken_for_delivered(tmp_path, sta
         with Rsyslog(tmp_path / "collector", host=server) as collector:
             with sensor.entered():  # the sender's thread stays where it was born
                 outputs = start(collector.url("tcp"))
-            wait_until(lambda: outputs.health()[0]["ok"], "a connection")
+            connect(outputs)
             server.ip("link set eth0 down")
             raise_alerts(outputs, range(30))
             wait_until(lambda: outputs.health()[0]["error"], "the failure to show")
-            assert (outputs.health()[0]["sent"], outputs.health()[0]["queued"]) == (0, 30)
+            assert (outputs.health()[0]["sent"], outputs.health()[0]["queued"]) == (1, 31)
             server.ip("link set eth0 up")
             wait_for_incidents(collector, range(30))
 

@@ -1,17 +1,20 @@
 import io
+import json
 import os
+import shutil
 import socket
 import stat
 import threading
+from pathlib import Path
 
 import pytest
 
 from rimewatch.errors import InputError
 from rimewatch.eve import notice
+from rimewatch.output import destinations, router, spool
 from rimewatch.output import health as health_module
-from rimewatch.output import outputs as outputs_module
-from rimewatch.output import spool
-from rimewatch.output.outputs import Outputs
+from rimewatch.output.router import Router
+from rimewatch.output.sinks.syslog import Syslog, SyslogSettings
 from rimewatch.output.terminal import JsonLines
 from tests.support.alerts import alert, health, incidents, read_events, settings
 from tests.support.disks import small_disk
@@ -50,13 +53,14 @@ def test_each_kind_of_event_goes_its_own_way_and_no_file_is_public(tmp_path, col
         ["stats", "heartbeat"],
     ]
     made = [*tmp_path.glob("logs/*"), *tmp_path.glob("state/*/*")]
-    assert [path.stat().st_mode & stat.S_IRWXO for path in made] == [0, 0, 0]
+    assert [path.stat().st_mode & stat.S_IRWXO for path in made] == [0] * 5
 
 
 def test_only_an_opening_is_forced_to_the_disk(tmp_path, start, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.readlink(f"/proc/self/fd/{file}")))
     outputs, log = start(), tmp_path / "logs/eve.json"
+    synced.clear()  # of the new spools
     for event in alert(1, "update"), alert(1, "close"), notice("stats", "a"):
         outputs.send(event)
     wait_until(lambda: sum(sink["sent"] for sink in outputs.health()) == 3, "the writes")
@@ -83,8 +87,8 @@ def test_eve_json_rotates_and_statistics_cannot_push_alerts_out(tmp_path, start)
 def test_replay_uses_only_what_it_is_asked_to_and_runs_on_packet_time(collector):
     configured = settings(collector.url("udp"), collector.destination("tls"), home_networks=["10.0.0.0/8"])
     shown = io.StringIO()
-    outputs = Outputs(
-        configured, extra_syslog=[collector.url("tls")], state_dir=None, logs_dir=None, extra_sinks=[JsonLines(shown)]
+    outputs = Router(
+        configured, extra_syslog=[collector.url("tls")], state_dir=None, logs_dir=None, displays=[JsonLines(shown)]
     )
     for minute in range(300):  # more than a burst, but spread over five hours
         outputs.send(alert(minute, seconds=minute * 60))
@@ -138,7 +142,18 @@ def test_undelivered_alerts_follow_a_corrected_url(tmp_path, collector, start, d
         outputs.reconfigure(settings() if how == "reload twice" else settings(dead))
         outputs.reconfigure(settings(collector.url("tcp")))
     collector.wait_for(lambda: incidents(collector.alerts()) == list(range(5)))
-    assert len(list(tmp_path.glob("state/spool/*"))) == 1
+    assert len(list(tmp_path.glob("state/spool/tcp*"))) == 1
+
+
+def test_a_spool_of_release_0_1_is_delivered_whole(tmp_path, collector, start):
+    [stored] = Path(__file__).parent.glob("*.spool")
+    (tmp_path / "state/spool").mkdir(parents=True)
+    shutil.copy(stored, tmp_path / "state/spool")
+    waiting = [json.loads(line.split(" ", 4)[4]) for line in stored.read_text().splitlines() if " add " in line]
+    assert destinations._spool_name(Syslog(SyslogSettings("tcp://127.0.0.1:5514"), "pi")) == stored.stem
+    start(collector.url("tcp"))
+    collector.wait_for(lambda: len(collector.events()) == len(waiting) > 5)
+    assert [event["timestamp"] for event in collector.events()] == [event["timestamp"] for event in waiting]
 
 
 def test_a_reload_applies_to_what_waits_and_a_bad_one_to_nothing(collector, start):
@@ -165,8 +180,8 @@ def test_reloads_leak_no_threads_or_descriptors(collector, start):
 
 
 def test_close_gives_up_on_a_collector_that_never_answers(start, monkeypatch, caplog):
-    monkeypatch.setattr(outputs_module, "DELIVER_S", 0.2)
-    monkeypatch.setattr("rimewatch.output.links.CONNECT_S", 3600)
+    monkeypatch.setattr(router, "DELIVER_S", 0.2)
+    monkeypatch.setattr("rimewatch.output.sinks.syslog.links.CONNECT_S", 3600)
     with socket.create_server(("127.0.0.1", 0)) as mute:
         outputs = start(f"tls://127.0.0.1:{mute.getsockname()[1]}")
         outputs.send(alert())
@@ -206,12 +221,13 @@ def test_files_damaged_by_a_power_cut_are_reported_and_used_again(tmp_path, coll
     for event in alert(1), alert(2), notice("stats", "a"):
         outputs.send(event)
     outputs.close()
-    for path in [*tmp_path.glob("logs/*"), *tmp_path.glob("state/spool/*")]:
+    for path in [*tmp_path.glob("logs/*"), *tmp_path.glob("state/spool/tcp*")]:
         path.write_bytes(damage(path.read_bytes()))
     collector.start()
     outputs = start(collector.url("tcp"))
     outputs.send(alert(3))
     tick_until(outputs, lambda: warnings(collector.events(), "messages_lost"))
     outputs.close()
-    expected = [1, 3] if any(damage(b"x" * 40)) else [3]
-    assert incidents(collector.alerts()) == incidents(read_events(tmp_path / "logs/eve.json")) == expected
+    torn = any(damage(b"x" * 40))
+    collector.wait_for(lambda: incidents(collector.alerts()) == ([1, 3] if torn else [3]))
+    assert incidents(read_events(tmp_path / "logs/eve.json")) == ([1, 3] if torn else [3])

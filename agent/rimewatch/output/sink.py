@@ -1,0 +1,130 @@
+"""What a sink is: settings, a format and a transport. Storm control, the spool, retries and health come with it."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from rimewatch.eve import Event
+from rimewatch.output.readable import SEVERITY_NAMES
+
+_SEVERITIES = {name: number for number, name in SEVERITY_NAMES.items()}
+
+
+class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Which alerts a sink is given."""
+
+    lowest_severity: Annotated[int, Meta(ge=1, le=4)] | Literal["high", "medium", "low", "info"] = 4
+    families: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+
+    def passes(self, alert: Event) -> bool:
+        lowest = _SEVERITIES[self.lowest_severity] if isinstance(self.lowest_severity, str) else self.lowest_severity
+        return alert["alert"]["severity"] <= lowest and (
+            self.families is None or alert["rimewatch"]["family"] in self.families
+        )
+
+
+class SinkSettings(Filter, frozen=True):
+    """One entry of a list under `output:`. A key that ends in `_file` is a path, relative to the configuration."""
+
+    url: str
+
+    @property
+    def identity(self) -> str:
+        """What tells it from others of its kind. It is never shown, and a spool stays with it over reloads."""
+        return self.url
+
+
+class Link:
+    """One connection. Its methods run on the sink's own thread: they may block, and raise OSError when in doubt."""
+
+    batch = 200  # the most messages in one call of `deliver`
+    idle_s = 1.0  # the longest time between two calls of `listen`
+    lifetime_s = float("inf")
+    # True if what `deliver` took may lie unread, to be lost with the receiver. It is then sent again after a break.
+    unconfirmed = False
+
+    def deliver(self, messages: list[Any]) -> None:
+        """Hand over what `Sink.format` made. A new link with nothing to send is tried with an empty list."""
+        raise NotImplementedError
+
+    def listen(self) -> None:
+        """Look after the connection between deliveries."""
+
+    def is_read(self) -> bool:
+        """For an `unconfirmed` link: whether the receiving program shows that it is reading."""
+        return False
+
+    def close(self) -> None:
+        pass
+
+
+class Sink:
+    """One destination. Making one checks its settings, raising InputError, and connects to nothing."""
+
+    key: ClassVar[str]  # its list under `output:`
+    Settings: ClassVar[type[Any]] = SinkSettings
+    default: ClassVar[tuple[str, ...]] = ()
+    schemes: ClassVar[tuple[str, ...]] = ()  # the URLs that `--syslog` gives to it
+    retry_s = 0.25, 5.0  # the first pause after a failure, and the longest
+
+    def __init__(self, settings: Any, hostname: str) -> None:
+        self.settings, self.hostname = settings, hostname
+        self.truncated = 0  # messages that `format` had to shorten
+
+    @property
+    def name(self) -> str:
+        """Shown in `status`, logs, metrics and file names. It opens with the key or a scheme, and holds no secret."""
+        return self.key
+
+    @property
+    def spool_bytes(self) -> int | None:
+        """A cap that replaces `spool_mb`, for events that are not worth a file: they then wait in memory."""
+        return None
+
+    def wants(self, event: Event) -> bool:
+        return self.settings.passes(event) if "alert" in event else event["event_type"] != "stats"
+
+    def format(self, event: Event, sequence: int) -> Any:
+        raise NotImplementedError
+
+    def hold_s(self, messages: list[Any]) -> float:
+        """How much longer these should wait for company."""
+        return 0
+
+    def peers(self) -> Sequence[Any]:
+        """Where to try, in order. The sensor's own traffic to a `Peer` raises no alert."""
+        return [None]
+
+    def connect(self, peer: Any) -> Link:
+        raise NotImplementedError
+
+
+class Address(NamedTuple):
+    scheme: str
+    host: str = ""
+    port: int = 0
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}" if host else self.scheme
+
+
+def address_of(url: str, default_ports: dict[str, int]) -> Address | None:
+    """None unless the URL names a host, under one of these schemes."""
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port
+        host.encode("idna")  # as the resolver will
+    except ValueError:
+        return None
+    if parts.scheme in default_ports and re.fullmatch(r"[\w.:%-]+", host) and port != 0:
+        return Address(parts.scheme, host, port or default_ports[parts.scheme])
+    return None
+
+
+def without_secrets(url: str) -> str:
+    """A URL that could not be parsed, fit for a message."""
+    return re.sub(r"(?s)[?#].*", "?...", re.sub(r"(?s)^(\w+://)?.*@", r"\1...@", url))

@@ -1,0 +1,8 @@
+"""The kinds of destination. docs/architecture.md shows how to add one."""
+
+from rimewatch.output.sink import Sink
+from rimewatch.output.sinks import syslog
+
+SINKS: list[type[Sink]] = [
+    syslog.Syslog,
+]
