@@ -64,6 +64,7 @@ class Engine:
         features = [name for detector in detectors for name in detector.features]
         finished = any(detector.wants_finished for detector in detectors)
         self._meter.select(features, snapshots=True, finished=finished)
+        self._meter.subscribe({kind for detector in detectors for kind in detector.events})
 
     def ignore(self, endpoints: Iterable[tuple[str, int]]) -> None:
         """Never alert on what this machine sends to these collectors. Anyone else's traffic to them still counts."""

@@ -8,7 +8,7 @@ from rimewatch.meter.decode import Decoder
 from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import FRAME, SECOND, Frames, address
 from rimewatch.meter.meter import Meter
-from tests.support.captures import ETHERNET, START
+from tests.support.captures import ETHERNET, START, frames
 
 
 def batches(scene, size=4096, keep=lambda frame: True):
@@ -33,7 +33,7 @@ def looks(scene, finished=False, memory_mb=8, **options):
         Decoder(),
         [],
     )
-    fed = (step for frames in batches(scene, **options) for step in meter.feed(frames.data, decoder.decode(frames)))
+    fed = (step for batch in batches(scene, **options) for step in meter.feed(batch.data, decoder.decode(batch)))
     for steps in (fed, meter.finish()):
         for step in steps:
             for row, values in zip(*(step.finished if finished else step.snapshots), strict=True):
@@ -45,6 +45,16 @@ def looks(scene, finished=False, memory_mb=8, **options):
     return found
 
 
+def app_events(traffic, *kinds):
+    """The parsers' events of these kinds, for a scene or a list of packets."""
+    meter, decoder = Meter((), snapshots=True, finished=False, memory_mb=1), Decoder()
+    meter.subscribe(kinds)
+    fed = [frames(traffic)] if isinstance(traffic, list) else batches(traffic)
+    return [
+        event for batch in fed for step in meter.feed(batch.data, decoder.decode(batch)) for event in step.of(*kinds)
+    ]
+
+
 def peak(found, feature, source=None):
     return max((look[feature] for look in found if source is None or look["src"] == source.address), default=0)
 
@@ -52,8 +62,8 @@ def peak(found, feature, source=None):
 def alerts(scene, bundle=None, memory_mb=150, **options):
     events = []
     engine = Engine(Bundle(bundle or default_bundle()), events.append, memory_mb=memory_mb)
-    for frames in batches(scene, **options):
-        engine.feed(frames)
+    for batch in batches(scene, **options):
+        engine.feed(batch)
     engine.finish()
     return events
 

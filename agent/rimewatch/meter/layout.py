@@ -6,10 +6,11 @@ backwards. An address is two 64-bit halves of an IPv6 address, with IPv4 as ::ff
 
 import ipaddress
 import socket
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -111,6 +112,34 @@ class Samples(NamedTuple):
     values: Rows
 
 
+class AppEvent(msgspec.Struct, gc=False):
+    """What a parser read in one message. Each kind is a subclass, beside its parser. `src` sent the packet."""
+
+    time: int
+    stamp: int
+    segment: int
+    src_hi: int
+    src_lo: int
+    dst_hi: int
+    dst_lo: int
+    src_mac: int
+    dst_mac: int
+    proto: int
+    src_port: int
+    dst_port: int
+
+    @property
+    def src_ip(self) -> str:
+        return address(self.src_hi, self.src_lo)
+
+    @property
+    def dest_ip(self) -> str:
+        return address(self.dst_hi, self.dst_lo)
+
+
+E = TypeVar("E", bound=AppEvent)
+
+
 @dataclass(slots=True)
 class Step:
     """Everything that happened since the last step. The arrays are valid during the call only."""
@@ -121,8 +150,11 @@ class Step:
     packets: Rows
     snapshots: Samples
     finished: Samples  # empty unless some detector wants finished records
+    events: list[AppEvent]  # in order of time; at least the kinds that were asked for
     last: bool = False  # the input has ended
-    earlier: list[Any] = field(default_factory=list)  # what the detectors before this one found in this step
+
+    def of(self, *kinds: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kinds)]
 
 
 def address(hi: int, lo: int) -> str:

@@ -1,6 +1,6 @@
 """Packets in, steps out: the Python face of the flow table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,10 @@ class Meter:
         self._nothing = Samples(np.zeros(0, SAMPLE), np.zeros((0, len(features))))
         self._table.snapshots = SampleWriter(features, BATCH, names_neighbours=True) if snapshots else None
         self._table.finished = SampleWriter(features, BATCH) if finished else None
+
+    def subscribe(self, kinds: Collection[type]) -> None:
+        """Name the kinds of `AppEvent` that later steps hold."""
+        self._table.parsers.subscribe(kinds)
 
     def feed(self, data: Any, packets: Rows) -> Iterator[Step]:
         while len(packets):
@@ -67,6 +71,7 @@ class Meter:
             "flows": table.records,
             "flows_evicted": table.evicted,
             "samples_shed": table.shed,
+            "parsers": table.parsers.counters(),
             "one_way_share": round(table.one_way_share, 3),
             "tables": {name: {"used": part.used, "capacity": part.capacity} for name, part in tables.items()},
         }
@@ -76,4 +81,4 @@ class Meter:
         snapshots, finished = (
             Samples(*writer.take()) if writer else self._nothing for writer in (table.snapshots, table.finished)
         )
-        return Step(table.now, table.now - table.offset, data, packets, snapshots, finished, last)
+        return Step(table.now, table.now - table.offset, data, packets, snapshots, finished, table.parsers.take(), last)

@@ -1,7 +1,8 @@
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+from rimewatch.meter.app.dispatch cimport Dispatcher
+from rimewatch.meter.app.parser cimport Session
 from rimewatch.meter.flow.context cimport Context, Links
-from rimewatch.meter.dialogue cimport Dialogue
 from rimewatch.meter.layout cimport Packet
 from rimewatch.meter.core.octets cimport Octets
 from rimewatch.meter.flow.progress cimport Progress
@@ -18,13 +19,13 @@ cdef struct Identity:  # the part of a connection that outlives its records
 cdef struct Connection:
     Identity identity
     Progress progress
-    Dialogue dialogue
+    Session session
     Links links
 
 cdef void aim(Connection* connection, Octets payload, Packet* packet, bint from_actor) except *
 cdef void begin(Connection* connection, Context context, Packet* packet, int64_t now, int tier) noexcept
 cdef int track(
-    Connection* connection, Context context, Octets payload, Packet* packet, bint from_actor, int64_t now
+    Connection* connection, Context context, Dispatcher parsers, Packet* packet, bint from_actor, int64_t now
 ) except -1
 cdef bint is_superseded(Connection* connection, Packet* packet, bint from_actor) noexcept
 cdef void review(Connection* connection, Context context, int64_t now) noexcept

@@ -3,10 +3,11 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
+from cython.cimports.rimewatch.meter.app.parser import Counts
 from cython.cimports.rimewatch.meter.core.octets import Octets, be64
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, ICMP, ICMP6, RST, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.core.table import PROBATION, Key
-from cython.cimports.rimewatch.meter.dialogue import OPAQUE, SSH, Heard, hear, hear_ssh_server
 from cython.cimports.rimewatch.meter.flow.connection import Connection
 from cython.cimports.rimewatch.meter.flow.context import (
     Context,
@@ -33,6 +34,7 @@ from cython.cimports.rimewatch.meter.flow.progress import (
 )
 from cython.cimports.rimewatch.meter.layout import Packet
 
+NOTHING = cython.declare(Counts)
 NEIGHBOUR_SOLICITATION = cython.declare(cython.int, 135)
 SEGMENT_BYTES = cython.declare(cython.uint, 1460)
 
@@ -114,7 +116,7 @@ def find_neighbour(connection: cython.pointer[Connection], context: Context) -> 
 def track(
     connection: cython.pointer[Connection],
     context: Context,
-    payload: Octets,
+    parsers: Dispatcher,
     packet: cython.pointer[Packet],
     from_actor: cython.bint,
     now: int64_t,
@@ -130,25 +132,24 @@ def track(
     if progress.closed and links.held_at:
         count_held(links, now, False, False)
 
-    heard: Heard = Heard(requests=0, credentials=0, tried=False, accepted=False)
-    dialogue = cython.address(connection.dialogue)
-    if dialogue.service != OPAQUE:
-        if dialogue.service == SSH and advance.acknowledged > 2 and not (progress.ends[1].seen or dialogue.logged_in):
-            hear_ssh_server(dialogue, advance.acknowledged, cython.address(heard))  # the server's side is not visible
-        if advance.new_data:
-            hear(dialogue, payload, packet, from_actor, cython.address(heard))
-    if heard.tried and progress.opening != REPLY:
-        count_try(links, now, heard.credentials)
-    if heard.accepted:
+    counts: Counts = NOTHING
+    session = cython.address(connection.session)
+    if session.parser and not session.done and advance.acknowledged > 2 and not progress.ends[1].seen:
+        parsers.infer(session, packet, advance.acknowledged, connection.identity.serial, cython.address(counts))
+    if not session.done and (advance.new_data if packet.proto == TCP else packet.proto < ARP and packet.fragment != 2):
+        parsers.read(session, packet, from_actor, connection.identity.serial, cython.address(counts))
+    if counts.tried and progress.opening != REPLY:
+        count_try(links, now, counts.credentials)
+    if counts.accepted:
         count_login(links, now)
 
     if opens:  # it has been counted as a flow
         advance.junk = advance.unanswered = False
-    if from_actor and (advance.junk or advance.unanswered or heard.requests):
+    if from_actor and (advance.junk or advance.unanswered or counts.requests):
         if not is_linked(links):
             context.attach(links, now, PROBATION)
-        count_packet(links, now, advance.unanswered, advance.junk, heard.requests)
-    return max(heard.requests, 1 + (packet.length // SEGMENT_BYTES if packet.length > 2 * SEGMENT_BYTES else 0))
+        count_packet(links, now, advance.unanswered, advance.junk, counts.requests)
+    return max(counts.requests, 1 + (packet.length // SEGMENT_BYTES if packet.length > 2 * SEGMENT_BYTES else 0))
 
 
 def is_superseded(

@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
+from rimewatch.meter.app.parser cimport Session
 from rimewatch.meter.flow.connection cimport Connection, Identity
 from rimewatch.meter.flow.cic_stats cimport Record
 from rimewatch.meter.core.table cimport Slot
@@ -20,6 +21,7 @@ cdef struct Flow:
 cdef struct Stub:  # what an expired record leaves for its continuation
     Slot slot
     Identity identity
+    Session session
     int64_t connection_start
     int64_t last
     uint8_t forward
@@ -27,6 +29,4 @@ cdef struct Stub:  # what an expired record leaves for its continuation
     uint8_t talked
     uint8_t closed
     uint8_t over  # CICFlowMeter's CLOSED
-    uint8_t service
-    uint8_t logged_in
     uint8_t has_data

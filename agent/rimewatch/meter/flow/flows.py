@@ -6,8 +6,10 @@ import mmap
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
 from cython.cimports.rimewatch.meter.core.octets import Octets
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, RST, SECOND, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.core.span import Span
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.core.timers import Timer, Timers
 from cython.cimports.rimewatch.meter.flow.cic_stats import CLOSED, Detail, add_packet, begin_record
@@ -52,6 +54,7 @@ class FlowTable:
     flows = cython.declare(Table, visibility="readonly")
     stubs = cython.declare(Table, visibility="readonly")
     context = cython.declare(Context, visibility="readonly")
+    parsers = cython.declare(Dispatcher, visibility="readonly")
     snapshots = cython.declare(SampleWriter, visibility="public")  # None if they are not wanted
     finished = cython.declare(SampleWriter, visibility="public")
     watches = cython.declare(cython.bint, visibility="readonly")  # follows connections and keeps the context
@@ -72,7 +75,7 @@ class FlowTable:
         self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
         self.stubs = Table(cython.sizeof(Stub), 0.04 * budget_bytes)
         self.context = Context(0.2 * budget_bytes)
-        self.payload = Octets()
+        self.payload, self.parsers = Octets(), Dispatcher()
         self.timers = Timers(self.flows.capacity)
 
     def feed(self, data: object, packets: Rows) -> int:
@@ -80,6 +83,7 @@ class FlowTable:
         if not len(packets):
             return 0
         self.payload.data = data
+        self.parsers.batch = Span(bytes=cython.address(self.payload.data[0]), size=len(self.payload.data))
         view: cython.uchar[::1] = packets.view("u1")
         first = cython.cast(cython.pointer[Packet], cython.address(view[0]))
         i: cython.Py_ssize_t
@@ -88,6 +92,8 @@ class FlowTable:
                 if not self.run_until(self.clock(first[i].stamp)):
                     return i
                 first[i].time = self.now
+                if self.watches:
+                    self.parsers.see(first + i)
                 self.add(first + i, self.clock(first[i].stamp))
             return len(packets)
         finally:
@@ -155,7 +161,7 @@ class FlowTable:
             self.connect(connection, packet, sender, PROBATION)
             self.schedule(flow, min(flow.timer.due, self.now + FIRST_LOOK))
         flow.fresh += track(
-            connection, self.context, self.payload, packet, sender == connection.identity.actor, self.now
+            connection, self.context, self.parsers, packet, sender == connection.identity.actor, self.now
         )
         self.keep_if_real(flow)
 
@@ -256,7 +262,7 @@ class FlowTable:
         progress.opening, progress.talked, progress.closed = stub.opening, stub.talked, stub.closed
         progress.started, progress.ends[1].has_data = True, stub.has_data
         connection.links.echoes = stub.opening == REPLY and packet.proto != UDP
-        connection.dialogue.service, connection.dialogue.logged_in = stub.service, stub.logged_in
+        connection.session = stub.session
         aim(connection, self.payload, packet, sender == stub.identity.actor)
         if self.watches:
             self.context.attach(cython.address(connection.links), self.now, PROBATION)
@@ -271,7 +277,7 @@ class FlowTable:
         stub.connection_start, stub.last = flow.record.connection_start, flow.record.last
         stub.opening, stub.talked, stub.closed = progress.opening, progress.talked, progress.closed
         stub.over, stub.has_data = flow.record.state == CLOSED, progress.ends[1].has_data
-        stub.service, stub.logged_in = flow.connection.dialogue.service, flow.connection.dialogue.logged_in
+        stub.session = flow.connection.session
         if progress.talked and not progress.closed and flow.record.proto == TCP:
             self.stubs.establish(cython.address(stub.slot))
 

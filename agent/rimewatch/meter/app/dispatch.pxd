@@ -1,0 +1,35 @@
+cimport cython
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+
+from rimewatch.meter.app.parser cimport LONGEST_HELD, Counts, Message, Parser, Session
+from rimewatch.meter.core.span cimport Span
+from rimewatch.meter.layout cimport Packet
+
+cdef enum:
+    PARTIALS = 512
+    MAX_PARSERS = 64
+
+cdef struct Partial:  # the start of a message whose rest has yet to come
+    uint64_t owner  # a flow and a direction, or 0
+    Py_ssize_t size
+    uint8_t bytes[LONGEST_HELD]
+
+@cython.final
+cdef class Dispatcher:
+    cdef readonly list parsers
+    cdef list events
+    cdef object memory
+    cdef Span batch
+    cdef Partial* partials
+    cdef void* listed[MAX_PARSERS + 1]
+    cdef uint64_t by_protocol[512]  # a bit for each place in the list
+    cdef uint64_t framed, taps
+    cdef uint8_t patient_ports[8192]  # a bit for each port
+    cdef uint64_t partials_lost
+
+    cdef int see(self, Packet* packet) except -1
+    cdef int read(self, Session* session, Packet* packet, bint from_client, uint64_t flow, Counts* counts) except -1
+    cdef int infer(self, Session* session, Packet* packet, uint32_t length, uint64_t flow, Counts* counts) except -1
+    cdef int choose(self, Message* message) except -1
+    cdef bint is_patient(self, int port) noexcept
+    cdef int read_stream(self, Parser parser, Message* message) except -1

@@ -1,0 +1,188 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: disable-error-code="attr-defined, has-type, var-annotated"
+"""Finds each flow's parser, and hands it whole messages however TCP cut them."""
+
+import mmap
+from collections.abc import Collection
+
+import cython
+from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcpy
+from cython.cimports.rimewatch.meter.app.dispatch import MAX_PARSERS, PARTIALS, Partial
+from cython.cimports.rimewatch.meter.app.parser import LONGEST_HELD, NEED_MORE, Counts, Message, Parser, Session
+from cython.cimports.rimewatch.meter.core.bits import lowest_bit
+from cython.cimports.rimewatch.meter.core.protocol import ARP, TCP, UDP
+from cython.cimports.rimewatch.meter.core.span import Span, after, first, part
+from cython.cimports.rimewatch.meter.layout import Packet
+
+from rimewatch.meter.app import new_parsers
+
+NOTHING = cython.declare(Counts)
+LOOKS = cython.declare(cython.int, 4)  # payloads of a flow that are offered before it is given up
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def message_in(
+    batch: Span,
+    session: cython.pointer[Session],
+    packet: cython.pointer[Packet],
+    from_client: cython.bint,
+    flow: uint64_t,
+) -> Message:
+    return Message(
+        data=part(batch, packet.offset, packet.captured),
+        length=packet.length,
+        from_client=from_client,
+        server_port=packet.dst_port if from_client else packet.src_port,
+        packet=packet,
+        flow=flow,
+        session=session,
+        state=session,
+        counts=NOTHING,
+    )
+
+
+class Dispatcher:
+    """The flow table sets `batch` to the bytes that its packets point into."""
+
+    def __init__(self) -> None:
+        self.parsers, self.events = new_parsers(), []
+        assert len(self.parsers) <= MAX_PARSERS
+        for place, parser in enumerate(self.parsers):
+            bit: uint64_t = 1 << place
+            self.listed[place + 1] = cython.cast(cython.p_void, parser)
+            self.framed |= bit if parser.framed else 0
+            self.taps |= bit if parser.taps else 0
+            for protocol in parser.protocols:
+                self.by_protocol[protocol] |= bit
+            for port in parser.ports:
+                self.patient_ports[port >> 3] |= 1 << (port & 7)
+        self.memory = mmap.mmap(-1, PARTIALS * cython.sizeof(Partial), flags=mmap.MAP_PRIVATE)
+        view: cython.uchar[::1] = self.memory
+        self.partials = cython.cast(cython.pointer[Partial], cython.address(view[0]))
+        self.subscribe(())
+
+    def subscribe(self, kinds: Collection[type]) -> None:
+        """Say which kinds of event somebody reads. A parser may spare itself the rest."""
+        for parser in self.parsers:
+            parser.subscribe(kinds, self.events)
+
+    def take(self) -> list:
+        """The events since the last call, in order of time."""
+        events = self.events[:]
+        self.events.clear()
+        return events
+
+    def counters(self) -> dict[str, int]:
+        own = {name: count for parser in self.parsers for name, count in parser.counters().items()}
+        return {"split_messages_lost": self.partials_lost, **own}
+
+    def see(self, packet: cython.pointer[Packet]) -> cython.int:
+        """Every packet passes here, before the flow table."""
+        taps: uint64_t = self.taps
+        while taps:
+            cython.cast(Parser, self.listed[lowest_bit(taps) + 1]).tap(packet)
+            taps &= taps - 1
+        if packet.proto >= ARP:
+            message: Message = message_in(self.batch, cython.NULL, packet, True, 0)
+            place: cython.int = self.choose(cython.address(message))
+            if place:
+                cython.cast(Parser, self.listed[place]).parse(cython.address(message))
+        return 0
+
+    def read(
+        self,
+        session: cython.pointer[Session],
+        packet: cython.pointer[Packet],
+        from_client: cython.bint,
+        flow: uint64_t,
+        counts: cython.pointer[Counts],
+    ) -> cython.int:
+        """Take a datagram, or a segment with new data, of a flow that is not done with."""
+        message: Message = message_in(self.batch, session, packet, from_client, flow)
+        message.counts = counts[0]
+        session.looks += session.looks < 255
+        if packet.proto != TCP and packet.proto != UDP:
+            session.parser = self.choose(cython.address(message))
+        elif not session.parser:
+            session.parser = self.choose(cython.address(message))
+            if not session.parser and session.looks >= LOOKS:
+                session.done = not (self.is_patient(packet.src_port) or self.is_patient(packet.dst_port))
+        if not session.parser:
+            return 0
+        if packet.proto == TCP and self.framed >> (session.parser - 1) & 1:
+            self.read_stream(cython.cast(Parser, self.listed[session.parser]), cython.address(message))
+        else:
+            cython.cast(Parser, self.listed[session.parser]).parse(cython.address(message))
+        counts[0] = message.counts
+        return 0
+
+    def infer(
+        self,
+        session: cython.pointer[Session],
+        packet: cython.pointer[Packet],
+        length: uint32_t,
+        flow: uint64_t,
+        counts: cython.pointer[Counts],
+    ) -> cython.int:
+        """The client's `packet` acknowledges `length` bytes from a server whose side the sensor does not see."""
+        message: Message = message_in(self.batch, session, packet, True, flow)
+        message.data.size, message.length, message.from_client = 0, length, False
+        cython.cast(Parser, self.listed[session.parser]).infer(cython.address(message))
+        counts[0] = message.counts
+        return 0
+
+    def choose(self, message: cython.pointer[Message]) -> cython.int:
+        candidates: uint64_t = self.by_protocol[message.packet.proto & 511]
+        while candidates:
+            place: cython.int = lowest_bit(candidates) + 1
+            if cython.cast(Parser, self.listed[place]).recognise(message):
+                return place
+            candidates &= candidates - 1
+        return 0
+
+    def is_patient(self, port: cython.int) -> cython.bint:
+        return self.patient_ports[port >> 3] >> (port & 7) & 1
+
+    def read_stream(self, parser: Parser, message: cython.pointer[Message]) -> cython.int:
+        """Parse each message that this segment completes. After a gap, a segment is taken to begin a message."""
+        session: cython.pointer[Session] = message.session
+        side: cython.int = message.from_client
+        segment: Span = message.data
+        length: cython.Py_ssize_t = message.length
+        owner: uint64_t = 2 * message.flow + side
+        partial: cython.pointer[Partial] = self.partials + owner % PARTIALS
+        gap: cython.Py_ssize_t = cython.cast(int32_t, message.packet.seq - session.next_seq[side])
+        if not session.next_seq[side]:
+            gap = 0
+        session.next_seq[side] = message.packet.seq + length
+        held: cython.Py_ssize_t = partial.size if partial.owner == owner and gap <= 0 else 0
+        if partial.owner == owner:
+            partial.owner = 0
+        at: cython.Py_ssize_t = max(0, cython.cast(cython.Py_ssize_t, session.unread[side]) - gap)
+        while at < length and not session.done:
+            rest: Span = after(segment, at)
+            message.data, message.length = rest, held + length - at
+            if held:
+                rest = first(rest, LONGEST_HELD - held)
+                memcpy(partial.bytes + held, rest.bytes, rest.size)
+                message.data.bytes, message.data.size = partial.bytes, held + rest.size
+            size: cython.Py_ssize_t = parser.measure(message)
+            is_whole: cython.bint = message.data.size == message.length
+            if (size == NEED_MORE or size > message.length) and is_whole and message.length < LONGEST_HELD:
+                if not held:
+                    self.partials_lost += partial.owner != 0
+                    memcpy(partial.bytes, rest.bytes, rest.size)
+                partial.owner, partial.size = owner, message.length
+                break
+            if size > held:
+                message.data, message.length = first(message.data, size), size
+                parser.parse(message)
+                at += size - held
+            elif not held:
+                break
+            held = 0
+        session.unread[side] = min(max(0, at - length), 0x7FFFFFFF)
+        return 0

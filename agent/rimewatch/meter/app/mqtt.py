@@ -1,0 +1,57 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+"""MQTT: requests, and the verdict on a CONNECT."""
+
+import cython
+from cython.cimports.libc.stdint import uint8_t, uint32_t
+from cython.cimports.rimewatch.meter.app.login import attempt
+from cython.cimports.rimewatch.meter.app.parser import Message, Parser
+from cython.cimports.rimewatch.meter.core.span import Span, after, digest, first, holds, u8
+
+State = cython.struct(credentials=uint32_t, connected=uint8_t)
+
+CONNECT = cython.declare(cython.int, 1)
+CONNACK = cython.declare(cython.int, 2)
+PUBLISH = cython.declare(cython.int, 3)
+SUBSCRIBE = cython.declare(cython.int, 8)
+
+
+@cython.cfunc
+def count_requests(message: cython.pointer[Message]) -> cython.int:
+    """Those in a segment, scaled up if it was captured short."""
+    data: Span = message.data
+    at: cython.Py_ssize_t = 0
+    count: cython.Py_ssize_t = 0
+    while at + 2 < data.size and u8(data, at) >> 4 in (CONNECT, PUBLISH, SUBSCRIBE):
+        count += 1
+        size: cython.int = u8(data, at + 1)
+        at += 2 + size if size < 128 else 3 + (size & 127) + (u8(data, at + 2) << 7)
+    return max(count, count * message.length // at) if count and at + 2 >= data.size else count
+
+
+@cython.final
+@cython.cclass
+class Mqtt(Parser):
+    @cython.cfunc
+    def recognise(self, message: cython.pointer[Message]) -> cython.bint:
+        connects: cython.bint = u8(message.data, 0) == CONNECT << 4
+        return message.server_port == 1883 or (connects and holds(first(message.data, 64), b"\x04mqtt|\x06mqisdp"))
+
+    @cython.cfunc
+    def parse(self, message: cython.pointer[Message]) -> cython.int:
+        state = cython.cast(cython.pointer[State], message.state)
+        data: Span = first(message.data, 256)
+        if message.from_client:
+            message.counts.requests = count_requests(message)
+        if state.connected:
+            return 0
+        if message.from_client and u8(data, 0) == CONNECT << 4:
+            # The password comes last, after a client identifier that may change at each attempt.
+            state.credentials = digest(0, after(data, max(0, data.size - 10)))
+        elif not message.from_client and u8(data, 0) == CONNACK << 4:
+            if u8(data, 3) in (4, 5, 0x86, 0x87):  # bad credentials and not authorised, in versions 3 and 5
+                attempt(message, state.credentials)
+            else:
+                message.counts.accepted = state.connected = True
+        else:
+            state.connected = True
+        return 0
