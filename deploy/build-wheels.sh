@@ -44,7 +44,7 @@ build() {
     local minor platforms=(--platform "linux_$machine" --platform "manylinux2014_$machine")
     for minor in $(seq $OLDEST_GLIBC -1 17); do platforms+=(--platform "manylinux_2_${minor}_$machine"); done
     "$work/tools/bin/pip" download --quiet --only-binary :all: --python-version "$version" "${platforms[@]}" \
-        --dest "$work/out/$architecture" "$root"/rimewatch-*.whl pip
+        --dest "$work/out/$architecture" "$(echo "$root"/rimewatch-*.whl)[notify]" pip
     cp "$REPO"/deploy/{install.sh,lan-interface.sh,rimewatch.service,rimewatch.yaml} "$work/out/$architecture"
 }
 

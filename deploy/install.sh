@@ -84,7 +84,8 @@ build_release() {
     if [[ -n $wheels ]]; then
         local pips=("$wheels"/pip-*.whl) # run from its wheel, as Debian's own is in a package that may be missing
         "$PYTHON" -m venv --without-pip "$release"
-        "$release/bin/python" "${pips[0]}/pip" --isolated "${options[@]}" --no-index --find-links "$wheels" rimewatch
+        "$release/bin/python" "${pips[0]}/pip" --isolated "${options[@]}" --no-index --find-links "$wheels" \
+            'rimewatch[notify]'
     else
         say "compiling, which takes a few minutes"
         # From a copy, so that root leaves no build files in the checkout.
@@ -92,7 +93,7 @@ build_release() {
         tar -C "$HERE/.." -c --exclude='*.so' --exclude=__pycache__ \
             agent trainer models pyproject.toml setup.py MANIFEST.in README.md LICENSE | tar -C "$release/source" -x
         "$PYTHON" -m venv "$release"
-        TMPDIR=$release/source "$release/bin/pip" "${options[@]}" "$release/source"
+        TMPDIR=$release/source "$release/bin/pip" "${options[@]}" "$release/source[notify]"
         rm -rf "$release/source"
     fi
     chmod -R a+rX "$release"

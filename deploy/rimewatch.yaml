@@ -15,6 +15,10 @@ output:
     # - udp://192.168.1.5:514
     # - url: tls://logs.example.com:6514
     #   ca_file: collector-ca.pem
+  # notify:
+  #   - ntfys://ntfy.sh/a-topic-that-nobody-can-guess
+  # mqtt:
+  #   - mqtt://user:password@192.168.1.5
   # home_networks: [192.168.1.0/24]
 
 telemetry:

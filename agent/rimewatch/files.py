@@ -128,13 +128,19 @@ class RotatingFile:
             os.close(descriptor)
 
     def _size(self) -> int | None:
-        """The size of the current file, which is opened anew if someone deleted it. None for a pipe or device."""
+        """The size of the current file, which is opened anew if it was moved or deleted. None for a pipe or device."""
         if self._stream is not None:
             return None
-        if self._descriptor < 0 or not os.fstat(self._descriptor).st_nlink:
+        if self._descriptor < 0 or not self._is_current():
             self._open()
         status = os.fstat(self._descriptor)
         return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+    def _is_current(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(self.path))
+        except FileNotFoundError:
+            return False
 
     def _open(self) -> None:
         self.close()

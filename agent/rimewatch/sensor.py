@@ -43,7 +43,9 @@ class Options(NamedTuple):
 
     def load_model(self, config: Config) -> Bundle:
         bundle = Bundle(self.model_folder(config))
-        check_families(config.site.rules, [*family_names(), *(family.name for family in bundle.manifest.families)])
+        families = {*family_names(), *(family.name for family in bundle.manifest.families)}
+        check_families(config.site.rules, families)
+        config.output.check_families(families)
         return bundle
 
     def check_outputs(self, config: Config, captures: Sequence[Path] = ()) -> None:
@@ -68,7 +70,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="URL",
-        help="also send alerts to local, udp://host:port, tcp://host:port or tls://host:port (may be repeated)",
+        help="also send alerts to local, or a udp://, tcp://, tls://, mqtt:// or mqtts:// URL (may be repeated)",
     )
 
 

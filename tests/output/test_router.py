@@ -98,7 +98,7 @@ def test_replay_uses_only_what_it_is_asked_to_and_runs_on_packet_time(collector)
     assert [(sink["name"], sink["sent"]) for sink in outputs.health()] == [(collector.url("tls"), 305)]
     collector.wait_for(lambda: len(collector.alerts()) == 305)
     summaries = [each["rimewatch"]["summary"] for each in collector.alerts() if "summary" in each["rimewatch"]]
-    assert [summary["top_sources"] for summary in summaries] == [{"198.18.0.1": 60}] * 5
+    assert [summary["top_sources"] for summary in summaries] == [[{"address": "198.18.0.1", "alerts": 60}]] * 5
 
 
 def test_a_storm_reaches_the_log_as_a_count(tmp_path, start):

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--baseline", type=Path, metavar="FILE", help="a baseline to validate too")
     add("-i", "--interface", action="append", default=[], metavar="IFACE", help="in place of the configured ones")
     add("--no-capture", action="store_true", help="leave out the interfaces and privileges")
-    add("--send", action="store_true", help="deliver the attack's alert, marked as a test, to each syslog destination")
+    add("--send", action="store_true", help="deliver the attack's alert, marked as a test, to every destination")
     add("--syslog", action="append", default=[], metavar="URL", help="one more destination; implies --send")
 
 
@@ -87,7 +87,7 @@ def _deliver(config: Config, urls: list[str], alerts: list[Event]) -> None:
         raise InputError("there is no alert to send")
     results = router.send_test(config.output, alerts[:1], extra_syslog=urls)
     if not results:
-        raise InputError("no syslog destination is configured")
+        raise InputError("no destination is configured")
     failures = []
     for sink in results:
         if not (sink["ok"] and sink["sent"]):

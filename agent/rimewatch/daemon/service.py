@@ -48,6 +48,7 @@ class Service:
     ) -> None:
         self._config, self._load = config, load
         self._capture, self._sensor, self._status_socket, self._notifier = capture, sensor, status_socket, notifier
+        sensor.outputs.interface_of = lambda alert: capture.interface_of(alert["rimewatch"].get("src_mac"))
         self._health = Health(config.telemetry)
         self._ticked = self._beaten = time.monotonic()
         self._recent = deque([(self._ticked, self._counters())], maxlen=RATE_WINDOW_TICKS)
@@ -140,6 +141,7 @@ class Service:
         message = line(self._last_period)
         # These are written every minute to what may be an SD card, so the bulky parts stay out.
         figures = {name: value for name, value in self._last_period.items() if name not in ("site", "tables")}
+        figures["sample_latency_us"] = figures.pop("latency_us")  # in an alert that key is a number
         self._sensor.outputs.send(notice("stats", message, **figures))
         return message
 

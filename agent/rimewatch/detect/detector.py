@@ -30,6 +30,10 @@ class Advice(NamedTuple):
     protocols: str = ""  # a further term of the Wireshark filter, such as "dhcp || icmpv6"
     goes_on: bool = False  # the traffic may outlast the incident, so the filter gets no end
 
+    def worded(self, source: str, target: str, mac: str | None) -> list[str]:
+        target = "the hosts on its network" if target == "255.255.255.255" else target
+        return [step.format(source=source, target=target, mac=mac or "its MAC") for step in self.steps]
+
 
 @dataclass
 class Site:

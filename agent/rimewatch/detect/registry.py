@@ -13,7 +13,7 @@ DETECTORS: list[type[Detector]] = [
 
 GENERAL_ADVICE = Advice(
     (
-        "Look at the packets with the filter below, and check {source} and {target}.",
+        "Look at its packets, and check {source} and {target}.",
         "If the traffic is harmless, add a silencing rule for it.",
     )
 )

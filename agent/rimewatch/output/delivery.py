@@ -21,7 +21,7 @@ SETTLED_S = 30  # the least, for what was repeated already and at a stop: longer
 class Delivery:
     def __init__(self, sink: Sink, spool: Spool) -> None:
         self.sink, self.spool = sink, spool
-        self.endpoints: list[tuple[str, int]] = []
+        self._peers: list[tuple[str, int]] = []
         self._error: str | None = None
         self._contact_due: float | None = time.monotonic() + FIRST_CONTACT_S
         self._retry_s = sink.retry_s[0]
@@ -37,6 +37,10 @@ class Delivery:
         overdue = self._contact_due is not None and time.monotonic() > self._contact_due
         return self._error or ("not connected yet" if overdue else None)
 
+    @property
+    def endpoints(self) -> list[tuple[str, int]]:
+        return [*self._peers, *self.sink.contacted.copy()]
+
     def add(self, rank: int, body: bytes) -> None:
         self.spool.add(rank, body)
         self._news.set()
@@ -44,7 +48,8 @@ class Delivery:
     def reconfigure(self, sink: Sink) -> None:
         """Try again at once, with a new link if the settings have changed."""
         if (sink.settings, sink.hostname) != (self.sink.settings, self.sink.hostname):
-            sink.truncated, self.sink = self.sink.truncated, sink
+            sink.truncated, sink.contacted = self.sink.truncated, self.sink.contacted
+            self.sink = sink
         self._order()
 
     def finish(self) -> None:
@@ -85,7 +90,7 @@ class Delivery:
         except Exception as error:
             self._fail(error)
             return False
-        self.endpoints = [p.address[:2] for p in peers if isinstance(p, Peer) and isinstance(p.address, tuple)]
+        self._peers = [p.address[:2] for p in peers if isinstance(p, Peer) and isinstance(p.address, tuple)]
         for peer in peers:
             try:
                 with contextlib.closing(sink.connect(peer)) as link:
@@ -107,9 +112,10 @@ class Delivery:
             link.listen()
             if time.monotonic() - began >= STEADY_S:
                 self._retry_s = sink.retry_s[0]
+            waiting = len(self.spool)
             batch = self.spool.take(link.batch)
             messages = [_format(sink, each) for each in batch]
-            if batch and not finishing and len(batch) == len(self.spool) and (hold_s := sink.hold_s(messages)) > 0:
+            if batch and not finishing and len(batch) >= waiting and (hold_s := sink.hold_s(messages)) > 0:
                 self.spool.release()
                 self._news.wait(hold_s)
             elif batch or not proven:

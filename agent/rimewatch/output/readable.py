@@ -1,20 +1,28 @@
 """Events in words, for terminals and for syslog's text format."""
 
+from typing import Literal
+
 from rimewatch.eve import Event
 from rimewatch.text import counted, printable
 
 SEVERITY_NAMES = {1: "high", 2: "medium", 3: "low", 4: "info"}
 
 
+def host(alert: Event, side: Literal["src", "dest"], address: str | None = None) -> str:
+    """One end's address, and its name if it has one."""
+    name = alert["rimewatch"].get(f"{side}_name")
+    return (address or alert.get(f"{side}_ip", "?")) + (f" ({name})" if name else "")
+
+
 def source(alert: Event) -> str:
-    return _side(alert.get("src_ip", "?"), alert["rimewatch"].get("sources", 1))
+    return _side(host(alert, "src"), alert["rimewatch"].get("sources", 1))
 
 
 def target(alert: Event) -> str:
     address = alert.get("dest_ip", "?")
     if "dest_port" in alert:
         address = f"[{address}]:{alert['dest_port']}" if ":" in address else f"{address}:{alert['dest_port']}"
-    return _side(address, alert["rimewatch"].get("targets", 1))
+    return _side(host(alert, "dest", address), alert["rimewatch"].get("targets", 1))
 
 
 def _side(typical: str, count: int) -> str:
@@ -28,8 +36,15 @@ def whereabouts(alert: Event) -> list[str]:
         "VLAN": ".".join(map(str, alert.get("vlan", []))),
         "tunnel": ours.get("tunnel"),
         "MAC": ours.get("src_mac"),
+        "made by": ours.get("src_vendor"),
     }
     return [f"{name} {value}" for name, value in known.items() if value not in (None, "")]
+
+
+def headline(alert: Event) -> str:
+    """What happened and who did it, short enough for a lock screen."""
+    what = alert["alert"]["signature"].replace("Rimewatch: ", "")
+    return printable(f"{'TEST ' * ('test' in alert['rimewatch'])}{what[:1].upper()}{what[1:]}: {source(alert)}")
 
 
 def reasons(alert: Event) -> list[str]:
@@ -47,6 +62,8 @@ def _alert_line(alert: Event) -> str:
     ours = alert["rimewatch"]
     state = "summary" if "summary" in ours else ours.get("state", "")
     facts = [f"{source(alert)} -> {target(alert)} {alert.get('proto', '')}".rstrip(), *whereabouts(alert)]
+    if "in_iface" in alert:
+        facts.append(f"on {alert['in_iface']}")
     if "flows" in ours:
         facts.append(counted(ours["flows"], "flow"))
     if ours.get("score") is not None:

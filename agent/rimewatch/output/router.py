@@ -3,13 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from rimewatch import eve
 from rimewatch.eve import Event
-from rimewatch.output.destinations import Destinations, choose
+from rimewatch.output.destinations import Destinations, choose, sensor_name
 from rimewatch.output.health import Health, losses
 from rimewatch.output.importance import LOSSES, Rises, rank
 from rimewatch.output.settings import OutputSettings
@@ -46,6 +46,8 @@ class Router:
         self._live = bool(live or state_dir or logs_dir)
         self._extra_syslog, self._displays, self._logs_dir = extra_syslog, displays, logs_dir
         self._clock = _LiveClock() if self._live else _PacketClock()
+        self._visiting = state_dir is None
+        self.interface_of: Callable[[Event], str] | None = None  # a live source sets this
         self._rises = Rises()
         folder = state_dir / "spool" if state_dir else None
         self._drafts = Spool(MB, folder / "summaries.pending" if folder else None)
@@ -61,10 +63,14 @@ class Router:
     def reconfigure(self, settings: OutputSettings) -> None:
         """Apply new settings, keeping what is undelivered. If they are bad, raise InputError and change nothing."""
         sinks = choose(settings, self._extra_syslog, self._live, self._logs_dir)
+        for sink in sinks:
+            sink.visiting = self._visiting
+        self._hostname = sensor_name(settings)
         self._destinations.configure(sinks, int(settings.spool_mb * MB))
         self._storm.reconfigure(settings)
 
     def send(self, event: Event) -> None:
+        event = self._signed(event) if self._live else event
         if event["event_type"] != "alert" or event["rimewatch"].get("test"):
             self._route(event)
         else:
@@ -117,18 +123,30 @@ class Router:
     def _sinks(self) -> Iterable[Health]:
         return self._destinations.running.values()
 
+    def _signed(self, event: Event) -> Event:
+        """With the names of the sensor and the interface, after the time as in Suricata."""
+        origin = {"timestamp": event["timestamp"], "host": self._hostname}
+        if self.interface_of and "alert" in event:
+            origin["in_iface"] = self.interface_of(event)
+        return origin | event
+
     def _route(self, event: Event) -> None:
         ours = event["rimewatch"]
-        test = "test" in ours  # it passes every filter, so that it tests every destination
-        if takers := [sink for sink in self._sinks() if test or sink.delivery.sink.wants(event)]:
-            importance, body = rank(event), eve.to_json(event).encode()
-            for sink in takers:
-                its_losses = "lost" in ours and ours.get("sink") in (sink.name, STORM)
-                sink.delivery.add(LOSSES if its_losses else importance, body)
+        body = None
+        for health in self._sinks():
+            sink, importance = health.delivery.sink, rank(event)
+            if ours.get("sink") in (health.name, STORM):
+                if "lost" in ours:
+                    importance = LOSSES
+                elif not sink.hears_of_itself:
+                    continue
+            if "test" in ours or sink.wants(event):  # a test passes every filter, so that it tries every destination
+                body = body or eve.to_json(event).encode()
+                health.delivery.add(importance, body)
 
     def _summarise(self, now: float) -> None:
         for tally in self._storm.due(now):
-            self._route(tally.summary(eve.now() if self._live else tally.last_timestamp))
+            self._route(self._signed(tally.summary(eve.now() if self._live else tally.last_timestamp)))
 
     def _send_left_summaries(self) -> None:
         """Those that a killed process was still counting."""
@@ -139,7 +157,7 @@ class Router:
     def _warn(self, warnings: Iterable[Event]) -> None:
         for warning in warnings:
             log.warning("%s", printable(warning["rimewatch"]["message"]))
-            self._route(warning)
+            self._route(self._signed(warning))
 
     def _maintain_spools(self) -> None:
         while not self._closing.wait(1):

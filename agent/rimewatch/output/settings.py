@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, defstruct
 from msgspec.structs import asdict, replace
 
+from rimewatch.errors import InputError
 from rimewatch.output.sink import Sink, SinkSettings
 from rimewatch.output.sinks import SINKS
 from rimewatch.output.sinks.logfile import EveSettings
@@ -56,9 +57,13 @@ class OutputSettings(_SinkLists):
             for entry in getattr(self, kind.key):
                 yield destination(entry, kind) if isinstance(entry, str) else (kind, entry)
 
-    def named_families(self) -> set[str]:
-        filters = [self.eve, *(settings for _, settings in self.destinations())]
-        return {family for each in filters for family in each.families or ()}
+    def check_families(self, known: set[str]) -> None:
+        """Refuse a filter that a misspelt family would leave deaf."""
+        for key, entry in [("eve", self.eve), *((kind.key, entry) for kind, entry in self.destinations())]:
+            for name in entry.families or ():
+                if name not in known:
+                    choices = ", ".join(sorted(known))
+                    raise InputError(f"bad value for `families` under `output.{key}`: {name!r} is none of {choices}")
 
     def anchored(self, folder: Path) -> "OutputSettings":
         """With every relative path taken from this folder."""

@@ -1,6 +1,7 @@
 """What a sink is: settings, a format and a transport. Storm control, the spool, retries and health come with it."""
 
 import re
+from collections import deque
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -11,12 +12,13 @@ from rimewatch.eve import Event
 from rimewatch.output.readable import SEVERITY_NAMES
 
 _SEVERITIES = {name: number for number, name in SEVERITY_NAMES.items()}
+LowestSeverity = Annotated[int, Meta(ge=1, le=4)] | Literal["high", "medium", "low", "info"]
 
 
 class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """Which alerts a sink is given."""
 
-    lowest_severity: Annotated[int, Meta(ge=1, le=4)] | Literal["high", "medium", "low", "info"] = 4
+    lowest_severity: LowestSeverity = 4
     families: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
 
     def passes(self, alert: Event) -> bool:
@@ -68,11 +70,14 @@ class Sink:
     Settings: ClassVar[type[Any]] = SinkSettings
     default: ClassVar[tuple[str, ...]] = ()
     schemes: ClassVar[tuple[str, ...]] = ()  # the URLs that `--syslog` gives to it
+    hears_of_itself = True  # that it failed and works again, which reaches it late
     retry_s = 0.25, 5.0  # the first pause after a failure, and the longest
 
     def __init__(self, settings: Any, hostname: str) -> None:
         self.settings, self.hostname = settings, hostname
         self.truncated = 0  # messages that `format` had to shorten
+        self.visiting = False  # in a replay or a test, when it must not speak for the daemon
+        self.contacted: deque[tuple[str, int]] = deque()  # addresses and ports that `peers` could not foresee
 
     @property
     def name(self) -> str:

@@ -22,6 +22,7 @@ DRAFT_RANK = URGENT + 1  # a draft is not worth forcing to the card
 # The share of the allowance that must be left for an alert to pass, so that what matters most runs out last.
 _RESERVE = {1: 0.0, 2: 0.15, 3: 0.3, 4: 0.45}
 _UPDATE_RESERVE = 0.6
+_QUOTED = ("host", "in_iface", "src_ip", "dest_ip", "proto", "vlan")  # in a summary, from its first alert
 
 
 @dataclass
@@ -47,15 +48,16 @@ class Tally:
             self.sources[alert["src_ip"]] += 1
 
     def summary(self, timestamp: str) -> Event:
-        first, background = self.first, self.kind == "background"
-        alerts, incidents, top = self.alerts, self.incidents, self.sources.most_common(5)
+        first, ours, background = self.first, self.first["rimewatch"], self.kind == "background"
+        alerts, incidents = self.alerts, self.incidents
+        top = [{"address": address, "alerts": count} for address, count in self.sources.most_common(5)]
         title = "Scans from outside the home networks" if background else f"Alert storm: {first['alert']['signature']}"
         sources = "at least " * (len(self.sources) == MAX_SOURCES) + counted(len(self.sources), "source")
         text = f"{counted(alerts, 'alert')} held back, with {counted(incidents, 'new incident')}, from {sources}"
         return {
             "timestamp": timestamp,
             "event_type": "alert",
-            **{name: first[name] for name in ("src_ip", "dest_ip", "proto", "vlan") if name in first},
+            **{name: first[name] for name in _QUOTED if name in first},
             "alert": first["alert"]
             | {
                 "signature_id": BACKGROUND_ID if background else STORM_ID,
@@ -63,14 +65,15 @@ class Tally:
                 "severity": self.severity if incidents else 4,  # updates alone are no news
             },
             "rimewatch": {
-                "family": first["rimewatch"]["family"],
+                "family": ours["family"],
                 "incident": self.id,
                 "state": "close",  # nothing follows a summary
                 "sources": len(self.sources),
-                "reasons": [{"feature": "alerts", "value": alerts, "text": text}],
+                **{key: ours[key] for key in ("src_name", "dest_name") if key in ours},
+                "reasons": [{"feature": "alerts", "value": float(alerts), "text": text}],
                 "start": first["timestamp"],
                 "end": self.last_timestamp,
-                "summary": {"kind": self.kind, "alerts": alerts, "incidents": incidents, "top_sources": dict(top)},
+                "summary": {"kind": self.kind, "alerts": alerts, "incidents": incidents, "top_sources": top},
             },
         }
 

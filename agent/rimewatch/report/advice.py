@@ -15,9 +15,7 @@ def advice_of(alert: Alert) -> Advice:
 
 
 def steps(alert: Alert) -> list[str]:
-    target = "the hosts on its network" if alert.dest_ip == "255.255.255.255" else alert.dest_ip
-    names = {"source": alert.src_ip, "target": target, "mac": alert.rimewatch.src_mac or "its MAC"}
-    return [step.format_map(names) for step in advice_of(alert).steps]
+    return advice_of(alert).worded(alert.src_ip, alert.dest_ip, alert.rimewatch.src_mac)
 
 
 def wireshark_filter(alert: Alert) -> str:

@@ -143,7 +143,8 @@ class _Reader:
         if event["event_type"] == "alert" and not event["rimewatch"].get("test"):
             self._take_alert(msgspec.convert(event, Alert), path.parent)
         elif event["event_type"] == "stats":
-            period = msgspec.convert(event["rimewatch"], Period)
+            figures = event["rimewatch"]  # logs of release 0.1 have `latency_us` already
+            period = msgspec.convert({"latency_us": figures.get("sample_latency_us")} | figures, Period)
             _take_period(self._health[host or path.parent], seconds_of(event["timestamp"]), period)
         return True
 

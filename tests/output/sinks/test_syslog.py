@@ -47,7 +47,7 @@ def test_rsyslog_parses_every_transport(collector, start, body):
             assert (first["sensor"], first["time"]) == ("cell-7", "2026-01-02T03:04:05.123456Z")
             assert (first["sequence"], second["sequence"]) == ("1", "2")
         if body == "json":
-            assert first["eve"] == event | {"rimewatch": event["rimewatch"] | {"sequence": 1}}
+            assert first["eve"] == event | {"host": "cell-7", "rimewatch": event["rimewatch"] | {"sequence": 1}}
             assert second["eve"]["rimewatch"]["message"] == "no packets"
         elif body == "cef":
             assert (first["cef"]["SignatureID"], first["cef"]["Severity"]) == ("1000001", "7")

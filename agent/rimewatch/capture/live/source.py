@@ -5,7 +5,7 @@ import select
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
@@ -13,6 +13,7 @@ import msgspec
 from rimewatch.capture.batch import NO_FRAMES, Batch
 from rimewatch.capture.live import bpf, ring
 from rimewatch.capture.live.merge import Merger
+from rimewatch.capture.live.senders import Senders
 from rimewatch.capture.live.settings import CaptureSettings
 from rimewatch.capture.live.tap import Tap
 from rimewatch.errors import InputError
@@ -35,6 +36,7 @@ class Interface:
     packets: int = 0
     kernel_drops: int = 0
     heard_until: int = 0  # no frame older than this stamp is still to come
+    senders: Senders = field(default_factory=Senders)  # learned only while there are other interfaces
 
 
 def wall_clock() -> int:
@@ -111,6 +113,11 @@ class LiveCapture:
                 self.interfaces[name] = Interface(name)
                 self._open(self.interfaces[name])
 
+    def interface_of(self, mac: str | None) -> str:
+        """Where a sender was heard. If that may be one of several interfaces, their names with commas between."""
+        heard = [each.name for each in self.interfaces.values() if mac and mac in each.senders]
+        return ",".join(heard or self.interfaces)
+
     def count_drops(self) -> None:
         for interface in self.interfaces.values():
             self._count_drops(interface)
@@ -144,6 +151,8 @@ class LiveCapture:
     def _read(self, interface: Interface, settled: int) -> Frames:
         frames = interface.tap.read() if interface.tap else NO_FRAMES
         interface.packets += len(frames.index)
+        if len(frames.index) and len(self.interfaces) > 1:
+            interface.senders.learn(frames)
         if not (interface.tap and interface.tap.backlogged):
             interface.heard_until = settled
         elif len(frames.index):

@@ -29,8 +29,9 @@ _LEAST = {"timestamp", "event_type", "alert.severity", "alert.signature_id"} | {
 _WHO = _LEAST | {"src_ip", "rimewatch.family", "rimewatch.message"}
 _WHAT = _WHO | {"dest_ip", "alert.signature"}
 _WHICH = _WHAT | {"dest_port", "proto", "vlan", "rimewatch.tunnel", "rimewatch.incident", "rimewatch.summary"}
-_HOW_MUCH = _WHICH | {f"rimewatch.{name}" for name in ("score", "flows", "sources", "targets", "src_mac")}
-_USUAL = _HOW_MUCH | {"src_port", "community_id", "alert.category", "rimewatch.reasons"}
+_NAMED = _WHICH | {"host", "in_iface", "rimewatch.src_name", "rimewatch.dest_name"}
+_HOW_MUCH = _NAMED | {f"rimewatch.{name}" for name in ("score", "flows", "sources", "targets", "src_mac")}
+_USUAL = _HOW_MUCH | {"src_port", "community_id", "alert.category", "rimewatch.reasons", "rimewatch.src_vendor"}
 
 
 def level(event: Event) -> int:
@@ -83,7 +84,7 @@ def _ever_shorter(event: Event) -> Iterator[Event]:
     while len(reasons) > 1:
         reasons.pop()
         yield event
-    for kept in (_USUAL, _HOW_MUCH, _WHICH, _WHAT):
+    for kept in (_USUAL, _HOW_MUCH, _NAMED, _WHICH, _WHAT):
         yield _only(event, kept)
     for length in (200, 100, 40):
         for part, name in (ours, "message"), (event.get("alert", {}), "signature"):
@@ -127,6 +128,11 @@ def _cef_fields(event: Event) -> dict[str, Any]:
         "spt": event.get("src_port"),
         "dpt": event.get("dest_port"),
         "smac": ours.get("src_mac"),
+        "shost": ours.get("src_name"),
+        "dhost": ours.get("dest_name"),
+        "dvchost": event.get("host"),
+        "deviceInboundInterface": event.get("in_iface"),
+        "fname": ours.get("evidence"),
         "cnt": ours.get("flows"),
     }
     custom = {
@@ -136,6 +142,7 @@ def _cef_fields(event: Event) -> dict[str, Any]:
         "cs4": ("vlan", ".".join(map(str, event.get("vlan", []))) or None),
         "cs5": ("tunnel", ours.get("tunnel")),
         "cs6": ("flags", ",".join(flag for flag in ("test", "truncated") if flag in ours) or None),
+        "flexString1": ("sourceVendor", ours.get("src_vendor")),
         "cn1": ("sources", ours.get("sources")),
         "cn2": ("targets", ours.get("targets")),
         "cfp1": ("score", ours.get("score")),

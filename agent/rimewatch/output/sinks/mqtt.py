@@ -1,0 +1,211 @@
+"""MQTT: each event as EVE on one topic at QoS 1, a retained status with a last will, and Home Assistant's discovery."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+from rimewatch import __version__
+from rimewatch.eve import Event, to_json
+from rimewatch.output import readable
+from rimewatch.output.importance import is_news
+from rimewatch.output.network import CONNECT_S, STALL_S, Peer, TlsSettings, resolve, tls_context
+from rimewatch.output.sink import Address, Link, Sink, address_of
+
+KEEPALIVE_S = 30  # the broker publishes the will after one and a half times this
+DISCOVERY_PREFIX = "homeassistant"
+MAX_STATE = 255  # Home Assistant's limit on an entity's state
+_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+_UNSUPPORTED_VERSION = 0x84
+
+
+class MqttSettings(TlsSettings, frozen=True):
+    topic: str | None = None  # by default the URL's path, or else rimewatch/HOSTNAME
+    home_assistant: bool = False
+
+    def __post_init__(self) -> None:
+        self.check_tls(self.address, "mqtts")
+        if not re.fullmatch(r"(?!\$)[^+#]{0,200}", self.named_topic) or not self.named_topic.isprintable():
+            raise ValueError("a topic may have 200 characters, with no `+`, `#` or leading `$`")
+
+    @property
+    def address(self) -> Address:
+        # With one of these marks in a password, a part of the password would be taken for the host, and shown.
+        if (address := address_of(self.url, _DEFAULT_PORTS)) and not re.search(r"[?#]|//.*/.*@", self.url):
+            return address
+        raise ValueError(
+            "expected mqtt://user:password@host:port/topic or mqtts://..., in which only the host is needed; "
+            "write / ? # in a password as %2F %3F %23"
+        )
+
+    @property
+    def named_topic(self) -> str:
+        return (self.topic or unquote(urlsplit(self.url).path)).strip("/")
+
+    @property
+    def identity(self) -> str:
+        return f"{self.address}/{self.named_topic}"
+
+
+class Publication(NamedTuple):
+    topic: str
+    payload: str
+    retain: bool = False
+
+
+class Mqtt(Sink):
+    key = "mqtt"
+    Settings = MqttSettings
+    schemes = tuple(_DEFAULT_PORTS)
+
+    def __init__(self, settings: MqttSettings, hostname: str) -> None:
+        super().__init__(settings, hostname)
+        self._node = re.sub(r"[^\w-]", "_", hostname)
+        self.topic = settings.named_topic or f"rimewatch/{self._node}"
+        self.status_topic, self._latest_topic = f"{self.topic}/status", f"{self.topic}/latest"
+        if settings.address.scheme == "mqtts":
+            tls_context(settings)
+
+    @property
+    def name(self) -> str:
+        return str(self.settings.address)
+
+    def format(self, event: Event, sequence: int) -> list[Publication]:
+        numbered = event | {"rimewatch": event["rimewatch"] | {"sequence": sequence}}
+        publications = [Publication(self.topic, to_json(numbered))]
+        if self.settings.home_assistant and "alert" in event and is_news(event) and not self.visiting:
+            latest = {"title": readable.headline(event)[:MAX_STATE], "text": readable.line(event)}
+            latest |= {"severity": event["alert"]["severity"], "timestamp": event["timestamp"]}
+            latest |= {key: event["rimewatch"][key] for key in ("family", "incident")}
+            publications.append(Publication(self._latest_topic, json.dumps(latest), retain=True))
+        return publications
+
+    def peers(self) -> list[Peer]:
+        return resolve(self.settings.address)
+
+    def connect(self, peer: Peer) -> Link:
+        try:
+            return _MqttLink(self, peer, version=5)  # only version 5 says when a broker's rules forbid a topic
+        except _OldBroker:
+            return _MqttLink(self, peer, version=4)  # as 3.1.1 is numbered on the wire
+
+    def greeting(self) -> Iterator[Publication]:
+        yield Publication(self.status_topic, "online", retain=True)
+        if not self.settings.home_assistant:
+            return
+        node = f"rimewatch_{self._node}"
+        device = {"identifiers": [node], "name": f"Rimewatch {self.hostname}", "sw_version": __version__}
+        entities = {
+            ("binary_sensor", "running"): {
+                "name": "Running",
+                "device_class": "running",
+                "state_topic": self.status_topic,
+                "payload_on": "online",
+                "payload_off": "offline",
+            },
+            ("sensor", "latest"): {
+                "name": "Latest incident",
+                "state_topic": self._latest_topic,
+                "value_template": "{{ value_json.title }}",
+                "json_attributes_topic": self._latest_topic,
+            },
+        }
+        for (component, entity), fields in entities.items():
+            config = json.dumps(fields | {"unique_id": f"{node}_{entity}", "device": device})
+            yield Publication(f"{DISCOVERY_PREFIX}/{component}/{node}/{entity}/config", config, retain=True)
+
+
+class _OldBroker(OSError):
+    pass
+
+
+class _MqttLink(Link):
+    """paho's client, driven from the sink's own thread. It keeps no session: the spool does that job."""
+
+    batch = 20
+
+    def __init__(self, sink: Mqtt, peer: Peer, version: int) -> None:
+        from paho.mqtt import client as paho
+
+        self._sink = sink
+        self._receipts: dict[int, Any] = {}
+        self._welcome: Any = None
+        client = self._client = paho.Client(
+            paho.CallbackAPIVersion.VERSION2,
+            protocol=paho.MQTTProtocolVersion(version),
+            reconnect_on_failure=False,
+        )
+        client.connect_timeout = CONNECT_S
+        client.on_connect = lambda _client, _data, _flags, reason, _properties: setattr(self, "_welcome", reason)
+        client.on_publish = lambda _client, _data, number, reason, _properties: self._receipts.update({number: reason})
+        self._secure(sink.settings)
+        if not sink.visiting:
+            client.will_set(sink.status_topic, "offline", qos=1, retain=True)
+        try:
+            client.connect(peer.address[0], peer.address[1], KEEPALIVE_S)
+            self._await_welcome(version)
+            self._publish([] if sink.visiting else list(sink.greeting()))
+        except BaseException:
+            self._hang_up()
+            raise
+
+    def deliver(self, messages: list[list[Publication]]) -> None:
+        self._publish([publication for message in messages for publication in message])
+
+    def listen(self, seconds: float = 0) -> None:
+        if self._client.loop(seconds):
+            raise OSError("the broker closed the connection")
+
+    def close(self) -> None:
+        """After a goodbye the broker drops the will, so the sensor must say for itself that it has gone."""
+        with contextlib.suppress(OSError):
+            if not self._sink.visiting:
+                self._publish([Publication(self._sink.status_topic, "offline", retain=True)], patience_s=1)
+            self._client.disconnect()
+        self._hang_up()
+
+    def _secure(self, settings: MqttSettings) -> None:
+        url = urlsplit(settings.url)
+        if url.username:
+            self._client.username_pw_set(unquote(url.username), url.password and unquote(url.password))
+        if settings.address.scheme == "mqtts":
+            context: Any = tls_context(settings)
+            wrap, name = context.wrap_socket, settings.server_name or settings.address.host
+            # paho would check the certificate against the address that it is given.
+            context.wrap_socket = lambda connection, **options: wrap(connection, **options | {"server_hostname": name})
+            self._client.tls_set_context(context)
+
+    def _await_welcome(self, version: int) -> None:
+        try:
+            self._wait(lambda: self._welcome is not None, CONNECT_S)
+        except OSError:
+            if self._welcome is None:
+                raise
+        if version == 5 and self._welcome.value == _UNSUPPORTED_VERSION:
+            raise _OldBroker
+        if self._welcome.is_failure:
+            raise OSError(f"the broker refused the connection: {str(self._welcome).lower()}")
+
+    def _publish(self, publications: list[Publication], patience_s: float = STALL_S) -> None:
+        self._receipts.clear()
+        sent = {self._client.publish(each.topic, each.payload, 1, each.retain).mid: each for each in publications}
+        self._wait(lambda: sent.keys() <= self._receipts.keys(), patience_s)
+        for number, publication in sent.items():
+            if (receipt := self._receipts[number]).is_failure:
+                raise OSError(f"the broker refused the topic {publication.topic}: {str(receipt).lower()}")
+
+    def _wait(self, done: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not done():
+            if time.monotonic() > deadline:
+                raise OSError("the broker did not answer in time")
+            self.listen(0.25)
+
+    def _hang_up(self) -> None:
+        client = self._client
+        client.on_connect = client.on_publish = None  # they refer to this link, and would keep its sockets open
+        if connection := client.socket():
+            connection.close()

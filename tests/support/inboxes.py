@@ -1,0 +1,61 @@
+"""An HTTP server and a mail server that keep what they are sent, on loopback."""
+
+import contextlib
+import email
+import email.policy
+import json
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+from aiosmtpd.controller import Controller
+
+
+class Webhook(HTTPServer):
+    """Made inside `host.entered()`, it listens on that host."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.port, self.status = self.server_port, 200
+        self.posts, self.times = [], []
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def url(self, scheme="json", path="t0ps3cret"):
+        return f"{scheme}://127.0.0.1:{self.port}/{path}"
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, status = self.rfile.read(int(self.headers["Content-Length"])), self.server.status
+        if status == 200:
+            self.server.times.append(time.time())
+            self.server.posts.append(json.loads(body))
+        self.send_response(status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class Mailbox(contextlib.AbstractContextManager):
+    def __init__(self):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.mails = []
+        self._server = Controller(self, hostname="127.0.0.1", port=self.port, server_hostname="mail.test")
+        self._server.start()
+
+    def url(self):
+        return f"mailto://127.0.0.1:{self.port}?from=sensor@plant.test&to=operator@plant.test"
+
+    async def handle_DATA(self, _server, _session, envelope):
+        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def __exit__(self, *_):
+        self._server.stop()
