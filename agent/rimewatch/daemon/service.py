@@ -147,7 +147,8 @@ class Service:
 
     def _heartbeat(self, state: str) -> None:
         self._beaten = time.monotonic()
-        counters, troubles = self._counters(), self._troubles()
+        counters = self._counters()
+        troubles = [] if state == "started" else self._troubles()  # no link or collector has had time to come up
         counts = {name: counters[name] for name in ("packets", "kernel_drops", "incidents")}
         summary = " ".join(f"{name}={count}" for name, count in counts.items())
         message = "; ".join([f"{state}: {summary}", *troubles])
