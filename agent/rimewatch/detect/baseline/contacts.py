@@ -3,7 +3,7 @@
 """Boils packets and snapshots down to what a baseline needs: who contacted whom, and how much each host sent."""
 
 import contextlib
-from socket import AF_INET6, inet_ntop
+from socket import AF_INET, AF_INET6, inet_ntop
 from typing import Any
 
 import cython
@@ -11,7 +11,6 @@ import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
-from cython.cimports.rimewatch.meter.core.payload import dotted
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
 
 from rimewatch.meter import layout
@@ -64,7 +63,8 @@ class Contact:
 @cython.cfunc
 def _text(hi: uint64_t, lo: uint64_t) -> str:
     if not hi and lo >> 32 == 0xFFFF:
-        return dotted(lo)
+        word: object = cython.cast(uint32_t, lo)
+        return inet_ntop(AF_INET, word.to_bytes(4))
     high: object = hi
     return inet_ntop(AF_INET6, (high << 64 | lo).to_bytes(16))
 
@@ -126,7 +126,6 @@ class ContactMeter:
     memory: bytearray
     accounts: cython.pointer[Account]
     examples: Packet[::1]  # beside each account, a packet to its favourite; apart, to keep the accounts in cache
-    telling: object
     focused: cython.bint
     marks: cython.uchar[8192]  # a bit for each hashed address or MAC in focus
     wants_strangers = cython.declare(cython.bint, visibility="public")  # contacts of hosts out of focus too
@@ -136,7 +135,7 @@ class ContactMeter:
         self.passed, self.pairs = Cache(15), Cache(12)
         self.memory = bytearray(BUCKETS * WAYS * cython.sizeof(Account))
         self.accounts = cython.cast(cython.pointer[Account], cython.cast(cython.p_char, self.memory))
-        self.examples, self.telling = np.zeros(BUCKETS * WAYS, layout.PACKET), np.empty(0, layout.PACKET)
+        self.examples = np.zeros(BUCKETS * WAYS, layout.PACKET)
 
     def focus(self, hosts: Any) -> None:
         """From now on attend only to these addresses and MACs, give or take a few. None means to all."""
@@ -171,23 +170,15 @@ class ContactMeter:
         least.key, least.sent, least.peers, least.lead = key, 0, 0, -1
         return least
 
-    def count(self, packets: Any) -> Any:
-        """Add packets to their senders' totals, and return those of ARP, DHCP and DNS, valid until the next call."""
-        if len(self.telling) < len(packets):
-            self.telling = np.empty(len(packets), layout.PACKET)
-        out: Packet[::1] = self.telling
+    def count(self, packets: Any) -> None:
+        """Add packets to their senders' totals."""
         rows: cython.const[Packet][:] = packets
         packet: cython.pointer[cython.const[Packet]]
-        kept: cython.Py_ssize_t = 0
         i: cython.Py_ssize_t
         for i in range(rows.shape[0]):
             packet = cython.address(rows[i])
             if self.in_focus(packet.src_lo):
                 self.charge(self.account(_host(packet.segment, packet.src_hi, packet.src_lo)), packet)
-            if packet.proto == ARP or packet.src_port in (53, 67, 68):
-                out[kept] = packet[0]
-                kept += 1
-        return self.telling[:kept]
 
     @cython.cfunc
     @cython.inline

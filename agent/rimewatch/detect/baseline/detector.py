@@ -9,6 +9,9 @@ from rimewatch.detect.baseline.settings import BASELINE_NAME, SiteSettings
 from rimewatch.detect.detector import Detector, Site
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
+from rimewatch.meter.app.arp import Claim
+from rimewatch.meter.app.dhcp import HostName, Lease
+from rimewatch.meter.app.dns import Resolved
 from rimewatch.meter.layout import Step
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ class BaselineDetector(Detector):
         if self._store:
             self.watch.goal_s = settings.learn_days * 86400
             self.follows_incidents = settings.learn or not self.watch.baseline.learning
+        self.events = (Claim, HostName, Lease, Resolved) if self.follows_incidents else ()
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
         if findings[0].model != self.name:

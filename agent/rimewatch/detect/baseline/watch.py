@@ -5,6 +5,8 @@ Contacts wait one tick before they are looked at, so that an incident that they 
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any
 
 from rimewatch.detect.baseline import deviations, habits
 from rimewatch.detect.baseline.baseline import Baseline, Device
@@ -15,23 +17,29 @@ from rimewatch.detect.baseline.directory import Directory
 from rimewatch.detect.baseline.learner import Learner
 from rimewatch.detect.baseline.masks import Masks
 from rimewatch.detect.baseline.proposals import Proposer
+from rimewatch.domains import owner
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import PORTED
 from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.events import Claims
-from rimewatch.meter.layout import SECOND, Rows, Step, mac
-from rimewatch.meter.names import Names
+from rimewatch.meter.app.arp import Claim, How
+from rimewatch.meter.app.dhcp import HostName, Lease
+from rimewatch.meter.app.dns import Resolved
+from rimewatch.meter.layout import SECOND, Rows, Step, address, mac
 
 TICK = 10 * SECOND
 MINUTE = 60 * SECOND
 LONGEST_LULL = 600 * SECOND  # a longer silence is a dead link or a clock step, and counts as one minute
+ORDINARY = (How.ASK, How.ANSWER, How.ANNOUNCE, How.POLL)
+MAX_NAMES = 6000
 
 
 class Watch:
     def __init__(self, baseline: Baseline, noticed: ChangeLog | None = None, goal_s: float | None = None) -> None:
         self.goal_s = goal_s  # learning ends once this much was observed
         self.on_tick: Callable[[int], None] = lambda now: None
-        self._meter, self._claims, self._names = ContactMeter(), Claims(), Names()
+        self._meter = ContactMeter()
+        self._hostnames: dict[str, str] = {}
+        self._names: dict[int, str] = {}
         self._masks, self._deviations, self._directory = Masks(), Deviations(), Directory()
         self._due: int | None = None
         self._heard_at: int | None = None  # the last tick that had packets
@@ -42,7 +50,7 @@ class Watch:
         self._found: list[Finding] = []
         self._marks: set[str | int] | None = None
         self._now = self._clock_offset = 0
-        self._rest: tuple[Rows, Rows] | None = None  # the packets and snapshots of this step that are yet to be taken
+        self._rest: tuple[Any, ...] | None = None  # the packets, snapshots and events of this step not yet taken
         self.adopt(baseline, noticed or ChangeLog(baseline=baseline.id))
 
     def adopt(self, baseline: Baseline, noticed: ChangeLog) -> None:
@@ -70,7 +78,7 @@ class Watch:
         self.baseline.proposals[:] = [proposal for proposal in self.baseline.proposals if proposal.recurs]
 
     def shed(self) -> dict[str, int]:
-        return {"contacts": self._meter.shed, "claims": self._claims.shed, "names": self._names.shed}
+        return {"contacts": self._meter.shed}
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
         if opened:
@@ -83,34 +91,43 @@ class Watch:
             self._proposer.continued(incident, findings[0])
 
     def review(self, step: Step, until: int) -> list[Finding]:
-        packets, rows = self._rest or (step.packets, step.snapshots.rows)
+        packets, rows, events = self._rest or (step.packets, step.snapshots.rows, step.events)
         now = min(until, step.time)
         while self._due is None or now >= self._due:
             if self._due is not None:
-                cuts = _before(packets, self._due), _before(rows, self._due)
-                self._take(step, packets[: cuts[0]], rows[: cuts[1]])
-                packets, rows = packets[cuts[0] :], rows[cuts[1] :]
+                cuts = (
+                    _before(packets, self._due),
+                    _before(rows, self._due),
+                    bisect_left(events, self._due, key=attrgetter("time")),
+                )
+                self._take(packets[: cuts[0]], rows[: cuts[1]], events[: cuts[2]])
+                packets, rows, events = packets[cuts[0] :], rows[cuts[1] :], events[cuts[2] :]
                 self._tick(self._due, self._due % MINUTE == 0)
             if self._due is not None and (self._held or self._held_totals or self._minute_open):
                 self._due += TICK
             else:  # nothing is waiting, so skip the silence
                 self._due = (int(min([*packets["time"][:1], *rows["time"][:1], now])) // TICK + 1) * TICK
-        self._rest = (packets, rows) if until <= step.time else None
+        self._rest = (packets, rows, events) if until <= step.time else None
         if self._rest is None:
-            self._take(step, packets, rows)
+            self._take(packets, rows, events)
             if step.last:
                 self._tick(step.time, True)
                 self._tick(step.time, False)
         found, self._found = self._found, []
         return found
 
-    def _take(self, step: Step, packets: Rows, rows: Rows) -> None:
+    def _take(self, packets: Rows, rows: Rows, events: list[Any]) -> None:
         if len(packets):
             self._heard = self._minute_open = True
             self._clock_offset = int(packets["stamp"][-1] - packets["time"][-1])
-            if len(telling := self._meter.count(packets)):
-                self._names.read(step.data, telling)
-                self._claims.bind(step.data, telling, self._directory.vouched)
+            self._meter.count(packets)
+        for event in events:
+            if isinstance(event, Resolved):
+                _remember(self._hostnames, event.address, event.name)
+            elif isinstance(event, HostName):
+                _remember(self._names, event.mac, event.name)
+            elif isinstance(event, Lease) or (isinstance(event, Claim) and event.kind in ORDINARY):
+                self._directory.vouched[event.segment, address(0, 0xFFFF << 32 | event.address)] = event.mac
         if len(rows):
             self._minute_open = True
             self._meter.sift(rows, self._fresh)
@@ -207,7 +224,7 @@ class Watch:
         if server and contact.talked:
             self._learner.offers(server, contact, self._peer(contact, client, contact.src, contact.src_private).name)
         if client and self.baseline.learning and not client.name:
-            client.name = self._names.hosts.get(contact.src_mac, "") if client.mac else ""
+            client.name = self._names.get(contact.src_mac, "") if client.mac else ""
         return True
 
     def _peer(self, contact: Contact, device: Device | None, address: str, private: bool) -> Peer:
@@ -215,7 +232,7 @@ class Watch:
             return Peer(address, device.id, None, self._directory.former.get((contact.segment, address)))
         if private or contact.near or (contact.segment, address) in self._directory.vouched:
             return Peer(address, address)
-        return Peer(address, habits.network_of(address), self._names.domains.get(address))
+        return Peer(address, habits.network_of(address), owner(self._hostnames.get(address, "")))
 
     def _meet(self, contact: Contact, address: str, sender: int, private: bool) -> Device | None:
         """Take note of a host that the baseline lacks, if it is one of the site's."""
@@ -227,7 +244,7 @@ class Watch:
             return None
         if not baseline.learning and not self.reporter.welcomes(contact.stamp):
             return None
-        device = directory.create(contact.segment, address, sender, contact.near, self._names.hosts.get(sender, ""))
+        device = directory.create(contact.segment, address, sender, contact.near, self._names.get(sender, ""))
         if baseline.learning:
             self._learner.admit(device, contact)
             return device
@@ -252,6 +269,14 @@ class Watch:
     def _report(self, change: Change, contact: Contact) -> None:
         if finding := self.reporter.report(change, contact, self._now):
             self._found.append(finding)
+
+
+def _remember(names: dict[Any, str], key: Any, name: str) -> None:
+    names.pop(key, None)
+    if len(names) >= MAX_NAMES:
+        for old in list(names)[: MAX_NAMES // 4]:
+            del names[old]
+    names[key] = name
 
 
 def _before(rows: Rows, time: int) -> int:
