@@ -69,18 +69,24 @@ def lease(host):
     return bytes(head / grant / DHCP(options=[("message-type", "ack"), "end"]))
 
 
-def watch_batches(batches, watch=None):
+def new_meter():
+    meter = Meter((), snapshots=True, finished=False, memory_mb=4)
+    meter.subscribe(ArpWatch.events)
+    return meter
+
+
+def watch_batches(batches, watch=None, meter=None):
     watch, decoder, found = watch or ArpWatch(None), Decoder(), []
-    meter = Meter((), snapshots=False, finished=False, memory_mb=4)
+    meter = meter or new_meter()
     for batch in batches:
         for step in meter.feed(batch.data, decoder.decode(batch)):
             found += watch.observe(step)
     return found
 
 
-def findings(timed, size=10_000, watch=None):
+def findings(timed, size=10_000, watch=None, meter=None):
     packets = [at(*pair) for pair in sorted(timed, key=lambda pair: pair[0])]
-    return watch_batches((frames(packets[i : i + size]) for i in range(0, len(packets), size)), watch)
+    return watch_batches((frames(packets[i : i + size]) for i in range(0, len(packets), size)), watch, meter)
 
 
 KNOWN = [*exchange(0, VICTIM, GATEWAY), *exchange(1, OTHER, VICTIM)]
@@ -236,11 +242,11 @@ def test_batch_size_changes_nothing():
 def test_a_flood_of_invented_hosts_is_bounded_and_hides_no_spoofer():
     invented = [(f"10.{1 + n // 250}.{n % 250}.9", f"02:00:00:00:{n >> 8:02x}:{n & 255:02x}") for n in range(20_000)]
     flood = [(10 + number / 1000, ask(host, GATEWAY[0])) for number, host in enumerate(invented)]
-    watch = ArpWatch(None)
-    found = findings([*KNOWN, *flood, *every(1, 5, FORGED, reply(AS_VICTIM, GATEWAY))], watch=watch)
+    watch, meter = ArpWatch(None), new_meter()
+    found = findings([*KNOWN, *flood, *every(1, 5, FORGED, reply(AS_VICTIM, GATEWAY))], watch=watch, meter=meter)
     assert {finding.src_mac for finding in found} == {OTHER[1]}
     assert watch.counters()["addresses"] <= 3 * MAX_ADDRESSES
-    assert watch.counters()["claims_shed"] > 15_000
+    assert meter.counters()["parsers"]["arp_claims_shed"] > 15_000
 
 
 def test_the_public_captures():

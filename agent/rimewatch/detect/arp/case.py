@@ -19,11 +19,11 @@ from rimewatch.detect.arp.history import (
     SEEK,
     SHOUT,
     TENURE,
-    Claim,
     Claimant,
     Sender,
 )
 from rimewatch.incidents.finding import Family, Finding, Reason
+from rimewatch.meter.app.arp import Claim
 from rimewatch.meter.layout import ARP, SECOND, mac
 
 FAMILY = Family(

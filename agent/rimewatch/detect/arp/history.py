@@ -1,10 +1,10 @@
 """What the ARP watch remembers of each address and each sender."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from rimewatch.detect.arp.thresholds import Bound
-from rimewatch.meter.events import How
+from rimewatch.meter.app.arp import Claim, How
 from rimewatch.meter.layout import SECOND
 
 MAX_CLAIMANTS = 4  # of one address
@@ -20,22 +20,6 @@ LEASE, ASK, ANSWER, ANNOUNCE, SHOUT, POLL, PUSH, SEEK = map(int, How)
 LINK_LOCAL = 0xA9FE  # 169.254, which hosts leave as soon as they can
 NEVER = -(1 << 62)
 T = TypeVar("T")
-
-
-class Claim(NamedTuple):
-    """A `CLAIM` row."""
-
-    time: int
-    stamp: int
-    sender: int
-    mac: int
-    user: int
-    segment: int
-    address: int
-    target: int
-    kind: int
-    sought: bool
-    heard: bool
 
 
 @dataclass(slots=True)

@@ -4,6 +4,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from rimewatch.detect.arp.case import FAMILY, Case
 from rimewatch.detect.arp.history import (
     ANNOUNCE,
@@ -13,7 +15,6 @@ from rimewatch.detect.arp.history import (
     LEASE,
     POLL,
     SEEK,
-    Claim,
     Claimant,
     Sender,
     note,
@@ -21,13 +22,13 @@ from rimewatch.detect.arp.history import (
 )
 from rimewatch.detect.detector import Advice, Detector, Site
 from rimewatch.incidents.finding import Finding
-from rimewatch.meter.events import Claims
-from rimewatch.meter.layout import SECOND, Step
+from rimewatch.meter.app.arp import Claim
+from rimewatch.meter.app.dhcp import Lease
+from rimewatch.meter.layout import SECOND, AppEvent, Step
 
 MAX_ADDRESSES = 2048  # and as many senders
 WARM_UP = 5 * SECOND  # the first replies may answer questions from before the capture
 ORDINARY = {ASK, ANSWER, ANNOUNCE, POLL}
-Row = tuple[int, ...]
 T = TypeVar("T")
 
 
@@ -45,58 +46,62 @@ ADVICE = Advice(
 class ArpWatch(Detector):
     name = "arp"
     families = {FAMILY: ADVICE}
-    counted = {"claims_shed": "ARP claims that came too fast to be weighed"}
+    events = (Claim, Lease)
+    counted = {"forgotten": "addresses and senders whose history was dropped for want of room"}
     gauged = {"addresses": "addresses whose claims are remembered"}
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        self._reader = Claims()
+        self._forgotten = 0
         self._addresses: OrderedDict[tuple[int, int], dict[int, Claimant]] = OrderedDict()
         self._senders: OrderedDict[tuple[int, int], Sender] = OrderedDict()
-        self._parked: dict[tuple[int, int], Row] = {}  # by (segment, address)
+        self._parked: dict[tuple[int, int], Claim] = {}  # by (segment, address)
         self._parked_senders: dict[tuple[int, int], int] = {}  # the address of each (segment, MAC) there
         self._started: int | None = None
 
     def observe(self, step: Step) -> Iterator[Finding]:
-        if not len(step.packets):
-            return
         if self._started is None:
+            if not len(step.packets):
+                return
             self._started = int(step.packets["time"][0])
-        for row in self._reader.read(step.data, step.packets).tolist():
-            if self._park(row):
+        for event in step.events:
+            claim = _granted(event) if isinstance(event, Lease) else event
+            if not isinstance(claim, Claim) or self._park(claim):
                 continue
-            claim = Claim._make(row)
             if finding := self._consider(claim, warm=claim.time - self._started > WARM_UP):
                 yield finding
 
     def counters(self) -> dict[str, int]:
-        return {"addresses": len(self._addresses) + len(self._parked), "claims_shed": self._reader.shed}
+        return {"addresses": len(self._addresses) + len(self._parked), "forgotten": self._forgotten}
 
-    def _park(self, row: Row) -> bool:
+    def _park(self, claim: Claim) -> bool:
         """Most hosts only ever use one address that nobody else wants. Their last claim is all that needs keeping."""
-        _, _, sender, holder, user, segment, address, _, kind, _, _ = row
-        place, who = (segment, address), (segment, sender)
-        if kind not in ORDINARY or (user and user != holder) or place in self._addresses or who in self._senders:
+        address = claim.address
+        place, who = (claim.segment, address), (claim.segment, claim.sender)
+        if claim.kind not in ORDINARY or claim.user not in (0, claim.mac):
             return False
-        if self._parked_senders.get(who, address) != address or self._parked.get(place, row)[2:4] != (sender, holder):
+        if place in self._addresses or who in self._senders:
+            return False
+        last = self._parked.get(place, claim)
+        if self._parked_senders.get(who, address) != address or (last.sender, last.mac) != (claim.sender, claim.mac):
             return False
         if self._parked.pop(place, None) is None and len(self._parked) >= 2 * MAX_ADDRESSES:
+            self._forgotten += MAX_ADDRESSES
             self._parked = dict(list(self._parked.items())[MAX_ADDRESSES:])
-            self._parked_senders = {(key[0], kept[2]): key[1] for key, kept in self._parked.items()}
-        self._parked[place], self._parked_senders[who] = row, address
+            self._parked_senders = {(key[0], kept.sender): key[1] for key, kept in self._parked.items()}
+        self._parked[place], self._parked_senders[who] = claim, address
         return True
 
     def _unpark(self, segment: int, address: int, now: int) -> None:
-        if row := self._parked.pop((segment, address), None):
-            claim = Claim._make(row)
+        if claim := self._parked.pop((segment, address), None):
             self._parked_senders.pop((segment, claim.sender), None)
             if claim.kind == ANNOUNCE or (claim.kind == POLL and now - claim.time > LAPSE):  # nobody objected
-                claim = claim._replace(kind=ASK)
+                claim = structs.replace(claim, kind=ASK)
             record(claim, *self._files_on(claim))
 
     def _files_on(self, claim: Claim) -> tuple[dict[int, Claimant], Sender]:
-        claimants = _fetch(self._addresses, (claim.segment, claim.address), dict)
-        return claimants, _fetch(self._senders, (claim.segment, claim.sender), Sender)
+        claimants = self._fetch(self._addresses, (claim.segment, claim.address), dict)
+        return claimants, self._fetch(self._senders, (claim.segment, claim.sender), Sender)
 
     def _consider(self, claim: Claim, warm: bool) -> Finding | None:
         self._unpark(claim.segment, self._parked_senders.get((claim.segment, claim.sender), 0), claim.time)
@@ -121,11 +126,18 @@ class ArpWatch(Detector):
         sender.homes.pop(claim.address, None)
         return case.finding()
 
+    def _fetch(self, table: OrderedDict[Any, T], key: Any, make: Callable[[], T]) -> T:
+        if key in table:
+            table.move_to_end(key)
+            return table[key]
+        if len(table) >= MAX_ADDRESSES:
+            table.popitem(last=False)
+            self._forgotten += 1
+        return table.setdefault(key, make())
 
-def _fetch(table: OrderedDict[Any, T], key: Any, make: Callable[[], T]) -> T:
-    if key in table:
-        table.move_to_end(key)
-        return table[key]
-    if len(table) >= MAX_ADDRESSES:
-        table.popitem(last=False)
-    return table.setdefault(key, make())
+
+def _granted(lease: Lease) -> Claim:
+    """A lease is the strongest claim that its client can have."""
+    packet = {name: getattr(lease, name) for name in AppEvent.__struct_fields__}
+    holder = {"sender": lease.mac, "mac": lease.mac, "address": lease.address}
+    return Claim(**packet, **holder, user=0, target=0, kind=LEASE, sought=False, heard=False)
