@@ -89,6 +89,9 @@ soak: $(VENV)/installed ## Watch memory and descriptors over a long run
 check-outage: $(VENV)/installed ## Deliver through a minute's outage of the collector
 	RIMEWATCH_OUTAGE_S=60 $(BIN)/pytest -s tests/output/test_outage.py
 
+check-faults: $(VENV)/installed ## Deliver through long random runs of hangs, kills, restarts and full disks
+	RIMEWATCH_FAULT_SEEDS=10 RIMEWATCH_FAULT_STEPS=60 $(BIN)/pytest -s tests/output/test_faults.py -k random
+
 ##@ Measure speed (needs tcpdump, softflowd and GNU time)
 
 bench: $(VENV)/installed ## Time replay beside its peers; BENCH="peers flood" runs those parts alone

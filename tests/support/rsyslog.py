@@ -83,6 +83,13 @@ class Rsyslog:
         if self.process:
             stop(self.process, how)
 
+    def hang(self):
+        """Its kernel goes on taking data. SIGCONT ends this."""
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGSTOP)
+            tasks = Path(f"/proc/{self.process.pid}/task")
+            wait_until(lambda: all(") T " in each.read_text() for each in tasks.glob("*/stat")), "rsyslog to stop")
+
     def messages(self):
         """All that arrived: time, sensor, priority, sequence, and the parsed body under `eve`, `cef` or `text`."""
         text = self._received.read_text() if self._received.exists() else ""

@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import NamedTuple
 
-from rimewatch.detect.registry import advice_for
 from rimewatch.eve import Event, moment_of
 from rimewatch.output import readable
 from rimewatch.text import counted, local_time, printable
@@ -31,6 +30,8 @@ def note(event: Event, hostname: str) -> Note:
         lines = [ours["message"], f"At {when}. See: rimewatch status"]
         return Note(title, lines, 4 if over else TROUBLE_SEVERITY, f"{ours.get('kind')} {over}", is_trouble=True)
     severity, summary = event["alert"]["severity"], ours.get("summary")
+    from rimewatch.detect.registry import advice_for  # late, so that the outputs load without the models' runtime
+
     advice = advice_for(ours["family"], event["alert"]["signature_id"])
     steps = advice.worded(readable.host(event, "src"), readable.host(event, "dest"), ours.get("src_mac"))
     rise = f", up from {readable.SEVERITY_NAMES[ours['previous_severity']]}" if "previous_severity" in ours else ""

@@ -1,6 +1,5 @@
 """Delivery to a real rsyslog, which runs the snippets that we ship."""
 
-import os
 import signal
 import socket
 import threading
@@ -105,7 +104,7 @@ def test_alerts_wait_for_the_collector_and_streams_repeat_the_recent_ones(collec
 def test_a_collector_that_hangs_and_is_killed_gets_what_it_never_read(collector, start, scheme):
     outputs = start(collector.destination(scheme))
     connect(outputs)
-    os.kill(collector.process.pid, signal.SIGSTOP)
+    collector.hang()
     raise_alerts(outputs, range(30))
     wait_until(lambda: outputs.health()[0]["sent"] == 31, "its kernel to take them")
     collector.stop(signal.SIGKILL)
