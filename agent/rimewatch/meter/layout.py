@@ -146,7 +146,6 @@ class Step:
 
     time: int
     stamp: int
-    data: Any  # the bytes that `packets` point into
     packets: Rows
     snapshots: Samples
     finished: Samples  # empty unless some detector wants finished records

@@ -41,7 +41,7 @@ class Meter:
     def feed(self, data: Any, packets: Rows) -> Iterator[Step]:
         while len(packets):
             taken = self._table.feed(data, packets)
-            yield self._step(data, packets[:taken])
+            yield self._step(packets[:taken])
             packets = packets[taken:]
 
     def advance(self, stamp: int) -> Iterator[Step]:
@@ -76,9 +76,9 @@ class Meter:
             "tables": {name: {"used": part.used, "capacity": part.capacity} for name, part in tables.items()},
         }
 
-    def _step(self, data: Any = b"", packets: Rows = NO_PACKETS, last: bool = False) -> Step:
+    def _step(self, packets: Rows = NO_PACKETS, last: bool = False) -> Step:
         table = self._table
         snapshots, finished = (
             Samples(*writer.take()) if writer else self._nothing for writer in (table.snapshots, table.finished)
         )
-        return Step(table.now, table.now - table.offset, data, packets, snapshots, finished, table.parsers.take(), last)
+        return Step(table.now, table.now - table.offset, packets, snapshots, finished, table.parsers.take(), last)
