@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.capture.live.settings import CaptureSettings
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.registry import DETECTORS
@@ -41,6 +42,7 @@ class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     capture: CaptureSettings = CaptureSettings()
     model: str | None = None
     memory_mb: Annotated[int, Meta(ge=LEAST_ENGINE_MB, le=16384)] = 150
+    evidence: EvidenceSettings = EvidenceSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
     output: OutputSettings = msgspec.field(default_factory=OutputSettings)
 

@@ -76,8 +76,10 @@ class Engine:
         ]
         self._own_flows = {(source, address(*halves(ip)), port) for ip, port in endpoints for source in own}
 
-    def feed(self, frames: Frames) -> None:
-        self.feed_packets(frames.data, self._decoder.decode(frames))
+    def feed(self, frames: Frames) -> Rows:
+        """Returns the decoded packets, which are valid until the next call."""
+        self.feed_packets(frames.data, packets := self._decoder.decode(frames))
+        return packets
 
     def feed_packets(self, data: Any, packets: Rows) -> None:
         self._take(self._meter.feed(data, packets))

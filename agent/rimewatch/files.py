@@ -28,6 +28,15 @@ def check_output(output: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"{output}: its folder does not exist or is not writable")
 
 
+def make_folder(folder: Path) -> None:
+    """A folder to write private files into."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is not a folder")
+    folder.mkdir(0o750, parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"{folder}: is not writable")
+
+
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
     """Refuse an output that is one of the inputs under any name: a link, or another spelling of the path."""
     for source in inputs:

@@ -33,6 +33,7 @@ class Options(NamedTuple):
     syslog: Sequence[str] = ()
     stats: Path | None = None
     sample_log: Path | None = None
+    evidence: Path | None = None
 
     @classmethod
     def of(cls, args: argparse.Namespace) -> "Options":
@@ -107,7 +108,7 @@ class Sensor:
         self.engine = assemble(
             config,
             options,
-            lambda event: self.outputs.send(event),
+            self.emit,
             state_dir=state_dir,
             on_scored=on_scored,
             live=live,
@@ -125,6 +126,9 @@ class Sensor:
     @property
     def bundle(self) -> Bundle:
         return self.engine.site.bundle
+
+    def emit(self, alert: Event) -> None:
+        self.outputs.send(alert)
 
     def load_model(self, config: Config) -> Bundle:
         return self._options.load_model(config)

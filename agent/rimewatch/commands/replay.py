@@ -9,6 +9,7 @@ from rimewatch.capture.files import capture_files, read_batches
 from rimewatch.capture.playback import paced, progress, why_nothing
 from rimewatch.config import load_config
 from rimewatch.daemon.measured import MeasuredSensor
+from rimewatch.files import make_folder
 from rimewatch.output.terminal import Display, IncidentTable, JsonLines, LiveLines
 from rimewatch.sensor import Options, add_options
 
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="pcap or pcapng, a folder, or - for stdin")
     parser.add_argument("--speed", type=float, metavar="N", help="pace the packets: 1 is real time, 10 ten times that")
+    parser.add_argument("--evidence", type=Path, metavar="DIR", help="write one capture for each incident here")
     add_options(parser)
 
 
@@ -26,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
     config = load_config(options.config)
     files = capture_files(args.files)
     options.check_outputs(config, files)
+    if args.evidence:
+        make_folder(args.evidence)
     with progress() as on_read:
         batches = read_batches(files, on_read)
         batches = batches if args.speed is None else paced(batches, args.speed)
@@ -49,5 +53,5 @@ def _finish(sensor: MeasuredSensor) -> None:
     sensor.finish()
     counters = sensor.counters()
     sensor.close_with(counters)
-    if cause := why_nothing(counters):
+    for cause in filter(None, (why_nothing(counters), sensor.troubles().get(("sensor", "evidence")))):
         log.warning("%s", cause)

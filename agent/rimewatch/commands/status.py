@@ -10,7 +10,7 @@ from rimewatch.daemon.places import SOCKET_NAME, daemons_runtime
 from rimewatch.daemon.status import Status
 from rimewatch.daemon.status_socket import fetch_status
 from rimewatch.output import readable
-from rimewatch.text import counted, printable
+from rimewatch.text import counted, printable, size
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,13 +47,15 @@ def _lines(status: Status) -> Iterator[tuple[str, str]]:
     for sink in status["sinks"]:
         counts = "{sent:,} sent, {queued:,} waiting, {lost:,} lost".format_map(sink)
         yield "Sink", f"{sink['name']} {'ok' if sink['ok'] else 'FAILING'}, {counts}"
-    for name, counts in status["detectors"].items():
-        if figures := [f"{key} {count:,.0f}" for key, count in counts.items() if count]:
+    for name, values in status["detectors"].items():
+        if figures := [f"{key} {count:,.0f}" for key, count in values.items() if count]:
             yield "Detector", f"{name}: {', '.join(figures)}"
     if rules := status["site"]["rules"]:
         hidden = counted(sum(rule["hidden"] for rule in rules), "finding")
         yield "Rules", f"{len(rules)}, which have hidden {hidden}"
     if baseline := status["site"].get("baseline"):
         yield "Baseline", baseline["summary"]
+    if evidence := status.get("evidence"):
+        yield "Evidence", f"{size(evidence['bytes'])} kept; {evidence['files']:,} written, {evidence['lost']:,} lost"
     yield "Incidents", f"{status['open_incident_count']:,} open, {status['incidents']:,} since the start"
     yield from (("", readable.line(alert)) for alert in status["open_incidents"])

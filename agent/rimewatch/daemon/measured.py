@@ -1,4 +1,4 @@
-"""A sensor that measures itself: the statistics, `--stats` and the sample log of `run` and `replay`."""
+"""The sensor of `run` and `replay`, with what it records: statistics, the sample log and evidence."""
 
 import contextlib
 import json
@@ -11,15 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rimewatch.capture.batch import Batch
+from rimewatch.capture.evidence.settings import FOLDER_NAME, EvidenceSettings
 from rimewatch.config import Config
 from rimewatch.daemon.statistics import Figures, Statistics, line
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Scored
+from rimewatch.eve import Event
 from rimewatch.files import write_atomically
 from rimewatch.meter.layout import Frames
 from rimewatch.sensor import Options, Sensor
 
 if TYPE_CHECKING:
+    from rimewatch.daemon.evidence import Evidence
     from rimewatch.daemon.samples import SampleLog
 
 log = logging.getLogger(__name__)
@@ -38,23 +41,36 @@ class MeasuredSensor(Sensor):
     ) -> None:
         self.statistics = Statistics()
         self._samples: SampleLog | None = None
+        self._evidence: Evidence | None = None
         self._fed_at = 0.0
         super().__init__(
             config, options, sinks, live=live, state_dir=state_dir, logs_dir=logs_dir, on_scored=self._scored
         )
         self._open_sample_log(config)
+        self._open_evidence(config.evidence)
+
+    def emit(self, alert: Event) -> None:
+        if self._evidence and alert["event_type"] == "alert":
+            self._evidence.note(alert)
+        super().emit(alert)
 
     def feed(self, frames: Frames) -> None:
         self._fed_at = time.perf_counter()
-        super().feed(frames)
+        packets = self.engine.feed(frames)
+        if self._evidence:
+            self._evidence.keep(frames, packets)
 
     def advance(self, stamp: int) -> None:
         self._fed_at = time.perf_counter()
         super().advance(stamp)
+        if self._evidence:
+            self._evidence.advance(stamp)
 
     def finish(self) -> None:
         self._fed_at = time.perf_counter()
         super().finish()
+        if self._evidence:
+            self._evidence.advance(0)
 
     def replay(self, batches: Iterable[Batch]) -> None:
         """Take a source to its end, and log the statistics now and then."""
@@ -73,6 +89,15 @@ class MeasuredSensor(Sensor):
             self._open_sample_log(config)
             super().reconfigure(config, bundle)
             undo.pop_all()
+        self._open_evidence(config.evidence)
+
+    def counters(self, kernel_drops: int = 0) -> Figures:
+        return super().counters(kernel_drops) | ({"evidence": self._evidence.counters()} if self._evidence else {})
+
+    def troubles(self) -> dict[tuple[str, str], str]:
+        """By part and kind."""
+        loss = self._evidence and self._evidence.trouble()
+        return self.engine.troubles() | ({("sensor", "evidence"): loss} if loss else {})
 
     def sink_health(self) -> list[Figures]:
         return super().sink_health() + ([self._samples.health()] if self._samples else [])
@@ -89,6 +114,18 @@ class MeasuredSensor(Sensor):
     def _write_stats(self, path: Path, counters: Figures) -> None:
         figures = self.statistics.of_run(counters) | {"sinks": self.sink_health()}
         write_atomically(path, json.dumps(figures, indent=2).encode() + b"\n")
+
+    def _open_evidence(self, settings: EvidenceSettings) -> None:
+        asked = self._options.evidence
+        folder = asked or (self._logs_dir / FOLDER_NAME if self._logs_dir and settings.enabled else None)
+        if not folder:
+            self._evidence = None
+        elif self._evidence:
+            self._evidence.configure(settings)
+        else:
+            from rimewatch.daemon.evidence import Evidence
+
+            self._evidence = Evidence(folder, settings, rotates=not asked)
 
     def _open_sample_log(self, config: Config) -> None:
         path = self._options.sample_log

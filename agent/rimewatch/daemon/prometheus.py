@@ -58,6 +58,10 @@ def metrics(status: Status) -> Iterator[Metric]:
     yield _one("peak_resident_memory_bytes", "The most memory ever in use", status["peak_rss_mb"] * 2**20)
     yield _one("open_incidents", "Incidents that are open", status["open_incident_count"])
     yield _one("troubles", "Troubles of the sensor itself", len(status["troubles"]))
+    if evidence := status.get("evidence"):
+        yield _one("evidence_bytes", "Disk that evidence takes", evidence["bytes"])
+        yield _one("evidence_files_total", "Evidence files written", evidence["files"])
+        yield _one("evidence_lost_total", "Incidents whose evidence could not all be written", evidence["lost"])
     yield from _parts(status)
     for detector in DETECTORS:
         values = status["detectors"].get(detector.name, {})

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RATE_WINDOW_TICKS = 10
+BULKY = ("site", "tables", "evidence")
 MAX_INCIDENTS_SHOWN = 100
 
 
@@ -130,7 +131,7 @@ class Service:
     def _watch(self, now: float, counters: Figures) -> None:
         states = {each["name"]: each["state"] for each in counters["interfaces"]}
         packets = {each["name"]: each["packets"] for each in counters["interfaces"]}
-        blind_spots = self._sensor.engine.troubles()
+        blind_spots = self._sensor.troubles()
         reading = Reading(now, states, packets, counters["kernel_drops"], counters["one_way_share"], blind_spots)
         for change in self._health.observe(reading):
             self._warn(change.kind, change.message, active=change.active)
@@ -140,7 +141,7 @@ class Service:
         self._last_period = self._sensor.statistics.end_period(counters)
         message = line(self._last_period)
         # These are written every minute to what may be an SD card, so the bulky parts stay out.
-        figures = {name: value for name, value in self._last_period.items() if name not in ("site", "tables")}
+        figures = {name: value for name, value in self._last_period.items() if name not in BULKY}
         figures["sample_latency_us"] = figures.pop("latency_us")  # in an alert that key is a number
         self._sensor.outputs.send(notice("stats", message, **figures))
         return message

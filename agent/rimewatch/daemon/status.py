@@ -71,6 +71,7 @@ class Status(TypedDict):
     tables: dict[str, TableUse]
     detectors: dict[str, dict[str, float]]
     site: SiteStatus
+    evidence: NotRequired[dict[str, int]]  # files, lost and bytes
     incidents: int
     open_incident_count: int
     open_incidents: list[Event]  # the most severe
