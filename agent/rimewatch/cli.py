@@ -20,6 +20,7 @@ AGENT_COMMANDS = {
     "flows": "write CICFlowMeter's CSV",
     "check": "test an installation",
     "status": "show a running daemon",
+    "incidents": "list the daemon's incidents, or tell all about one",
     "learn": "learn a site's normal traffic",
     "accept": "accept a change or a proposed rule, or relearn a device",
     "report": "draw what happened as one HTML page",
@@ -54,7 +55,7 @@ def dispatch(argv: list[str]) -> int:
     top = Parser(
         prog="rimewatch",
         description="A flow-based intrusion detector for a Raspberry Pi or IIoT gateway.",
-        epilog="commands:\n" + "\n".join(f"  {name:<10}{job}" for name, job in COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:<11}{job}" for name, job in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=f"rimewatch {__version__}")

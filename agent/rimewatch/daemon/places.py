@@ -39,19 +39,25 @@ def daemons_runtime() -> Path:
 
 
 def daemons_logs() -> Path:
-    """The first folder that holds a daemon's logs."""
-    folders = own_places().logs, SERVICE_LOGS
+    """The service's if it runs, or else the first folder that holds a daemon's logs."""
+    folders = [own_places().logs, SERVICE_LOGS]
+    if daemons_runtime() == SERVICE_RUNTIME:  # a run by hand, long ago, must not stand in for the service
+        folders = [SERVICE_LOGS]
     for folder in folders:
         with contextlib.suppress(PermissionError):
             if any(folder.glob("eve.json*")) or any(folder.glob("stats.json*")):
                 return folder
-    raise InputError(f"no readable logs in {' or '.join(map(str, folders))}: name a log, or use sudo")
+    raise InputError(f"no readable logs in {' or '.join(map(str, folders))}: use sudo, or join the group `rimewatch`")
 
 
 def state_beside(logs: Path) -> Path:
     """The state folder of the daemon that wrote this folder of logs."""
     logs = logs.resolve()
     return {own_places().logs.resolve(): own_places().state, SERVICE_LOGS: SERVICE_STATE}.get(logs, logs)
+
+
+def runtime_beside(logs: Path) -> Path:
+    return SERVICE_RUNTIME if logs == SERVICE_LOGS else own_places().runtime
 
 
 def claim(places: Places) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import ip_address
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from rimewatch.capture.files import read_frames
@@ -39,7 +38,7 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
         if len(batch.rows):
             health.latency.add(batch.rows["stamp"][-1] / SECOND, batch.inference_us, len(batch.rows))
 
-    engine = assemble(config, options, lambda event: story.add(msgspec.convert(event, Alert)), on_scored=scored)
+    engine = assemble(config, options, lambda event: story.add(Alert.of(event)), on_scored=scored)
     engine.site.detectors.append(Census(Site(engine.site.bundle, census)))
     engine.reconfigure(engine.site.bundle, config)
     for frames in _pieces(batches):

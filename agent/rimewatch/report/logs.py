@@ -71,12 +71,13 @@ def _named_as_logs(folder: Path, depth: str) -> list[Path]:
     return sorted(file for name in LOG_NAMES for file in folder.glob(depth + name) if file.is_file())
 
 
-def read_logs(paths: Sequence[Path], wanted: Callable[[Alert], bool] = lambda alert: True) -> Story:
+def read_logs(paths: Sequence[Path], wanted: Callable[[Alert], bool] | None = None) -> Story:
+    """With `wanted`, only those alerts are taken, and each is kept whole."""
     reader = _Reader(Story([path.name for path in paths], live=True), wanted)
     for path in dict.fromkeys(path.resolve() for path in paths):
         good, bad = reader.read(path)
         rotated = path.match("*.json*[0-9]") or path.match("*.json*[0-9].gz")
-        if bad and not good and not rotated and (bad > 1 or len(paths) == 1):
+        if bad and not good and not rotated and not wanted and (bad > 1 or len(paths) == 1):
             raise InputError(f"{path}: holds neither Rimewatch's alerts nor its statistics")
         if bad:
             reader.story.notes.append(f"{path.name}: {counted(bad, 'damaged line')} left out.")
@@ -92,7 +93,7 @@ def list_devices(story: Story, path: Path) -> None:
 class _Reader:
     """What names no sensor is put down to the folder that it came from."""
 
-    def __init__(self, story: Story, wanted: Callable[[Alert], bool]) -> None:
+    def __init__(self, story: Story, wanted: Callable[[Alert], bool] | None) -> None:
         self.story, self._wanted = story, wanted
         self._hosts: dict[Path, set[str]] = defaultdict(set)  # that a folder's events name
         self._health: dict[str | Path, Health] = defaultdict(Health)
@@ -141,7 +142,7 @@ class _Reader:
         host = msgspec.convert(event.get("host", ""), str)
         self._hosts[path.parent].update(filter(None, [host]))
         if event["event_type"] == "alert" and not event["rimewatch"].get("test"):
-            self._take_alert(msgspec.convert(event, Alert), path.parent)
+            self._take_alert(Alert.of(event, whole=bool(self._wanted)), path.parent)
         elif event["event_type"] == "stats":
             figures = event["rimewatch"]  # logs of release 0.1 have `latency_us` already
             period = msgspec.convert({"latency_us": figures.get("sample_latency_us")} | figures, Period)
@@ -149,7 +150,7 @@ class _Reader:
         return True
 
     def _take_alert(self, alert: Alert, folder: Path) -> None:
-        if self._wanted(alert):
+        if not self._wanted or self._wanted(alert):
             if not alert.host:
                 self._unnamed[alert.rimewatch.incident] = folder
             self.story.add(alert)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from rimewatch.detect.baseline.baseline import Device, Mac
+from rimewatch.eve import Event
 
 MAX_INCIDENTS = 5000  # kept; past this, the oldest of the least severe go
 MAX_BINS = 20_000  # of one series
@@ -55,6 +56,11 @@ class Alert(msgspec.Struct):
     vlan: list[int] = []
     host: str = ""
     in_iface: str = ""
+    event: dict[str, Any] = {}  # all of it, where `of` was asked to keep that
+
+    @classmethod
+    def of(cls, event: Event, *, whole: bool = False) -> "Alert":
+        return msgspec.convert(event | {"event": event if whole else {}}, cls)
 
     def __post_init__(self) -> None:
         if "%" in self.src_ip + self.dest_ip:  # a scope may be any text, and these go into filters and commands

@@ -23,7 +23,6 @@ def facts(alert: Alert, name_sensor: bool) -> list[str]:
     known = [
         alert.alert.signature,
         local_time(alert.start) + lasted,
-        details.state != "close" and "still open",
         f"{SEVERITY_NAMES[alert.alert.severity]} severity",
         details.flows > 1 and not by_mac and f"{details.flows:,} flows",
         alert.proto,
