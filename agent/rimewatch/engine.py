@@ -59,6 +59,9 @@ class Engine:
         except BaseException:
             self.site.bundle = before
             raise
+        if bundle is not before:
+            self._incidents.release_model()
+            self._silenced.release_model()
         self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]
         self._incidents.listeners = self._silenced.listeners = [detector.follow for detector in self._followers]
         features = [name for detector in detectors for name in detector.features]
@@ -110,7 +113,7 @@ class Engine:
         }
 
     def open_incidents(self) -> list[Event]:
-        return [incident.event("update", incident.latest.time) for incident in self._incidents.open.values()]
+        return [incident.so_far() for incident in self._incidents.open.values()]
 
     def _take(self, steps: Iterable[Step]) -> None:
         for step in steps:

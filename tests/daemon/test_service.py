@@ -20,6 +20,7 @@ from tests.support.rsyslog import Rsyslog
 
 
 def test_a_scan_reaches_rsyslog_as_one_incident_and_can_be_watched(lan, tmp_path):
+    need_tools("promtool")
     with Rsyslog(tmp_path / "collector", host=lan.target, address="127.0.0.1") as collector:
         config = {"telemetry": {"interval_s": 1, "sample_log": True, "prometheus": {"enabled": True}}}
         agent = Agent(lan.target, tmp_path, "-i", "eth0", "--syslog", collector.url("udp"), config=config).start()
@@ -33,6 +34,8 @@ def test_a_scan_reaches_rsyslog_as_one_incident_and_can_be_watched(lan, tmp_path
 
         agent.wait_for(lambda: metrics(lan.target)["rimewatch_open_incidents"] == 1, "Prometheus")
         assert metrics(lan.target)["rimewatch_packets_total"] >= 2000
+        linted = subprocess.run(["promtool", "check", "metrics"], input=scrape(lan.target), capture_output=True)
+        assert (linted.returncode, linted.stdout + linted.stderr) == (0, b"")
         assert lan.target.run("ss", "-Hltn", "sport = 9477").stdout.split()[3] == "127.0.0.1:9477"
         for path in (agent.socket, agent.socket.parent, agent.state, agent.logs, *agent.logs.iterdir()):
             assert not path.stat().st_mode & stat.S_IRWXO, path
@@ -51,10 +54,14 @@ def test_a_scan_reaches_rsyslog_as_one_incident_and_can_be_watched(lan, tmp_path
     assert "no daemon is running" in rimewatch("status", env=agent.env).stderr
 
 
-def metrics(host):
+def scrape(host):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with host.entered(), direct.open("http://127.0.0.1:9477/metrics", timeout=10) as page:
-        families = text_string_to_metric_families(page.read().decode())
+        return page.read()
+
+
+def metrics(host):
+    families = text_string_to_metric_families(scrape(host).decode())
     return {sample.name: sample.value for family in families for sample in family.samples}
 
 

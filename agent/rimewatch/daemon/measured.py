@@ -49,6 +49,11 @@ class MeasuredSensor(Sensor):
         self._open_sample_log(config)
         self._open_evidence(config.evidence)
 
+    def load_model(self, config: Config) -> Bundle:
+        """The one in use, if the files have not changed."""
+        bundle = super().load_model(config)
+        return self.bundle if bundle.manifest == self.bundle.manifest else bundle
+
     def emit(self, alert: Event) -> None:
         if self._evidence and alert["event_type"] == "alert":
             self._evidence.note(alert)

@@ -6,7 +6,7 @@ import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
 
-from rimewatch.eve import Event
+from rimewatch.eve import Event, timestamp
 from rimewatch.incidents.alert import Summary, alert
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND
@@ -53,6 +53,7 @@ class Incident:
         self.id = os.urandom(12).hex()
         self.first = self.latest = self.typical = evidence[0]
         self.flows = 0
+        self.reported: Event = {}  # its latest alert
         self.sources, self.targets = Side(), Side()
         self._lasting: dict[tuple[str, float | str], tuple[int, Reason]] = {}  # each with its severity
         for finding in evidence:
@@ -93,6 +94,13 @@ class Incident:
         counts = max(self.flows, 1), self.sources.count(), self.targets.count()
         summary = Summary(self.id, self.first.stamp, self.latest.stamp, *counts, self.reasons())
         return alert(self.typical, summary, state, self.latest.stamp + time - self.latest.time)
+
+    def so_far(self) -> Event:
+        """The latest alert with the present counts. Unlike `event`, it does not run the model for reasons."""
+        end = timestamp(self.latest.stamp)
+        counts = {"flows": max(self.flows, 1), "sources": self.sources.count(), "targets": self.targets.count()}
+        ours = self.reported["rimewatch"] | counts | {"state": "update", "end": end}
+        return self.reported | {"timestamp": max(end, self.reported["timestamp"]), "rimewatch": ours}
 
 
 Listener = Callable[[Incident, Sequence[Finding], bool], None]  # the findings that joined it, and if they opened it
@@ -156,6 +164,12 @@ class Incidents:
         for key in list(self.open):
             self._close(key, self.open[key].latest.time)
 
+    def release_model(self) -> None:
+        """Work out the reasons of every finding that may yet be quoted, so that none keeps its model in memory."""
+        kept = ((each.first, each.typical, each.latest) for each in self.open.values())
+        for finding in itertools.chain(*kept, *self._suspects.values()):
+            finding.reasons = finding.reasons().copy
+
     def _open(self, key: Key, incident: Incident) -> None:
         if len(self.open) >= self.capacity:
             least = max(self.open, key=lambda other: self.open[other].severity)
@@ -173,4 +187,5 @@ class Incidents:
 
     def _report(self, incident: Incident, state: str, time: int) -> None:
         if self._emit:
-            self._emit(incident.event(state, time))
+            incident.reported = incident.event(state, time)
+            self._emit(incident.reported)

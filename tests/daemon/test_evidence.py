@@ -1,0 +1,139 @@
+"""Evidence captures, as tshark reads them."""
+
+import json
+import stat
+import subprocess
+
+import msgspec
+import pytest
+from scapy.layers.inet import IP, TCP
+from scapy.layers.l2 import Ether
+
+from rimewatch.capture.evidence.settings import EvidenceSettings
+from rimewatch.cli import main
+from rimewatch.daemon.evidence import Evidence
+from rimewatch.eve import timestamp
+from rimewatch.meter.decode import Decoder
+from rimewatch.meter.layout import SECOND
+from rimewatch.report.advice import wireshark_filter
+from rimewatch.report.story import Alert
+from rimewatch_trainer.simulator import Scene
+from tests.golden.outputs import CASES
+from tests.support import attacks
+from tests.support.captures import START, at, frames
+from tests.support.disks import small_disk
+from tests.support.needs import need_tools
+
+
+@pytest.fixture
+def replay(tmp_path, capsys):
+    def replay(capture, *words):
+        """The last alert of each incident, with its file."""
+        capsys.readouterr()
+        assert main(["replay", *map(str, (capture, "--json", "--evidence", tmp_path / "kept", *words))]) == 0
+        alerts = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+        last = {alert["rimewatch"]["incident"]: alert for alert in alerts}
+        return [(alert, tmp_path / "kept" / alert["rimewatch"]["evidence"]) for alert in last.values()]
+
+    return replay
+
+
+def shown(path, display_filter="frame", field="frame.time_epoch"):
+    need_tools("tshark")
+    command = "tshark", "-n", "-r", path, "-Y", display_filter, "-T", "fields", "-e", field
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+
+
+@pytest.mark.parametrize("name", ["scan", "flood", "slow_dos", "logins", "arp_spoof", "anomaly"])
+def test_an_alerts_filter_finds_its_packets_from_before_it_opened(name, replay, tmp_path):
+    options = []
+    if (normal := CASES / f"{name}.learn.pcap.gz").exists():
+        options = ["--baseline", tmp_path / "baseline.json"]
+        assert main(["learn", str(normal), "-o", str(options[1])]) == 0
+    alert, path = replay(CASES / f"{name}.pcap.gz", *options)[0]
+    typed = msgspec.convert(alert, Alert)
+    times = [float(each) for each in shown(path, wireshark_filter(typed))]
+    assert times == sorted(times) and times[0] <= typed.start
+    assert [stat.S_IMODE(each.stat().st_mode) & 0o027 for each in (path, path.parent)] == [0, 0]
+
+
+def test_passwords_are_kept_only_on_request(replay, tmp_path):
+    scene = attacks.stage()
+    attacks.play(scene, "Telnet guessing over an hour", rate=1)
+    scene.write(tmp_path / "guessing.pcap")
+    assert b"guess1" in (tmp_path / "guessing.pcap").read_bytes()
+    [(_, path)] = replay(tmp_path / "guessing.pcap")
+    assert b"guess" not in path.read_bytes()[200:] and b"root" not in path.read_bytes()
+    (tmp_path / "c.yaml").write_text("evidence: {payloads: true}")
+    [(_, path)] = replay(tmp_path / "guessing.pcap", "--config", tmp_path / "c.yaml")
+    assert b"guess1" in path.read_bytes()
+
+
+def test_a_flood_stays_in_its_cap_and_erases_no_slow_scan(replay, tmp_path):
+    scene = attacks.stage()
+    scanner, target = scene.hosts(2)
+    for number in range(40_000):  # more than both rings hold
+        attacks.raw(attacks.SYN, source=Scene.remote)(scene, number, 3 + number / 20_000)
+    for port in range(1, 200):
+        scene.tcp(scanner, target, port, port if port < 3 else 3 + port).refused()
+    scene.write(tmp_path / "both.pcap")
+    paths = {alert["rimewatch"]["family"]: path for alert, path in replay(tmp_path / "both.pcap")}
+    assert 64 << 10 < paths["flood"].stat().st_size <= 256 << 10
+    assert shown(paths["scan"], "tcp.flags == 2", "tcp.dstport") == [str(port) for port in range(1, 200)]
+
+
+class Session:
+    """A client that polls a controller all along, and whose commands a made-up family reports."""
+
+    def __init__(self, folder, **settings):
+        self.evidence = Evidence(folder, EvidenceSettings(**settings), rotates=True)
+        self.ends = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / IP(src="10.0.0.1", dst="10.0.0.2")
+        self.now = 0
+
+    def send(self, function, times=1, vlan=0):
+        frame = bytes(self.ends / TCP(sport=50000, dport=502, flags="PA") / bytes([0, 1, 0, 0, 0, 2, 1, function]))
+        batch = frames(at(self.now + number / 100, frame) for number in range(times))
+        batch.index["vlan"] = vlan
+        self.now += times / 100
+        self.evidence.keep(batch, Decoder(drop_copies=False).decode(batch))
+
+    def alert(self, state, severity, incident="ab"):
+        now = timestamp((START + self.now) * SECOND)
+        ours = {"family": "toy", "incident": incident, "state": state, "start": now, "end": now}
+        alert = {"timestamp": now, "src_ip": "10.0.0.1", "dest_ip": "10.0.0.2", "proto": "TCP", "dest_port": 502}
+        alert["alert"] = {"signature": "toy", "signature_id": 1, "severity": severity}
+        alert["rimewatch"] = ours | {"sources": 1, "targets": 1}
+        self.evidence.note(alert)
+        self.evidence.advance(0)
+        return alert["rimewatch"].get("evidence")
+
+
+def test_hours_of_polling_leave_room_for_the_command_that_raises_the_severity(tmp_path):
+    session = Session(tmp_path, incident_kb=64)
+    session.send(3, 20_000)
+    session.send(6, vlan=7)
+    name = session.alert("open", 2)
+    for _ in range(30):
+        session.send(3, 1000)
+        session.alert("update", 2)
+    session.send(8)
+    session.alert("update", 1)
+    assert (tmp_path / name).stat().st_size <= 64 << 10
+    assert len(shown(tmp_path / name, "tcp.payload[7] == 8 || (tcp.payload[7] == 6 && vlan.id == 7)")) == 2
+
+
+def test_a_storm_of_incidents_stops_at_the_days_allowance_and_says_so(tmp_path):
+    session = Session(tmp_path, max_mb=1)
+    session.send(3, 2000)
+    names = [session.alert("open", 3, f"{number:x}") for number in range(150)]
+    assert 30 < len(list(filter(None, names))) == len(list(tmp_path.iterdir())) < 150
+    assert sum(path.stat().st_blocks for path in tmp_path.iterdir()) * 512 <= 1 << 20
+    assert "evidence.max_mb" in session.evidence.trouble()
+
+
+def test_a_full_disk_is_a_trouble_and_leaves_a_readable_file(tmp_path):
+    with small_disk(tmp_path, "12k"):
+        session = Session(tmp_path)
+        session.send(3, 2000)
+        name = session.alert("open", 2)
+        assert shown(tmp_path / name) == [] and "No space left" in session.evidence.trouble()

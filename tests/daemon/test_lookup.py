@@ -1,0 +1,65 @@
+"""`rimewatch incidents`, beside a running daemon and after it."""
+
+import json
+import signal
+import stat
+import time
+from pathlib import Path
+
+import pytest
+
+from rimewatch.cli import main
+from rimewatch.eve import timestamp
+from tests.daemon.test_evidence import shown
+from tests.support.agent import Agent, rimewatch, scan
+from tests.support.alerts import alert
+from tests.support.netns import stop
+
+
+def test_an_open_incident_leads_to_its_packets_and_outlives_a_crash(lan, tmp_path):
+    agent = Agent(lan.target, tmp_path, "-i", "eth0", env={"TZ": "CET-1"}).start()
+    scan(lan.scanner, lan.target.address, ports="1-300")
+    agent.wait_for_scan(lan.scanner.address)
+    [_, row, _, total] = rimewatch("incidents", "--since", "1h", env=agent.env).stdout.splitlines()
+    assert {"CET", "open", "scan", lan.scanner.address} <= set(row.split()) and "1 incident, 1 open" in total
+
+    told = rimewatch("incidents", row.split()[0], env=agent.env).stdout
+    assert "ports" in told and f"Find out what {lan.scanner.address} is" in told
+    known = json.loads(rimewatch("incidents", "--json", env=agent.env).stdout)["rimewatch"]
+    path = Path(known["evidence_path"])
+    assert str(path) in told and path.name == agent.alerts()[0]["rimewatch"]["evidence"]
+    assert len(set(shown(path, f"{known['filter']} && tcp.flags == 2", "tcp.dstport"))) > 100
+    assert not path.stat().st_mode & stat.S_IRWXO
+
+    agent.wait_for(lambda: (agent.logs / "eve.json").stat().st_size, "the log")
+    stop(agent.process, signal.SIGKILL)
+    assert "interrupted" in rimewatch("incidents", env=agent.env).stdout
+
+
+@pytest.fixture
+def ask(tmp_path, monkeypatch, capsys):
+    def closed(incident, days_ago):
+        event, when = alert(state="close", src_name="pump\x1b[2J"), timestamp((time.time() - days_ago * 86400) * 1e6)
+        event["rimewatch"] |= {"incident": incident, "start": when, "end": when, "evidence": "../../../etc/passwd"}
+        return json.dumps(event | {"timestamp": when}) + "\n"
+
+    (tmp_path / "eve.json.1").write_text(closed("ab12", 7))
+    (tmp_path / "eve.json").write_text(closed("ab34", 1))
+    for variable in ("LOGS_DIRECTORY", "RUNTIME_DIRECTORY"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    return lambda *words: (main(["incidents", *words]), "".join(capsys.readouterr()))
+
+
+def test_past_incidents_are_listed_by_age(ask):
+    assert [line[:4] for line in ask()[1].splitlines()[1:3]] == ["ab12", "ab34"]
+    code, listed = ask("--since", "2d")
+    assert (code, "ab12" in listed, "ab34" in listed, "\x1b" in listed) == (0, False, True, False)
+    assert ask("--since", "1h") == (0, "No incidents.\n")
+    assert ask("--since", "1h", "--json") == (0, "")
+
+
+def test_an_id_must_name_one_incident(ask):
+    assert "has been deleted" in ask("AB1")[1]
+    for typed, cause in ("ab", "give more of it"), ("ff", "no such incident"), ("*", "not an incident's ID"):
+        code, said = ask(typed)
+        assert code == 2 and cause in said
