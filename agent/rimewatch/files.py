@@ -32,7 +32,9 @@ def make_folder(folder: Path) -> None:
     """A folder to write private files into."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is not a folder")
-    folder.mkdir(0o750, parents=True, exist_ok=True)
+    if not folder.exists():
+        folder.mkdir(0o750, parents=True)
+        hand_over(folder, folder.parent)
     if not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"{folder}: is not writable")
 
@@ -79,7 +81,26 @@ def _inherited_stream(path: Path) -> int | None:
 def create(path: Path, mode: int = PRIVATE) -> int:
     """A descriptor for a new, empty file. What a crash left under that name is removed, and no link is followed."""
     path.unlink(missing_ok=True)
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, mode)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, mode)
+    _hand_over(descriptor, path.parent)
+    return descriptor
+
+
+def hand_over(path: Path, folder: Path) -> None:
+    """Give what root has made to the owner and group of a folder, so that `sudo` does not lock the service out."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        _hand_over(descriptor, folder)
+        os.close(descriptor)
+
+
+def _hand_over(descriptor: int, folder: Path) -> None:
+    with contextlib.suppress(OSError):  # some file systems have no owners
+        home = folder.stat()
+        if os.geteuid() == 0 and (home.st_uid or home.st_gid):
+            os.fchown(descriptor, home.st_uid, home.st_gid)
+            mode = os.fstat(descriptor).st_mode
+            os.fchmod(descriptor, mode | (0o050 if stat.S_ISDIR(mode) else 0o040))
 
 
 def write_all(descriptor: int, data: bytes) -> None:

@@ -1,9 +1,22 @@
+import os
+import pwd
+import shutil
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from rimewatch.cli import main
+from rimewatch.config import Config
+from rimewatch.daemon import account
+from rimewatch.errors import InputError
+from rimewatch.files import write_atomically
+from tests.golden.outputs import CASES
+from tests.support.agent import rimewatch
+from tests.support.bundles import tiny_bundle
 from tests.support.needs import need_root, need_tools
 from tests.support.netns import Network
-from tests.support.rsyslog import Rsyslog
+from tests.support.rsyslog import Rsyslog, make_certificates
 
 
 @pytest.fixture
@@ -54,3 +67,42 @@ def test_interfaces_are_opened_and_nothing_is_sent(check):
 def test_what_would_stop_the_daemon_is_found(check, config, named):
     status, _, errors = check(config)
     assert status == 2 and named in errors
+
+
+def test_what_the_services_user_cannot_read_fails_and_what_we_write_it_can():
+    need_root()
+    with tempfile.TemporaryDirectory() as name:  # pytest's own folders are closed to other users
+        folder = Path(name)
+        os.chown(folder, 0, pwd.getpwnam("nobody").pw_gid)
+        folder.chmod(0o750)
+        make_certificates(folder)
+        model = tiny_bundle(folder / "model")
+        config, baseline = folder / "c.yaml", folder / "baseline.json"
+        config.write_text("output: {syslog: [{url: 'tls://127.0.0.1', cert_file: sensor.pem, key_file: sensor.key}]}")
+        assert rimewatch("learn", CASES / "ordinary.pcap.gz", "-o", baseline, umask=0o077).returncode == 0
+
+        def checked():
+            return rimewatch("check", "--config", config, "--baseline", baseline, "--model", model, "--user", "nobody")
+
+        for path in (folder / "sensor.key", baseline):
+            path.chmod(0o600)
+            done = checked()
+            assert (done.returncode, path.name in done.stderr, "as the user nobody" in done.stderr) == (2, True, True)
+            if path != baseline:
+                path.chmod(0o644)
+                assert "ok    access" in checked().stdout
+
+
+def test_the_services_own_files_and_hidden_folders_are_checked(tmp_path):
+    need_root()
+    with tempfile.TemporaryDirectory() as name:
+        state = Path(name)
+        shutil.chown(state, "nobody")
+        (state / "baseline.json").touch(0o640)
+        with pytest.raises(InputError, match=r"baseline\.json: cannot be read"), account.acting_as("nobody"):
+            account.check_usable(state, state)
+        write_atomically(state / "baseline.json", b"{}")
+        with account.acting_as("nobody"):
+            account.check_usable(state, state)
+    with pytest.raises(InputError, match="cannot see"):
+        account.check_visible(Config(model=str(tmp_path)))

@@ -21,8 +21,8 @@ def sensor(tmp_path):
     loud, quiet, target = scene.hosts(3)
     for scanner, ports in (loud, 40), (quiet, 21):
         for port in range(1, ports + 1):
-            scene.tcp(scanner, target, port, port / 2).refused()
-    scene.ping(loud, target, 30)
+            scene.tcp(scanner, target, port, port).refused()
+    scene.ping(loud, target, 45)
     sensor = MeasuredSensor(Config(model=str(tiny_bundle(tmp_path / "model"))), Options(), [])
     for frames in batches(scene):
         sensor.feed(frames)

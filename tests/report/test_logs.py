@@ -62,7 +62,7 @@ def test_the_file_of_the_rsyslog_snippet_tells_the_same_in_each_format(form, tmp
     }
     with Rsyslog(tmp_path) as collector:
         for sensor, alerts in sent.items():
-            output = settings(syslog=[collector.destination("tcp", format=form)], hostname=sensor)
+            output = settings(collector.destination("tcp", format=form), hostname=sensor)
             router = Router(output, state_dir=None, logs_dir=None, live=True)
             for event in (*alerts, notice("heartbeat", "running")):
                 router.send(event)

@@ -17,6 +17,7 @@ import numpy as np
 from rimewatch.detect.model.bundle import Bundle, Manifest
 from rimewatch.detect.model.families import class_family
 from rimewatch.errors import InputError
+from rimewatch.files import hand_over
 from rimewatch.incidents.finding import Family
 from rimewatch_trainer.dataset import Dataset
 
@@ -61,6 +62,8 @@ def replacing(out: Path, also: Iterable[str] = ()) -> Iterator[Path]:
         for path in fresh.iterdir():
             with path.open("rb") as file:
                 os.fsync(file.fileno())
+                hand_over(file.fileno(), out.parent)
+        hand_over(fresh, out.parent)
         check_output(out, also=also)
         if out.exists():
             shutil.copymode(out, fresh)

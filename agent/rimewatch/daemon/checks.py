@@ -1,0 +1,104 @@
+"""The steps of `rimewatch check`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from rimewatch.capture.live import bpf
+from rimewatch.capture.live.source import LiveCapture, wall_clock, with_interfaces
+from rimewatch.config import INSTALLED, Config, load_config
+from rimewatch.daemon import account
+from rimewatch.daemon.places import SERVICE_LOGS, SERVICE_STATE
+from rimewatch.daemon.selftest import PORTS, port_scan
+from rimewatch.engine import Engine
+from rimewatch.errors import InputError
+from rimewatch.eve import Event
+from rimewatch.output import readable, router
+from rimewatch.sensor import Options, assemble
+
+
+class Result(NamedTuple):
+    verdict: str  # ok, skip or FAIL
+    step: str
+    text: str
+
+
+def check(options: Options, interfaces: Sequence[str] | None, *, send: bool, user: str | None) -> Iterator[Result]:
+    """`interfaces` replace the configured ones, and None leaves them out. A bad configuration is raised."""
+    config = _load(options)
+    yield Result("ok", "configuration", str(options.config or "the defaults"))
+    alerts: list[Event] = []
+    # The built-in attack must show that the model works, whatever the site's rules and baseline make of it.
+    engine = assemble(Config(model=config.model), options._replace(baseline=None), alerts.append)
+    bundle = engine.site.bundle
+    yield Result("ok", "model", f"{bundle.label} tells {', '.join(bundle.manifest.classes)} apart")
+
+    steps: dict[str, Callable[[], Iterator[Result]]] = {}
+    installed = options.config is not None and options.config.resolve().parent == INSTALLED.parent
+    if user := user or (account.service_user() if installed else None):
+        steps["access"] = lambda: _access(options, user, installed)
+    if interfaces is not None:
+        steps["capture"] = lambda: _capture(config, interfaces)
+    steps["detection"] = lambda: _detect(engine, alerts)
+    if send:
+        steps["delivery"] = lambda: _deliver(config, options.syslog, alerts)
+    for name, step in steps.items():
+        try:
+            yield from step()
+        except InputError as error:
+            yield Result("FAIL", name, str(error))
+
+
+def _load(options: Options) -> Config:
+    """Open every file that a daemon would read at its start."""
+    config = load_config(options.config)
+    router.validate(config.output, options.syslog)
+    bpf.compile_for_link(config.capture.filter)
+    assemble(config, options)
+    return config
+
+
+def _access(options: Options, user: str, installed: bool) -> Iterator[Result]:
+    with account.acting_as(user):
+        config = _load(options)
+        if installed:
+            account.check_visible(config)
+            account.check_usable(SERVICE_STATE, SERVICE_LOGS)
+    yield Result("ok", "access", f"the user {user} can read all that the daemon needs")
+
+
+def _capture(config: Config, names: Sequence[str]) -> Iterator[Result]:
+    settings = with_interfaces(config.capture, names)
+    if not settings.names:
+        yield Result("skip", "capture", "no interface is configured; give -i IFACE to test one")
+        return
+    with LiveCapture(settings) as capture:
+        for interface in capture.interfaces.values():
+            if interface.state != "up":
+                raise InputError(f"{interface.name}: the interface is {interface.state}")
+            yield Result("ok", "capture", f"{interface.name} is up, and this user may capture on it")
+
+
+def _detect(engine: Engine, alerts: list[Event]) -> Iterator[Result]:
+    engine.feed(port_scan(wall_clock()))
+    engine.finish()
+    if not alerts:
+        raise InputError(f"the model raised no incident for a scan of {PORTS} ports")
+    yield Result("ok", "detection", readable.line(alerts[0]))
+
+
+def _deliver(config: Config, urls: Sequence[str], alerts: list[Event]) -> Iterator[Result]:
+    if not alerts:
+        raise InputError("there is no alert to send")
+    results = router.send_test(config.output, alerts[:1], extra_syslog=urls)
+    if not results:
+        raise InputError("no destination is configured")
+    failures = []
+    for sink in results:
+        if not (sink["ok"] and sink["sent"]):
+            failures.append(f"{sink['name']}: {sink['error'] or 'did not take the test alert in time'}")
+        elif sink["name"].startswith("udp"):
+            yield Result("ok", "delivery", f"{sink['name']} did not refuse the test alert; UDP gives no receipt")
+        else:
+            yield Result("ok", "delivery", f"{sink['name']} took the test alert")
+    if failures:
+        raise InputError("; ".join(failures))
