@@ -35,6 +35,7 @@ cdef struct Packet:
     uint8_t icmp_type
     uint8_t icmp_code
     uint8_t fragment
+    uint8_t ttl
 
 cdef struct Sample:
     int64_t stamp

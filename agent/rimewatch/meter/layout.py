@@ -18,6 +18,7 @@ Rows = NDArray[Any]
 
 SECOND = 1_000_000
 ARP = 256  # stands in `proto`, beyond the IP protocol numbers
+LINK = 257  # a frame that is neither IP nor ARP. It has no addresses and no flow; `dst_port` is its EtherType, or 0.
 
 _ENDPOINTS = [(name, "u8") for name in ("src_hi", "src_lo", "dst_hi", "dst_lo", "src_mac", "dst_mac")]
 
@@ -54,6 +55,7 @@ PACKET = np.dtype(
         ("icmp_type", "u1"),  # for ARP, the operation
         ("icmp_code", "u1"),
         ("fragment", "u1"),  # 0 for a whole datagram, 1 for its first fragment, 2 for a later one
+        ("ttl", "u1"),
     ],
     align=True,
 )

@@ -9,6 +9,7 @@ cdef enum:
     UDP = 17
     ICMP6 = 58
     ARP = 256
+    LINK = 257
 
 cdef enum:
     FIN = 1

@@ -33,6 +33,7 @@ cdef enum:
     ICMPV6 = 58
     SCTP = 132
     PROTO_ARP = 256
+    PROTO_LINK = 257
 
 # What the decoder needs to know of a packet, but the meter does not.
 cdef struct Detail:

@@ -14,6 +14,7 @@ from cython.cimports.rimewatch.meter.decode.cursor import (
     GRE,
     MAX_TUNNELS,
     NOT_IP,
+    PROTO_LINK,
     TCP,
     UDP,
     Cursor,
@@ -75,7 +76,7 @@ class Decoder:
                 if outcome == DECODED:
                     outcome = self.admit(c)
                 self.outcomes[outcome - DECODED] += 1
-                count += outcome == DECODED
+                count += outcome == DECODED or (outcome == NOT_IP and c.packet.proto == PROTO_LINK)
         finally:
             c.data = None  # a ring cannot be unmapped while a view of it is held
         return self.rows[:count]
@@ -95,6 +96,7 @@ class Decoder:
     @cython.exceptval(check=False)
     def admit(self, c: Cursor) -> cython.int:
         packet: cython.pointer[Packet] = c.packet
+        packet.ttl = c.detail.ttl
         self.tcp_packets += packet.proto == TCP
         self.udp_packets += packet.proto == UDP
         if self.copies is not None and self.copies.is_copy(c):

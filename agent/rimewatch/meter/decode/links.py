@@ -14,6 +14,7 @@ from cython.cimports.rimewatch.meter.decode.cursor import (
     MAX_TAGS,
     NOT_IP,
     PPP,
+    PROTO_LINK,
     TOO_DEEP,
     TRUNCATED,
     UNKNOWN_LINK,
@@ -75,10 +76,20 @@ def open_tags(c: Cursor, kind: cython.int, vlan: cython.int) -> cython.int:
         elif kind == PPP:
             kind = ppp(c)
         elif kind <= 1500:
-            kind = typed_header(c, 8) if is_snap(c, c.at) else NOT_IP
+            kind = typed_header(c, 8) if is_snap(c, c.at) else link_frame(c, 0, tags)
         else:
-            return max(kind, NOT_IP)
+            return kind if kind >= NOT_IP else link_frame(c, kind, tags)
     return TOO_DEEP
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def link_frame(c: Cursor, kind: cython.int, tags: uint32_t) -> cython.int:
+    """A frame without IP is not metered, but it shows a device, and a parser may read it."""
+    if c.packet.src_mac and c.at <= c.end:
+        c.packet.proto, c.packet.dst_port, c.packet.segment = PROTO_LINK, kind, tags or c.packet.segment
+        c.packet.offset, c.packet.captured, c.packet.length = c.at, c.end - c.at, c.wire_end - c.at
+    return NOT_IP
 
 
 @cython.cfunc

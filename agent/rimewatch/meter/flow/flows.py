@@ -8,7 +8,7 @@ from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
 from cython.cimports.rimewatch.meter.core.octets import Octets
-from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, RST, SECOND, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, LINK, RST, SECOND, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.core.span import Span
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.core.timers import Timer, Timers
@@ -94,7 +94,8 @@ class FlowTable:
                 first[i].time = self.now
                 if self.watches:
                     self.parsers.see(first + i)
-                self.add(first + i, self.clock(first[i].stamp))
+                if first[i].proto != LINK:
+                    self.add(first + i, self.clock(first[i].stamp))
             return len(packets)
         finally:
             self.payload.data = b""  # a capture ring cannot be closed while a view of it is held
