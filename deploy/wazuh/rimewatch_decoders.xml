@@ -1,4 +1,4 @@
-<!-- For JSON sent straight to Wazuh's syslog port. Copy to /var/ossec/etc/decoders/ on the manager.
+<!-- For JSON sent straight to Wazuh 4's syslog port. Copy to /var/ossec/etc/decoders/ on the manager.
      Wazuh strips the priority but does not parse the rest of an RFC 5424 header, so this steps over it.
      eve.json needs no decoder of ours. -->
 <decoder name="rimewatch">

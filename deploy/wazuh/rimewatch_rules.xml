@@ -1,4 +1,4 @@
-<!-- Copy to /var/ossec/etc/rules/ on the manager. The IDs run from 117300 to 117330. -->
+<!-- For Wazuh 4. Copy to /var/ossec/etc/rules/ on the manager. The IDs run from 117300 to 117330. -->
 <group name="ids,rimewatch,">
 
   <!-- Events come by syslog, or from eve.json, where Wazuh's Suricata rules 86600 and 86601 match them first. -->
@@ -10,38 +10,38 @@
   <rule id="117301" level="3">
     <if_sid>117300, 86601</if_sid>
     <field name="rimewatch.state">^open$|^update$|^close$</field>
-    <description>Rimewatch, $(rimewatch.state): $(alert.signature)</description>
+    <description>$(alert.signature) ($(rimewatch.state))</description>
   </rule>
 
-  <!-- An incident is loud once, when it opens. Summaries stand for incidents that were never sent. -->
+  <!-- An incident is loud when it opens or gets worse. Summaries stand for incidents that were never sent. -->
   <rule id="117310" level="3">
     <if_sid>117301</if_sid>
-    <regex type="pcre2">"state":"open"|"signature_id":100090[12],</regex>
-    <description>Rimewatch: $(alert.signature) from $(src_ip)</description>
+    <regex type="pcre2">"state":"open"|"previous_severity":|"signature_id":100090[12],</regex>
+    <description>$(alert.signature) from $(src_ip)</description>
   </rule>
 
   <rule id="117311" level="12">
     <if_sid>117310</if_sid>
     <field name="alert.severity">^1$</field>
-    <description>Rimewatch: $(alert.signature) from $(src_ip)</description>
+    <description>$(alert.signature) from $(src_ip)</description>
   </rule>
 
   <rule id="117312" level="10">
     <if_sid>117310</if_sid>
     <field name="alert.severity">^2$</field>
-    <description>Rimewatch: $(alert.signature) from $(src_ip)</description>
+    <description>$(alert.signature) from $(src_ip)</description>
   </rule>
 
   <rule id="117313" level="6">
     <if_sid>117310</if_sid>
     <field name="alert.severity">^3$</field>
-    <description>Rimewatch: $(alert.signature) from $(src_ip)</description>
+    <description>$(alert.signature) from $(src_ip)</description>
   </rule>
 
   <rule id="117320" level="3">
     <if_sid>117311, 117312, 117313</if_sid>
     <field name="rimewatch.test">^true$</field>
-    <description>Rimewatch test: $(alert.signature)</description>
+    <description>$(alert.signature) (test)</description>
   </rule>
 
   <rule id="117330" level="7">

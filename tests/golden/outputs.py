@@ -6,6 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.support.schema import conforming
+
 CASES = Path(__file__).parent / "cases"
 
 
@@ -27,7 +29,8 @@ def eve(name):
         events = map(json.loads, rimewatch("replay", CASES / f"{name}.pcap.gz", "--json", *options).splitlines())
     numbers, lines = {}, []
     for event in events:
-        ours = event["rimewatch"]
+        ours = conforming(event)["rimewatch"]
+        event["host"] = "sensor"
         event["flow_id"] = ours["incident"] = numbers.setdefault(ours["incident"], len(numbers) + 1)
         ours["latency_us"] = 0
         lines.append(json.dumps(event) + "\n")

@@ -5,7 +5,6 @@ import shutil
 import socket
 import stat
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -18,6 +17,7 @@ from rimewatch.output.sinks.syslog import Syslog, SyslogSettings
 from rimewatch.output.terminal import JsonLines
 from tests.support.alerts import alert, health, incidents, read_events, settings
 from tests.support.disks import small_disk
+from tests.support.needs import REPO
 from tests.support.netns import wait_until
 from tests.support.rsyslog import Rsyslog
 
@@ -146,7 +146,7 @@ def test_undelivered_alerts_follow_a_corrected_url(tmp_path, collector, start, d
 
 
 def test_a_spool_of_release_0_1_is_delivered_whole(tmp_path, collector, start):
-    [stored] = Path(__file__).parent.glob("*.spool")
+    [stored] = REPO.glob("tests/released/17e4f14/state/spool/*")
     (tmp_path / "state/spool").mkdir(parents=True)
     shutil.copy(stored, tmp_path / "state/spool")
     waiting = [json.loads(line.split(" ", 4)[4]) for line in stored.read_text().splitlines() if " add " in line]

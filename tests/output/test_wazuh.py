@@ -47,6 +47,7 @@ def level_below(parent, log, event):
         *((alert(severity=severity), level) for severity, level in [(1, 12), (2, 10), (3, 6), (4, 3)]),
         (alert(severity=1, state="close"), 3),
         (alert(severity=1, test=True), 3),
+        (alert(severity=1, state="update", previous_severity=2), 12),
         (summary(), 10),
         (notice("warning", "no packets"), 7),
         (notice("heartbeat", "alive"), 0),

@@ -10,6 +10,7 @@ import yaml
 
 from rimewatch.daemon.status_socket import ask
 from tests.support.netns import stop, wait_until
+from tests.support.schema import conforming
 
 RIMEWATCH = (sys.executable, "-m", "rimewatch")
 
@@ -31,7 +32,7 @@ def openings(alerts):
 
 
 def json_lines(path):
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+    return [conforming(json.loads(line)) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
 
 class Agent:

@@ -7,6 +7,7 @@ import msgspec
 from rimewatch import eve
 from rimewatch.output.router import Router
 from rimewatch.output.settings import OutputSettings
+from tests.support.schema import conforming
 
 START = 1_767_323_045_123_456  # 2026-01-02T03:04:05.123456Z
 SIGNATURE_IDS = {"scan": 1000001, "flood": 1000002, "brute_force": 1000004}
@@ -69,7 +70,7 @@ def incidents(events):
 
 
 def read_events(path):
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+    return [conforming(json.loads(line)) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
 
 def health(outputs, name):

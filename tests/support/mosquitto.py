@@ -9,6 +9,7 @@ import subprocess
 from tests.support.needs import need_tools
 from tests.support.netns import run, stop, wait_until
 from tests.support.rsyslog import make_certificates
+from tests.support.schema import conforming
 
 PASSWORD = "s3cr3t/p@ss"
 QUOTED_PASSWORD = "s3cr3t%2Fp%40ss"
@@ -63,7 +64,7 @@ class Mosquitto(contextlib.AbstractContextManager):
         return [payload for _, name, payload in self._seen if name == topic]
 
     def events(self, topic):
-        return [json.loads(payload) for payload in self.published(topic)]
+        return [conforming(json.loads(payload)) for payload in self.published(topic)]
 
     def retained(self):
         return {topic: payload for _, topic, payload in self._subscribe("--retained-only", "-W", "1")}

@@ -9,6 +9,7 @@ from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import FRAME, SECOND, Frames, address
 from rimewatch.meter.meter import Meter
 from tests.support.captures import ETHERNET, START, frames
+from tests.support.schema import conforming
 
 
 def batches(scene, size=4096, keep=lambda frame: True):
@@ -65,7 +66,7 @@ def alerts(scene, bundle=None, memory_mb=150, **options):
     for batch in batches(scene, **options):
         engine.feed(batch)
     engine.finish()
-    return events
+    return list(map(conforming, events))
 
 
 def opened(events):

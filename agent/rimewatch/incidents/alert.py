@@ -1,5 +1,6 @@
 """Word an incident as a Suricata EVE alert."""
 
+import math
 from typing import NamedTuple
 
 from rimewatch.eve import Event, community_id, timestamp
@@ -17,6 +18,16 @@ class Summary(NamedTuple):
     sources: int
     targets: int
     reasons: list[Reason]
+
+
+def _typed(reason: Reason) -> dict[str, float | str]:
+    """Indexers give a key the first type that they meet, and then reject any other."""
+    value: dict[str, float | str] = {}
+    if isinstance(reason.value, str):
+        value["value_text"] = reason.value
+    elif math.isfinite(reason.value):
+        value["value"] = float(reason.value)
+    return {"feature": reason.feature, **value, "text": reason.text}
 
 
 def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
@@ -57,8 +68,9 @@ def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
         "flows": summary.flows,
         "sources": summary.sources,
         "targets": summary.targets,
-        "reasons": [reason._asdict() for reason in summary.reasons],
+        "reasons": [_typed(reason) for reason in summary.reasons],
         **({"src_mac": typical.src_mac} if typical.src_mac else {}),
+        **({"src_verified": True} if typical.verified else {}),
         **segment,
         "model": typical.model,
         "latency_us": round(typical.latency_us, 2),

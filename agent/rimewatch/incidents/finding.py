@@ -62,6 +62,7 @@ class Finding:
     # Reasons that stay with the incident, such as the commands of a session. A later one with the same feature and
     # value replaces the earlier.
     lasting: tuple[Reason, ...] = ()
+    verified: bool = False  # the source was answered with data on a TCP connection that it opened: it is not forged
     reminds: bool = True  # its incident gives updates for as long as it goes on
     kind: str = ""  # what a rule's `class` matches, such as "write"
 

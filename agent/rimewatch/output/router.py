@@ -70,7 +70,7 @@ class Router:
         self._storm.reconfigure(settings)
 
     def send(self, event: Event) -> None:
-        event = self._signed(event) if self._live else event
+        event = self._signed(event)
         if event["event_type"] != "alert" or event["rimewatch"].get("test"):
             self._route(event)
         else:

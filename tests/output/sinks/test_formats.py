@@ -32,6 +32,13 @@ def test_cef_escapes_header_and_values_differently():
     assert " c6a2=fd00::5 " in message and " src=" not in message
 
 
+def test_names_show_in_every_format():
+    event = alert(src_name="cam", dest_name="nas", src_vendor="Acme") | {"host": "pi", "in_iface": "eth1"}
+    cef, text = (formatted(event, format=body)[0].decode() for body in ("cef", "text"))
+    assert " shost=cam dhost=nas dvchost=pi deviceInboundInterface=eth1 " in cef and " flexString1=Acme " in cef
+    assert "10.0.0.5 (cam) -> 10.0.0.9:22 (nas) (+2 more) TCP, MAC 02:00:00:00:00:05, made by Acme, on eth1," in text
+
+
 def test_the_weakest_reason_is_the_first_thing_cut():
     event = alert()
     message, cut = formatted(event, max_bytes=len(formatted(event)[0]) - 1)
