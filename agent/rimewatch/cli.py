@@ -20,6 +20,7 @@ AGENT_COMMANDS = {
     "flows": "write CICFlowMeter's CSV",
     "check": "test an installation",
     "status": "show a running daemon",
+    "devices": "list the devices in captures, or the daemon's",
     "incidents": "list the daemon's incidents, or tell all about one",
     "learn": "learn a site's normal traffic",
     "accept": "accept a change or a proposed rule, or relearn a device",

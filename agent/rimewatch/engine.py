@@ -14,6 +14,7 @@ from rimewatch.detect.model.detector import Scored
 from rimewatch.detect.registry import DETECTORS
 from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.parties import raise_if_critical
 from rimewatch.incidents.tracker import Incidents
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
@@ -40,11 +41,12 @@ class Engine:
     ) -> None:
         tables_mb = table_memory_mb(memory_mb)
         self.site = site if isinstance(site, Site) else Site(site)
+        self.devices = self.site.devices
         self.site.detectors[:0] = [kind(self.site) for kind in DETECTORS]
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
         self._meter = Meter((), snapshots=True, finished=False, memory_mb=0.85 * tables_mb)
         # What rules hide is tracked too, so that no baseline learns it. It has room of its own, and pushes out nothing.
-        self._incidents, self._silenced = (Incidents(to, capacity=int(6 * tables_mb)) for to in (emit, None))
+        self._incidents, self._silenced = (Incidents(to, int(6 * tables_mb), self.devices) for to in (emit, None))
         self._own_flows: set[tuple[str, str, int]] = set()
         self._samples = 0
         self._pressure_reported = False
@@ -62,12 +64,13 @@ class Engine:
         if bundle is not before:
             self._incidents.release_model()
             self._silenced.release_model()
+        self.devices.configure(getattr(settings, "devices", ()), getattr(settings, "home_networks", ()))
         self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]
         self._incidents.listeners = self._silenced.listeners = [detector.follow for detector in self._followers]
         features = [name for detector in detectors for name in detector.features]
         finished = any(detector.wants_finished for detector in detectors)
         self._meter.select(features, snapshots=True, finished=finished)
-        self._meter.subscribe({kind for detector in detectors for kind in detector.events})
+        self._meter.subscribe({*self.devices.EVENTS, *(kind for detector in detectors for kind in detector.events)})
 
     def ignore(self, endpoints: Iterable[tuple[str, int]]) -> None:
         """Never alert on what this machine sends to these collectors. Anyone else's traffic to them still counts."""
@@ -97,14 +100,18 @@ class Engine:
     def close(self) -> None:
         for detector in self.site.detectors:
             detector.close()
+        self.devices.close()
 
     def troubles(self) -> dict[tuple[str, str], str]:
         """The detectors' blind spots, by detector and kind."""
-        return {(each.name, kind): text for each in self.site.detectors for kind, text in each.troubles().items()}
+        watchers = *self.site.detectors, self.devices
+        return {(each.name, kind): text for each in watchers for kind, text in each.troubles().items()}
 
     def counters(self) -> dict[str, Any]:
         incidents, counters = self._incidents, self._decoder.counters() | self._meter.counters()
         counters["tables"]["incidents"] = {"used": len(incidents.open), "capacity": incidents.capacity}
+        counters["tables"]["devices"] = self.devices.use()
+        counters["parsers"] |= self.devices.counters()
         return counters | {
             "samples": self._samples,
             "incidents": incidents.opened,
@@ -119,6 +126,7 @@ class Engine:
         for step in steps:
             scored = step.finished if self.site.bundle.manifest.scores == "flows" else step.snapshots
             self._samples += len(scored.rows)
+            self.devices.observe(step)
             findings = [finding for detector in self.site.detectors for finding in detector.observe(step)]
             for finding in sorted(findings, key=attrgetter("time")):
                 self._review(step, finding.time)
@@ -136,5 +144,6 @@ class Engine:
                 self._track(finding)
 
     def _track(self, finding: Finding) -> None:
+        raise_if_critical(finding, self.devices)
         own = (finding.src_ip, finding.dest_ip, finding.dest_port) in self._own_flows
         (self._silenced if own or self.site.rules.silence(finding) else self._incidents).add(finding)

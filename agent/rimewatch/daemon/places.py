@@ -12,6 +12,7 @@ SERVICE_STATE = Path("/var/lib/rimewatch")
 SERVICE_RUNTIME = Path("/run/rimewatch")
 SERVICE_LOGS = Path("/var/log/rimewatch")
 SOCKET_NAME = "status.sock"
+DEVICES_SOCKET_NAME = "devices.sock"
 
 
 class Places(NamedTuple):

@@ -17,6 +17,7 @@ from rimewatch.config import Config, PrometheusSettings
 from rimewatch.daemon.health import Health, Reading
 from rimewatch.daemon.measured import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
+from rimewatch.daemon.places import DEVICES_SOCKET_NAME, SOCKET_NAME
 from rimewatch.daemon.statistics import Figures, line, rates
 from rimewatch.daemon.status import Status
 from rimewatch.daemon.status_socket import StatusSocket
@@ -44,11 +45,16 @@ class Service:
         load: Callable[[], Config],
         capture: LiveCapture,
         sensor: MeasuredSensor,
-        status_socket: StatusSocket | None,
+        sockets: dict[str, StatusSocket],
         notifier: Notifier,
     ) -> None:
         self._config, self._load = config, load
-        self._capture, self._sensor, self._status_socket, self._notifier = capture, sensor, status_socket, notifier
+        self._capture, self._sensor, self._notifier = capture, sensor, notifier
+        answers: dict[str, Callable[[], object]] = {
+            SOCKET_NAME: self.status,
+            DEVICES_SOCKET_NAME: sensor.engine.devices.describe,
+        }
+        self._sockets = [(each, answers[name]) for name, each in sockets.items()]
         sensor.outputs.interface_of = lambda alert: capture.interface_of(alert["rimewatch"].get("src_mac"))
         self._health = Health(config.telemetry)
         self._ticked = self._beaten = time.monotonic()
@@ -61,7 +67,7 @@ class Service:
 
     def run(self, signals: Signals) -> None:
         """Capture until told to stop."""
-        wake_for = [signals.fileno(), *([self._status_socket.fileno()] if self._status_socket else [])]
+        wake_for = [signals.fileno(), *(each.fileno() for each, _ in self._sockets)]
         self._sensor.engine.ignore(self._sensor.outputs.endpoints())
         self._heartbeat("started")
         log.info("%s", self._summary())
@@ -71,8 +77,8 @@ class Service:
                 self._reload()
             self._capture.read(wake_for).give_to(self._sensor)
             self._notifier.feed_watchdog()
-            if self._status_socket:
-                self._status_socket.serve(self.status)
+            for each, answer in self._sockets:
+                each.serve(answer)
             if time.monotonic() - self._ticked >= 1:
                 self._tick()
         self._stop()

@@ -13,7 +13,7 @@ from rimewatch.capture.live.source import LiveCapture, with_interfaces
 from rimewatch.config import Config, load_config
 from rimewatch.daemon.measured import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
-from rimewatch.daemon.places import SOCKET_NAME, Places, claim, from_systemd, own_places
+from rimewatch.daemon.places import DEVICES_SOCKET_NAME, SOCKET_NAME, Places, claim, from_systemd, own_places
 from rimewatch.daemon.service import Service
 from rimewatch.daemon.status_socket import StatusSocket
 from rimewatch.errors import InputError
@@ -45,7 +45,8 @@ def serve(options: Options, interfaces: Sequence[str], json: bool) -> None:
         places = _claim_places(held)
         folders = {"state_dir": places.state, "logs_dir": places.logs} if places else {}
         sensor = MeasuredSensor(config, options, _terminal(json, notifier.supervised), live=True, **folders)
-        Service(config, load, capture, sensor, _status_socket(places, held), notifier).run(signals)
+        sockets = {name: each for name in (SOCKET_NAME, DEVICES_SOCKET_NAME) if (each := _socket(name, places, held))}
+        Service(config, load, capture, sensor, sockets, notifier).run(signals)
 
 
 def _terminal(json: bool, supervised: bool) -> list[Display]:
@@ -68,11 +69,11 @@ def _claim_places(held: contextlib.ExitStack) -> Places | None:
     return places
 
 
-def _status_socket(places: Places | None, held: contextlib.ExitStack) -> StatusSocket | None:
+def _socket(name: str, places: Places | None, held: contextlib.ExitStack) -> StatusSocket | None:
     if places is None:
         return None
     try:
-        return held.enter_context(contextlib.closing(StatusSocket(places.runtime / SOCKET_NAME)))
+        return held.enter_context(contextlib.closing(StatusSocket(places.runtime / name)))
     except OSError as error:  # a full disk is no reason to stop watching
-        log.warning("%s: no status socket: %s", places.runtime, error.strerror)
+        log.warning("%s: no status socket: %s", places.runtime / name, error.strerror)
         return None

@@ -6,7 +6,7 @@ import os
 import socket
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,6 +16,8 @@ from rimewatch.errors import InputError
 MAX_PATH_BYTES = 100
 MAX_WAITING = 8
 ANSWER_TIMEOUT_S = 5
+
+T = TypeVar("T")
 
 
 class NoDaemon(InputError):
@@ -78,9 +80,13 @@ def ask(path: Path) -> Any:
 
 def fetch_status(path: Path) -> Status:
     """A daemon's status, or else an InputError that says why there is none."""
+    return fetch(path, Status)
+
+
+def fetch(path: Path, kind: type[T]) -> T:
     try:
         answer = ask(path)
-        msgspec.convert(answer, Status)
+        msgspec.convert(answer, kind)
     except (FileNotFoundError, ConnectionError):
         raise NoDaemon(f"{path}: no daemon is running (see `systemctl status rimewatch`)") from None
     except PermissionError:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
 
+from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Family, Finding
 from rimewatch.incidents.rules import Rules
 from rimewatch.incidents.tracker import Incident
@@ -45,6 +46,10 @@ class Site:
     on_scored: "Callable[[Scored], None] | None" = None
     rules: Rules = field(default_factory=Rules)
     detectors: "list[Detector]" = field(default_factory=list)
+    devices: Directory = field(init=False)  # it has seen each step before any detector does
+
+    def __post_init__(self) -> None:
+        self.devices = Directory(self.state_dir)
 
     def detector(self, kind: type[D]) -> D:
         """Another detector, to ask things of. From `configure` on, all of them exist."""

@@ -6,9 +6,11 @@ import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
 
+from rimewatch.devices.directory import Directory
 from rimewatch.eve import Event, timestamp
 from rimewatch.incidents.alert import Summary, alert
 from rimewatch.incidents.finding import Finding, Reason
+from rimewatch.incidents.parties import names
 from rimewatch.meter.layout import SECOND
 
 FIRST_UPDATE = 60 * SECOND  # the wait doubles with each update ...
@@ -112,12 +114,12 @@ class Incidents:
     With no `emit`, incidents are tracked in silence.
     """
 
-    def __init__(self, emit: Callable[[Event], None] | None, capacity: int) -> None:
+    def __init__(self, emit: Callable[[Event], None] | None, capacity: int, devices: Directory | None = None) -> None:
         self.listeners: list[Listener] = []
         self.opened = self.closed_early = 0
         self.capacity = capacity
         self.open: OrderedDict[Key, Incident] = OrderedDict()  # the longest quiet comes first
-        self._emit = emit
+        self._emit, self._devices = emit, devices
         self._suspects: OrderedDict[Key, deque[Finding]] = OrderedDict()
         self._endings: list[tuple[int, int, Key]] = []
         self._order = itertools.count()
@@ -188,4 +190,6 @@ class Incidents:
     def _report(self, incident: Incident, state: str, time: int) -> None:
         if self._emit:
             incident.reported = incident.event(state, time)
+            if self._devices:
+                incident.reported["rimewatch"] |= names(incident.typical, self._devices, time)
             self._emit(incident.reported)

@@ -7,6 +7,12 @@ from typing import Any
 PARSERS = [
     "rimewatch.meter.app.arp:Arp",
     "rimewatch.meter.app.dhcp:Dhcp",
+    "rimewatch.meter.app.dhcp6:Dhcp6",
+    "rimewatch.meter.app.ndp:Ndp",
+    "rimewatch.meter.app.lldp:Lldp",
+    "rimewatch.meter.app.mdns:Mdns",
+    "rimewatch.meter.app.llmnr:Llmnr",
+    "rimewatch.meter.app.netbios:Netbios",
     "rimewatch.meter.app.ssh:Ssh",
     "rimewatch.meter.app.http:Http",
     "rimewatch.meter.app.mqtt:Mqtt",

@@ -1,0 +1,21 @@
+"""What a device is, by what it serves and what it calls itself."""
+
+import re
+
+TCP, UDP = 6, 17
+SERVED = {
+    (UDP, 53): "dns_server",
+    (TCP, 53): "dns_server",
+    (UDP, 123): "time_server",
+    (TCP, 102): "plc",  # S7 and MMS
+    (TCP, 502): "plc",  # Modbus
+    (TCP, 44818): "plc",  # EtherNet/IP
+    (TCP, 515): "printer",
+    (TCP, 554): "camera",
+    (TCP, 1883): "broker",
+    (TCP, 8883): "broker",
+}
+ADVERTISED = {4: "switch", 8: "access_point", 32: "telephone"}  # by the bit among LLDP's capabilities
+PC_NAME = re.compile(
+    r"^(desktop|laptop)-[0-9a-z]{7,8}$|-pc$|macbook|imac\b|mac-?mini|iphone|ipad|thinkpad|^(galaxy|pixel)-"
+)

@@ -1,0 +1,25 @@
+"""What the directory adds to an incident: who its two sides are, and how much they matter."""
+
+from typing import cast
+
+from rimewatch.devices.directory import Directory
+from rimewatch.incidents.finding import Finding, Severity
+
+
+def _sender(finding: Finding) -> int:
+    return int(finding.src_mac.replace(":", ""), 16) if finding.src_mac else 0
+
+
+def names(finding: Finding, devices: Directory, now: int) -> dict[str, str]:
+    src_name, src_vendor = devices.identify(finding.segment, finding.src_ip, _sender(finding), finding.time, now)
+    dest_name, _ = devices.identify(finding.segment, finding.dest_ip, 0, finding.time, now)
+    fields = {"src_name": src_name, "dest_name": dest_name, "src_vendor": src_vendor}
+    return {key: value for key, value in fields.items() if value}
+
+
+def raise_if_critical(finding: Finding, devices: Directory) -> None:
+    if devices.has_critical and (
+        devices.is_critical(finding.segment, finding.dest_ip, 0, finding.time)
+        or devices.is_critical(finding.segment, finding.src_ip, _sender(finding), finding.time)
+    ):
+        finding.severity = cast(Severity, max(finding.rank - 1, 1))
