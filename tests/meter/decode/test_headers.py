@@ -23,7 +23,7 @@ from scapy.layers.vxlan import VXLAN
 
 from rimewatch.meter import layout
 from rimewatch.meter.decode import Decoder
-from rimewatch.meter.layout import address, mac
+from rimewatch.meter.layout import LINK, address, mac
 from tests.support.captures import at, decoded, frames
 from tests.support.wrappings import RECEIVER, SENDER, TUNNEL, WRAPPINGS, ether, outer
 
@@ -46,7 +46,7 @@ def check(packet, **expected):
 
 def skips(frame, link=1, snap=2**20):
     decoder = Decoder()
-    assert not len(decoder.decode(frames([at(0, frame)], link, snap)))
+    assert set(decoder.decode(frames([at(0, frame)], link, snap))["proto"]) <= {LINK}
     return decoder.counters()["skipped"]
 
 
