@@ -86,6 +86,9 @@ check-arm: $(VENV)/installed ## Compare an emulated arm64 build with this machin
 soak: $(VENV)/installed ## Watch memory and descriptors over a long run
 	$(BIN)/pytest -s tests/daemon/soak.py
 
+check-caps: $(VENV)/installed ## Watch memory and evidence under a two-million-flow flood, and over 500 reloads
+	$(BIN)/pytest -s tests/daemon/check_caps.py
+
 check-outage: $(VENV)/installed ## Deliver through a minute's outage of the collector
 	RIMEWATCH_OUTAGE_S=60 $(BIN)/pytest -s tests/output/test_outage.py
 

@@ -41,6 +41,8 @@ def _lines(status: Status) -> Iterator[tuple[str, str]]:
     yield "Totals", totals.format_map(status)
     if skipped := [f"{reason} {count:,}" for reason, count in status["skipped"].items() if count]:
         yield "Skipped", ", ".join(skipped)
+    if losses := [f"{name} {count:,}" for name, count in status["parsers"].items() if count]:
+        yield "Parsers", ", ".join(losses)
     yield "Tables", ", ".join(f"{name} {use['used']:,}/{use['capacity']:,}" for name, use in status["tables"].items())
     yield "Latency", "p50 {p50:,.1f} us, p99 {p99:,.1f} us, max {max:,.1f} us a sample".format_map(status["latency_us"])
     yield "Process", "{cpu_percent:.1f}% of a core, {rss_mb:.0f} MB (peak {peak_rss_mb:.0f} MB)".format_map(status)

@@ -49,6 +49,7 @@ def metrics(status: Status) -> Iterator[Metric]:
     counts: Mapping[str, Any] = status
     yield from (_one(f"{name}_total", help, counts[name]) for name, help in COUNTERS.items())
     yield _each("skipped_total", "Frames not metered", "reason", status["skipped"])
+    yield _each("parser_counts_total", "What the parsers count, such as their losses", "name", status["parsers"])
     yield _each("alerts_total", "Alerts, by what storm control did with them", "fate", status["alerts"])
     yield _each("reloads_total", "Reloads", "result", status["reloads"])
     for name, help in ("latency", "Inference time for each sample"), ("delay", "Time from a snapshot to its verdict"):

@@ -70,6 +70,7 @@ class Status(TypedDict):
     peak_rss_mb: float
     tables: dict[str, TableUse]
     detectors: dict[str, dict[str, float]]
+    parsers: dict[str, int]  # what they count, such as their losses
     site: SiteStatus
     evidence: NotRequired[dict[str, int]]  # files, lost and bytes
     incidents: int
