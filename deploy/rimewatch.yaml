@@ -21,6 +21,10 @@ output:
   #   - mqtt://user:password@192.168.1.5
   # home_networks: [192.168.1.0/24]
 
+# Each incident's packets, without passwords: docs/incidents.md
+evidence:
+  # max_mb: 50
+
 telemetry:
   # sample_log: true
   # prometheus:
