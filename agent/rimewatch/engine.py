@@ -87,6 +87,9 @@ class Engine:
         self.feed_packets(frames.data, packets := self._decoder.decode(frames))
         return packets
 
+    def expect_live_clock(self) -> None:
+        self._meter.expect_live_clock()
+
     def feed_packets(self, data: Any, packets: Rows) -> None:
         self._take(self._meter.feed(data, packets))
 

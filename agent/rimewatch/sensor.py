@@ -87,7 +87,10 @@ def assemble(
 ) -> Engine:
     """The engine of every command. A `baseline` is learned into or judged by, in place of any file."""
     site = Site(options.load_model(config), baseline or options.baseline, state_dir, on_scored)
-    return Engine(site, emit, memory_mb=config.memory_mb - (config.capture.buffer_mb if live else 0), settings=config)
+    engine = Engine(site, emit, memory_mb=config.memory_mb - (config.capture.buffer_mb if live else 0), settings=config)
+    if live:
+        engine.expect_live_clock()
+    return engine
 
 
 class Sensor:

@@ -110,6 +110,11 @@ SPOOFING = {
     "a reply for the victim, broadcast": [*KNOWN, *every(1, 3, arp(2, AS_GATEWAY, (VICTIM[0], ALL), ALL))],
     "gratuitous, while the owner goes on": [*KNOWN, *every(5, 8, announce(AS_GATEWAY)), *OWNER_GOES_ON],
     "gratuitous, endlessly": [*KNOWN, *every(1, 20, announce(AS_GATEWAY, 2))],
+    "gratuitous, while the owner goes on announcing": [
+        *KNOWN,
+        *every(1, 40, announce(AS_GATEWAY)),
+        *every(15, 4, announce(GATEWAY), start=5),
+    ],
     "a MAC that does not exist": [*KNOWN, (20, reply((GATEWAY[0], "02:de:ad:00:00:01"), VICTIM, frame_from=OTHER[1]))],
     "while answering for it too": [*KNOWN, *exchange(10, VICTIM, AS_GATEWAY), *every(2, 15, FORGED)],
 }
@@ -140,6 +145,16 @@ HONEST = {
         *every(1, 5, announce(AS_GATEWAY), announce(AS_GATEWAY, 2)),
         *every(1, 5, announce(GATEWAY), announce(GATEWAY, 2), start=28),
         *exchange(35, VICTIM, GATEWAY),
+    ],
+    "a cluster address that each holder announces": [
+        *KNOWN,
+        *every(3, 6, announce(GATEWAY), start=2),
+        *every(3, 100, announce(AS_GATEWAY)),
+    ],
+    "a cluster address that its old holder only answered for": [
+        *KNOWN,
+        *exchange(3, ("10.0.0.2", GATEWAY[1]), VICTIM),
+        *every(1, 100, announce(AS_GATEWAY, 2)),
     ],
     "failover that also tells each client": [*KNOWN, (19, announce(AS_GATEWAY)), *every(1, 5, FORGED)],
     "failover, then asking for the dead master": [
@@ -216,8 +231,8 @@ def test_honest_changes_are_quiet(name):
 @pytest.mark.parametrize("name", SPOOFING)
 @pytest.mark.parametrize("frame_from", [None, OTHER[1]])
 def test_restoring_the_bindings_does_not_accuse_their_owners(name, frame_from):
-    second_address = exchange(3, ("10.0.0.2", GATEWAY[1]), VICTIM)
     end = max(time for time, _ in SPOOFING[name]) + 1
+    second_address = exchange(end - 0.5, ("10.0.0.2", GATEWAY[1]), VICTIM)
     restored = reply(GATEWAY, VICTIM, frame_from=frame_from), reply(VICTIM, GATEWAY, frame_from=frame_from)
     found = findings([*SPOOFING[name], *second_address, *every(1, 5, *restored, start=end)])
     assert {finding.src_mac for finding in found} == {OTHER[1]}
@@ -232,6 +247,16 @@ def test_the_reasons_name_the_claim_the_owner_and_the_spoofers_address():
         f"10.0.0.1 belongs to {GATEWAY[1]}",
         "its own address is 10.0.0.66",
     ]
+
+
+@pytest.mark.parametrize("speaks", [False, True])
+def test_a_spoofer_that_poisons_everyone_by_requests_is_never_given_a_forged_address(speaks):
+    hosts = [GATEWAY, VICTIM, SPARE, ("10.0.0.51", "b8:27:eb:00:01:08")]
+    lies = [ask(posing(OTHER, one), other[0], other[1]) for one in hosts for other in hosts if one != other]
+    relayed = every(1, 5, datagram(AS_VICTIM, GATEWAY, "8.8.8.8"), start=20.5)
+    own = [(20.6, datagram(OTHER, GATEWAY, "8.8.8.8"))] * speaks
+    found = findings([*every(1, 6, *lies), *relayed, *own])
+    assert {finding.src_ip for finding in found} == {OTHER[0] if speaks else "0.0.0.0"}
 
 
 def test_batch_size_changes_nothing():

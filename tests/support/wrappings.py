@@ -43,6 +43,17 @@ def _nflog(ip, order):
     return bytes([2, 0, 0, 0]) + header + struct.pack(f"{order}HH", 4 + len(ip), 9) + bytes(ip)
 
 
+def _switched(ip, tag):
+    frame = bytes(ether() / ip)
+    return frame[:12] + tag + frame[12:]
+
+
+def mirrored(header, frame, port):
+    return outer() / UDP(sport=40000, dport=port) / (header + bytes(frame))
+
+
+TZSP, HP = b"\x01\x00\x00\x01\x01", bytes(12)
+
 # name: (link type, segment, whether the sender's MAC is known, wrap)
 WRAPPINGS = {
     "ethernet": (1, 0, True, lambda ip: ether() / ip),
@@ -72,6 +83,23 @@ WRAPPINGS = {
     "ppi": (192, 0, True, lambda ip: struct.pack("<HHI", 0, 8, 105) + bytes(_wifi(ip))),
     "prism": (119, 0, True, lambda ip: struct.pack("<II136x", 0x44, 144) + bytes(_wifi(ip))),
     "avs": (163, 0, True, lambda ip: struct.pack("!II56x", 0x80211001, 64) + bytes(_wifi(ip))),
+    "broadcom tag": (281, 0, True, lambda ip: _switched(ip, b"\0\0\x20\x01")),
+    "broadcom tag in front": (282, 0, True, lambda ip: b"\0\0\x20\x01" + bytes(ether() / ip)),
+    "dsa": (284, 0, True, lambda ip: _switched(ip, b"\xc0\x08\0\x01")),
+    "dsa with a vlan": (284, 7, True, lambda ip: _switched(ip, b"\xe0\x08\0\x07")),
+    "edsa": (285, 7, True, lambda ip: _switched(ip, b"\x12\x34\0\0\xe0\x08\0\x07")),
+    "edsa as ethernet": (1, 0, True, lambda ip: _switched(ip, b"\xda\xda\0\0\xc0\x08\0\0")),
+    "realtek tag": (1, 0, True, lambda ip: _switched(ip, b"\x88\x99\x04\0\0\0\0\x02")),
+    "tzsp": (1, 0, True, lambda ip: mirrored(TZSP, ether() / ip, 37008)),
+    "tzsp with tags, on another port": (
+        1,
+        7,
+        True,
+        lambda ip: mirrored(b"\x01\0\0\x01\0\x29\x02\0\x40\x01", ether() / Dot1Q(vlan=7) / ip, 9000),
+    ),
+    "tzsp of wifi": (1, 0, True, lambda ip: mirrored(b"\x01\0\0\x12\x0a\x01\xc0\x01", _wifi(ip), 37008)),
+    "hp remote mirror": (1, 0, True, lambda ip: mirrored(HP, ether() / ip, 7932)),
+    "hp remote mirror of a vlan": (1, 7, True, lambda ip: mirrored(HP, ether() / Dot1Q(vlan=7) / ip, 10999)),
     "gre": (1, 0, False, lambda ip: outer() / GRE(proto=_type(ip)) / ip),
     "gre with options": (
         1,

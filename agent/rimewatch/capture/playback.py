@@ -23,6 +23,7 @@ _SKIPS = {
     "malformed": "malformed",
     "unknown_link": "of a link type that Rimewatch does not read (capture on an Ethernet, Wi-Fi or IP interface)",
     "encrypted": "encrypted Wi-Fi (capture on the access point or on its wired side)",
+    "tunnel_overhead": "later fragments of a tunnel, or refusals of it",
     "too_deep": "nested past the limit on headers",
 }
 
@@ -105,6 +106,6 @@ def why_nothing(counters: Mapping[str, Any]) -> str | None:
         return f"none of the {packets:,} packets could be metered: {causes}"
     if counters.get("flows") == 0:
         return f"no flows: the {packets:,} packets are ARP" + (f" or were skipped: {causes}" if causes else "")
-    if unread - skipped.get("not_ip", 0) > packets / 2:
+    if unread - skipped.get("not_ip", 0) - skipped.get("tunnel_overhead", 0) > packets / 2:
         return f"{unread:,} of the {packets:,} packets could not be metered: {causes}"
     return None

@@ -12,6 +12,7 @@ from rimewatch.meter.layout import PACKET, SAMPLE, SECOND, Rows, Samples, Step
 
 BATCH = 1024
 LIFETIME_S = int(METER_SETTINGS["flow_timeout_s"])
+LIVE_PAUSE = 10 * SECOND  # live capture moves the clock four times a second, and a reload takes less than this
 NO_PACKETS = np.zeros(0, PACKET)
 
 
@@ -37,6 +38,10 @@ class Meter:
     def subscribe(self, kinds: Collection[type]) -> None:
         """Name the kinds of `AppEvent` that later steps hold."""
         self._table.parsers.subscribe(kinds)
+
+    def expect_live_clock(self) -> None:
+        """From now on a long pause between stamps is a step of the wall clock, in which no time has passed."""
+        self._table.limit_pauses(LIVE_PAUSE)
 
     def feed(self, data: Any, packets: Rows) -> Iterator[Step]:
         while len(packets):

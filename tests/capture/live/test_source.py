@@ -8,7 +8,7 @@ import time
 import pytest
 from msgspec.structs import replace
 from scapy.layers.inet import IP, UDP
-from scapy.layers.l2 import CookedLinux, Dot1Q, Ether
+from scapy.layers.l2 import ARP, CookedLinux, Dot1Q, Ether
 
 from rimewatch.capture.live import ring
 from rimewatch.capture.live.settings import CaptureSettings
@@ -113,6 +113,20 @@ def test_stripped_vlan_tags_are_reported_and_can_be_filtered(pair, expression, e
             for head in (link / Dot1Q(vlan=10, prio=5), link / Dot1Q(vlan=20), link):
                 sock.sendto(bytes(head / datagram), ("eth0", 0))
         assert [row["vlan"] for row, _ in unpack(capture.drain())] == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [("tcp or arp", {"ARP"}), (f"udp port {PORT} or arp", {"ARP", "IP"}), (f"inbound and udp port {PORT}", {"IP"})],
+)
+def test_a_filter_on_every_interface_keeps_what_it_names(pair, expression, expected):
+    near, far = pair
+    question = Ether(src=far.mac, dst=near.mac) / ARP(hwsrc=far.mac, psrc=far.address, pdst=near.address)
+    with LiveCapture(settings("any", filter=expression)) as capture:
+        with far.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) as sock:
+            sock.sendto(bytes(question), ("eth0", 0))
+        send(far, near.address, [b"x"])
+        assert {CookedLinux(frame).payload.name for _, frame in unpack(capture.drain())} == expected
 
 
 def test_a_tunnel_without_a_link_header(pair):

@@ -10,16 +10,33 @@ from rimewatch.errors import InputError
 
 SO_ATTACH_FILTER = 26
 DLT_ETHERNET = 1
-DLT_RAW = 12
+DLT_COOKED = 113
+COOKED_BYTES = 16
 INSTRUCTION = struct.Struct("HBBI")
 ACCEPT_ALL = INSTRUCTION.pack(0x06, 0, 0, SNAP_BYTES)  # "return SNAP_BYTES": the result is how much to keep
 UNKNOWN_NETMASK = 0xFFFFFFFF
+LOADS = (0, 1)  # instruction classes: to the accumulator, and to the index register
+FROM_PACKET = (0x20, 0x40, 0xA0)  # addressing modes: absolute, indexed, and an IP header's length
+ANCILLARY = 0xFFFFF000  # offsets from here on are the kernel's own fields
+COOKED_FIELDS = {0: ANCILLARY + 4, 14: ANCILLARY}  # the direction and the protocol
 
 
 def compile_for_link(expression: str, link: int = DLT_ETHERNET) -> bytes:
     if not expression.strip():
         return ACCEPT_ALL
     return _compile(expression, _libpcap().pcap_open_dead(link, SNAP_BYTES))
+
+
+def compile_for_cooked(expression: str) -> bytes:
+    """For a socket without link headers. The kernel filters before the cooked header exists, so offsets must move."""
+    program = b""
+    for code, if_true, if_false, offset in INSTRUCTION.iter_unpack(compile_for_link(expression, DLT_COOKED)):
+        if code & 0x07 in LOADS and code & 0xE0 in FROM_PACKET and offset < ANCILLARY:
+            if offset < COOKED_BYTES and offset not in COOKED_FIELDS:
+                raise InputError("bad value for `capture.filter`: this interface has no link header to filter on")
+            offset = COOKED_FIELDS.get(offset, offset - COOKED_BYTES)
+        program += INSTRUCTION.pack(code, if_true, if_false, offset)
+    return program
 
 
 def compile_for_interface(expression: str, name: str) -> bytes:

@@ -5,6 +5,7 @@ import fcntl
 import mmap
 import socket
 import struct
+from pathlib import Path
 
 import numpy as np
 
@@ -27,6 +28,9 @@ IFF_UP, IFF_RUNNING = 0x1, 0x40
 
 LINK_COOKED = 113
 LINKS = {1: 1, 772: 1, 801: 105, 803: 127}  # hardware type -> link type: Ethernet, loopback, 802.11, radiotap
+# The port that joins a router's CPU to its switch calls itself Ethernet. MediaTek's tag lies where Broadcom's does.
+SWITCH_TAGS = {"brcm": 281, "mtk": 281, "brcm-prepend": 282, "dsa": 284, "edsa": 285}
+INTERFACES = Path("/sys/class/net")
 
 BLOCK_BYTES = 64 << 10  # a whole number of pages of 4, 16 or 64 KB
 BLOCKS_PER_READ = 16
@@ -76,7 +80,7 @@ class Ring:
     def adjust(self, settings: CaptureSettings) -> None:
         """Apply the filter and the promiscuous mode, keeping what the ring holds."""
         if self._link == LINK_COOKED:
-            bpf.attach(self._socket, bpf.compile_for_link(settings.filter, bpf.DLT_RAW))
+            bpf.attach(self._socket, bpf.compile_for_cooked(settings.filter))
         else:
             bpf.attach(self._socket, bpf.compile_for_interface(settings.filter, self.name))
         if self.name != ANY and settings.promiscuous != self._promiscuous:
@@ -153,6 +157,9 @@ def interface_state(name: str) -> str:
 
 def _link_type(name: str) -> int:
     """Tunnels, PPP, modems and the like are captured without their own link header."""
+    tagging = INTERFACES / name / "dsa" / "tagging"
+    if tagging.exists() and (link := SWITCH_TAGS.get(tagging.read_text(encoding="ascii").strip())):
+        return link
     return LINK_COOKED if name == ANY else LINKS.get(_ask(SIOCGIFHWADDR, name), LINK_COOKED)
 
 

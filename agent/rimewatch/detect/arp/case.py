@@ -4,6 +4,7 @@ An address changing hands proves nothing, since DHCP, failover and proxies do th
 everyone or answer when asked. A spoofer tells chosen hosts unasked, or keeps at it while the owner is still there.
 """
 
+from collections.abc import Mapping
 from ipaddress import IPv4Address
 
 from rimewatch.detect.arp import thresholds
@@ -40,7 +41,13 @@ class Case:
     """One unasked claim, with all that is known for and against it."""
 
     def __init__(
-        self, claim: Claim, claimant: Claimant, claimants: dict[int, Claimant], sender: Sender, warm: bool
+        self,
+        claim: Claim,
+        claimant: Claimant,
+        claimants: dict[int, Claimant],
+        sender: Sender,
+        warm: bool,
+        senders: Mapping[tuple[int, int], Sender],
     ) -> None:
         self.claim, self.claimant, self.sender, self.warm = claim, claimant, sender, warm
         pushes = claimant.streaks.get(PUSH) if claim.kind == SEEK else None
@@ -49,6 +56,7 @@ class Case:
             other for other in claimants.values() if other is not claimant and claim.time - other.seen < TENURE
         ]
         self.owner = next((other for other in reversed(self.others) if other.settled or other.used > NEVER), None)
+        self.owner_as_sender = self.owner and senders.get((claim.segment, self.owner.mac))
         self.home = sender.home(claim)
 
     def is_spoofing(self) -> bool:
@@ -89,6 +97,13 @@ class Case:
             return False
         return owner.used > self.streak.began + thresholds.HANDOVER
 
+    def _has_moved(self) -> bool:
+        """The earlier owner held the address as a cluster's node does, announced or beside its own, and has let go."""
+        owner = self.owner
+        if owner is None or self._contested() or owner.announced > self.streak.began + thresholds.LETTING_GO:
+            return False
+        return owner.announced > NEVER or bool(self.owner_as_sender and self.owner_as_sender.home(self.claim))
+
     def _pushes_too_hard(self) -> bool:
         claim, claimant, outlasts = self.claim, self.claimant, self.streak.outlasts
         if claimant.settled:  # a failover or a keep-alive, unless it fights with the owner or never ends
@@ -114,6 +129,8 @@ class Case:
         """Requests and broadcasts are how addresses are normally used, so they must go on for longer."""
         claim, claimant, outlasts = self.claim, self.claimant, self.streak.outlasts
         ousts = self.owner is not None and self.owner.since < claimant.since
+        if claim.kind in (ANNOUNCE, SHOUT) and self._has_moved():
+            return False
         if claim.kind == SHOUT and not claimant.settled and (ousts or self.home):
             return outlasts(thresholds.CONTESTED_SHOUTS if self._contested() else thresholds.SHOUTS)
         if not ousts or not self.home:
@@ -133,7 +150,7 @@ class Case:
             family=FAMILY,
             time=claim.time,
             stamp=claim.stamp,
-            src_ip=_text(self.home or 0),  # never the address claimed, which is its victim's
+            src_ip=_text(self.home or claim.own),  # never the address claimed, which is its victim's
             dest_ip=_text(target or 0xFFFFFFFF),
             proto=ARP,
             score=1.0,
@@ -160,8 +177,8 @@ class Case:
             )
         elif claim.sought:
             reasons.append(Reason("sought", address, f"it asked who has {address}, so the address is not its own"))
-        if self.home:
-            reasons.append(Reason("own_address", _text(self.home), f"its own address is {_text(self.home)}"))
+        if own := self.home or claim.own:
+            reasons.append(Reason("own_address", _text(own), f"its own address is {_text(own)}"))
         return reasons[:3]
 
 

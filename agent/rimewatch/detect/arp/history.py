@@ -46,6 +46,7 @@ class Claimant:
     leased: bool = False
     used: int = NEVER  # when it last asked or answered with it
     answered: int = NEVER
+    announced: int = NEVER
     pushed: int = NEVER
     convicted: int = NEVER
     streaks: dict[int, Streak] = field(default_factory=dict)  # by kind
@@ -66,12 +67,15 @@ class Claimant:
 @dataclass(slots=True)
 class Sender:
     homes: dict[int, int] = field(default_factory=dict)  # address: when it was last used in the ordinary way
+    polled_from: dict[int, int] = field(default_factory=dict)  # the same, but only in requests to one host
     answers: dict[int, int] = field(default_factory=dict)  # address: when it was last answered for
     told: dict[tuple[int, int], int] = field(default_factory=dict)  # (address claimed, host told): when
 
     def home(self, claim: Claim) -> int | None:
         """An address of its own, other than the one claimed."""
-        recent = (home for home, time in reversed(self.homes.items()) if claim.time - time < TENURE)
+        # Requests to one host are also a way to poison it, so their sender's address counts only if it is the one.
+        homes = self.polled_from | self.homes if len(self.polled_from) == 1 else self.homes
+        recent = (home for home, time in reversed(homes.items()) if claim.time - time < TENURE)
         others = (claim.address,) if claim.kind == SEEK else (claim.address, claim.target)
         return next((home for home in recent if home not in others and home >> 16 != LINK_LOCAL), None)
 
@@ -94,11 +98,13 @@ def record(claim: Claim, claimants: dict[int, Claimant], sender: Sender) -> Clai
     note(claimants, claim.mac, claimant, MAX_CLAIMANTS).seen = now
     if kind == PUSH:
         claimant.pushed = now
+    elif kind == ANNOUNCE:
+        claimant.announced = now
     elif kind <= ANSWER or kind == POLL:
         claimant.used = now
         claimant.settled |= kind == ASK and len(claimants) == 1
         if claimant.settled or (len(claimants) == 1 and claimant.pushed == NEVER):
-            note(sender.homes, claim.address, now)
+            note(sender.polled_from if kind == POLL and not claimant.settled else sender.homes, claim.address, now)
     if kind == ANSWER:
         claimant.answered = now
         note(sender.answers, claim.address, now)

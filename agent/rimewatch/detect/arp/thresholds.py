@@ -20,7 +20,7 @@ STRANGER = Bound(8, 3.5)  # nothing else is known, so only the pace of arpspoof 
 PUSH_FAILOVER = Bound(12, 5)  # a standby may tell each client a few times; Wi-Fi keep-alives are slower
 
 # Requests and broadcasts, which are how addresses are normally used.
-CROSSED_REQUESTS = Bound(2)  # a proxy may ask each side once in the other's name
+CROSSED_REQUESTS = Bound(3)  # a proxy may ask each side in the other's name, and once more if that is lost
 CONTESTED_SHOUTS = Bound(4)  # the owner is still there, but two hosts overlap briefly in a handover
 SHOUTS = Bound(12)  # some clusters announce a failover by broadcast replies, up to ten times
 POLLS = Bound(5)  # a kernel gives up on a neighbour after three
@@ -28,5 +28,6 @@ CONTESTED = Bound(6)  # keepalived announces five times, while the old master ma
 FAILOVER = Bound(15, 3.5)  # longer than a failover's burst, and faster than a periodic refresh
 
 HANDOVER = SECOND  # the old owner's last packets may cross the new one's first
+LETTING_GO = 10 * SECOND  # a cluster's old leader may announce until its lease has run out
 RESTORE_ROUNDS = 5  # a tool that exits puts the true binding back up to this many times
 PROXY_ADDRESSES = 3  # a host that answers for this many is a proxy, and rightly speaks for both sides

@@ -95,9 +95,9 @@ class ArpWatch(Detector):
     def _unpark(self, segment: int, address: int, now: int) -> None:
         if claim := self._parked.pop((segment, address), None):
             self._parked_senders.pop((segment, claim.sender), None)
-            if claim.kind == ANNOUNCE or (claim.kind == POLL and now - claim.time > LAPSE):  # nobody objected
-                claim = structs.replace(claim, kind=ASK)
             record(claim, *self._files_on(claim))
+            if claim.kind == ANNOUNCE or (claim.kind == POLL and now - claim.time > LAPSE):  # nobody objected
+                record(structs.replace(claim, kind=ASK), *self._files_on(claim))
 
     def _files_on(self, claim: Claim) -> tuple[dict[int, Claimant], Sender]:
         claimants = self._fetch(self._addresses, (claim.segment, claim.address), dict)
@@ -110,6 +110,7 @@ class ArpWatch(Detector):
         if claim.kind == LEASE:
             claimants.clear()
             sender.homes.clear()
+            sender.polled_from.clear()
         if claim.kind == SEEK:
             note(sender.homes, claim.target, claim.time)
             if claim.mac not in claimants:
@@ -119,11 +120,12 @@ class ArpWatch(Detector):
             return None
         if claim.kind == POLL and len(claimants) == 1 and (claim.target, claim.address) not in sender.told:
             return None
-        case = Case(claim, claimant, claimants, sender, warm)
+        case = Case(claim, claimant, claimants, sender, warm, self._senders)
         if not case.is_spoofing():
             return None
         claimant.convicted = claim.time
         sender.homes.pop(claim.address, None)
+        sender.polled_from.pop(claim.address, None)
         return case.finding()
 
     def _fetch(self, table: OrderedDict[Any, T], key: Any, make: Callable[[], T]) -> T:
@@ -140,4 +142,4 @@ def _granted(lease: Lease) -> Claim:
     """A lease is the strongest claim that its client can have."""
     packet = {name: getattr(lease, name) for name in AppEvent.__struct_fields__}
     holder = {"sender": lease.mac, "mac": lease.mac, "address": lease.address}
-    return Claim(**packet, **holder, user=0, target=0, kind=LEASE, sought=False, heard=False)
+    return Claim(**packet, **holder, user=0, target=0, kind=LEASE, sought=False, own=0, heard=False)

@@ -34,6 +34,7 @@ class Claim(AppEvent):
     kind: int  # a `How`
     sought: bool  # the sender has itself asked who has `address`
     heard: bool  # the target's own packets reach this sensor, so its questions would have too
+    own: int  # for a claim to one host, a nearby address that the sender uses in IP packets alone, or 0
 
 
 Binding = cython.struct(
@@ -137,6 +138,24 @@ class Arp(Parser):
         return entry.value if entry.key == key and entry.time >= since else 0
 
     @cython.cfunc
+    def own_address(self, claim: cython.pointer[Binding]) -> uint32_t:
+        """A spoofer also relays its victims' packets, but those addresses occur in ARP. Two candidates give 0."""
+        since: int64_t = claim.time - MEMORY
+        found: uint32_t = 0
+        last: uint32_t
+        for last in range(1, 255):
+            address: uint32_t = claim.address >> 8 << 8 | last
+            if self.sends_from(claim.segment, address, since) != claim.sender:
+                continue
+            if self.recent.holds(key_of(ASK, claim.segment, address, 0), since):
+                continue
+            if not self.recent.holds(key_of(POLL, claim.segment, address, claim.sender), since):
+                if found:
+                    return 0
+                found = address
+        return found
+
+    @cython.cfunc
     def request(self, claim: cython.pointer[Binding], to_all: cython.bint) -> cython.int:
         wanted: uint32_t = claim.target
         self.questions.put(key_of(1, claim.segment, wanted, claim.address), 0, claim.time)
@@ -201,6 +220,10 @@ class Arp(Parser):
             since = claim.time - PATIENCE
         in_arp: cython.bint = self.recent.holds(key_of(ASK, claim.segment, claim.target, 0), since)
         heard: cython.bint = in_arp or self.sends_from(claim.segment, claim.target, since) != 0
+        own: uint32_t = 0
+        if told:
+            self.recent.put(key_of(POLL, claim.segment, told, claim.sender), 0, claim.time)
+            own = self.own_address(claim)
         return self.emit(
-            message, Claim, (claim.sender, claim.mac, user, claim.address, claim.target, kind, sought, heard)
+            message, Claim, (claim.sender, claim.mac, user, claim.address, claim.target, kind, sought, heard, own)
         )

@@ -7,6 +7,7 @@ from rimewatch.meter.core.octets cimport Octets
 cdef enum:
     IPV4 = 0x0800
     ARP = 0x0806
+    WIFI = 0x2452
     ETHERNET = 0x6558
     IPV6 = 0x86DD
     PPP = 0x880B
@@ -19,6 +20,7 @@ cdef enum:
     ENCRYPTED
     TOO_DEEP
     COPY
+    OVERHEAD
 
 cdef enum:
     MAX_TAGS = 16  # VLAN tags, MPLS labels and the like before one IP header

@@ -14,6 +14,7 @@ from cython.cimports.rimewatch.meter.decode.cursor import (
     GRE,
     MAX_TUNNELS,
     NOT_IP,
+    OVERHEAD,
     PROTO_LINK,
     TCP,
     UDP,
@@ -24,13 +25,14 @@ from cython.cimports.rimewatch.meter.decode.decoys import Decoys
 from cython.cimports.rimewatch.meter.decode.fragments import Fragments
 from cython.cimports.rimewatch.meter.decode.links import open_link, open_tags
 from cython.cimports.rimewatch.meter.decode.network import open_network
+from cython.cimports.rimewatch.meter.decode.overhead import Overhead
 from cython.cimports.rimewatch.meter.decode.segments import Segments
 from cython.cimports.rimewatch.meter.decode.tunnels import open_tunnel
 from cython.cimports.rimewatch.meter.layout import Frame, Packet
 
 from rimewatch.meter.layout import PACKET, Frames, Rows
 
-SKIPS = ("not_ip", "truncated", "malformed", "unknown_link", "encrypted", "too_deep", "duplicate")
+SKIPS = ("not_ip", "truncated", "malformed", "unknown_link", "encrypted", "too_deep", "duplicate", "tunnel_overhead")
 
 # All zeros. Copying them is faster than the string instruction that gcc makes of a memset.
 NO_PACKET = cython.declare(Packet)
@@ -45,8 +47,9 @@ class Decoder:
     segments: Segments
     fragments: Fragments
     decoys: Decoys
+    overhead: Overhead
     rows: Any
-    outcomes: uint64_t[8]  # frames that were decoded, then those under each skip
+    outcomes: uint64_t[9]  # frames that were decoded, then those under each skip
     tcp_packets: uint64_t
     udp_packets: uint64_t
 
@@ -57,6 +60,7 @@ class Decoder:
         self.segments = Segments(memory * 0.33)
         self.fragments = Fragments(memory * 0.24)
         self.decoys = Decoys(memory * 0.01)
+        self.overhead = Overhead()
         self.rows = np.empty(0, PACKET)
 
     def decode(self, frames: Frames) -> Rows:
@@ -72,7 +76,7 @@ class Decoder:
         try:
             for number in range(index.shape[0]):
                 c.packet = cython.address(packets[count])
-                outcome: cython.int = dissect(c, index[number], self.decoys)
+                outcome: cython.int = dissect(c, index[number], self.decoys, self.overhead)
                 if outcome == DECODED:
                     outcome = self.admit(c)
                 self.outcomes[outcome - DECODED] += 1
@@ -112,22 +116,28 @@ class Decoder:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(-1)
-def dissect(c: Cursor, frame: Frame, decoys: Decoys) -> cython.int:
+def dissect(c: Cursor, frame: Frame, decoys: Decoys, overhead: Overhead) -> cython.int:
     c.at = frame.offset
     c.end = c.at + frame.captured
     c.wire_end = c.at + max(frame.length, frame.captured)
     clear(c)
     outcome: cython.int = open_network(c, open_tags(c, open_link(c, frame.link), frame.vlan))
     c.packet.stamp = frame.stamp
-    return unwrap(c, decoys) if outcome == DECODED and c.packet.proto in (UDP, GRE) else outcome
+    if outcome != DECODED or c.packet.proto == TCP:
+        return outcome
+    return unwrap(c, decoys, overhead)
 
 
 @cython.cfunc
 @cython.exceptval(-1)
-def unwrap(c: Cursor, decoys: Decoys) -> cython.int:
+def unwrap(c: Cursor, decoys: Decoys, overhead: Overhead) -> cython.int:
     """Replace a tunnel's packet with the one inside it. If that cannot be read, the outer one stands."""
     _: cython.int
     for _ in range(MAX_TUNNELS):
+        if overhead.any_opened and overhead.holds(c):
+            return OVERHEAD
+        if c.packet.proto not in (UDP, GRE):
+            break
         outer: Packet = c.packet[0]
         detail: Detail = c.detail
         outcome: cython.int = open_tunnel(c)
@@ -138,10 +148,12 @@ def unwrap(c: Cursor, decoys: Decoys) -> cython.int:
             outcome = open_network(c, open_tags(c, outcome, 0))
             c.packet.stamp = outer.stamp
         if outcome == NOT_IP:  # a mirror also carries spanning tree and the like
+            overhead.note(cython.address(outer), detail.ident)
             return NOT_IP
         if outcome != DECODED or (outer.proto == GRE and decoys.is_decoy(cython.address(outer), c.packet)):
             c.packet[0], c.detail = outer, detail
             break
+        overhead.note(cython.address(outer), detail.ident)
     return DECODED
 
 

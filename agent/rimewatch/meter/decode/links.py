@@ -18,6 +18,7 @@ from cython.cimports.rimewatch.meter.decode.cursor import (
     TOO_DEEP,
     TRUNCATED,
     UNKNOWN_LINK,
+    WIFI,
     Cursor,
     has,
 )
@@ -44,6 +45,8 @@ def open_link(c: Cursor, link: cython.int) -> cython.int:
         return 0x8864
     if link == 104:
         return typed_header(c, 4)  # Cisco HDLC
+    if link in (281, 282, 284, 285):
+        return switch_tagged(c, link)
     if link == 239:
         return nflog(c)
     if link in (105, 119, 127, 163, 192):
@@ -68,11 +71,18 @@ def open_tags(c: Cursor, kind: cython.int, vlan: cython.int) -> cython.int:
             kind = typed_header(c, 4)
         elif kind == 0x892F:  # HSR, the redundant ring of substations
             kind = typed_header(c, 6)
+        elif kind == 0xDADA:  # Marvell's switch tag, where the capture calls its link plain Ethernet
+            c.at += 2
+            kind = marvell(c)
+        elif kind == 0x8899 and has(c, 1) and u8(c, c.at) == 4:  # Realtek's
+            kind = typed_header(c, 8)
         elif kind in (0x8847, 0x8848):
             kind = mpls(c)
         elif kind == 0x8864:  # a PPPoE session
             c.at += 6
             kind = PPP
+        elif kind == WIFI:
+            kind = wifi(c)
         elif kind == PPP:
             kind = ppp(c)
         elif kind <= 1500:
@@ -109,6 +119,31 @@ def ethernet(c: Cursor) -> cython.int:
     if has(c, 14):
         c.packet.dst_mac, c.packet.src_mac = be48(c, c.at), be48(c, c.at + 6)
     return typed_header(c, 14)
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def switch_tagged(c: Cursor, link: cython.int) -> cython.int:
+    """Ethernet between a router's CPU and its switch chip, with a tag that names the port (Linux's DSA)."""
+    if link == 282:  # Broadcom's, before the frame
+        c.at += 4
+        return ETHERNET
+    if ethernet(c) == TRUNCATED:
+        return TRUNCATED
+    if link == 281:  # Broadcom's, after the MACs
+        return typed_header(c, 4)
+    c.at += 2 if link == 285 else -2  # Marvell's, with or without an EtherType of its own
+    return marvell(c)
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def marvell(c: Cursor) -> cython.int:
+    """The tag takes the place of a VLAN tag, and ends in its ID as that does."""
+    if has(c, 1) and u8(c, c.at) & 0x20:
+        c.at += 2
+        return 0x8100
+    return typed_header(c, 6)
 
 
 @cython.cfunc

@@ -7,6 +7,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
+from cython.cimports.rimewatch.meter.core.clock import ORIGIN, Clock, time_of
 from cython.cimports.rimewatch.meter.core.octets import Octets
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, LINK, RST, SECOND, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.core.span import Span
@@ -30,8 +31,6 @@ SETTLE = cython.declare(int64_t, SECOND)  # from a flow's close or its waking to
 PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on
 BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sent BUSY packets since the last
 BUSY = cython.declare(cython.uint, 256)
-DISORDER = cython.declare(int64_t, 2 * SECOND)  # a larger step back is a change of clock
-ORIGIN = cython.declare(int64_t, 1 << 40)  # the clock starts here, so that 0 can mean "never"
 FLOW_SHARE = cython.sizeof(Flow) / float(cython.sizeof(Flow) + cython.sizeof(Detail))
 
 assert PACKET.itemsize == cython.sizeof(Packet)
@@ -59,12 +58,12 @@ class FlowTable:
     finished = cython.declare(SampleWriter, visibility="public")
     watches = cython.declare(cython.bint, visibility="readonly")  # follows connections and keeps the context
     now = cython.declare(int64_t, visibility="readonly")
-    offset = cython.declare(int64_t, visibility="readonly")  # from a stamp to the clock
     records = cython.declare(uint64_t, visibility="readonly")
     evicted = cython.declare(uint64_t, visibility="readonly")
     shed = cython.declare(uint64_t, visibility="readonly")
     one_way_share = cython.declare(cython.double, visibility="readonly")  # of recent TCP exchanges
     connections: uint64_t
+    wall: Clock
     timers: Timers
     payload: Octets
     details: cython.uchar[::1]  # one for each place in `flows`, in pages that cost nothing until they are written
@@ -102,13 +101,18 @@ class FlowTable:
 
     @cython.ccall
     def clock(self, stamp: int64_t) -> int64_t:
-        """The time of a stamp. When stamps step back, the clock goes on from where it was."""
-        stamp = min(max(stamp, 0), ORIGIN << 18)  # the year 11,000: arithmetic stays far from overflow
-        if not self.now:
-            self.now, self.offset = ORIGIN, ORIGIN - stamp
-        elif stamp + self.offset < self.now - DISORDER:
-            self.offset = self.now - stamp
-        return stamp + self.offset
+        """The time of a stamp."""
+        time: int64_t = time_of(cython.address(self.wall), stamp, self.now)
+        self.now = self.now or time
+        return time
+
+    @property
+    def offset(self) -> int:
+        """From a stamp to the clock."""
+        return self.wall.offset
+
+    def limit_pauses(self, longest: int) -> None:
+        self.wall.longest_pause = longest
 
     @cython.ccall
     def run_until(self, time: int64_t) -> cython.bint:
@@ -117,7 +121,7 @@ class FlowTable:
             timer: cython.pointer[Timer] = self.timers.next_due(time)
             if not timer:
                 if time - self.now > ORIGIN:  # nothing remembers that far back, and so jumps cannot add up to overflow
-                    self.offset -= time - self.now - ORIGIN
+                    self.wall.offset -= time - self.now - ORIGIN
                 self.now = max(self.now, min(time, self.now + ORIGIN))
                 return True
             self.now = max(self.now, timer.due)
@@ -313,7 +317,7 @@ class FlowTable:
         if weight < 0:
             self.shed += 1
         else:
-            self.snapshots.write(flow, self.now, self.now - self.offset, weight, first)
+            self.snapshots.write(flow, self.now, self.now - self.wall.offset, weight, first)
         return 0
 
     @cython.cfunc
@@ -322,7 +326,8 @@ class FlowTable:
             self.snapshot(flow)
         identity = cython.address(flow.connection.identity)
         if self.finished is not None and flow.record.proto != ARP:
-            self.finished.write(flow, self.now, self.now - self.offset, not identity.recorded, not identity.recorded)
+            first: cython.bint = not identity.recorded
+            self.finished.write(flow, self.now, self.now - self.wall.offset, first, first)
         identity.recorded = True
         count_held(cython.address(flow.connection.links), self.now, False, False)
         if may_continue and flow.record.proto in (TCP, UDP):
