@@ -30,6 +30,12 @@ telemetry:
   # prometheus:
   #   enabled: true
 
+# Your names for devices, and which matter most: docs/devices.md
+# devices:
+#   - address: 192.168.1.20
+#     name: Boiler PLC
+#     critical: true
+
 # What is normal at this site: docs/site.md
 site:
   # learn: true

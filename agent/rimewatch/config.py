@@ -11,7 +11,7 @@ from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.capture.live.settings import CaptureSettings
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.registry import DETECTORS
-from rimewatch.devices.settings import HomeNetworks, KnownDevices, check_devices
+from rimewatch.devices.settings import KnownDevices, check_devices
 from rimewatch.errors import InputError
 from rimewatch.output.settings import OutputSettings
 
@@ -47,10 +47,9 @@ class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     telemetry: TelemetrySettings = TelemetrySettings()
     output: OutputSettings = msgspec.field(default_factory=OutputSettings)
     devices: KnownDevices = ()
-    home_networks: HomeNetworks = ()
 
     def __post_init__(self) -> None:
-        check_devices(self.devices, self.home_networks)
+        check_devices(self.devices)
         if self.memory_mb < (needed := self.capture.buffer_mb + LEAST_ENGINE_MB):
             raise ValueError(f"`memory_mb` includes `capture.buffer_mb`, so it must be at least {needed}")
 

@@ -64,7 +64,8 @@ class Engine:
         if bundle is not before:
             self._incidents.release_model()
             self._silenced.release_model()
-        self.devices.configure(getattr(settings, "devices", ()), getattr(settings, "home_networks", ()))
+        if hasattr(settings, "devices"):
+            self.devices.configure(settings.devices, settings.output.home_networks)
         self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]
         self._incidents.listeners = self._silenced.listeners = [detector.follow for detector in self._followers]
         features = [name for detector in detectors for name in detector.features]

@@ -104,6 +104,7 @@ def test_an_alert_names_both_devices_as_they_were_called_at_the_time(batch):
     traffic = lease(0, INTRUDER, "kali") + present(1, PLC, INTRUDER) + lldp(3, PLC.mac, PLC.mac, "press") + SCAN
     opening = watch(traffic + lease(150, INTRUDER, "renamed"), batch=batch).alerts[0]["rimewatch"]
     assert (opening["src_name"], opening["src_vendor"], opening["dest_name"]) == ("kali", "Siemens AG", "press")
+    assert "src_outside" not in opening
 
 
 def test_an_outside_attacker_does_not_get_the_routers_name():
@@ -111,6 +112,7 @@ def test_an_outside_attacker_does_not_get_the_routers_name():
     scan = [frame for port in range(1, 200) for frame in packet(100 + port / 20, far, PLC, TCP(dport=port))]
     opening = watch(present(0, ROUTER, PLC) + mdns(3, ROUTER, "gateway") + scan).alerts[0]
     assert opening["src_ip"] == far.ip and not {"src_name", "src_vendor"} & opening["rimewatch"].keys()
+    assert opening["rimewatch"]["src_outside"]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,7 @@ def test_a_name_holds_for_a_device_that_never_speaks_and_for_one_vlan(configured
 
 
 def test_home_networks_are_inside(configured):
-    devices = watch(present(0, PLC), configured("home_networks: [141.81.0.0/16, '2001:db8::/32']")).devices
+    devices = watch(present(0, PLC), configured("output: {home_networks: [141.81.0.0/16, '2001:db8::/32']}")).devices
     assert [devices.is_outside(ip) for ip in ("141.81.200.1", "2001:db8:5::1", "141.82.0.1")] == [False, False, True]
 
 
@@ -143,7 +145,6 @@ def test_home_networks_are_inside(configured):
         ("devices: [{address: 10.1.0.300}]", "10.1.0.300"),
         ("devices: [{address: 10.1.0.3}, {address: 10.1.0.3}]", "earlier entry"),
         ('devices: [{address: 10.1.0.3, name: "a\\nb"}]', "one line"),
-        ("home_networks: [plant]", "not a network"),
     ],
 )
 def test_a_bad_entry_is_refused_with_its_cause(configured, text, cause):

@@ -1,7 +1,7 @@
 """The one directory of the site's devices, which alerts, detectors and reports all ask."""
 
 import ipaddress
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from rimewatch.devices import roles
 from rimewatch.devices.device import Arrival, Device, Source, Takeover
 from rimewatch.devices.identity import ADVERTISED, LEASED, MAX_DEVICES, Identities, Sighting
 from rimewatch.devices.senders import Senders
-from rimewatch.devices.settings import HomeNetworks, Known, KnownDevices
+from rimewatch.devices.settings import Known, KnownDevices
 from rimewatch.meter.app.dhcp import HostName, Lease, Offer
 from rimewatch.meter.app.lldp import Chassis
 from rimewatch.meter.app.naming import LocalName
@@ -44,7 +44,7 @@ class Directory:
 
             self._store = Store(state_dir / FILE_NAME, self.identities)
 
-    def configure(self, known: KnownDevices, home_networks: HomeNetworks) -> None:
+    def configure(self, known: KnownDevices, home_networks: Iterable[str]) -> None:
         self._known = {key: entry for entry in known for key in entry.keys()}  # noqa: SIM118
         self.has_critical = any(entry.critical for entry in known)
         self.identities.networks.configure(home_networks)

@@ -1,6 +1,5 @@
 """What the operator says about devices in the configuration."""
 
-import ipaddress
 import re
 from typing import Annotated
 
@@ -37,17 +36,11 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 KnownDevices = Annotated[tuple[Known, ...], msgspec.Meta(max_length=2000)]
-HomeNetworks = Annotated[tuple[str, ...], msgspec.Meta(max_length=256)]
 
 
-def check_devices(known: KnownDevices, home_networks: HomeNetworks) -> None:
+def check_devices(known: KnownDevices) -> None:
     seen: set[int | tuple[str, int | None]] = set()
     for number, entry in enumerate(known):
         if seen.intersection(entry.keys()):
             raise ValueError(f"`devices[{number}]` has the MAC or address of an earlier entry")
         seen.update(entry.keys())
-    for text in home_networks:
-        try:
-            ipaddress.ip_network(text.strip(), strict=False)
-        except ValueError:
-            raise ValueError(f"`home_networks`: {text!r} is not a network like 141.81.0.0/16") from None

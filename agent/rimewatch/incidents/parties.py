@@ -10,10 +10,11 @@ def _sender(finding: Finding) -> int:
     return int(finding.src_mac.replace(":", ""), 16) if finding.src_mac else 0
 
 
-def names(finding: Finding, devices: Directory, now: int) -> dict[str, str]:
+def names(finding: Finding, devices: Directory, now: int) -> dict[str, str | bool]:
     src_name, src_vendor = devices.identify(finding.segment, finding.src_ip, _sender(finding), finding.time, now)
     dest_name, _ = devices.identify(finding.segment, finding.dest_ip, 0, finding.time, now)
-    fields = {"src_name": src_name, "dest_name": dest_name, "src_vendor": src_vendor}
+    fields: dict[str, str | bool | None] = {"src_name": src_name, "dest_name": dest_name, "src_vendor": src_vendor}
+    fields["src_outside"] = devices.is_outside(finding.src_ip)
     return {key: value for key, value in fields.items() if value}
 
 
