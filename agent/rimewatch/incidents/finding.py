@@ -64,6 +64,7 @@ class Finding:
     lasting: tuple[Reason, ...] = ()
     verified: bool = False  # the source was answered with data on a TCP connection that it opened: it is not forged
     reminds: bool = True  # its incident gives updates for as long as it goes on
+    urgent: bool = False  # it gives an update at once, though it is no graver than its incident
     kind: str = ""  # what a rule's `class` matches, such as "write"
 
     @property

@@ -134,7 +134,7 @@ class Incidents:
             if finding.reminds and finding.time - incident.reported_at >= incident.wait:
                 incident.reported_at, incident.wait = finding.time, min(2 * incident.wait, LONGEST_WAIT)
                 self._report(incident, "update", finding.time)
-            elif raised:
+            elif raised or finding.urgent:
                 self._report(incident, "update", finding.time)
             for listener in self.listeners:
                 listener(incident, (finding,), False)
