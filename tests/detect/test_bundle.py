@@ -42,7 +42,7 @@ def test_reasons_are_the_features_that_moved_the_score_most(tmp_path):
     bundle, values = Bundle(tiny_bundle(tmp_path, features, limit=10)), np.array([2, 9, 8, 4, 0], np.float32)
     assert contributions(bundle, values, 1) == pytest.approx(values, abs=0.01)  # exact for a linear model
     assert [reason.text for reason in reasons(bundle, values, 1)] == [
-        "tried 9 ports of one host in a minute, to no effect",
+        "tried 9 closed or silent ports of one host in a minute",
         "opened 2 connections in a minute",
     ]
     assert reasons(bundle, np.array([2, 0, 0, 9, 0]), 1)[0].text == "Forward packets: 9 packets (typically 0)"

@@ -6,6 +6,7 @@ backwards. An address is two 64-bit halves of an IPv6 address, with IPv4 as ::ff
 
 import ipaddress
 import socket
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
@@ -142,6 +143,17 @@ class AppEvent(msgspec.Struct, gc=False):
 E = TypeVar("E", bound=AppEvent)
 
 
+class Answered(NamedTuple):
+    """A target that answered a source."""
+
+    hi: int
+    lo: int
+    proto: int
+    port: int
+    used: bool  # they went on to a real exchange
+    named: bool  # DNS gave its address
+
+
 @dataclass(slots=True)
 class Step:
     """Everything that happened since the last step. The arrays are valid during the call only."""
@@ -153,6 +165,7 @@ class Step:
     finished: Samples  # empty unless some detector wants finished records
     events: list[AppEvent]  # in order of time; at least the kinds that were asked for
     last: bool = False  # the input has ended
+    answered: Callable[..., list[Answered]] = lambda *_: []  # `Context.answered`, which may also be called later
 
     def of(self, *kinds: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kinds)]

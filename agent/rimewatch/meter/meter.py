@@ -70,7 +70,7 @@ class Meter:
         table, context = self._table, self._table.context
         tables = {"flows": table.flows, "stubs": table.stubs} | {
             name: getattr(context, name)
-            for name in ("sources", "destinations", "pairs", "sweeps", "channels", "askers")
+            for name in ("sources", "destinations", "pairs", "sweeps", "channels", "askers", "visitors")
         }
         return {
             "flows": table.records,
@@ -86,4 +86,5 @@ class Meter:
         snapshots, finished = (
             Samples(*writer.take()) if writer else self._nothing for writer in (table.snapshots, table.finished)
         )
-        return Step(table.now, table.now - table.offset, packets, snapshots, finished, table.parsers.take(), last)
+        events, stamp = table.parsers.take(), table.now - table.offset
+        return Step(table.now, stamp, packets, snapshots, finished, events, last, table.context.answered)

@@ -98,6 +98,7 @@ class LabelledCapture:
     licence: str = ""
     source: str = ""
     other_traffic_known: bool = True  # it is benign or absent, so an alert on anyone else is false
+    control_commands: bool = False  # benign, but a controller is stopped or programmed in it
 
 
 def _mac(text: str) -> int:

@@ -8,14 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rimewatch.detect.model.families import MALFUNCTION
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.export.graph import Graph
 from rimewatch_trainer.fit.predictor import Predictor
 
 
+def yielding(families: list[str]) -> int | None:
+    """A fault must not hide an attack that looks like one."""
+    return families.index(MALFUNCTION) if MALFUNCTION in families and len(families) > 1 else None
+
+
 @dataclass
 class Committee:
     members: list[Predictor]  # two-class models, in the order of the classes after benign
+    yielding: int | None = None  # the member whose vote counts only as far as no other's does
 
     @property
     def features(self) -> list[str]:
@@ -29,6 +36,8 @@ class Committee:
         votes = np.column_stack(
             [member.predict_proba(values[:, self.columns(member)])[:, 1] for member in self.members]
         )
+        if self.yielding is not None:
+            votes[:, self.yielding] *= 1 - np.delete(votes, self.yielding, axis=1).max(axis=1)
         joined = np.column_stack([1 - votes.max(axis=1), votes])
         return joined / joined.sum(axis=1, keepdims=True)
 
@@ -37,6 +46,10 @@ class Committee:
         for member in self.members:
             inputs = member.preparation.write(graph, graph.op("Gather", graph.input, self.columns(member), axis=1))
             each.append(graph.op("Gather", member.classifier.write(graph, inputs), np.array([1]), axis=1))
+        if self.yielding is not None:
+            others = graph.op("Max", *each[: self.yielding], *each[self.yielding + 1 :])
+            left = graph.op("Sub", np.ones(1, np.float32), others)
+            each[self.yielding] = graph.op("Mul", each[self.yielding], left)
         benign = graph.op("Sub", np.ones(1, np.float32), graph.op("Max", *each))
         joined = graph.op("Concat", benign, *each, axis=1)
         total = graph.op("MatMul", joined, np.ones((len(each) + 1, 1), np.float32))

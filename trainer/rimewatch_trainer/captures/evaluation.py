@@ -19,6 +19,7 @@ from rich.table import Table
 
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import check_deployable
+from rimewatch.detect.model.families import MALFUNCTION
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
@@ -31,6 +32,8 @@ from rimewatch_trainer.metrics import percent
 from rimewatch_trainer.report.page import Section
 
 APART = "botnet"  # no class of the model, so any alert on the infected host catches it, and it is counted apart
+# These often come with a scan or with each other, and an alert about that is no catch.
+CAUGHT_ONLY_AS = {"arp_spoof": ("arp_spoof",), "spoof": ("spoof",), "ics_command": ("ics_command", "anomaly")}
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Outcome:
     flows: int
     attacks: list[Catch] = field(default_factory=list)
     false_incidents: list[str] = field(default_factory=list)  # family and source of each
+    notices: int = 0  # incidents that accuse nobody
 
 
 def replay(bundle: Bundle, capture: LabelledCapture, batches: Iterable[Batch] | None = None) -> Outcome:
@@ -64,6 +68,9 @@ def replay(bundle: Bundle, capture: LabelledCapture, batches: Iterable[Batch] | 
     first = first or 0
     outcome = Outcome(capture.name, capture.origin, max(last - first, 0) / SECOND / 3600, engine.counters()["flows"])
     alerts = [event for event in events if event["rimewatch"]["state"] == "open"]
+    harmless = {MALFUNCTION, *["ics_command"] * capture.control_commands} - {it.family for it in capture.attacks}
+    outcome.notices = sum(alert["rimewatch"]["family"] in harmless for alert in alerts)
+    alerts = [alert for alert in alerts if alert["rimewatch"]["family"] not in harmless]
     outcome.attacks = [_catch(attack, alerts, first, len(capture.attacks) > 1) for attack in capture.attacks]
     if capture.other_traffic_known or not capture.attacks:
         outcome.false_incidents = [
@@ -87,8 +94,8 @@ def _catch(attack: Attack, alerts: list[Event], first_stamp: int, scheduled: boo
     ]
     if scheduled:  # one attacker may run several attacks; a flow is scored up to two minutes after it starts
         hits = [hit for hit in hits if start - 1 <= hit[0] <= end + 120]
-    if attack.family == "arp_spoof":  # spoofers often sweep first, and a scan alert is not a catch
-        hits = [hit for hit in hits if hit[1] == attack.family]
+    if attack.family in CAUGHT_ONLY_AS:
+        hits = [hit for hit in hits if hit[1] in CAUGHT_ONLY_AS[attack.family]]
     seconds = round(max(0, hits[0][0] - start), 3) if hits else None
     return Catch(attack.family, len(hits), any(family == attack.family for _, family in hits), seconds)
 
@@ -132,6 +139,7 @@ def _totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "blamed_a_bystander": sum(bool(outcome.false_incidents) for outcome in outcomes if outcome.attacks),
         "benign": len(benign),
         "benign_with_alarm": sum(bool(outcome.false_incidents) for outcome in benign),
+        "benign_with_notice": sum(bool(outcome.notices) for outcome in benign),
         "false_incidents": false,
         "false_incidents_per_hour": false / hours if hours else None,
         "false_incidents_per_10000_flows": 10_000 * false / flows if flows else None,

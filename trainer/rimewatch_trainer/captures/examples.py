@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from typing import NamedTuple, Self
 
 import joblib
@@ -57,7 +58,7 @@ def gather(
     job = joblib.delayed(_meter_capture)
     rngs = np.random.default_rng(seed).spawn(len(captures))
     results = joblib.Parallel(jobs)(
-        job(capture, features, classes, settings.variations, _pick(backgrounds, rng), rng)
+        job(capture, features, classes, settings, _pick(backgrounds, rng), rng)
         for capture, rng in zip(captures, rngs, strict=True)
     )
     parts = [(number, part) for number, result in enumerate(results) for part in result if len(part.labels)]
@@ -102,14 +103,17 @@ def _meter_capture(
     capture: LabelledCapture,
     features: list[str],
     classes: list[str],
-    variations: int,
+    settings: Captures,
     background: LabelledCapture | None,
     rng: np.random.Generator,
 ) -> list[Part]:
     opening = next(read_packets(capture.path), None)
     first_stamp = int(opening[1]["stamp"][0]) if opening else 0
-    runs = [(variation, read_packets(capture.path)) for variation in draw(capture, variations, rng)]
-    if variations and background and (merged := _laid_over(capture, background)):
+    variations = draw(capture, settings.variations, rng)
+    if any(fnmatch(capture.path.name, pattern) for pattern in settings.both_directions):
+        variations = [replace(variation, direction="both") for variation in variations]
+    runs = [(variation, read_packets(capture.path)) for variation in variations]
+    if settings.variations and background and (merged := _laid_over(capture, background)):
         runs.append((Variation(), iter([merged])))
     counts = [is_count(name) for name in features]
     parts, unmatched = [], set(range(len(capture.attacks)))

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
-from rimewatch.detect.model.families import class_family
+from rimewatch.detect.model.families import MALFUNCTION, class_family
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Family
 from rimewatch.meter.layout import Rows
-from rimewatch_trainer.captures.committee import Committee
+from rimewatch_trainer.captures.committee import Committee, yielding
 from rimewatch_trainer.captures.examples import BENIGN, Examples
 from rimewatch_trainer.captures.validation import IncidentValidation, inner_folds
 from rimewatch_trainer.captures.weighting import grown_up, with_lone_signs
@@ -51,13 +51,20 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
     budget = replace(budget, seconds=budget.seconds and budget.seconds / len(names))
     for label, name, own in zip(present, names, _member_recipes(recipe, names), strict=True):
         member = recipe.captures.members.get(name, Member())
-        taught = with_lone_signs(examples, label, member)
+        taught = with_lone_signs(examples if name == MALFUNCTION else _faults_as_benign(examples), label, member)
         validation = IncidentValidation(taught, split(taught), label)
         sides = against_rest(grown_up(taught, label, member), label)
         searches[name], threshold = _search(sides, own, validation, seed, budget)
         families.append(_family(name, label, threshold))
-    committee = Committee([fitted.predictor for fitted in searches.values()])
+    committee = Committee([fitted.predictor for fitted in searches.values()], yielding(names))
     return Detector(committee, export(committee, data), [BENIGN, *names], families, searches)
+
+
+def _faults_as_benign(examples: Examples) -> Examples:
+    """To call a malfunction an attack is as false an alarm as any."""
+    data = examples.data
+    faults = np.array(data.classes)[data.labels] == MALFUNCTION
+    return replace(examples, data=replace(data, labels=np.where(faults, 0, data.labels)))
 
 
 def export(committee: Committee, data: Dataset) -> bytes:

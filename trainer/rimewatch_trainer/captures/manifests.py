@@ -33,6 +33,7 @@ _SPELLINGS = {
     "timezone": "tz",
     "ports": "port dst_port dst_ports",
     "other_traffic": "",
+    "control_commands": "",
     "licence": "license",
     "source": "",
     "source_repo": "",
@@ -160,6 +161,7 @@ def _capture(folder: Path, row: Row) -> LabelledCapture:
         licence=row.get("licence", ""),
         source=row.get("source") or row.get("source_repo", ""),
         other_traffic_known=benign or other in ("benign", "none"),
+        control_commands=bool(row.get("control_commands")),
     )
 
 

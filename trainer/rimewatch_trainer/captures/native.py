@@ -15,7 +15,7 @@ import xgboost
 
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
-from rimewatch_trainer.captures.committee import Committee
+from rimewatch_trainer.captures.committee import Committee, yielding
 from rimewatch_trainer.captures.examples import Examples
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.fit.balance import thin
@@ -79,7 +79,7 @@ def load(bundle: Bundle) -> tuple[Committee, Examples]:
         trees = msgspec.json.decode((folder / TREES).read_bytes(), type=Trees)
         if trees.format != FORMAT:
             raise InputError(f"{folder / TREES}: format {trees.format}; this release reads format {FORMAT}")
-        committee = Committee([_predictor(member) for member in trees.members])
+        committee = Committee([_predictor(member) for member in trees.members], yielding(manifest.classes[1:]))
         with np.load(folder / ROWS) as rows:
             values, labels, weights, runs = (rows[name] for name in ("values", "labels", "weights", "runs"))
     except (ValueError, KeyError, zipfile.BadZipFile) as error:

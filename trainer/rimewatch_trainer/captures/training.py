@@ -44,7 +44,7 @@ def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -
     captures = read_manifests(paths)
     check_output(out, [*paths, *(capture.path for capture in captures)], also=native.FILES)
     log.info("metering %d captures", len(captures))
-    examples = gather(captures, candidates(recipe), recipe.captures, options.seed, options.budget.jobs)
+    examples = gather(captures, candidates(recipe, captures), recipe.captures, options.seed, options.budget.jobs)
     folds = list(_outer_folds(captures, examples, recipe, options.seed))
     seconds = options.budget.seconds
     budget = replace(options.budget, seconds=seconds and seconds / (len(folds) + 1))
@@ -92,12 +92,16 @@ def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -
     print(f"Report: {out / 'report.html'}")
 
 
-def candidates(recipe: Recipe) -> list[str]:
+def candidates(recipe: Recipe, captures: Sequence[LabelledCapture]) -> list[str]:
     """Every feature that some model of the recipe may read."""
     named = [name for it in recipe.captures.members.values() for name in (*it.rising, *it.falling, *it.either)]
     for name in (*named, *recipe.features):
         if name not in FEATURES:
             raise InputError(f"recipe {recipe.name}: the meter has no feature `{name}`")
+    described = {name for name, it in recipe.captures.members.items() if it.rising or it.falling or it.either}
+    families = {attack.family for capture in captures for attack in capture.attacks}
+    if named and families <= described | set(recipe.captures.not_learnt):
+        return list(dict.fromkeys(named))
     general = recipe.features or [name for name in FEATURES if not any(part in name for part in SHORTCUTS)]
     return list(dict.fromkeys([*named, *general]))
 

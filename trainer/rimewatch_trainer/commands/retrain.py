@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     captures = [LabelledCapture(path, str(path), "site", True, []) for path in args.captures]
     site = gather(captures, manifest.features, Captures(variations=0), seed=0, jobs=1).data
     members = zip(committee.members, manifest.families, strict=True)
-    adapted = Committee([adapt(member, family, shipped, site) for member, family in members])
+    adapted = Committee([adapt(member, family, shipped, site) for member, family in members], committee.yielding)
     with replacing(args.output, also=native.FILES) as folder:
         write_bundle(
             folder,

@@ -4,56 +4,71 @@ prepare:
   strength: 0.15
 select:
   method: forest
-  patience: 12
-  tolerance: -0.02  # a score by incidents is noisy, so a feature is left out only for a clear gain
+  evaluations: 3
+  tolerance: -0.05  # a score by incidents is noisy, so a feature is left out only for a clear gain
 model:
   kind: xgboost
   # Most rows have small counts, so few bins would leave none where ordinary traffic ends.
   params: {n_estimators: 20, max_depth: 5, learning_rate: 0.5, min_child_weight: 1, max_bin: 2048}
 tune:
   method: bayes
-  evaluations: 8
+  evaluations: 4
   population: 2
   space:
     learning_rate: {low: 0.4, high: 0.7, log: true}
     max_depth: {low: 4, high: 6}
     min_child_weight: {low: 0.3, high: 3.0, log: true}
     colsample_bynode: {low: 0.5, high: 1.0}
-limits: {features: 24, size_kb: 900}
-search_rows: 60000
+limits: {features: 40, size_kb: 900}
+search_rows: 40000
 captures:
+  not_learnt: [arp_spoof, botnet, ics_command, spoof, tunnel]
+  both_directions:
+    - dead_broker_refused-*
+    - game_browser-*
+    - named_discovery-*
+    - path_trace-*
+    - peer_to_peer_*
+    - retry_storm_*
+    - served_lookups_*
+    - uptime_monitor_*
+    - walled_in-*
   members:
     scan:
-      ordinary: 0.9996  # a machine cell that powers up looks like a small sweep
-      params: {n_estimators: 40}
+      ordinary: 0.999  # a machine cell that powers up looks like a small sweep
+      params: {n_estimators: 60}
       rising:
         - sweep_dead_hosts_1h
+        - sweep_dead_neighbours_1h
+        - sweep_dead_share_1h
+        - sweep_block_hosts
         - pair_dead_ports_1h
         - pair_dead_low_ports_1h
-        - src_dead_near_1h
+        - pair_unused_ports_1d
         - src_dead_swept_1h
-        - sweep_dead_hosts_1m
-        - src_swept_share_1h
-        - sweep_dead_share_1h
-      falling: [Packet Length Mean]
+        - src_dead_share_1h
+        - web_misses_1h
       either: [flow_is_udp]  # under a constraint, the trees fail to tell it apart
     flood:
-      ordinary: 0.998
+      ordinary: 0.995
       params: {n_estimators: 60}
       rising:
         - pair_junk_5s
         - pair_unanswered_5s
         - crowd_junk_5s
         - crowd_dead_flows_5s
+        - crowd_half_open_1m
         - dst_requests_5s
         - pair_flows_5s
-        - service_requests_5s
         - Packet Length Mean
       falling: [flow_is_reply, pair_dead_ports_1h, service_stalled_1m]
-      either: [flow_is_useful, flow_is_udp]
+      either: [flow_is_useful, flow_is_udp, service_held_1m]
     slow_dos:
       ordinary: 0.9999  # a gateway holds a few hundred connections too
       rising: [service_held_1m, service_stalled_1m]
     brute_force:
       ordinary: 0.995
       rising: [login_tries_1h, login_failed_1h, login_failed_share_1h]
+    malfunction:
+      ordinary: 0.9999
+      rising: [pair_retries_1m, crowd_retrying_1m]

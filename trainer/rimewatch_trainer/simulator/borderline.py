@@ -5,8 +5,8 @@ from rimewatch_trainer.simulator.logins import SERVICES
 from rimewatch_trainer.simulator.plant import idle_clients
 from rimewatch_trainer.simulator.scenario import Truth, scenario
 from rimewatch_trainer.simulator.scene import Scene
-from rimewatch_trainer.simulator.tcp import CLIENT
-from rimewatch_trainer.simulator.wire import SYN
+from rimewatch_trainer.simulator.tcp import CLIENT, SERVER
+from rimewatch_trainer.simulator.wire import ACK, SYN
 
 ESP = 50
 
@@ -222,6 +222,18 @@ def modest_flood(scene: Scene, kind: str) -> Truth:
             talk = scene.tcp(attacker, victim, port, at).raw()
             _ = talk.refused() if answered else talk.segment(CLIENT, SYN)
     return Truth(attacker.address, victim.address)
+
+
+@scenario("flood")
+def spoofed_trickle(scene: Scene) -> Truth:
+    """Slow, but it fills a small server's queue of half-open connections, and no source ever tries again."""
+    dice, victim = scene.dice, scene.host()
+    port, rate, answered = dice.pick(80, 102, 502), dice.wide(30, 200), dice.chance(0.7)
+    for at in scene.times(rate, dice.uniform(1200, 4000) / rate):
+        talk = scene.tcp(scene.remote(), victim, port, at).raw().segment(CLIENT, SYN)
+        if answered:
+            talk.segment(SERVER, SYN | ACK)
+    return Truth("*", victim.address)
 
 
 @scenario("flood", kinds=("small", "large"))

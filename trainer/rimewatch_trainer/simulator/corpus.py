@@ -4,7 +4,21 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from rimewatch_trainer.simulator import borderline, floods, guessing, media, outages, plant, scans, services, slow_dos  # noqa: F401  (register)
+from rimewatch_trainer.simulator import (  # noqa: F401  (register)
+    borderline,
+    bursts,
+    fanout,
+    floods,
+    guessing,
+    media,
+    outages,
+    plant,
+    retries,
+    scans,
+    services,
+    slow_dos,
+    web_scans,
+)
 from rimewatch_trainer.simulator.dice import Dice
 from rimewatch_trainer.simulator.scenario import SCENARIOS, Scenario, addresses
 from rimewatch_trainer.simulator.scene import Scene

@@ -153,6 +153,19 @@ def reflected(scene: Scene, kind: str) -> Truth:
     return flood.truth()
 
 
+@scenario("flood", kinds=("syn_ack", "rst_ack", "echo"))
+def answers_to_nothing(scene: Scene, kind: str) -> Truth:
+    dice, flood = scene.dice, Flood(scene, "one")
+    port, data = dice.service_port(80, 443, 502), dice.noise(8, 1000)
+    for number, (source, at) in enumerate(flood.packets(portless=kind == "echo")):
+        if kind == "echo":
+            scene.icmp(source, flood.victim, 129 if scene.v6 else 0, 0, (number & 0xFFFF).to_bytes(4) + data, at)
+        else:
+            talk = scene.tcp(source, flood.victim, port, at, flood.sport).raw()
+            talk.segment(CLIENT, ACK | (SYN if kind == "syn_ack" else RST))
+    return flood.truth(port)
+
+
 @scenario("flood", kinds=("http", "tls", "mqtt"))
 def connection_flood(scene: Scene, kind: str) -> Truth:
     dice, flood = scene.dice, Flood(scene, "one", "one", "botnet")
@@ -189,7 +202,7 @@ def request_flood(scene: Scene, kind: str) -> Truth:
     talks = [scene.tcp(dice.choice(flood.sources), flood.victim, port, number * 0.002) for number in range(count)]
     for talk in talks:
         talk.open() if kind == "http" else payloads.mqtt_open(talk)
-    for _, at in flood.shots(500 if kind == "http" else 1500, 20000, cost=3):
+    for _, at in flood.shots(500 if kind == "http" else 3000, 20000, cost=3):
         talk = dice.choice(talks).until(at)
         if kind == "http":
             payloads.web_fetch(talk, False, size, f"/?{dice.getrandbits(24)}")
@@ -205,7 +218,7 @@ def request_flood(scene: Scene, kind: str) -> Truth:
 def dns_query_flood(scene: Scene) -> Truth:
     dice, flood = scene.dice, Flood(scene)
     zone, answered = f"{dice.word()}.example", dice.pick(0, 1, dice.random())
-    for source, at in flood.shots(300, 50000, cost=1 + answered):
+    for source, at in flood.shots(300 if answered < 0.8 else 8000, 50000, cost=1 + answered):
         query, response = payloads.dns(dice, f"{dice.word(12, 12)}.{zone}", answers=0)
         scene.udp_exchange(source, flood.victim, 53, query, response if dice.chance(answered) else None, at)
     return flood.truth(53)

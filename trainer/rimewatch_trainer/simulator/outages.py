@@ -1,18 +1,18 @@
 """Innocent hosts whose servers or links are down."""
 
 from rimewatch_trainer.simulator import payloads
-from rimewatch_trainer.simulator.scenario import scenario
+from rimewatch_trainer.simulator.scenario import Truth, scenario
 from rimewatch_trainer.simulator.scene import Scene
 
 
-@scenario("benign")
-def crowd_reconnects(scene: Scene) -> None:
+@scenario("malfunction")
+def crowd_reconnects(scene: Scene) -> Truth:
     dice, server = scene.dice, scene.host()
     clients, period, port = scene.crowd(dice.count(50, 500)), dice.wide(1, 15), dice.pick(1883, 443, 80)
     back = period * dice.uniform(1, min(20, 3000 / len(clients)))
     refuses, spread = dice.chance(0.7), dice.pick(period, 1)
-    for client in clients:
-        at = dice.uniform(0, spread)
+    for number, client in enumerate(clients):
+        at = dice.uniform(0, spread) if number else 0
         while at < back:
             talk = scene.tcp(client, server, port, at)
             at = (talk.refused() if refuses else talk.unanswered(2)).now + period * dice.uniform(0.9, 1.1)
@@ -22,6 +22,7 @@ def crowd_reconnects(scene: Scene) -> None:
         else:
             payloads.web_fetch(payloads.web_open(talk, port == 443), port == 443, dice.count(100, 2000))
         talk.settle()
+    return Truth("*", server.address)
 
 
 @scenario("benign", kinds=("tcp", "udp"))

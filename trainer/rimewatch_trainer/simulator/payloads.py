@@ -11,7 +11,16 @@ MQTT_PING, MQTT_PONG, MQTT_DISCONNECT = b"\xc0\0", b"\xd0\0", b"\xe0\0"
 SSDP_SEARCH = (
     b'M-SEARCH * HTTP/1.1\r\nHOST: 239.255.255.250:1900\r\nMAN: "ssdp:discover"\r\nMX: 2\r\nST: ssdp:all\r\n\r\n'
 )
-STATUS = {200: "OK", 302: "Found", 400: "Bad Request", 401: "Unauthorized", 403: "Forbidden", 503: "Unavailable"}
+STATUS = {
+    200: "OK",
+    301: "Moved",
+    302: "Found",
+    400: "Bad Request",
+    401: "Unauthorized",
+    403: "Forbidden",
+    404: "Not Found",
+    503: "Unavailable",
+}
 AGENTS = (
     "curl/8.5.0",
     "python-requests/2.31",

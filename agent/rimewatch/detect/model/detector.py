@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle, Manifest
-from rimewatch.detect.model.explain import reasons
+from rimewatch.detect.model.explain import MOST, reasons
+from rimewatch.detect.model.families import MALFUNCTION
+from rimewatch.detect.model.found import found_open
 from rimewatch.errors import InputError
-from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.flow.catalogue import FEATURES, METER_SETTINGS
-from rimewatch.meter.layout import Rows, Step, address, mac
+from rimewatch.meter.layout import Answered, Rows, Step, address, mac
 
 ICMP_PROTOCOLS = (1, 58)
 
@@ -90,7 +92,8 @@ class ModelDetector:
                 dest_ip=address(row.dst_hi, row.dst_lo),
                 proto=row.proto,
                 score=float(scores[place]),
-                reasons=partial(reasons, self.bundle, values[place].copy(), verdict),
+                reasons=partial(self._reasons, values[place].copy(), verdict, row, step.answered),
+                reminds=self._families[verdict].name != MALFUNCTION,
                 model=self.bundle.label,
                 src_port=row.icmp_type if icmp else row.src_port,
                 dest_port=row.icmp_code if icmp else row.dst_port,
@@ -101,3 +104,9 @@ class ModelDetector:
                 targets=row.targets,
                 latency_us=inference_us / len(rows),
             )
+
+    def _reasons(
+        self, values: Rows, verdict: int, row: SimpleNamespace, answered: Callable[..., list[Answered]]
+    ) -> list[Reason]:
+        found = found_open(answered, row) if self._families[verdict].name == "scan" else []
+        return reasons(self.bundle, values, verdict)[: MOST - len(found)] + found

@@ -49,7 +49,8 @@ def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
             continue
         if text := _words(feature, value, bundle.manifest.typical[column]):
             leading = leading or value * counts
-            topic = feature.name.removesuffix("_1m").removesuffix("_1h").replace("_low", "")  # one window is enough
+            # One window is enough.
+            topic = feature.name.removesuffix("_1m").removesuffix("_1h").removesuffix("_1d").replace("_low", "")
             found.setdefault(topic, Reason(feature.name, round(value, 3), text))
     return list(found.values())
 

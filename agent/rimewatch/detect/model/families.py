@@ -3,6 +3,7 @@
 from rimewatch.incidents.finding import Family
 
 DENIAL = "Attempted Denial of Service"
+MALFUNCTION = "malfunction"
 
 KNOWN = {
     family.name: family
@@ -15,8 +16,8 @@ KNOWN = {
             severity=3,
             key="source",
             evidence=3,
-            window_s=120,
-            quiet_s=300,
+            window_s=3600,  # as slow a scan as the model can see
+            quiet_s=1800,
         ),
         Family(
             name="flood",
@@ -50,6 +51,17 @@ KNOWN = {
             evidence=3,
             window_s=1800,
             quiet_s=1800,
+        ),
+        Family(
+            name=MALFUNCTION,
+            signature="Rimewatch: a service is down, and is retried without end",
+            signature_id=1000600,
+            category="Misc activity",
+            severity=4,
+            key="destination",
+            evidence=3,
+            window_s=60,
+            quiet_s=86400,  # a fault that comes and goes is one fault
         ),
     )
 }

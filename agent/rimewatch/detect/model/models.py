@@ -41,6 +41,13 @@ ADVICE = {
             "Otherwise block {source}, and make sure that no default password is in use.",
         )
     ),
+    KNOWN["malfunction"]: Advice(
+        (
+            "Check that the service on {target} is running, and that it is the one that {source} should use.",
+            "If it has been retired, or a DNS filter sends clients there, change the client's settings.",
+        ),
+        goes_on=True,
+    ),
 }
 
 

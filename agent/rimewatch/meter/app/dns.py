@@ -5,6 +5,7 @@ from socket import AF_INET, AF_INET6, inet_ntop
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.app.named import Named
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, Message, Parser
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
@@ -18,6 +19,7 @@ HEADER_BYTES = cython.declare(cython.int, 12)
 MAX_RECORDS = cython.declare(cython.int, 32)
 MAX_LABELS = cython.declare(cython.int, 40)
 A = cython.declare(cython.int, 1)
+PTR = cython.declare(cython.int, 12)
 AAAA = cython.declare(cython.int, 28)
 
 
@@ -55,12 +57,13 @@ class Dns(Parser):
     emits = (Resolved,)
     framed = True
 
+    named = cython.declare(Named, visibility="readonly")
     passed: Cache
     budget: Budget
     shed: int64_t
 
     def __init__(self) -> None:
-        self.passed = Cache(12)
+        self.named, self.passed = Named(), Cache(12)
 
     def counters(self) -> dict[str, int]:
         return {"dns_answers_shed": self.shed}
@@ -77,7 +80,7 @@ class Dns(Parser):
     def parse(self, message: cython.pointer[Message]) -> cython.int:
         data: Span = after(message.data, 2 if message.packet.proto == TCP else 0)
         is_answer: cython.bint = be16(data, 2) & 0xF80F == 0x8000 and be16(data, 4) == 1  # no error, one question
-        if not (self.wanted and is_answer and message.packet.src_port == 53):
+        if not (is_answer and message.packet.src_port == 53):
             return 0
         at: cython.Py_ssize_t = skip_name(data, HEADER_BYTES)
         question: Span = part(data, HEADER_BYTES, at - HEADER_BYTES)
@@ -91,7 +94,11 @@ class Dns(Parser):
                 break
             value: Span = part(data, at, size)
             is_address: cython.bint = (kind == A and size == 4) or (kind == AAAA and size == 16)
-            if is_address and self.is_news(value, asked, message.packet.time):
+            if is_address:
+                self.named.add(value, message.packet.time)
+            elif kind == PTR:
+                self.named.add_reverse(question, message.packet.time)
+            if is_address and self.wanted and self.is_news(value, asked, message.packet.time):
                 self.emit(
                     message, Resolved, (spell(question), inet_ntop(AF_INET if kind == A else AF_INET6, copy(value)))
                 )

@@ -5,9 +5,9 @@ import cython
 from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.rimewatch.meter.app.login import attempt
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
-from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, starts, until
+from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, starts, u8, until
 
-State = cython.struct(credentials=uint32_t, awaits=uint8_t)
+State = cython.struct(credentials=uint32_t, path=uint32_t, awaits=uint8_t)
 
 BASIC = cython.declare(cython.int, 1)  # the verdict on an Authorization header that shows its password
 HIDDEN = cython.declare(cython.int, 2)  # ... or on one that does not
@@ -39,6 +39,8 @@ class Http(Parser):
         data: Span = first(message.data, 1024)
         if not message.from_client:
             if starts(data, b"http/1.|rtsp/1."):
+                message.counts.path = state.path
+                message.counts.status = 100 * (u8(data, 9) & 15) + 10 * (u8(data, 10) & 15) + (u8(data, 11) & 15)
                 refused: cython.bint = starts(after(data, 9), b"401|403") != 0
                 message.counts.accepted = state.awaits in (BASIC, HIDDEN) and not refused
                 if state.awaits == HIDDEN and refused:
@@ -48,6 +50,7 @@ class Http(Parser):
         password: uint32_t = 0
         if is_request(data):
             message.counts.requests = 1
+            state.path = digest(0, until(data, b"?\r\n"))
             header: Span = after(data, find(data, b"\nauthorization: "))
             if header.size:
                 state.awaits = BASIC if starts(header, b"basic") else HIDDEN

@@ -38,3 +38,6 @@ cdef inline double total(Window* window, int64_t span, int64_t now) noexcept:
     if age < 1:
         return window.current + window.previous * (1 - age)
     return window.current * (2 - age) if age < 2 else 0
+
+cdef inline bint is_empty(Window* window, int64_t span, int64_t now) noexcept:
+    return now - window.start >= 2 * span or not (window.current or window.previous)

@@ -125,13 +125,14 @@ CHEAP = {
 CONDUCT = [
     Feature("flow_is_reply", "0 or 1", "The flow began like an answer"),
     Feature("flow_is_useful", "0 or 1", "The two sides held a real exchange, and not by ICMP"),
-    Feature("flow_is_probe", "0 or 1", "One of the first few tries of a target that has never answered"),
-    Feature("flow_held", "0 or 1", "A TCP connection that was seen to open and has not closed"),
+    Feature("flow_is_probe", "0 or 1", "One of the first few tries of a target that has never held an exchange"),
+    Feature("flow_held", "0 or 1", "An open TCP connection that was seen to open, or only trickles text"),
     Feature("flow_stalled", "0 or 1", "Held, with nothing for the server to answer or the answer left unread"),
     Feature("flow_is_udp", "0 or 1", "The flow is UDP, where silence and repetition are often normal"),
 ]
 
-# A name ends in its window. A target is a host and port; a dead one has never had a real exchange with this source.
+# A name ends in its window. A target is a host and port; a dead one has never answered this source but to refuse.
+# A host that DNS named is never a dead host, though its ports may be dead ports.
 # Junk is flows that come to nothing but are not probes, ICMP, TCP out of sequence, and datagrams that are empty,
 # refused or repeated. A crowd's counts are 0 for a useful flow, which is a bystander's.
 ACTIVITY = [
@@ -188,11 +189,43 @@ ACTIVITY = [
         "New flows from the source to the destination, but for answers and probes of at most 96 bytes",
         "opened {} connections to one host in 5 s",
     ),
+    Feature(
+        "crowd_half_open_1m",
+        "flows",
+        "SYNs to the destination that come to nothing and are never sent again, each from a new source",
+        "{} new sources left a connection unfinished in a minute",
+    ),
+    Feature(
+        "pair_retries_1m",
+        "flows",
+        "The source's repeated connections that the destination refused; 0 for one that was accepted",
+        "was refused {} times in a minute, and tries again at once",
+    ),
+    Feature(
+        "crowd_retrying_1m",
+        "hosts",
+        "Clients whose last three connections to a port of the destination failed; 0 unless the source is one",
+        "{} clients keep trying to connect, and none of them is accepted",
+    ),
+    Feature(
+        "web_misses_1h",
+        "requests",
+        "Different HTTP requests to this target that it answered with an error or 301, less two for each page served",
+        "asked a web server for {} or so different pages that it did not serve",
+    ),
+    Feature(
+        "sweep_block_hosts",
+        "hosts",
+        "Addresses of one /24 tried on this port within four hours, answered or not; 0 but for a first try",
+        "tried {} of the 256 addresses of one range",
+    ),
 ]
 
 # These are 0 unless the flow is itself a probe, so that what else a scanner does is judged on its own.
 PROBING = [
-    Feature("src_dead_targets_1h", "targets", "The source's dead targets", "tried {} services that led nowhere"),
+    Feature(
+        "src_dead_targets_1h", "targets", "The source's dead targets", "tried {} services that were closed or silent"
+    ),
     Feature(
         "src_dead_near_1h",
         "targets",
@@ -203,37 +236,37 @@ PROBING = [
         "src_dead_swept_1h",
         "targets",
         "Swept ones: those on a port with four dead hosts before them",
-        "tried the same few ports on {} hosts, to no effect",
+        "found the same few ports closed or silent {} times",
     ),
     Feature(
         "pair_dead_ports_1m",
         "ports",
-        "Dead ports that the source tried on the destination, with at most 96 bytes",
-        "tried {} ports of one host in a minute, to no effect",
+        "Dead ports that the source tried on the destination, by TCP or with at most 96 bytes",
+        "tried {} closed or silent ports of one host in a minute",
     ),
     Feature(
         "pair_dead_ports_1h",
         "ports",
-        "Dead ports that the source tried on the destination, with at most 96 bytes",
-        "tried {} ports of one host, to no effect",
+        "Dead ports that the source tried on the destination, by TCP or with at most 96 bytes",
+        "tried {} closed or silent ports of one host",
     ),
     Feature(
         "pair_dead_low_ports_1h",
         "ports",
         "Those below 1024, and portless protocols",
-        "tried {} well-known ports of one host, to no effect",
+        "tried {} well-known ports of one host that were closed or silent",
     ),
     Feature(
         "sweep_dead_hosts_1m",
         "hosts",
         "Dead hosts that the source tried on this port",
-        "tried {} hosts in a minute, to no effect",
+        "tried {} hosts in a minute that refused or were silent",
     ),
     Feature(
         "sweep_dead_hosts_1h",
         "hosts",
         "Dead hosts that the source tried on this port",
-        "tried {} hosts in the same way, to no effect",
+        "tried {} hosts in the same way that refused or were silent",
     ),
     Feature(
         "src_swept_share_1h",
@@ -246,8 +279,28 @@ PROBING = [
         "sweep_dead_share_1h",
         "share",
         "Dead share of the hosts that it tried on this port",
-        "{} of the hosts tried led nowhere",
+        "{} of the hosts tried refused or were silent",
         "sweep_dead_hosts_1h",
+    ),
+    Feature(
+        "src_dead_share_1h",
+        "share",
+        "Dead share of all the targets that the source tried",
+        "{} of the services that it tried were closed or silent",
+        "src_dead_targets_1h",
+    ),
+    Feature(
+        "pair_unused_ports_1d",
+        "ports",
+        "Ports tried there and never used: TCP and well-known dead ones in a day, and in an hour those that only "
+        "accepted, or that were dead to a longer datagram sent slower than a flood's",
+        "tried {} ports of one host and used none of them",
+    ),
+    Feature(
+        "sweep_dead_neighbours_1h",
+        "hosts",
+        "Dead hosts on this port within the same 4,096 addresses as the host before",
+        "tried {} neighbouring addresses that were closed or silent",
     ),
 ]
 

@@ -2,7 +2,8 @@ from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from rimewatch.meter.app.dispatch cimport Dispatcher
 from rimewatch.meter.app.parser cimport Session
-from rimewatch.meter.flow.context cimport Context, Links
+from rimewatch.meter.flow.context cimport Context
+from rimewatch.meter.flow.entries cimport Links
 from rimewatch.meter.layout cimport Packet
 from rimewatch.meter.core.octets cimport Octets
 from rimewatch.meter.flow.progress cimport Progress
@@ -15,6 +16,7 @@ cdef struct Identity:  # the part of a connection that outlives its records
     uint8_t sampled
     uint8_t recorded
     uint8_t seeks_neighbour  # ARP or its IPv6 twin
+    uint8_t unasked
 
 cdef struct Connection:
     Identity identity
@@ -28,4 +30,5 @@ cdef int track(
     Connection* connection, Context context, Dispatcher parsers, Packet* packet, bint from_actor, int64_t now
 ) except -1
 cdef bint is_superseded(Connection* connection, Packet* packet, bint from_actor) noexcept
+cdef void take_error(Connection* connection, Packet* error, int64_t now) noexcept
 cdef void review(Connection* connection, Context context, int64_t now) noexcept

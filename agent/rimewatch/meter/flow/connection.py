@@ -5,7 +5,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
 from cython.cimports.rimewatch.meter.app.parser import Counts
-from cython.cimports.rimewatch.meter.core.octets import Octets, be64
+from cython.cimports.rimewatch.meter.core.octets import Octets, be64, u8
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, ICMP, ICMP6, RST, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.core.table import PROBATION, Key
 from cython.cimports.rimewatch.meter.flow.connection import Connection
@@ -14,14 +14,20 @@ from cython.cimports.rimewatch.meter.flow.context import (
     count_held,
     count_login,
     count_packet,
+    count_refusal,
+    count_resend,
     count_try,
+    count_two_way,
     is_linked,
 )
 from cython.cimports.rimewatch.meter.flow.keys import read_quoted_key
 from cython.cimports.rimewatch.meter.flow.progress import (
+    ACCEPTED,
     MIDSTREAM,
+    REFUSED,
     REPLY,
     REQUEST,
+    RESENT,
     SOLICITED,
     STRAY,
     Advance,
@@ -32,11 +38,15 @@ from cython.cimports.rimewatch.meter.flow.progress import (
     is_stalled,
     opening_of,
 )
+from cython.cimports.rimewatch.meter.flow.replies import is_disguised_probe, is_unasked
+from cython.cimports.rimewatch.meter.flow.targets import count_expiry
+from cython.cimports.rimewatch.meter.flow.web import count_response
 from cython.cimports.rimewatch.meter.layout import Packet
 
 NOTHING = cython.declare(Counts)
 NEIGHBOUR_SOLICITATION = cython.declare(cython.int, 135)
 SEGMENT_BYTES = cython.declare(cython.uint, 1460)
+SCRAP_BYTES = cython.declare(cython.uint, 128)  # a header line, and less than a whole request
 
 
 @cython.cfunc
@@ -55,6 +65,19 @@ def goes_to_group(packet: cython.pointer[Packet]) -> cython.bint:
     return packet.dst_mac >> 40 & 1 or packet.dst_lo >> 28 & 15 == 14 or ~packet.dst_lo << 32 == 0
 
 
+@cython.cfunc
+def is_scrap_of_text(payload: Octets, packet: cython.pointer[Packet]) -> cython.bint:
+    """What keeps a slow request alive. Telemetry that goes unanswered starts with binary fields."""
+    if packet.proto != TCP or not packet.captured or packet.length > SCRAP_BYTES:
+        return False
+    i: cython.uint
+    for i in range(min(packet.captured, 8)):
+        letter: cython.int = u8(payload, packet.offset + i)
+        if not (ord(" ") <= letter <= ord("~") or letter in (ord("\r"), ord("\n"))):
+            return False
+    return True
+
+
 def aim(
     connection: cython.pointer[Connection], payload: Octets, packet: cython.pointer[Packet], from_actor: cython.bint
 ) -> cython.void:
@@ -67,6 +90,7 @@ def aim(
         return
     key.a_hi, key.a_lo, key.b_hi, key.b_lo = packet.src_hi, packet.src_lo, packet.dst_hi, packet.dst_lo
     key.ports = packet.dst_port
+    connection.progress.trickles = is_scrap_of_text(payload, packet)
     connection.identity.seeks_neighbour = packet.proto == ARP
     if packet.proto == ICMP6 and packet.icmp_type == NEIGHBOUR_SOLICITATION and packet.captured >= 16:
         key.b_hi, key.b_lo = be64(payload, packet.offset), be64(payload, packet.offset + 8)
@@ -89,28 +113,47 @@ def begin(
     if packet.proto == UDP and packet.src_port and context.solicited(key, packet.src_port, now, tier):
         opening = SOLICITED
     connection.progress.opening = opening
-    connection.links.echoes = opening == REPLY and packet.proto != UDP
     connection.identity.src_mac, connection.identity.dst_mac = packet.src_mac, packet.dst_mac
-    probing: cython.bint = (
-        (
-            opening == REQUEST
-            or (opening == STRAY and packet.proto == TCP and packet.fragment != 2 and not packet.flags & RST)
-        )
-        and (connection.identity.seeks_neighbour or not goes_to_group(packet))
-        and not is_unspecified(key.a_hi, key.a_lo)
-    )
-    context.attach(cython.address(connection.links), now, tier)
-    context.open(cython.address(connection.links), packet, now, probing)
-    find_neighbour(connection, context)
+    links = cython.address(connection.links)
+    context.attach(links, now, tier)
+    probing: cython.bint = opening == REQUEST
+    if opening == STRAY:
+        probing = packet.proto == TCP and packet.fragment != 2 and not packet.flags & RST
+    elif opening == REPLY and packet.proto == UDP:
+        probing = is_disguised_probe(links, context, packet)
+    elif opening == REPLY:
+        links.echoes = True
+        links.unasked = connection.identity.unasked = is_unasked(links, context, packet, now)
+    if is_unspecified(key.a_hi, key.a_lo) or (goes_to_group(packet) and not connection.identity.seeks_neighbour):
+        probing = False
+    context.open(links, packet, now, probing)
+    find_neighbour(connection, context, now)
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def find_neighbour(connection: cython.pointer[Connection], context: Context) -> cython.void:
+def find_neighbour(connection: cython.pointer[Connection], context: Context, now: int64_t) -> cython.void:
     waiting: cython.bint = connection.identity.seeks_neighbour and not connection.progress.talked
     if waiting and context.knows(cython.address(connection.links.key)):
         connection.progress.talked = True
-        context.answer(cython.address(connection.links))
+        context.answer(cython.address(connection.links), now)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def see_both_ways(connection: cython.pointer[Connection]) -> cython.void:
+    if not (connection.progress.two_way or connection.identity.seeks_neighbour):
+        connection.progress.two_way = True
+        count_two_way(cython.address(connection.links))
+
+
+def take_error(connection: cython.pointer[Connection], error: cython.pointer[Packet], now: int64_t) -> cython.void:
+    """An ICMP error quotes one of its packets."""
+    connection.progress.refusals += 1
+    see_both_ways(connection)
+    if error.icmp_type == (11 if error.proto == ICMP else 3) and not error.icmp_code:  # out of hops
+        count_expiry(cython.address(connection.links), now)
 
 
 def track(
@@ -128,7 +171,15 @@ def track(
     progress.started = True
     advance: Advance = follow(progress, packet, from_actor)
     if progress.talked and links.dead_at:
-        context.answer(links)
+        context.answer(links, now)
+    elif advance.handshake == ACCEPTED:
+        context.accept(links, now)
+    elif advance.handshake == REFUSED:
+        count_refusal(links, now)
+    elif advance.handshake == RESENT:
+        count_resend(links, now)
+    if not from_actor:
+        see_both_ways(connection)
     if progress.closed and links.held_at:
         count_held(links, now, False, False)
 
@@ -142,6 +193,9 @@ def track(
         count_try(links, now, counts.credentials)
     if counts.accepted:
         count_login(links, now)
+
+    if counts.status:
+        count_response(links, context, now, counts.status, counts.path)
 
     if opens:  # it has been counted as a flow
         advance.junk = advance.unanswered = False
@@ -172,6 +226,6 @@ def is_superseded(
 
 def review(connection: cython.pointer[Connection], context: Context, now: int64_t) -> cython.void:
     """Bring the context up to date with what has not happened, before a snapshot."""
-    find_neighbour(connection, context)
+    find_neighbour(connection, context, now)
     progress: cython.pointer[Progress] = cython.address(connection.progress)
     count_held(cython.address(connection.links), now, is_held(progress), is_stalled(progress))

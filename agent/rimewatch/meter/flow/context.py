@@ -6,30 +6,41 @@ A new connection counts as dead at once, and is taken back when it turns into a 
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
-from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.meter.core.protocol import SECOND, UDP
-from cython.cimports.rimewatch.meter.core.table import CROWD, PROBATION, Key, Link, Slot, Table
+from cython.cimports.rimewatch.meter.app.named import Named
+from cython.cimports.rimewatch.meter.core.protocol import ACK, SECOND, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Link, Slot, Table
 from cython.cimports.rimewatch.meter.core.window import add, renew, retract, total
-from cython.cimports.rimewatch.meter.flow.context import Asker, Budget, Channel, Destination, Links, Pair, Source, Sweep
+from cython.cimports.rimewatch.meter.flow.entries import (
+    BRIEF,
+    HOUR,
+    MINUTE,
+    Asker,
+    Budget,
+    Channel,
+    Destination,
+    Links,
+    Pair,
+    Source,
+    Sweep,
+    Visitor,
+    entry,
+)
+from cython.cimports.rimewatch.meter.flow.targets import count_dead_target, count_target, is_padded
 from cython.cimports.rimewatch.meter.layout import Packet
 
-BRIEF = 5 * SECOND
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
+from rimewatch.meter.layout import Answered
+
 ANSWER_TIME = cython.declare(int64_t, 10 * SECOND)
-PROBE_BYTES = cython.declare(cython.uint, 96)
+PATIENCE = cython.declare(int64_t, SECOND // 2)  # a try after this long is a retry, and no part of a burst
 PROBE_TRIES = cython.declare(cython.int, 4)  # of one target in five seconds
-SWEPT_HOSTS = cython.declare(cython.int, 4)
 SCAN_TARGETS = cython.declare(cython.int, 512)  # dead ones, in an hour or two
 CROWD_SOURCES = cython.declare(cython.int, 256)  # in five seconds, towards one destination
-
-BLANK = cython.declare(Sweep)  # the largest entry; stands in for any that has been evicted
-
-
-def entry(link: Link) -> cython.p_void:
-    if link.slot.serial == link.serial:
-        return link.slot
-    return memset(cython.address(BLANK), 0, cython.sizeof(Sweep))
+BUSY_FLOWS = cython.declare(cython.int, 16)  # of one pair, that come to nothing
+FAILURES = cython.declare(cython.int, 3)  # in a row, from which a client is retrying a dead service
+BARE_HEADER = cython.declare(cython.int, 20)  # every operating system puts options in its SYN
+# A refusal costs a server nothing, so it is no sign of a flood. These bound that excuse.
+RETRY_RATE = cython.declare(cython.int, 1500)  # a second, of one client that waits for each refusal
+RETRY_CROWD = cython.declare(cython.int, 2500)  # new clients of one server in a minute
 
 
 @cython.cfunc
@@ -51,55 +62,35 @@ def host_key(key: cython.pointer[Key], target: cython.bint) -> Key:
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def link_to(table: Table, key: Key, tier: cython.int) -> Link:
+def link_to(table: Table, key: Key, tier: cython.int, scanning: cython.bint) -> Link:
+    """A busy scanner's entries push out only each other, however often it uses them."""
     slot: cython.pointer[Slot] = table.find(cython.address(key))
-    if slot:
-        table.establish(slot)
+    if not slot:
+        slot = table.insert(cython.address(key), CROWD if scanning else tier)
+    elif scanning and slot.tier == CROWD:
+        table.dequeue(slot)
+        table.enqueue(slot, CROWD)
     else:
-        slot = table.insert(cython.address(key), tier)
+        table.establish(slot)
     return Link(slot=slot, serial=slot.serial)
 
 
 @cython.cfunc
+@cython.inline
 @cython.exceptval(check=False)
-def count_dead_target(links: cython.pointer[Links], now: int64_t) -> cython.void:
-    """Move the target's mark in every count of dead targets to `now`, or with 0 take it out."""
-    source = cython.cast(cython.pointer[Source], entry(links.source))
-    pair = cython.cast(cython.pointer[Pair], entry(links.pair))
-    sweep = cython.cast(cython.pointer[Sweep], entry(links.sweep))
-    channel = cython.cast(cython.pointer[Channel], entry(links.channel))
-    then: int64_t = channel.dead_since
-    channel.dead_since = now
-    renew(cython.address(source.dead_1h), HOUR, then, now)
-    renew(cython.address(sweep.dead_1m), MINUTE, then, now)
-    renew(cython.address(sweep.dead_1h), HOUR, then, now)
-    if not channel.filled:
-        renew(cython.address(pair.dead_1m), MINUTE, then, now)
-        renew(cython.address(pair.dead_1h), HOUR, then, now)
-        if links.key.ports < 1024:
-            renew(cython.address(pair.dead_low_1h), HOUR, then, now)
-    if channel.swept:
-        renew(cython.address(source.dead_swept_1h), HOUR, then, now)
-    if channel.near:
-        renew(cython.address(source.dead_near_1h), HOUR, then, now)
+def keep(table: Table, link: Link) -> cython.void:
+    if link.slot.serial == link.serial and link.slot.tier != ESTABLISHED:
+        table.establish(link.slot)
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def count_target(links: cython.pointer[Links], now: int64_t, length: uint32_t) -> cython.void:
-    source = cython.cast(cython.pointer[Source], links.source.slot)
-    sweep = cython.cast(cython.pointer[Sweep], links.sweep.slot)
-    channel = cython.cast(cython.pointer[Channel], links.channel.slot)
-    if not channel.seen:
-        channel.near = source.last_hi == links.key.b_hi and not (source.last_lo ^ links.key.b_lo) >> 12
-        channel.filled = length > PROBE_BYTES
-        channel.near &= not (channel.filled and source.last_lo == links.key.b_lo)
-        channel.swept = total(cython.address(sweep.dead_1h), HOUR, now) >= SWEPT_HOSTS
-        source.last_hi, source.last_lo = links.key.b_hi, links.key.b_lo
-    renew(cython.address(sweep.hosts_1h), HOUR, channel.seen, now)
-    channel.seen = now
-    if not channel.alive:
-        count_dead_target(links, now)
+def leave_crowd(links: cython.pointer[Links]) -> cython.void:
+    destination = cython.cast(cython.pointer[Destination], entry(links.destination))
+    retract(destination.junk_5s + is_udp(links), BRIEF, links.dead_at, links.in_far_crowd)
+    retract(destination.dead_flows_5s + is_udp(links), BRIEF, links.dead_at, links.in_crowd)
+    retract(cython.address(destination.half_open_1m), MINUTE, links.dead_at, links.is_half_open)
+    links.in_crowd = links.in_far_crowd = links.is_half_open = False
 
 
 @cython.cfunc
@@ -114,13 +105,15 @@ def changes_source(destination: cython.pointer[Destination], links: cython.point
 
 
 class Context:
-    def __init__(self, budget_bytes: float) -> None:
-        self.sources = Table(cython.sizeof(Source), 0.11 * budget_bytes)
-        self.destinations = Table(cython.sizeof(Destination), 0.15 * budget_bytes)
-        self.pairs = Table(cython.sizeof(Pair), 0.21 * budget_bytes)
+    def __init__(self, budget_bytes: float, named: Named) -> None:
+        self.named = named
+        self.sources = Table(cython.sizeof(Source), 0.1 * budget_bytes)
+        self.destinations = Table(cython.sizeof(Destination), 0.14 * budget_bytes)
+        self.pairs = Table(cython.sizeof(Pair), 0.25 * budget_bytes)
         self.sweeps = Table(cython.sizeof(Sweep), 0.2 * budget_bytes)
-        self.channels = Table(cython.sizeof(Channel), 0.31 * budget_bytes)
-        self.askers = Table(cython.sizeof(Asker), 0.02 * budget_bytes)
+        self.channels = Table(cython.sizeof(Channel), 0.285 * budget_bytes)
+        self.askers = Table(cython.sizeof(Asker), 0.015 * budget_bytes)
+        self.visitors = Table(cython.sizeof(Visitor), 0.01 * budget_bytes)
 
     def tier_for(self, key: cython.pointer[Key]) -> cython.int:
         """CROWD for what looks like one more source of a flood that is under way."""
@@ -132,19 +125,18 @@ class Context:
 
     def attach(self, links: cython.pointer[Links], now: int64_t, tier: cython.int) -> cython.void:
         self.sources.tick = self.destinations.tick = self.pairs.tick = now // (HOUR // 4)
-        self.sweeps.tick = self.channels.tick = self.askers.tick = self.sources.tick
+        self.sweeps.tick = self.channels.tick = self.askers.tick = self.visitors.tick = self.sources.tick
         key: Key = links.key
-        links.source = link_to(self.sources, host_key(cython.address(key), False), tier)
-        links.destination = link_to(self.destinations, host_key(cython.address(key), True), PROBATION)
+        links.source = link_to(self.sources, host_key(cython.address(key), False), tier, False)
         source = cython.cast(cython.pointer[Source], links.source.slot)
-        # A scanner's targets push out only each other, or a neighbour's retries would each count as a new target.
-        own_tier: cython.int = CROWD if source.dead_1h.current + source.dead_1h.previous > SCAN_TARGETS else tier
-        links.channel = link_to(self.channels, key, own_tier)
+        scanning: cython.bint = source.dead_1h.current + source.dead_1h.previous > SCAN_TARGETS
+        links.destination = link_to(self.destinations, host_key(cython.address(key), True), PROBATION, scanning)
+        links.channel = link_to(self.channels, key, tier, scanning)
         key.b_hi = key.b_lo = 0
-        links.sweep = link_to(self.sweeps, key, tier)
+        links.sweep = link_to(self.sweeps, key, tier, scanning)
         key = links.key
         key.ports, key.proto = 0, is_udp(links)
-        links.pair = link_to(self.pairs, key, tier)
+        links.pair = link_to(self.pairs, key, tier, scanning)
 
     def open(
         self, links: cython.pointer[Links], packet: cython.pointer[Packet], now: int64_t, probing: cython.bint
@@ -154,6 +146,7 @@ class Context:
         destination = cython.cast(cython.pointer[Destination], links.destination.slot)
         pair = cython.cast(cython.pointer[Pair], links.pair.slot)
         channel = cython.cast(cython.pointer[Channel], links.channel.slot)
+        links.named = probing and not channel.alive and self.named.has(links.key.b_hi, links.key.b_lo, now)
         add(cython.address(source.flows_1m), MINUTE, now, 1)
         renew(cython.address(destination.sources_5s), BRIEF, pair.seen, now)
         add(cython.address(channel.flows_5s), BRIEF, now, 1)
@@ -161,11 +154,13 @@ class Context:
         links.probes = (
             probing and not channel.alive and total(cython.address(channel.flows_5s), BRIEF, now) <= PROBE_TRIES
         )
-        links.is_junk = not links.echoes and (not links.probes or packet.length > PROBE_BYTES)
+        links.is_junk = not is_answer(links) and (not links.probes or is_padded(packet))
         add(cython.address(pair.flows_5s), BRIEF, now, links.is_junk)
         add(cython.address(pair.junk_5s), BRIEF, now, links.is_junk)
+        if pair.junk_5s.current + pair.dead_1m.current >= BUSY_FLOWS:
+            pair.busy_at = now
         # Clients that come back after an outage are known, patient or local. Forged sources arrive by one hop.
-        retries: cython.bint = channel.alive or (channel.seen and now - channel.seen > SECOND // 2)
+        retries: cython.bint = channel.alive or (channel.seen and now - channel.seen > PATIENCE)
         links.in_crowd = changes_source(destination, links) and not retries
         links.in_far_crowd = links.in_crowd and packet.src_mac == destination.last_mac
         destination.last_mac = packet.src_mac
@@ -178,24 +173,60 @@ class Context:
             destination.votes += destination.votes < 64
         else:
             destination.votes -= 1
+        if packet.proto == TCP and packet.flags & (SYN | ACK) == SYN:
+            links.may_retry = not packet.length and (packet.header > BARE_HEADER or links.named or channel.alive)
+            links.is_half_open = links.in_crowd
+            add(cython.address(destination.half_open_1m), MINUTE, now, links.is_half_open)
+            if channel.failures < FAILURES:
+                channel.failures += 1
+            else:
+                renew(cython.address(destination.retrying_1m), MINUTE, channel.retried_at, now)
+                channel.retried_at = now
         if probing:
-            count_target(links, now, packet.length)
+            count_target(links, packet, now)
 
-    def answer(self, links: cython.pointer[Links]) -> cython.void:
-        """The connection has turned into a real exchange."""
+    def accept(self, links: cython.pointer[Links], now: int64_t) -> cython.void:
+        """The target is there, whether or not anything comes of it."""
         destination = cython.cast(cython.pointer[Destination], entry(links.destination))
-        retract(destination.junk_5s + is_udp(links), BRIEF, links.dead_at, links.in_far_crowd)
-        retract(destination.dead_flows_5s + is_udp(links), BRIEF, links.dead_at, links.in_crowd)
         destination.alive = True
+        if links.channel.slot.serial != links.channel.serial:
+            return
+        channel = cython.cast(cython.pointer[Channel], links.channel.slot)
+        retract(cython.address(destination.retrying_1m), MINUTE, channel.retried_at, 1)
+        channel.failures = channel.retried_at = 0
+        if channel.answered_at:
+            return
+        channel.answered_at = now
+        self.channels.establish(links.channel.slot)
+        add(cython.address(cython.cast(cython.pointer[Pair], entry(links.pair)).unused_1h), HOUR, now, 1)
+        if channel.dead_since:
+            count_dead_target(links, 0)
+
+    def answer(self, links: cython.pointer[Links], now: int64_t) -> cython.void:
+        """The connection has turned into a real exchange."""
+        self.accept(links, now)
+        leave_crowd(links)
         pair = cython.cast(cython.pointer[Pair], entry(links.pair))
         retract(cython.address(pair.junk_5s), BRIEF, links.dead_at, links.is_junk)
-        if links.channel.slot.serial == links.channel.serial:
-            channel = cython.cast(cython.pointer[Channel], links.channel.slot)
-            channel.alive = True
-            self.channels.establish(links.channel.slot)
-            if channel.dead_since:
-                count_dead_target(links, 0)
+        channel = cython.cast(cython.pointer[Channel], entry(links.channel))
+        retract(cython.address(pair.unused_1h), HOUR, channel.answered_at, not channel.alive)
+        channel.alive = True
+        keep(self.channels, links.channel)
         links.dead_at = 0
+
+    def answered(self, segment: int, hi: int, lo: int, since: int, until: int) -> list[Answered]:
+        """The targets that answered a source by `until`, of those that it has tried from `since` on."""
+        source: Key = Key(a_hi=hi, a_lo=lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=segment)
+        found = []
+        i: cython.Py_ssize_t
+        for i in range(self.channels.touched):
+            channel = cython.cast(cython.pointer[Channel], self.channels.entries) + i
+            key: Key = channel.slot.key
+            if not channel.slot.serial or key.a_lo != source.a_lo or key.a_hi != source.a_hi:
+                continue
+            if key.segment == source.segment and 0 < channel.answered_at <= until and channel.seen >= since:
+                found.append(Answered(key.b_hi, key.b_lo, key.proto, key.ports, channel.alive, channel.named))
+        return found
 
     def knows(self, key: cython.pointer[Key]) -> cython.bint:
         """Whether the target host has been heard. A switch hides ARP replies, but not that."""
@@ -212,14 +243,51 @@ class Context:
             return True
         port = host_key(key, False)
         port.ports = src_port
-        cython.cast(cython.pointer[Asker], link_to(self.askers, port, tier).slot).asked = now
+        cython.cast(cython.pointer[Asker], link_to(self.askers, port, tier, False).slot).asked = now
         return False
 
 
 def is_linked(links: cython.pointer[Links]) -> cython.bint:
     return (
-        links.channel.slot.serial == links.channel.serial and links.destination.slot.serial == links.destination.serial
+        links.channel.slot.serial == links.channel.serial
+        and links.destination.slot.serial == links.destination.serial
+        and links.pair.slot.serial == links.pair.serial
     )
+
+
+def is_answer(links: cython.pointer[Links]) -> cython.bint:
+    """Whether the connection is taken for an answer, which is no act of its source."""
+    if links.unasked:
+        return cython.cast(cython.pointer[Pair], entry(links.pair)).one_way_votes > 0
+    return links.echoes
+
+
+def count_two_way(links: cython.pointer[Links]) -> cython.void:
+    cython.cast(cython.pointer[Source], entry(links.source)).two_way = True
+    cython.cast(cython.pointer[Destination], entry(links.destination)).two_way = True
+
+
+def count_refusal(links: cython.pointer[Links], now: int64_t) -> cython.void:
+    """A SYN was refused. Up to a point that is a client whose server is down, and is taken out of a flood's counts."""
+    destination = cython.cast(cython.pointer[Destination], entry(links.destination))
+    if links.in_crowd and total(cython.address(destination.excused_1m), MINUTE, now) < RETRY_CROWD:
+        add(cython.address(destination.excused_1m), MINUTE, now, 1)
+        leave_crowd(links)
+    if not (links.may_retry and links.is_junk):
+        return
+    pair = cython.cast(cython.pointer[Pair], entry(links.pair))
+    add(cython.address(pair.retries_1m), MINUTE, now, 0)
+    if pair.retries_1m.current <= RETRY_RATE * (now - pair.retries_1m.start + SECOND // 10) // SECOND:
+        pair.retries_1m.current += 1
+        retract(cython.address(pair.flows_5s), BRIEF, links.dead_at, 1)
+        retract(cython.address(pair.junk_5s), BRIEF, links.dead_at, 1)
+        links.is_junk = False
+
+
+def count_resend(links: cython.pointer[Links], now: int64_t) -> cython.void:
+    """A SYN was sent again. A real host waits for its answer and does that; a forged source does not."""
+    if links.in_crowd and now - links.dead_at > PATIENCE:
+        leave_crowd(links)
 
 
 def count_packet(
@@ -227,11 +295,12 @@ def count_packet(
 ) -> cython.void:
     destination = cython.cast(cython.pointer[Destination], entry(links.destination))
     pair = cython.cast(cython.pointer[Pair], entry(links.pair))
-    if unanswered and not links.echoes:
+    acts: cython.bint = not is_answer(links)
+    if unanswered and acts:
         add(cython.address(pair.unanswered_5s), BRIEF, now, 1)
     if junk:
         add(destination.junk_5s + is_udp(links), BRIEF, now, changes_source(destination, links))
-        add(cython.address(pair.junk_5s), BRIEF, now, not links.echoes)
+        add(cython.address(pair.junk_5s), BRIEF, now, acts)
     if requests:
         add(cython.address(destination.requests_5s), BRIEF, now, requests)
         add(

@@ -3,22 +3,30 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, UDP
-from cython.cimports.rimewatch.meter.core.window import total
+from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP, UDP
+from cython.cimports.rimewatch.meter.core.sketch import most
+from cython.cimports.rimewatch.meter.core.window import Window, total
 from cython.cimports.rimewatch.meter.flow.connection import Connection
-from cython.cimports.rimewatch.meter.flow.context import (
+from cython.cimports.rimewatch.meter.flow.context import is_answer
+from cython.cimports.rimewatch.meter.flow.entries import (
     BRIEF,
+    DAY,
     HOUR,
     MINUTE,
     Channel,
     Destination,
+    Links,
     Pair,
     Source,
     Sweep,
+    Visitor,
     entry,
 )
-from cython.cimports.rimewatch.meter.flow.progress import REPLY, SOLICITED, is_held, is_stalled
+from cython.cimports.rimewatch.meter.flow.progress import REPLY, REQUEST, SOLICITED, is_held, is_stalled
 from cython.cimports.rimewatch.meter.flow.values import Values
+
+SERVED_WEIGHT = cython.declare(cython.int, 2)  # misses that a served page excuses: a map may lack half of its tiles
+SPRAY_RATE = cython.declare(cython.int, 200)  # padded datagrams a second, from which they are a flood's and no scan's
 
 
 @cython.cfunc
@@ -28,6 +36,13 @@ def share(part: cython.double, whole: cython.double) -> cython.double:
     return min(1, part / whole) if whole > 0 else 0
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def at_most(window: cython.pointer[Window], span: int64_t, now: int64_t, bound: cython.double) -> cython.double:
+    return min(total(window, span, now), bound)
+
+
 def write_context(
     connection: cython.pointer[Connection], now: int64_t, probe: cython.bint, out: cython.pointer[Values]
 ) -> cython.void:
@@ -35,7 +50,7 @@ def write_context(
     links = cython.address(connection.links)
     progress = cython.address(connection.progress)
     udp: cython.int = links.key.proto == UDP
-    out.flow_is_reply = progress.opening in (REPLY, SOLICITED)
+    out.flow_is_reply = is_answer(links) if links.unasked else progress.opening in (REPLY, SOLICITED)
     out.flow_is_useful = progress.talked and links.key.proto not in (ICMP, ICMP6)
     out.flow_is_probe = probe
     out.flow_held = is_held(progress)
@@ -65,15 +80,47 @@ def write_context(
     out.service_held_1m = total(cython.address(channel.held_1m), MINUTE, now)
     out.service_stalled_1m = total(cython.address(channel.stalled_1m), MINUTE, now)
     out.pair_flows_5s = total(cython.address(pair.flows_5s), BRIEF, now)
-    if not probe:
-        return
-    out.src_dead_targets_1h = total(cython.address(source.dead_1h), HOUR, now)
-    out.src_dead_near_1h = total(cython.address(source.dead_near_1h), HOUR, now)
-    out.src_dead_swept_1h = total(cython.address(source.dead_swept_1h), HOUR, now)
-    out.pair_dead_ports_1m = total(cython.address(pair.dead_1m), MINUTE, now)
-    out.pair_dead_ports_1h = total(cython.address(pair.dead_1h), HOUR, now)
-    out.pair_dead_low_ports_1h = total(cython.address(pair.dead_low_1h), HOUR, now)
-    out.sweep_dead_hosts_1m = total(cython.address(sweep.dead_1m), MINUTE, now)
-    out.sweep_dead_hosts_1h = total(cython.address(sweep.dead_1h), HOUR, now)
+    out.crowd_half_open_1m = 0 if out.flow_is_useful else total(cython.address(destination.half_open_1m), MINUTE, now)
+    if links.key.proto == TCP and progress.opening == REQUEST and not (progress.accepted or progress.talked):
+        out.pair_retries_1m = total(cython.address(pair.retries_1m), MINUTE, now)
+        out.crowd_retrying_1m = total(cython.address(destination.retrying_1m), MINUTE, now) if channel.retried_at else 0
+    if channel.visitor.slot:
+        visitor = cython.cast(cython.pointer[Visitor], entry(channel.visitor))
+        missed: cython.double = most(cython.address(visitor.missed))
+        missed = at_most(cython.address(visitor.misses_1h), HOUR, now, missed)
+        out.web_misses_1h = max(0, missed - SERVED_WEIGHT * total(cython.address(visitor.served_1h), HOUR, now))
+    if links.probes:
+        out.sweep_block_hosts = sweep.block.hosts
+    if probe:
+        write_probing(links, now, out)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def write_probing(links: cython.pointer[Links], now: int64_t, out: cython.pointer[Values]) -> cython.void:
+    source = cython.cast(cython.pointer[Source], entry(links.source))
+    pair = cython.cast(cython.pointer[Pair], entry(links.pair))
+    sweep = cython.cast(cython.pointer[Sweep], entry(links.sweep))
+
+    targets: cython.double = most(cython.address(source.dead))
+    out.src_dead_targets_1h = at_most(cython.address(source.dead_1h), HOUR, now, targets)
+    out.src_dead_near_1h = at_most(cython.address(source.dead_near_1h), HOUR, now, targets)
+    out.src_dead_swept_1h = at_most(cython.address(source.dead_swept_1h), HOUR, now, targets)
     out.src_swept_share_1h = share(out.src_dead_swept_1h, out.src_dead_targets_1h)
+    out.src_dead_share_1h = share(out.src_dead_targets_1h, total(cython.address(source.targets_1h), HOUR, now))
+
+    ports: cython.double = most(cython.address(pair.dead))
+    out.pair_dead_ports_1m = at_most(cython.address(pair.dead_1m), MINUTE, now, ports)
+    out.pair_dead_ports_1h = at_most(cython.address(pair.dead_1h), HOUR, now, ports)
+    out.pair_dead_low_ports_1h = at_most(cython.address(pair.dead_low_1h), HOUR, now, ports)
+    unused: cython.double = total(cython.address(pair.dead_1d), DAY, now)
+    lately: int64_t = min(now - pair.flows_5s.start, BRIEF) + BRIEF * (pair.flows_5s.previous > 0)
+    if (pair.flows_5s.current + pair.flows_5s.previous) * cython.cast(int64_t, SECOND) < SPRAY_RATE * lately:
+        unused += total(cython.address(pair.dead_padded_1h), HOUR, now)
+    out.pair_unused_ports_1d = min(unused, ports) + total(cython.address(pair.unused_1h), HOUR, now)
+
+    hosts: cython.double = most(cython.address(sweep.dead))
+    out.sweep_dead_hosts_1m = at_most(cython.address(sweep.dead_1m), MINUTE, now, hosts)
+    out.sweep_dead_hosts_1h = at_most(cython.address(sweep.dead_1h), HOUR, now, hosts)
+    out.sweep_dead_neighbours_1h = at_most(cython.address(sweep.dead_near_1h), HOUR, now, hosts)
     out.sweep_dead_share_1h = share(out.sweep_dead_hosts_1h, total(cython.address(sweep.hosts_1h), HOUR, now))

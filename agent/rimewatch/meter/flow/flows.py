@@ -14,7 +14,15 @@ from cython.cimports.rimewatch.meter.core.span import Span
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.core.timers import Timer, Timers
 from cython.cimports.rimewatch.meter.flow.cic_stats import CLOSED, Detail, add_packet, begin_record
-from cython.cimports.rimewatch.meter.flow.connection import Connection, aim, begin, is_superseded, review, track
+from cython.cimports.rimewatch.meter.flow.connection import (
+    Connection,
+    aim,
+    begin,
+    is_superseded,
+    review,
+    take_error,
+    track,
+)
 from cython.cimports.rimewatch.meter.flow.context import Context, admit, count_held
 from cython.cimports.rimewatch.meter.flow.flows import Flow, Stub
 from cython.cimports.rimewatch.meter.flow.keys import read_key, read_quoted_key, sort_ends
@@ -22,6 +30,7 @@ from cython.cimports.rimewatch.meter.flow.progress import REPLY, is_icmp_error, 
 from cython.cimports.rimewatch.meter.flow.samples import SampleWriter
 from cython.cimports.rimewatch.meter.layout import Packet
 
+from rimewatch.meter.app.dns import Dns
 from rimewatch.meter.flow.catalogue import METER_SETTINGS
 from rimewatch.meter.layout import PACKET, Rows
 
@@ -70,11 +79,12 @@ class FlowTable:
 
     def __init__(self, budget_bytes: float, watches: bool) -> None:
         self.watches = watches
-        self.flows = Table(cython.sizeof(Flow), 0.7 * budget_bytes * FLOW_SHARE)
+        self.flows = Table(cython.sizeof(Flow), 0.6 * budget_bytes * FLOW_SHARE)
         self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
         self.stubs = Table(cython.sizeof(Stub), 0.04 * budget_bytes)
-        self.context = Context(0.2 * budget_bytes)
         self.payload, self.parsers = Octets(), Dispatcher()
+        dns = next(parser for parser in self.parsers.parsers if isinstance(parser, Dns))
+        self.context = Context(0.3 * budget_bytes, dns.named)
         self.timers = Timers(self.flows.capacity)
 
     def feed(self, data: object, packets: Rows) -> int:
@@ -196,7 +206,7 @@ class FlowTable:
         flow = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
         if not flow or flow == own:
             return False
-        flow.connection.progress.refusals += 1
+        take_error(cython.address(flow.connection), packet, self.now)
         return flow.connection.progress.refusals <= flow.record.packets[0] + flow.record.packets[1]
 
     @cython.cfunc
@@ -267,6 +277,7 @@ class FlowTable:
         progress.opening, progress.talked, progress.closed = stub.opening, stub.talked, stub.closed
         progress.started, progress.ends[1].has_data = True, stub.has_data
         connection.links.echoes = stub.opening == REPLY and packet.proto != UDP
+        connection.links.unasked = stub.identity.unasked
         connection.session = stub.session
         aim(connection, self.payload, packet, sender == stub.identity.actor)
         if self.watches:

@@ -9,6 +9,12 @@ cdef enum:  # layout.Opening
     REPLY
     SOLICITED
 
+cdef enum:
+    NO_NEWS
+    ACCEPTED
+    REFUSED
+    RESENT
+
 cdef struct Endpoint:
     uint32_t seq  # of its latest packet
     uint32_t ack
@@ -24,6 +30,9 @@ cdef struct Progress:
     uint8_t opening
     uint8_t started
     uint8_t handshake  # the actor's first packets, counted
+    uint8_t two_way  # the other side has been seen, if only to refuse
+    uint8_t accepted  # a SYN was
+    uint8_t trickles  # met in mid-stream, with a scrap of text
     uint8_t talked
     uint8_t closed
     uint8_t window_shut
@@ -34,6 +43,7 @@ cdef struct Advance:  # what one packet added
     bint new_data
     bint junk
     bint unanswered
+    int handshake  # what it told of a SYN's fate
 
 cdef bint is_icmp_error(Packet* packet) noexcept
 cdef int opening_of(Packet* packet) noexcept

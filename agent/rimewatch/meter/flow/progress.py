@@ -8,7 +8,19 @@ take ordinary connections for unanswered ones.
 import cython
 from cython.cimports.libc.stdint import uint32_t
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, RST, SYN, TCP, UDP
-from cython.cimports.rimewatch.meter.flow.progress import MIDSTREAM, REPLY, REQUEST, STRAY, Advance, Endpoint, Progress
+from cython.cimports.rimewatch.meter.flow.progress import (
+    ACCEPTED,
+    MIDSTREAM,
+    NO_NEWS,
+    REFUSED,
+    REPLY,
+    REQUEST,
+    RESENT,
+    STRAY,
+    Advance,
+    Endpoint,
+    Progress,
+)
 from cython.cimports.rimewatch.meter.layout import Packet
 
 REACH = cython.declare(uint32_t, 1 << 23)  # how far a real connection's numbers move between two packets
@@ -41,7 +53,7 @@ def opening_of(packet: cython.pointer[Packet]) -> cython.int:
         if packet.flags & RST:
             refusal: cython.bint = packet.flags & ACK and not packet.seq
             return REPLY if refusal or packet.src_port < packet.dst_port else STRAY
-        if packet.length:
+        if packet.length and packet.flags & ACK:
             return MIDSTREAM
         return REPLY if packet.flags & ACK and comes_from_service(packet) else STRAY
     if packet.proto == UDP:
@@ -74,9 +86,16 @@ def gain(new: uint32_t, old: uint32_t) -> uint32_t:
 def follow_tcp(progress: cython.pointer[Progress], packet: cython.pointer[Packet], actor: cython.bint) -> Advance:
     us: cython.pointer[Endpoint] = progress.ends + (not actor)
     them: cython.pointer[Endpoint] = progress.ends + actor
-    advance: Advance = Advance(acknowledged=0, new_data=False, junk=True, unanswered=False)
+    advance: Advance = Advance(acknowledged=0, new_data=False, junk=True, unanswered=False, handshake=NO_NEWS)
     plain: cython.bint = packet.flags & (SYN | RST | ACK) == ACK
     steady: cython.bint = us.seen and near(packet.seq, us.seq) and (not us.acking or near(packet.ack, us.ack))
+    if progress.opening == REQUEST and not (progress.accepted or progress.closed or progress.talked):
+        if plain if actor else packet.flags & (SYN | RST | ACK) == SYN | ACK:
+            progress.accepted, advance.handshake = True, ACCEPTED
+        elif packet.flags & RST and not actor:
+            advance.handshake = REFUSED
+        elif packet.flags & SYN and actor and us.seen:
+            advance.handshake = RESENT
     progress.closed |= (packet.flags & (FIN | RST)) != 0
     if plain:
         if steady and us.acking:
@@ -107,7 +126,7 @@ def follow(progress: cython.pointer[Progress], packet: cython.pointer[Packet], a
     if packet.proto == TCP and packet.fragment != 2:
         return follow_tcp(progress, packet, actor)
     us: cython.pointer[Endpoint] = progress.ends + (not actor)
-    advance: Advance = Advance(acknowledged=0, new_data=False, junk=False, unanswered=False)
+    advance: Advance = Advance(acknowledged=0, new_data=False, junk=False, unanswered=False, handshake=NO_NEWS)
     if actor and packet.proto == TCP and not packet.length and progress.handshake < HANDSHAKE_PACKETS:
         progress.handshake += 1  # the rest of a header that was cut into tiny fragments, and no packet of its own
     elif actor:
@@ -128,8 +147,9 @@ def follow(progress: cython.pointer[Progress], packet: cython.pointer[Packet], a
 
 
 def is_held(progress: cython.pointer[Progress]) -> cython.bint:
-    """A TCP connection that was seen to open and has not closed."""
-    return progress.opening == REQUEST and progress.ends[0].acking and not progress.closed
+    """An open TCP connection that was seen to open, or that is older than the sensor and only trickles."""
+    trickles: cython.bint = progress.opening == MIDSTREAM and progress.trickles and not progress.ends[1].has_data
+    return (progress.opening == REQUEST or trickles) and progress.ends[0].acking and not progress.closed
 
 
 def is_stalled(progress: cython.pointer[Progress]) -> cython.bint:

@@ -30,6 +30,11 @@ cdef struct Values:
     double service_held_1m
     double service_stalled_1m
     double pair_flows_5s
+    double crowd_half_open_1m
+    double pair_retries_1m
+    double crowd_retrying_1m
+    double web_misses_1h
+    double sweep_block_hosts
 
     # Probing
     double src_dead_targets_1h
@@ -42,6 +47,9 @@ cdef struct Values:
     double sweep_dead_hosts_1h
     double src_swept_share_1h
     double sweep_dead_share_1h
+    double src_dead_share_1h
+    double pair_unused_ports_1d
+    double sweep_dead_neighbours_1h
 
     # Logins
     double login_tries_1m

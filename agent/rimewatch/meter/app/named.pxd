@@ -1,0 +1,13 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+
+from rimewatch.meter.core.cache cimport Cache
+from rimewatch.meter.core.span cimport Span
+
+@cython.final
+cdef class Named:
+    cdef Cache addresses
+
+    cdef int add(self, Span address, int64_t now) except -1
+    cdef int add_reverse(self, Span name, int64_t now) except -1
+    cdef bint has(self, uint64_t hi, uint64_t lo, int64_t now) noexcept
