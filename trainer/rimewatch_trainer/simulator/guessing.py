@@ -19,6 +19,8 @@ def guess(scene: Scene, service: str) -> Truth:
     dice, attacker, server = scene.dice, scene.anyone(), scene.host()
     login = SERVICES[service](scene, server)
     rate = dice.pick(dice.wide(30 / 3600, 0.5), dice.wide(0.5, 20), dice.wide(0.5, 20))
+    if not login.repeatable:  # slow tries with a hidden password cannot be told from an outdated one
+        rate = max(rate, dice.wide(0.4, 2))
     tries = max(30, min(dice.count(30, 600), int(rate * 3600)))
     each = dice.pick(1, dice.randint(1, login.most_tries))
     users = dice.sample(USERS, dice.pick(1, 1, 3, len(USERS)))

@@ -170,6 +170,25 @@ class HttpForm(Login):
         payloads.web_fetch(talk, False, self.dice.count(300, 9000), "/home")
 
 
+class HttpDigest(Login):
+    ports, most_tries, repeatable = (80, 8080, 554), 3, False
+
+    def attempt(self, talk: Tcp, user: str, password: str, accepted: bool) -> None:
+        challenge = payloads.http_response(0, 401, f'WWW-Authenticate: Digest nonce="{self.dice.noise(8).hex()}"\r\n')
+        talk.exchange(payloads.http_request(self.server), challenge)
+        header = f'Authorization: Digest username="{user}", response="{self.dice.noise(16).hex()}"\r\n'
+        self.verdict(talk, payloads.http_request(self.server, "/", header), accepted, payloads.http_response(90), challenge)
+
+
+class Redis(Login):
+    ports, most_tries = (6379,), 20
+
+    def attempt(self, talk: Tcp, user: str, password: str, accepted: bool) -> None:
+        words = ["AUTH", user, password] if self.style else ["AUTH", password]
+        command = f"*{len(words)}\r\n" + "".join(f"${len(word)}\r\n{word}\r\n" for word in words)
+        self.verdict(talk, command.encode(), accepted, b"+OK\r\n", b"-WRONGPASS invalid username-password pair\r\n")
+
+
 class Mqtt(Login):
     ports = (1883,)
 
@@ -282,6 +301,8 @@ SERVICES: dict[str, type[Login]] = {
     "telnet": Telnet,
     "http_basic": HttpBasic,
     "http_form": HttpForm,
+    "http_digest": HttpDigest,
+    "redis": Redis,
     "mqtt": Mqtt,
     "smtp": Smtp,
     "pop3": Pop3,

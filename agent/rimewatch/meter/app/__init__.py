@@ -26,6 +26,7 @@ PARSERS = [
     "rimewatch.meter.app.pop3:Pop3",
     "rimewatch.meter.app.imap:Imap",
     "rimewatch.meter.app.redis:Redis",
+    "rimewatch.meter.app.kerberos:Kerberos",
     "rimewatch.meter.app.telnet:Telnet",
     "rimewatch.meter.app.dns:Dns",
 ]

@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
+from rimewatch.meter.app.accounts cimport Accounts
 from rimewatch.meter.app.parser cimport LONGEST_HELD, Counts, Message, Parser, Session
 from rimewatch.meter.core.span cimport Span
 from rimewatch.meter.layout cimport Packet
@@ -17,6 +18,7 @@ cdef struct Partial:  # the start of a message whose rest has yet to come
 @cython.final
 cdef class Dispatcher:
     cdef readonly list parsers
+    cdef readonly Accounts accounts
     cdef list events
     cdef object memory
     cdef Span batch
@@ -30,6 +32,8 @@ cdef class Dispatcher:
     cdef int see(self, Packet* packet) except -1
     cdef int read(self, Session* session, Packet* packet, bint from_client, uint64_t flow, Counts* counts) except -1
     cdef int infer(self, Session* session, Packet* packet, uint32_t length, uint64_t flow, Counts* counts) except -1
+    cdef int close(self, Session* session, Packet* packet, bint from_client) except -1
+    cdef int count_login(self, Message* message) except -1
     cdef int choose(self, Message* message) except -1
     cdef bint is_patient(self, int port) noexcept
     cdef int read_stream(self, Parser parser, Message* message) except -1

@@ -8,6 +8,8 @@ from collections.abc import Collection
 import cython
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
+from cython.cimports.rimewatch.meter.app.accounts import Accounts
+from cython.cimports.rimewatch.meter.app.login import SURELY
 from cython.cimports.rimewatch.meter.app.dispatch import MAX_PARSERS, PARTIALS, Partial
 from cython.cimports.rimewatch.meter.app.parser import LONGEST_HELD, NEED_MORE, Counts, Message, Parser, Session
 from cython.cimports.rimewatch.meter.core.bits import lowest_bit
@@ -47,8 +49,9 @@ def message_in(
 class Dispatcher:
     """The flow table sets `batch` to the bytes that its packets point into."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget_bytes: float) -> None:
         self.parsers, self.events = new_parsers(), []
+        self.accounts = Accounts(budget_bytes, self.events)
         assert len(self.parsers) <= MAX_PARSERS
         for place, parser in enumerate(self.parsers):
             bit: uint64_t = 1 << place
@@ -116,6 +119,7 @@ class Dispatcher:
             self.read_stream(cython.cast(Parser, self.listed[session.parser]), cython.address(message))
         else:
             cython.cast(Parser, self.listed[session.parser]).parse(cython.address(message))
+            self.count_login(cython.address(message))
         counts[0] = message.counts
         return 0
 
@@ -131,7 +135,21 @@ class Dispatcher:
         message: Message = message_in(self.batch, session, packet, True, flow)
         message.data.size, message.length, message.from_client = 0, length, False
         cython.cast(Parser, self.listed[session.parser]).infer(cython.address(message))
+        self.count_login(cython.address(message))
         counts[0] = message.counts
+        return 0
+
+    def close(
+        self, session: cython.pointer[Session], packet: cython.pointer[Packet], from_client: cython.bint
+    ) -> cython.int:
+        """A connection ends with its login in doubt, so that was refused."""
+        message: Message = message_in(self.batch, session, packet, from_client, 0)
+        message.counts.refused = SURELY
+        return self.count_login(cython.address(message))
+
+    def count_login(self, message: cython.pointer[Message]) -> cython.int:
+        if message.counts.tried or message.counts.refused or message.counts.accepted:
+            self.accounts.count(message)
         return 0
 
     def choose(self, message: cython.pointer[Message]) -> cython.int:
@@ -180,6 +198,7 @@ class Dispatcher:
             if size > held:
                 message.data, message.length = first(message.data, size), size
                 parser.parse(message)
+                self.count_login(message)
                 at += size - held
             elif not held:
                 break

@@ -1,17 +1,19 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
-"""HTTP and RTSP: requests, and the logins in their headers and forms."""
+"""HTTP and RTSP: requests and their answers, and the logins in headers and forms."""
 
 import cython
-from cython.cimports.libc.stdint import uint8_t, uint32_t
-from cython.cimports.rimewatch.meter.app.login import attempt
+from cython.cimports.libc.stdint import uint32_t, uint8_t
+from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, holds, starts, u8, until
+from cython.cimports.rimewatch.meter.app.login import ACCEPTED, PERHAPS, REFUSED, SURELY, UNDECIDED, attempt, hidden, is_shown, refuse, shown
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
-from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, starts, u8, until
+from cython.cimports.rimewatch.meter.app.forms import Form, form_verdict, read_form
 
-State = cython.struct(credentials=uint32_t, path=uint32_t, awaits=uint8_t)
+State = cython.struct(form=Form, credentials=uint32_t, path=uint32_t, awaits=uint8_t, body_segments=uint8_t)
 
-BASIC = cython.declare(cython.int, 1)  # the verdict on an Authorization header that shows its password
-HIDDEN = cython.declare(cython.int, 2)  # ... or on one that does not
-BODY = cython.declare(cython.int, 3)
+HEADER = cython.declare(cython.int, 1)  # the verdict on an Authorization header
+FORM = cython.declare(cython.int, 2)
+LONGEST = cython.declare(cython.int, 1460)  # of a segment, this much is read
+BODY_SEGMENTS = cython.declare(cython.int, 6)  # a login is not further into a request
 
 
 @cython.cfunc
@@ -20,10 +22,68 @@ def is_request(data: Span) -> cython.bint:
 
 
 @cython.cfunc
-def form_password(data: Span) -> uint32_t:
-    """The hash of a field named like `password` in a query, form or JSON object, or 0."""
-    at: cython.Py_ssize_t = find(data, b'password=|passwd=|pass=|pwd=|password":')
-    return digest(1, until(after(data, at), b"&,} \r\n")) if at >= 0 else 0
+def read_authorization(message: cython.pointer[Message], value: Span) -> cython.int:
+    state = cython.cast(cython.pointer[State], message.state)
+    state.awaits = HEADER
+    if starts(value, b"basic|bearer|token"):
+        state.credentials = shown(0, digest(0, value))
+        attempt(message, state.credentials)
+    else:  # its first go may only fetch a challenge, so it counts once it is refused
+        state.credentials = hidden(digest(0, until(after(value, find(value, b"username=")), b",")))
+    return 0
+
+
+@cython.cfunc
+def read_fields(message: cython.pointer[Message], text: Span) -> cython.int:
+    state = cython.cast(cython.pointer[State], message.state)
+    read_form(text, cython.address(state.form))
+    if state.form.password and (state.form.is_plain or state.form.user):
+        state.awaits, state.body_segments = FORM, 0
+        state.credentials = shown(state.form.user, state.form.password)
+        attempt(message, state.credentials)
+    return 0
+
+
+@cython.cfunc
+def read_request(message: cython.pointer[Message], data: Span) -> cython.int:
+    state = cython.cast(cython.pointer[State], message.state)
+    line: Span = until(data, b"\r\n")
+    path: Span = until(line, b"?")
+    message.counts.requests = 1
+    state.path, state.awaits, state.body_segments = digest(0, path), 0, 0
+    state.form.user = state.form.password = state.form.is_plain = 0
+    headers: Span = after(data, line.size)
+    authorization: Span = after(headers, find(headers, b"\nauthorization: "))
+    if authorization.size:
+        return read_authorization(message, until(authorization, b"\r\n"))
+    read_fields(message, after(line, path.size))
+    if not state.awaits and starts(data, b"post"):
+        state.body_segments = BODY_SEGMENTS
+        read_fields(message, after(headers, find(headers, b"\r\n\r\n")))
+    return 0
+
+
+@cython.cfunc
+def read_response(message: cython.pointer[Message], data: Span) -> cython.int:
+    state = cython.cast(cython.pointer[State], message.state)
+    status: cython.int = 100 * (u8(data, 9) & 15) + 10 * (u8(data, 10) & 15) + (u8(data, 11) & 15)
+    if status < 200:
+        return 0
+    message.counts.status, message.counts.path = status, state.path
+    verdict: cython.int = UNDECIDED
+    if state.awaits == FORM:
+        verdict = form_verdict(status, data)
+    elif state.awaits and status in (401, 403):  # a digest's nonce that has expired says nothing of the password
+        verdict = UNDECIDED if holds(data, b'stale=true|stale="true') else REFUSED
+    elif state.awaits and status < 400:
+        verdict = ACCEPTED
+    if verdict == REFUSED:
+        refuse(message, state.credentials, is_shown(state.credentials))
+    elif verdict == ACCEPTED:
+        message.counts.accepted = SURELY if state.awaits == HEADER else PERHAPS
+        message.counts.credentials = state.credentials
+    state.awaits = state.body_segments = 0
+    return 0
 
 
 @cython.final
@@ -36,35 +96,12 @@ class Http(Parser):
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:
         state = cython.cast(cython.pointer[State], message.state)
-        data: Span = first(message.data, 1024)
+        data: Span = first(message.data, LONGEST)
         if not message.from_client:
-            if starts(data, b"http/1.|rtsp/1."):
-                message.counts.path = state.path
-                message.counts.status = 100 * (u8(data, 9) & 15) + 10 * (u8(data, 10) & 15) + (u8(data, 11) & 15)
-                refused: cython.bint = starts(after(data, 9), b"401|403") != 0
-                message.counts.accepted = state.awaits in (BASIC, HIDDEN) and not refused
-                if state.awaits == HIDDEN and refused:
-                    attempt(message, state.credentials)
-                state.awaits = 0
-            return 0
-        password: uint32_t = 0
+            return read_response(message, data) if starts(data, b"http/1.|rtsp/1.") else 0
         if is_request(data):
-            message.counts.requests = 1
-            state.path = digest(0, until(data, b"?\r\n"))
-            header: Span = after(data, find(data, b"\nauthorization: "))
-            if header.size:
-                state.awaits = BASIC if starts(header, b"basic") else HIDDEN
-                state.credentials = digest(0, until(header, b"\r\n"))
-                if state.awaits == BASIC:
-                    attempt(message, state.credentials)
-                return 0
-            password = form_password(until(data, b"\n"))
-            state.awaits = BODY if starts(data, b"post") else 0
-            if state.awaits:
-                data = after(data, find(data, b"\r\n\r\n"))
-        if not password and state.awaits == BODY:
-            password = form_password(data)
-        if password:
-            state.awaits = 0
-            attempt(message, password)
+            return read_request(message, data)
+        if state.body_segments:
+            state.body_segments -= 1
+            read_fields(message, data)
         return 0

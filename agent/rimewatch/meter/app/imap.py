@@ -2,7 +2,8 @@
 """IMAP's LOGIN and AUTHENTICATE."""
 
 import cython
-from cython.cimports.rimewatch.meter.app.lines import ACCEPTED, REFUSED, UNDECIDED, LineLogin
+from cython.cimports.rimewatch.meter.app.lines import LineLogin
+from cython.cimports.rimewatch.meter.app.login import ACCEPTED, REFUSED, UNDECIDED
 from cython.cimports.rimewatch.meter.app.parser import Message
 from cython.cimports.rimewatch.meter.core.span import Span, after, first, starts, until
 

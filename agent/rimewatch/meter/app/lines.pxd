@@ -1,11 +1,6 @@
 from rimewatch.meter.app.parser cimport Message, Parser
 from rimewatch.meter.core.span cimport Span
 
-cdef enum:
-    UNDECIDED
-    ACCEPTED
-    REFUSED
-
 cdef class LineLogin(Parser):
     cdef int parse(self, Message* message) except *
     cdef int verdict(self, Span reply) except *

@@ -2,16 +2,16 @@
 """What the protocols that log in by lines of text have in common."""
 
 import cython
-from cython.cimports.libc.stdint import uint8_t, uint32_t
-from cython.cimports.rimewatch.meter.app.lines import ACCEPTED, REFUSED, UNDECIDED
-from cython.cimports.rimewatch.meter.app.login import accept, attempt
+from cython.cimports.libc.stdint import uint32_t, uint8_t
+from cython.cimports.rimewatch.meter.core.span import Span, digest, first, holds, starts, until
+from cython.cimports.rimewatch.meter.app.login import ACCEPTED, REFUSED, UNDECIDED, accept, attempt, refuse, shown
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
-from cython.cimports.rimewatch.meter.core.span import Span, digest, first, starts, until
 
-State = cython.struct(credentials=uint32_t, awaits=uint8_t)
+State = cython.struct(offered=uint32_t, awaits=uint8_t)
 
 PASS = cython.declare(cython.int, 1)  # the verdict on PASS, which is counted at once
-OTHER = cython.declare(cython.int, 2)  # ... or on another login, which may take several lines and counts when refused
+PLAIN = cython.declare(cython.int, 2)  # ... or on another login, which may take several lines and counts when refused
+CHALLENGED = cython.declare(cython.int, 3)  # ... or on one that answers a challenge
 
 
 class LineLogin(Parser):
@@ -23,22 +23,22 @@ class LineLogin(Parser):
             if verdict == ACCEPTED:
                 accept(message)
             elif verdict == REFUSED:
-                if state.awaits == OTHER:
-                    attempt(message, state.credentials)
-                state.awaits = state.credentials = 0
-        elif starts(line, b"user |pass "):
-            state.credentials = digest(state.credentials, until(line, b"\r\n"))
-            state.awaits = PASS if starts(line, b"pass ") else 0
-            if state.awaits:
-                attempt(message, state.credentials)
-                state.credentials = 0
+                refuse(message, 0 if state.awaits == CHALLENGED else shown(0, state.offered), state.awaits == PASS)
+                state.awaits = state.offered = 0
+        elif starts(line, b"user "):
+            state.awaits, state.offered = 0, digest(0, until(line, b"\r\n"))
+        elif starts(line, b"pass "):
+            state.awaits, state.offered = PASS, digest(state.offered, until(line, b"\r\n"))
+            attempt(message, shown(0, state.offered))
         elif self.needs_login(line):
             accept(message)
         else:
             login: Span = self.login_in(line)
-            if login.size or state.awaits == OTHER:
-                state.credentials = digest(state.credentials, login if login.size else line)
-                state.awaits = OTHER
+            if login.size:
+                state.offered = digest(0, login)
+                state.awaits = CHALLENGED if holds(first(login, 30), b" cram-| scram-| digest-| ntlm| gssapi") else PLAIN
+            elif state.awaits == PLAIN:
+                state.offered = digest(state.offered, line)
         return 0
 
     def verdict(self, reply: Span) -> cython.int:

@@ -3,9 +3,9 @@
 
 import cython
 from cython.cimports.libc.stdint import uint8_t, uint32_t
-from cython.cimports.rimewatch.meter.app.login import attempt
+from cython.cimports.rimewatch.meter.app.login import refuse, shown
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
-from cython.cimports.rimewatch.meter.core.span import Span, after, digest, first, holds, u8
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, digest, first, holds, u8
 
 State = cython.struct(credentials=uint32_t, connected=uint8_t)
 
@@ -13,6 +13,9 @@ CONNECT = cython.declare(cython.int, 1)
 CONNACK = cython.declare(cython.int, 2)
 PUBLISH = cython.declare(cython.int, 3)
 SUBSCRIBE = cython.declare(cython.int, 8)
+WILL_FLAG = cython.declare(cython.int, 0x04)
+PASSWORD_FLAG = cython.declare(cython.int, 0x40)
+USER_FLAG = cython.declare(cython.int, 0x80)
 
 
 @cython.cfunc
@@ -28,6 +31,41 @@ def count_requests(message: cython.pointer[Message]) -> cython.int:
     return max(count, count * message.length // at) if count and at + 2 >= data.size else count
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def after_varint(data: Span) -> Span:
+    while u8(data, 0) & 128:
+        data = after(data, 1)
+    return after(data, 1)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def after_properties(data: Span) -> Span:
+    size: cython.int = u8(data, 0)
+    return after(after_varint(data), size if size < 128 else (size & 127) + (u8(data, 1) << 7))
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def after_string(data: Span) -> Span:
+    return after(data, 2 + be16(data, 0))
+
+
+@cython.cfunc
+def credentials_in(connect: Span) -> uint32_t:
+    """The user and password come last, after a client identifier and a will that may change at each attempt."""
+    header: Span = after_string(after_varint(after(connect, 1)))
+    has_properties: cython.bint = u8(header, 0) == 5
+    rest: Span = after(header, 4)
+    rest = after_string(after_properties(rest) if has_properties else rest)
+    if u8(header, 1) & WILL_FLAG:
+        rest = after_string(after_string(after_properties(rest) if has_properties else rest))
+    end: Span = after_string(rest) if u8(header, 1) & USER_FLAG else rest
+    end = after_string(end) if u8(header, 1) & PASSWORD_FLAG else end
+    return shown(0, digest(0, first(rest, rest.size - end.size)))
+
+
 @cython.final
 @cython.cclass
 class Mqtt(Parser):
@@ -39,17 +77,16 @@ class Mqtt(Parser):
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:
         state = cython.cast(cython.pointer[State], message.state)
-        data: Span = first(message.data, 256)
+        data: Span = message.data
         if message.from_client:
             message.counts.requests = count_requests(message)
         if state.connected:
             return 0
         if message.from_client and u8(data, 0) == CONNECT << 4:
-            # The password comes last, after a client identifier that may change at each attempt.
-            state.credentials = digest(0, after(data, max(0, data.size - 10)))
+            state.credentials = credentials_in(data)
         elif not message.from_client and u8(data, 0) == CONNACK << 4:
             if u8(data, 3) in (4, 5, 0x86, 0x87):  # bad credentials and not authorised, in versions 3 and 5
-                attempt(message, state.credentials)
+                refuse(message, state.credentials, False)
             else:
                 message.counts.accepted = state.connected = True
         else:

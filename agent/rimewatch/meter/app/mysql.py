@@ -3,7 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import uint32_t
-from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, attempt
+from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, refuse
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, has, le16, u8
 
@@ -27,7 +27,7 @@ class Mysql(Parser):
         body: Span = after(message.data, 4)
         if not message.from_client:
             if u8(body, 0) == ERR_PACKET and le16(body, 1) == ER_ACCESS_DENIED_ERROR:
-                attempt(message, 0)
+                refuse(message, 0, False)
             elif has(body, 0, 3) and u8(body, 0) == 0 and le16(body, 1) == 0:  # an OK packet, with no rows affected
                 accept(message)
         accept_if_bulky(message, cython.address(state.volume))

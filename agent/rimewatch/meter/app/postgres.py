@@ -3,7 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import uint32_t
-from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, attempt
+from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, refuse
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.core.span import Span, after, be32, first, has, holds, starts, u8
 
@@ -38,7 +38,7 @@ class Postgres(Parser):
         data: Span = first(message.data, 256)
         if not message.from_client:
             if u8(data, 0) == ord("E") and holds(data, b"c28p01"):  # invalid_password
-                attempt(message, 0)
+                refuse(message, 0, False)
             elif authentication_ok(data):
                 accept(message)
         accept_if_bulky(message, cython.address(state.volume))

@@ -2,9 +2,10 @@
 """Redis's AUTH."""
 
 import cython
-from cython.cimports.rimewatch.meter.app.lines import ACCEPTED, REFUSED, UNDECIDED, LineLogin
+from cython.cimports.rimewatch.meter.app.lines import LineLogin
+from cython.cimports.rimewatch.meter.app.login import ACCEPTED, REFUSED, UNDECIDED
 from cython.cimports.rimewatch.meter.app.parser import Message
-from cython.cimports.rimewatch.meter.core.span import Span, first, starts
+from cython.cimports.rimewatch.meter.core.span import Span, first, holds, starts, u8
 
 
 @cython.final
@@ -12,7 +13,7 @@ from cython.cimports.rimewatch.meter.core.span import Span, first, starts
 class Redis(LineLogin):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
-        return message.from_client and self.login_in(message.data).size > 0
+        return message.from_client and (message.server_port == 6379 or self.login_in(message.data).size > 0)
 
     @cython.cfunc
     def verdict(self, reply: Span) -> cython.int:
@@ -21,4 +22,6 @@ class Redis(LineLogin):
     @cython.cfunc
     @cython.exceptval(check=False)
     def login_in(self, command: Span) -> Span:
-        return command if starts(command, b"*2\r\n$4\r\nauth|auth ") else first(command, 0)
+        """AUTH takes a password, or a user and one. HELLO may carry it too."""
+        is_array: cython.bint = u8(command, 0) == ord("*") and holds(first(command, 40), b"\r\n$4\r\nauth\r\n")
+        return command if is_array or starts(command, b"auth ") else first(command, 0)

@@ -3,7 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import uint32_t
-from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, attempt
+from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, refuse
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.core.span import Span, after, le16, le32, starts, u8
 
@@ -13,6 +13,7 @@ SMB2 = cython.declare(cython.int, 0xFE)
 SESSION_SETUP = cython.declare(cython.int, 1)
 STATUS_SUCCESS = cython.declare(uint32_t, 0)
 STATUS_LOGON_FAILURE = cython.declare(uint32_t, 0xC000006D)
+STATUS_ACCOUNT_LOCKED_OUT = cython.declare(uint32_t, 0xC0000234)
 
 
 @cython.final
@@ -29,8 +30,8 @@ class Smb(Parser):
         if not message.from_client:
             modern: cython.bint = u8(header, 0) == SMB2
             status: uint32_t = le32(header, 8 if modern else 5)
-            if status == STATUS_LOGON_FAILURE:
-                attempt(message, 0)
+            if status in (STATUS_LOGON_FAILURE, STATUS_ACCOUNT_LOCKED_OUT):
+                refuse(message, 0, False)
             elif modern and status == STATUS_SUCCESS and le16(header, 12) == SESSION_SETUP:
                 accept(message)
         accept_if_bulky(message, cython.address(state.volume))

@@ -3,12 +3,13 @@
 
 import cython
 from cython.cimports.libc.stdint import uint8_t, uint16_t, uint32_t
-from cython.cimports.rimewatch.meter.app.login import accept, attempt
+from cython.cimports.rimewatch.meter.app.login import accept, doubt
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.core.span import starts
 
 State = cython.struct(volume=uint32_t, service_accept=uint16_t, client_spoke_last=uint8_t)
 
+BLOCK_BYTES = cython.declare(cython.uint, 8)
 KEY_EXCHANGE_BYTES = cython.declare(cython.uint, 400)  # the least that a server sends before it encrypts
 
 
@@ -31,7 +32,7 @@ class Ssh(Parser):
     def infer(self, message: cython.pointer[Message]) -> cython.int:
         """After the key exchange the server's first short reply accepts the login service.
 
-        Success is 16 bytes shorter than that under every cipher, and a refusal never is.
+        Success is at least one block of padding shorter than that under every cipher, and a refusal never is.
         """
         state = cython.cast(cython.pointer[State], message.state)
         length: uint32_t = message.length
@@ -42,11 +43,11 @@ class Ssh(Parser):
             if reply and 20 < length <= 100 and state.volume > KEY_EXCHANGE_BYTES:
                 state.service_accept, state.volume, message.session.looks = length, 0, 0
         elif (
-            length + 16 <= state.service_accept
+            length + BLOCK_BYTES <= state.service_accept
             or (length >= 400 and state.volume > length)
             or message.session.looks > 64
         ):
             accept(message)
         elif reply and message.session.looks <= 16:
-            attempt(message, 0)
+            doubt(message)
         return 0

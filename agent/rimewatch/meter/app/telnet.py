@@ -3,11 +3,11 @@
 
 import cython
 from cython.cimports.libc.stdint import uint8_t, uint32_t
-from cython.cimports.rimewatch.meter.app.login import accept, attempt
+from cython.cimports.rimewatch.meter.app.login import accept, attempt, refuse, shown
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.core.span import Span, after, digest, first, holds, u8, until
 
-State = cython.struct(credentials=uint32_t, stage=uint8_t)
+State = cython.struct(credentials=uint32_t, sent=uint32_t, stage=uint8_t)
 
 IAC = cython.declare(cython.int, 0xFF)
 TYPING = cython.declare(cython.int, 1)  # the password
@@ -33,11 +33,13 @@ class Telnet(Parser):
             if u8(data, 0) != IAC and u8(data, 0):
                 state.credentials = digest(state.credentials, line)
             if state.stage == TYPING and line.size < data.size:
-                attempt(message, state.credentials)
-                state.stage, state.credentials = SENT, 0
+                state.stage, state.sent, state.credentials = SENT, shown(0, state.credentials), 0
+                attempt(message, state.sent)
         elif state.stage == SENT and not holds(data, b"incorrect|invalid|fail|denied|wrong|password:"):
             if holds(data, b"last login|welcome") or holds(after(data, data.size - 2), b"$|#|>|%"):
                 accept(message)
         else:
+            if state.stage == SENT:
+                refuse(message, state.sent, True)
             state.stage = TYPING if state.stage == TYPING or holds(data, b"password") else 0
         return 0

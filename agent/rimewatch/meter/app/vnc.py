@@ -3,7 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import uint8_t, uint32_t
-from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, attempt
+from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, refuse
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.core.span import be32, has, starts
 
@@ -28,7 +28,7 @@ class Vnc(Parser):
             state.answered = message.length == ANSWER_BYTES
         elif state.answered and has(message.data, 0, 4):
             if be32(message.data, 0) == FAILED:
-                attempt(message, 0)
+                refuse(message, 0, False)
             elif be32(message.data, 0) == OK:
                 accept(message)
         accept_if_bulky(message, cython.address(state.volume))

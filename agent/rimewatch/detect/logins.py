@@ -1,0 +1,108 @@
+"""The login watch: a success after guessing, and one login that is refused again and again."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rimewatch.detect.detector import Advice, Detector, Site
+from rimewatch.incidents.finding import Family, Finding, Reason
+from rimewatch.incidents.tracker import Incident
+from rimewatch.meter.app.accounts import LoggedIn, Retrying
+from rimewatch.meter.layout import SECOND, AppEvent, Step, mac
+from rimewatch.text import counted, span
+
+GUESSING = "brute_force"
+OVERTAKEN = 15 * SECOND  # a fast guesser may be in before the model has had its evidence
+MAX_REMEMBERED = 1024  # guessers, and as many successes
+
+OUTDATED = Family(
+    name="malfunction",
+    signature="Rimewatch: a login keeps being refused",
+    signature_id=1000610,
+    category="Misc activity",
+    severity=3,
+    quiet_s=86400.0,
+)
+ADVICE = Advice(
+    (
+        "Find what logs in from {source} to {target}. If a password was changed lately, give it the new one.",
+        "If nothing of yours should log in from there, treat it as slow guessing and block {source}.",
+    ),
+    goes_on=True,
+)
+
+Client = tuple[int, str]  # segment and address
+
+
+class LoginWatch(Detector):
+    name = "logins"
+    families = {OUTDATED: ADVICE}  # noqa: RUF012
+    events = (LoggedIn, Retrying)
+    follows_incidents = True
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._guessers: OrderedDict[Client, Incident] = OrderedDict()
+        self._successes: list[LoggedIn] = []  # that wait for their client's incident
+
+    def observe(self, step: Step) -> Iterator[Finding]:
+        self._successes = [*self._successes, *step.of(LoggedIn)][-MAX_REMEMBERED:]
+        return map(_outdated, step.of(Retrying))
+
+    def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
+        latest = findings[-1]
+        if latest.family.name == GUESSING:
+            self._guessers[latest.segment, latest.src_ip] = incident
+            self._guessers.move_to_end((latest.segment, latest.src_ip))
+            if len(self._guessers) > MAX_REMEMBERED:
+                self._guessers.popitem(last=False)
+
+    def review(self, step: Step, until: int) -> list[Finding]:
+        findings, waiting = [], []
+        for login in self._successes:
+            incident = self._guessers.get((login.segment, login.src_ip)) if login.time < until else None
+            if incident and incident.opened_at - OVERTAKEN <= login.time <= incident.ends:
+                findings.append(_broke_in(login, incident))
+            elif until <= login.time + OVERTAKEN:
+                waiting.append(login)
+        self._successes = waiting
+        return findings
+
+
+def _broke_in(login: LoggedIn, incident: Incident) -> Finding:
+    failures = counted(login.tries, "failed attempt") if login.tries > login.hosts else ""
+    failures = failures or f"being refused by {counted(login.hosts, 'other host')}"
+    text = f"{login.src_ip} logged in to {login.dest_ip} on port {login.dst_port}, after {failures}"
+    reason = Reason("login_succeeded", login.dest_ip, text)
+    finding = _finding(incident.first.family, login, reason, severity=1, lasting=(reason,))
+    delay = max(incident.opened_at - login.time, 0)
+    finding.time, finding.stamp = login.time + delay, login.stamp + delay
+    return finding
+
+
+def _outdated(login: Retrying) -> Finding:
+    refusals = f"{login.dest_ip} refused its login {login.times:,} times in {span(login.seconds)}"
+    if login.shown:
+        text = f"{refusals}, always with the same credentials, which are probably outdated"
+    else:
+        text = f"{refusals}, at a steady pace; the password is hidden, so it may be outdated or this is slow guessing"
+    return _finding(OUTDATED, login, Reason("login_retries", login.times, text), key=f"login {login.src_ip}", reminds=False)
+
+
+def _finding(family: Family, login: AppEvent, reason: Reason, **more: Any) -> Finding:
+    return Finding(
+        family=family,
+        time=login.time,
+        stamp=login.stamp,
+        src_ip=login.src_ip,
+        dest_ip=login.dest_ip,
+        proto=login.proto,
+        score=1.0,
+        reasons=[reason].copy,
+        model="login-watch",
+        src_port=login.src_port,
+        dest_port=login.dst_port,
+        segment=login.segment,
+        src_mac=mac(login.src_mac),
+        **more,
+    )
