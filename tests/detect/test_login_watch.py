@@ -33,7 +33,9 @@ def test_a_success_after_guessing_raises_the_incident_and_says_so(name):
     login.session(client, guess(login, client, 25, 1), [("admin", "right")], succeeds=True)
     events = alerts(scene)
     assert told(events) == [("open", 2), ("update", 1), ("close", 1)]
-    assert last_reasons(events)[0].startswith(f"{client.address} logged in to {login.server.address} on port {login.port}")
+    assert last_reasons(events)[0].startswith(
+        f"{client.address} logged in to {login.server.address} on port {login.port}"
+    )
 
 
 @pytest.mark.parametrize("size", [1, 4096])

@@ -36,7 +36,7 @@ Client = tuple[int, str]  # segment and address
 
 class LoginWatch(Detector):
     name = "logins"
-    families = {OUTDATED: ADVICE}  # noqa: RUF012
+    families = {OUTDATED: ADVICE}
     events = (LoggedIn, Retrying)
     follows_incidents = True
 
@@ -86,7 +86,9 @@ def _outdated(login: Retrying) -> Finding:
         text = f"{refusals}, always with the same credentials, which are probably outdated"
     else:
         text = f"{refusals}, at a steady pace; the password is hidden, so it may be outdated or this is slow guessing"
-    return _finding(OUTDATED, login, Reason("login_retries", login.times, text), key=f"login {login.src_ip}", reminds=False)
+    return _finding(
+        OUTDATED, login, Reason("login_retries", login.times, text), key=f"login {login.src_ip}", reminds=False
+    )
 
 
 def _finding(family: Family, login: AppEvent, reason: Reason, **more: Any) -> Finding:
@@ -104,5 +106,6 @@ def _finding(family: Family, login: AppEvent, reason: Reason, **more: Any) -> Fi
         dest_port=login.dst_port,
         segment=login.segment,
         src_mac=mac(login.src_mac),
+        verified=login.proto == 6,
         **more,
     )

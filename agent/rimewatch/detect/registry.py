@@ -3,11 +3,13 @@
 from rimewatch.detect.arp.watch import ArpWatch
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Advice, Detector
+from rimewatch.detect.logins import LoginWatch
 from rimewatch.detect.model.models import Models
 
 DETECTORS: list[type[Detector]] = [
     Models,
     ArpWatch,
+    LoginWatch,
     BaselineDetector,
 ]
 

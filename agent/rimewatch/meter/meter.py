@@ -32,8 +32,9 @@ class Meter:
         if _needs_context(features, snapshots) and not self._table.watches:
             raise ValueError("this meter was started without context")
         self._nothing = Samples(np.zeros(0, SAMPLE), np.zeros((0, len(features))))
-        self._table.snapshots = SampleWriter(features, BATCH, names_neighbours=True) if snapshots else None
-        self._table.finished = SampleWriter(features, BATCH) if finished else None
+        accounts = self._table.parsers.accounts
+        self._table.snapshots = SampleWriter(features, BATCH, accounts, names_neighbours=True) if snapshots else None
+        self._table.finished = SampleWriter(features, BATCH, accounts) if finished else None
 
     def subscribe(self, kinds: Collection[type]) -> None:
         """Name the kinds of `AppEvent` that later steps hold."""
@@ -68,7 +69,7 @@ class Meter:
 
     def counters(self) -> dict[str, Any]:
         table, context = self._table, self._table.context
-        tables = {"flows": table.flows, "stubs": table.stubs} | {
+        tables = {"flows": table.flows, "stubs": table.stubs, "logins": table.parsers.accounts.accounts} | {
             name: getattr(context, name)
             for name in ("sources", "destinations", "pairs", "sweeps", "channels", "askers", "visitors")
         }

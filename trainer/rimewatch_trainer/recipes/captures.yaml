@@ -68,7 +68,13 @@ captures:
       rising: [service_held_1m, service_stalled_1m]
     brute_force:
       ordinary: 0.995
-      rising: [login_tries_1h, login_failed_1h, login_failed_share_1h]
+      rising:
+        - login_tries_1h
+        - login_failed_1h
+        - login_failed_share_1h
+        - login_hosts_1h
+        - login_guessed_hosts_1h
+        - login_paced_hosts_1d
     malfunction:
       ordinary: 0.9999
       rising: [pair_retries_1m, crowd_retrying_1m]

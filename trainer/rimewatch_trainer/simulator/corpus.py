@@ -17,6 +17,7 @@ from rimewatch_trainer.simulator import (  # noqa: F401  (register)
     scans,
     services,
     slow_dos,
+    spraying,
     web_scans,
 )
 from rimewatch_trainer.simulator.dice import Dice

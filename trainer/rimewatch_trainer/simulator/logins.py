@@ -177,7 +177,9 @@ class HttpDigest(Login):
         challenge = payloads.http_response(0, 401, f'WWW-Authenticate: Digest nonce="{self.dice.noise(8).hex()}"\r\n')
         talk.exchange(payloads.http_request(self.server), challenge)
         header = f'Authorization: Digest username="{user}", response="{self.dice.noise(16).hex()}"\r\n'
-        self.verdict(talk, payloads.http_request(self.server, "/", header), accepted, payloads.http_response(90), challenge)
+        self.verdict(
+            talk, payloads.http_request(self.server, "/", header), accepted, payloads.http_response(90), challenge
+        )
 
 
 class Redis(Login):

@@ -49,8 +49,8 @@ KNOWN = {
             severity=2,
             key="source",
             evidence=3,
-            window_s=1800,
-            quiet_s=1800,
+            window_s=14400,  # spraying may try one host an hour
+            quiet_s=7200,
         ),
         Family(
             name=MALFUNCTION,

@@ -212,7 +212,9 @@ class Accounts:
         return 0
 
     def unlist(self, account: cython.pointer[Account]) -> cython.void:
-        sprayer: cython.pointer[Sprayer] = self.sprayer_of(account.slot.key, False) if account.listed_at else cython.NULL
+        sprayer: cython.pointer[Sprayer] = (
+            self.sprayer_of(account.slot.key, False) if account.listed_at else cython.NULL
+        )
         if sprayer:
             retract(cython.address(sprayer.hosts_1h), HOUR, account.listed_at, 1)
             retract(cython.address(sprayer.paced_hosts_1d), DAY, account.listed_at, account.paced)

@@ -2,9 +2,21 @@
 """Logins in web forms: the fields of a query, a JSON object or a multipart body, and what the answer suggests."""
 
 import cython
-from cython.cimports.rimewatch.meter.core.span import Span, Words, after, digest, find, first, holds, lower, starts, u8, until
-from cython.cimports.rimewatch.meter.app.login import ACCEPTED, REFUSED, UNDECIDED
 from cython.cimports.rimewatch.meter.app.forms import Form
+from cython.cimports.rimewatch.meter.app.login import ACCEPTED, REFUSED, UNDECIDED
+from cython.cimports.rimewatch.meter.core.span import (
+    Span,
+    Words,
+    after,
+    digest,
+    find,
+    first,
+    holds,
+    lower,
+    starts,
+    u8,
+    until,
+)
 
 NAME_BYTES = cython.declare(cython.int, 12)  # of a field's name, the last ones are looked at
 

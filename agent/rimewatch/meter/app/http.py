@@ -2,11 +2,22 @@
 """HTTP and RTSP: requests and their answers, and the logins in headers and forms."""
 
 import cython
-from cython.cimports.libc.stdint import uint32_t, uint8_t
-from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, holds, starts, u8, until
-from cython.cimports.rimewatch.meter.app.login import ACCEPTED, PERHAPS, REFUSED, SURELY, UNDECIDED, attempt, hidden, is_shown, refuse, shown
-from cython.cimports.rimewatch.meter.app.parser import Message, Parser
+from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.rimewatch.meter.app.forms import Form, form_verdict, read_form
+from cython.cimports.rimewatch.meter.app.login import (
+    ACCEPTED,
+    PERHAPS,
+    REFUSED,
+    SURELY,
+    UNDECIDED,
+    attempt,
+    hidden,
+    is_shown,
+    refuse,
+    shown,
+)
+from cython.cimports.rimewatch.meter.app.parser import Message, Parser
+from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, holds, starts, u8, until
 
 State = cython.struct(form=Form, credentials=uint32_t, path=uint32_t, awaits=uint8_t, body_segments=uint8_t)
 

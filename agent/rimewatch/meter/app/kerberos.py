@@ -2,11 +2,11 @@
 """Kerberos (RFC 4120): the verdict on a request for a ticket-granting ticket."""
 
 import cython
-from cython.cimports.libc.stdint import uint32_t, uint8_t
-from cython.cimports.rimewatch.meter.core.span import Span, after, be16, digest, part, u8
+from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.rimewatch.meter.app.login import SURELY, hidden, refuse, shown
-from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
+from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, digest, part, u8
 
 State = cython.struct(user=uint32_t, asked=uint8_t)
 

@@ -2,10 +2,10 @@
 """What the protocols that log in by lines of text have in common."""
 
 import cython
-from cython.cimports.libc.stdint import uint32_t, uint8_t
-from cython.cimports.rimewatch.meter.core.span import Span, digest, first, holds, starts, until
+from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.rimewatch.meter.app.login import ACCEPTED, REFUSED, UNDECIDED, accept, attempt, refuse, shown
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
+from cython.cimports.rimewatch.meter.core.span import Span, digest, first, holds, starts, until
 
 State = cython.struct(offered=uint32_t, awaits=uint8_t)
 
@@ -36,7 +36,9 @@ class LineLogin(Parser):
             login: Span = self.login_in(line)
             if login.size:
                 state.offered = digest(0, login)
-                state.awaits = CHALLENGED if holds(first(login, 30), b" cram-| scram-| digest-| ntlm| gssapi") else PLAIN
+                state.awaits = (
+                    CHALLENGED if holds(first(login, 30), b" cram-| scram-| digest-| ntlm| gssapi") else PLAIN
+                )
             elif state.awaits == PLAIN:
                 state.offered = digest(state.offered, line)
         return 0

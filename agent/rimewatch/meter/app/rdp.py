@@ -2,10 +2,10 @@
 """RDP. It is encrypted, so a connection is one try, which has succeeded if the two sides go on taking turns."""
 
 import cython
-from cython.cimports.libc.stdint import uint32_t, uint8_t
-from cython.cimports.rimewatch.meter.core.span import Span, be16, first, holds
+from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, doubt
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
+from cython.cimports.rimewatch.meter.core.span import Span, be16, first, holds
 
 State = cython.struct(volume=uint32_t, turns=uint8_t, client_spoke_last=uint8_t)
 

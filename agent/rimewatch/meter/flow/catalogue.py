@@ -163,19 +163,37 @@ ACTIVITY = [
     Feature(
         "login_tries_1m",
         "tries",
-        "The source's unaccepted login attempts on this port",
+        "The source's unaccepted login attempts at this target",
         "{} failed login attempts in a minute",
     ),
     Feature(
-        "login_tries_1h", "tries", "The source's unaccepted login attempts on this port", "{} failed login attempts"
+        "login_tries_1h", "tries", "The source's unaccepted login attempts at this target", "{} failed login attempts"
     ),
     Feature("login_failed_1h", "flows", "Connections that held such attempts", "{} connections failed to log in"),
     Feature(
         "login_failed_share_1h",
         "share",
-        "Their share of the source's logins on this port",
+        "Their share of the source's logins there",
         "{} of its logins failed",
         "login_failed_1h",
+    ),
+    Feature(
+        "login_hosts_1h",
+        "hosts",
+        "Hosts that refused the source's login on this port, never accepted one, and were not simply tried again",
+        "was refused a login by {} hosts",
+    ),
+    Feature(
+        "login_guessed_hosts_1h",
+        "hosts",
+        "Those at which it tried several passwords",
+        "tried several passwords on each of {} hosts",
+    ),
+    Feature(
+        "login_paced_hosts_1d",
+        "hosts",
+        "Such hosts, counting at most one a minute",
+        "went on from host to host, and was refused a login by at least {} in a day",
     ),
     Feature(
         "service_flows_5s", "flows", "New flows from the source to this target", "{} connections to one port in 5 s"

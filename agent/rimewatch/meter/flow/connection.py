@@ -3,6 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.app.accounts import IN_DOUBT
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
 from cython.cimports.rimewatch.meter.app.parser import Counts
 from cython.cimports.rimewatch.meter.core.octets import Octets, be64, u8
@@ -12,11 +13,9 @@ from cython.cimports.rimewatch.meter.flow.connection import Connection
 from cython.cimports.rimewatch.meter.flow.context import (
     Context,
     count_held,
-    count_login,
     count_packet,
     count_refusal,
     count_resend,
-    count_try,
     count_two_way,
     is_linked,
 )
@@ -189,11 +188,8 @@ def track(
         parsers.infer(session, packet, advance.acknowledged, connection.identity.serial, cython.address(counts))
     if not session.done and (advance.new_data if packet.proto == TCP else packet.proto < ARP and packet.fragment != 2):
         parsers.read(session, packet, from_actor, connection.identity.serial, cython.address(counts))
-    if counts.tried and progress.opening != REPLY:
-        count_try(links, now, counts.credentials)
-    if counts.accepted:
-        count_login(links, now)
-
+    if session.logs_in == IN_DOUBT and progress.closed:
+        parsers.close(session, packet, from_actor)
     if counts.status:
         count_response(links, context, now, counts.status, counts.path)
 

@@ -25,7 +25,5 @@ cdef void count_two_way(Links* links) noexcept
 cdef void count_refusal(Links* links, int64_t now) noexcept
 cdef void count_resend(Links* links, int64_t now) noexcept
 cdef void count_packet(Links* links, int64_t now, bint unanswered, bint junk, uint32_t requests) noexcept
-cdef void count_try(Links* links, int64_t now, uint32_t credentials) noexcept
-cdef void count_login(Links* links, int64_t now) noexcept
 cdef void count_held(Links* links, int64_t now, bint held, bint stalled) noexcept
 cdef int64_t admit(Links* links, int64_t now, bint first, bint talked) noexcept

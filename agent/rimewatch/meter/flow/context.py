@@ -308,30 +308,6 @@ def count_packet(
         )
 
 
-def count_try(links: cython.pointer[Links], now: int64_t, credentials: uint32_t) -> cython.void:
-    """Count a login attempt, unless it repeats one of the last two: a stale password is not a guess."""
-    sweep = cython.cast(cython.pointer[Sweep], entry(links.sweep))
-    if credentials:
-        if credentials == sweep.credentials[0] or credentials == sweep.credentials[1]:
-            return
-        sweep.credentials[0], sweep.credentials[1] = credentials, sweep.credentials[0]
-    add(cython.address(sweep.tries_1m), MINUTE, now, 1)
-    add(cython.address(sweep.tries_1h), HOUR, now, 1)
-    renew(cython.address(sweep.failed_1h), HOUR, links.tried_at, now)
-    links.tried_at = now
-    links.tries += 1
-
-
-def count_login(links: cython.pointer[Links], now: int64_t) -> cython.void:
-    """A login succeeded, so the attempts that led to it on this connection were no attack."""
-    sweep = cython.cast(cython.pointer[Sweep], entry(links.sweep))
-    retract(cython.address(sweep.tries_1m), MINUTE, links.tried_at, links.tries)
-    retract(cython.address(sweep.tries_1h), HOUR, links.tried_at, links.tries)
-    retract(cython.address(sweep.failed_1h), HOUR, links.tried_at, 1)
-    add(cython.address(sweep.accepted_1h), HOUR, now, 1)
-    links.tried_at = links.tries = 0
-
-
 def count_held(links: cython.pointer[Links], now: int64_t, held: cython.bint, stalled: cython.bint) -> cython.void:
     if not (held or links.held_at):
         return

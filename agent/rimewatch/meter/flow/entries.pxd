@@ -83,11 +83,6 @@ cdef struct Sweep:  # a source and a port
     Window dead_1m
     Window dead_1h
     Window dead_near_1h
-    uint32_t credentials[2]
-    Window tries_1m
-    Window tries_1h
-    Window failed_1h
-    Window accepted_1h
 
 cdef struct Channel:  # a source and a target
     Slot slot
@@ -140,8 +135,6 @@ cdef struct Links:  # one connection's place in the context, and when it was cou
     int64_t dead_at
     int64_t held_at
     int64_t stalled_at
-    int64_t tried_at
-    int32_t tries
     uint8_t echoes  # it only answers, so it is no act of its source; set before the connection is counted
     uint8_t unasked  # it began like an answer to nothing; set then too
     uint8_t named  # DNS gave the target's address

@@ -3,8 +3,10 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.rimewatch.meter.app.accounts import Account, Accounts
 from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.sketch import most
+from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.core.window import Window, total
 from cython.cimports.rimewatch.meter.flow.connection import Connection
 from cython.cimports.rimewatch.meter.flow.context import is_answer
@@ -69,12 +71,6 @@ def write_context(
     out.pair_junk_5s = total(cython.address(pair.junk_5s), BRIEF, now)
     out.crowd_junk_5s = 0 if out.flow_is_useful else total(destination.junk_5s + udp, BRIEF, now)
     out.pair_unanswered_5s = total(cython.address(pair.unanswered_5s), BRIEF, now)
-    out.login_tries_1m = total(cython.address(sweep.tries_1m), MINUTE, now)
-    out.login_tries_1h = total(cython.address(sweep.tries_1h), HOUR, now)
-    out.login_failed_1h = total(cython.address(sweep.failed_1h), HOUR, now)
-    out.login_failed_share_1h = share(
-        out.login_failed_1h, out.login_failed_1h + total(cython.address(sweep.accepted_1h), HOUR, now)
-    )
     out.service_flows_5s = total(cython.address(channel.flows_5s), BRIEF, now)
     out.service_requests_5s = total(cython.address(channel.requests_5s), BRIEF, now)
     out.service_held_1m = total(cython.address(channel.held_1m), MINUTE, now)
@@ -124,3 +120,21 @@ def write_probing(links: cython.pointer[Links], now: int64_t, out: cython.pointe
     out.sweep_dead_hosts_1h = at_most(cython.address(sweep.dead_1h), HOUR, now, hosts)
     out.sweep_dead_neighbours_1h = at_most(cython.address(sweep.dead_near_1h), HOUR, now, hosts)
     out.sweep_dead_share_1h = share(out.sweep_dead_hosts_1h, total(cython.address(sweep.hosts_1h), HOUR, now))
+
+
+def write_logins(accounts: Accounts, key: Key, now: int64_t, out: cython.pointer[Values]) -> cython.void:
+    """For a flow that has tried to log in, and has not succeeded. `key` is its client and service."""
+    key.proto = 0
+    account = cython.cast(cython.pointer[Account], accounts.accounts.find(cython.address(key)))
+    if not account:
+        return
+    out.login_tries_1m = total(cython.address(account.tries_1m), MINUTE, now)
+    out.login_tries_1h = total(cython.address(account.tries_1h), HOUR, now)
+    out.login_failed_1h = total(cython.address(account.failed_1h), HOUR, now)
+    accepted: cython.double = total(cython.address(account.accepted_1h), HOUR, now)
+    out.login_failed_share_1h = share(out.login_failed_1h, out.login_failed_1h + accepted)
+    sprayer = accounts.sprayer_of(key, False)
+    if sprayer and account.listed_at:
+        out.login_hosts_1h = total(cython.address(sprayer.hosts_1h), HOUR, now)
+        out.login_guessed_hosts_1h = total(cython.address(sprayer.guessed_hosts_1h), HOUR, now)
+        out.login_paced_hosts_1d = total(cython.address(sprayer.paced_hosts_1d), DAY, now)

@@ -82,7 +82,7 @@ class FlowTable:
         self.flows = Table(cython.sizeof(Flow), 0.6 * budget_bytes * FLOW_SHARE)
         self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
         self.stubs = Table(cython.sizeof(Stub), 0.04 * budget_bytes)
-        self.payload, self.parsers = Octets(), Dispatcher()
+        self.payload, self.parsers = Octets(), Dispatcher(0.02 * budget_bytes)
         dns = next(parser for parser in self.parsers.parsers if isinstance(parser, Dns))
         self.context = Context(0.3 * budget_bytes, dns.named)
         self.timers = Timers(self.flows.capacity)
@@ -92,7 +92,8 @@ class FlowTable:
         if not len(packets):
             return 0
         self.payload.data = data
-        self.parsers.batch = Span(bytes=cython.address(self.payload.data[0]), size=len(self.payload.data))
+        size: cython.Py_ssize_t = len(self.payload.data)
+        self.parsers.batch = Span(bytes=cython.address(self.payload.data[0]) if size else cython.NULL, size=size)
         view: cython.uchar[::1] = packets.view("u1")
         first = cython.cast(cython.pointer[Packet], cython.address(view[0]))
         i: cython.Py_ssize_t

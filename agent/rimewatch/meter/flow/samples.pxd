@@ -1,12 +1,14 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from rimewatch.meter.app.accounts cimport Accounts
 from rimewatch.meter.flow.flows cimport Flow
 from rimewatch.meter.layout cimport Sample
 
 @cython.final
 cdef class SampleWriter:
     cdef object row_array, value_array
+    cdef Accounts accounts
     cdef Sample* rows
     cdef double[:, ::1] values
     cdef Py_ssize_t[::1] columns

@@ -11,9 +11,10 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.meter.app.accounts import Accounts
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.flow.cic_stats import write_counters, write_detail
-from cython.cimports.rimewatch.meter.flow.features import write_context
+from cython.cimports.rimewatch.meter.flow.features import write_context, write_logins
 from cython.cimports.rimewatch.meter.flow.flows import Flow
 from cython.cimports.rimewatch.meter.flow.values import Values
 from cython.cimports.rimewatch.meter.layout import Sample
@@ -43,9 +44,11 @@ PLACES = _places()
 
 
 class SampleWriter:
-    def __init__(self, features: Sequence[str], capacity: int, names_neighbours: bool = False) -> None:
+    def __init__(
+        self, features: Sequence[str], capacity: int, accounts: Accounts, names_neighbours: bool = False
+    ) -> None:
         """With `names_neighbours`, a neighbour solicitation's destination is the host sought, not a group."""
-        self.names_neighbours = names_neighbours
+        self.accounts, self.names_neighbours = accounts, names_neighbours
         columns = [PLACES[name] for name in features]
         self.columns = np.array(columns, np.intp)
         self.wants_detail = not (set(features) - CHEAP).isdisjoint([feature.name for feature in MEASUREMENTS])
@@ -100,6 +103,8 @@ class SampleWriter:
         if self.wants_context:
             probe: cython.bint = flow.connection.links.probes and not row.talked and row.src_packets <= PROBE_PACKETS
             write_context(cython.address(flow.connection), now, probe, cython.address(values))
+            if flow.connection.session.logs_in:
+                write_logins(self.accounts, flow.connection.links.key, now, cython.address(values))
             row.sources = cython.cast(cython.ushort, min(values.dst_sources_5s, 0xFFFF))
             row.targets = cython.cast(cython.ushort, min(values.sweep_dead_hosts_1h, 0xFFFF))
         every = cython.cast(cython.p_double, cython.address(values))

@@ -56,3 +56,6 @@ cdef struct Values:
     double login_tries_1h
     double login_failed_1h
     double login_failed_share_1h
+    double login_hosts_1h
+    double login_guessed_hosts_1h
+    double login_paced_hosts_1d
