@@ -15,8 +15,9 @@ from rimewatch.detect.model.found import found_open
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.flow.catalogue import FEATURES, METER_SETTINGS
-from rimewatch.meter.layout import Answered, Rows, Step, address, mac
+from rimewatch.meter.layout import Answered, Opening, Rows, Step, address, mac
 
+TCP = 6
 ICMP_PROTOCOLS = (1, 58)
 
 
@@ -99,6 +100,7 @@ class ModelDetector:
                 dest_port=row.icmp_code if icmp else row.dst_port,
                 segment=row.segment,
                 src_mac=mac(row.src_mac),
+                verified=row.proto == TCP and row.opening == Opening.REQUEST and bool(row.src_bytes and row.dst_bytes),
                 flows=row.weight,
                 sources=row.sources,
                 targets=row.targets,

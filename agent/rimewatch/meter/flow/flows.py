@@ -92,8 +92,9 @@ class FlowTable:
         if not len(packets):
             return 0
         self.payload.data = data
-        size: cython.Py_ssize_t = len(self.payload.data)
-        self.parsers.batch = Span(bytes=cython.address(self.payload.data[0]) if size else cython.NULL, size=size)
+        self.parsers.batch = Span(bytes=cython.NULL, size=len(self.payload.data))
+        if self.parsers.batch.size:
+            self.parsers.batch.bytes = cython.address(self.payload.data[0])
         view: cython.uchar[::1] = packets.view("u1")
         first = cython.cast(cython.pointer[Packet], cython.address(view[0]))
         i: cython.Py_ssize_t

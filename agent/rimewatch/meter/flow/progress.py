@@ -101,7 +101,7 @@ def follow_tcp(progress: cython.pointer[Progress], packet: cython.pointer[Packet
         if steady and us.acking:
             advance.acknowledged = gain(packet.ack, us.ack)
         if packet.length:
-            advance.new_data = not (steady and us.has_data) or gain(packet.seq + packet.length, us.sent) > 0
+            advance.new_data = not (steady and us.has_data and us.sent) or gain(packet.seq + packet.length, us.sent) > 0
             us.has_data = True
             if advance.new_data:
                 us.sent = packet.seq + packet.length
