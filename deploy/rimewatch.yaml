@@ -38,7 +38,8 @@ telemetry:
 
 # What is normal at this site: docs/site.md
 site:
-  # learn: true
+  # learn_days: 8
+  # baseline: /var/lib/rimewatch/by-hand.json
   # rules:
   #   - family: scan
   #     source: 192.168.1.5

@@ -105,7 +105,8 @@ def _refuse_blanks(entries: list[Any], key: str) -> None:
 def _anchored(config: Config, folder: Path) -> Config:
     """A relative path means one beside the configuration file, wherever the command was started."""
     model = str(folder / config.model) if config.model else config.model
-    return replace(config, model=model, output=config.output.anchored(folder))
+    site = replace(config.site, baseline=config.site.baseline and str(folder / config.site.baseline))
+    return replace(config, model=model, site=site, output=config.output.anchored(folder))
 
 
 def _explain(message: str) -> str:

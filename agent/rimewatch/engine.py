@@ -41,7 +41,7 @@ class Engine:
     ) -> None:
         tables_mb = table_memory_mb(memory_mb)
         self.site = site if isinstance(site, Site) else Site(site)
-        self.devices = self.site.devices
+        self.devices, self.site.notify = self.site.devices, emit
         self.site.detectors[:0] = [kind(self.site) for kind in DETECTORS]
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
         self._meter = Meter((), snapshots=True, finished=False, memory_mb=0.85 * tables_mb)

@@ -57,7 +57,7 @@ def test_each_wireshark_filter_selects_its_incidents_packets(bench):
     for text in re.findall(r'class="filter">([^<]+)', page_of(bench, bench.traffic, "--baseline", bench.baseline)):
         shown = subprocess.check_output(["tshark", "-n", "-r", bench.traffic, "-Y", html.unescape(text)])
         counts.append(shown.count(b"\n"))
-    assert sorted(counts) == [6, 100]
+    assert sorted(counts) == [6, 100, 100]  # the scanner is also a new device
 
 
 def test_a_daemons_logs_are_read_through_rotation_and_a_power_cut(bench, tmp_path):
@@ -68,7 +68,7 @@ def test_a_daemons_logs_are_read_through_rotation_and_a_power_cut(bench, tmp_pat
     )
     (tmp_path / "stats.json").write_text("".join(periods(10)))
     page = page_of(bench, tmp_path, bench.folder / "run", "--baseline", bench.baseline)
-    assert "<b>2</b>incidents" in page and "still open" not in page
+    assert "<b>3</b>incidents" in page and "still open" not in page
     assert "<b>60,000</b>packets" in page and "<b>120</b>packets dropped" in page
     assert "eve.json: 1 damaged line left out" in page and "Whole run: latency" in page
     assert page.count("<svg") == 4 and "<td>steady</td>" in page

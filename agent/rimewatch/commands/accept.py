@@ -11,12 +11,13 @@ from pathlib import Path
 
 from rimewatch.capture.files import read_frames
 from rimewatch.commands import learning
-from rimewatch.config import load_config
+from rimewatch.config import INSTALLED, load_config
 from rimewatch.daemon.places import SERVICE_STATE, own_places
 from rimewatch.detect.baseline import approval
-from rimewatch.detect.baseline.baseline import Baseline, Device, keep_previous, locked, previous, read, write
-from rimewatch.detect.baseline.changes import ChangeLog, noticed_for
+from rimewatch.detect.baseline.baseline import Baseline, Profile
+from rimewatch.detect.baseline.changes import Change, ChangeLog, log_for
 from rimewatch.detect.baseline.settings import BASELINE_NAME
+from rimewatch.detect.baseline.storage import keep_previous, locked, previous, read, write
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
 from rimewatch.sensor import Options
@@ -25,7 +26,8 @@ from rimewatch.text import duration, say, span
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("device", nargs="?", metavar="DEVICE", help="accept the changes of this address, MAC or DHCP name")
+    add("device", nargs="?", metavar="DEVICE", help="accept the changes of this address, MAC or name")
+    add("--change", type=int, metavar="N", help="accept one change")
     add("--only", metavar="SERVICE", help="of those, only the ones on a service such as tcp/443")
     add("--rule", type=int, metavar="N", help="accept a proposed rule")
     add("--note", metavar="TEXT", help="with --rule: why it is harmless")
@@ -47,19 +49,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_usage(args)
-    path = args.baseline or _daemons_baseline()
+    path = args.baseline or _configured_baseline(args) or _daemons_baseline()
     with locked(path):
-        baseline = read(path, Baseline)
-        noticed = _replayed(args, path) if args.captures else noticed_for(baseline, [path.parent, *_state_folders()])
-        noticed.forget_accepted(baseline)
+        baseline = read(path)
+        log = _replayed(args, path) if args.captures else log_for(baseline, [path.parent, *_state_folders()])
+        log.forget_accepted(baseline)
         if args.rule is not None:
             lines = [f"Silenced: {approval.accept_rule(baseline, args.rule, args.note, args.expires)}"]
         elif args.relearn:
-            lines = _relearn(args, baseline, approval.find_device(baseline, noticed, args.relearn))
+            lines = _relearn(args, baseline, approval.find_device(baseline, log, args.relearn))
+        elif args.change is not None:
+            lines = _accept(args, baseline, log, [_numbered(log, args.change)])
         elif args.device:
-            lines = _accept_changes(args, baseline, noticed)
+            lines = _accept_changes(args, baseline, log)
         else:
-            return say(_waiting(args, path, baseline, noticed))
+            return say(_waiting(args, path, baseline, log))
         if previous(path).exists():  # a daemon would fall back on it, so it must not lag by many decisions
             keep_previous(path)
         write(path, baseline)
@@ -67,8 +71,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_usage(args: argparse.Namespace) -> None:
-    if sum(choice is not None for choice in (args.device, args.rule, args.relearn)) > 1:
-        raise InputError("give only one of DEVICE, --rule and --relearn")
+    if sum(choice is not None for choice in (args.device, args.change, args.rule, args.relearn)) > 1:
+        raise InputError("give only one of DEVICE, --change, --rule and --relearn")
     for option, given, main, chosen in (
         ("--only", args.only, "DEVICE", args.device),
         ("--note", args.note, "--rule", args.rule),
@@ -81,6 +85,11 @@ def _check_usage(args: argparse.Namespace) -> None:
 
 def _state_folders() -> list[Path]:
     return [own_places().state, SERVICE_STATE]
+
+
+def _configured_baseline(args: argparse.Namespace) -> Path | None:
+    named = load_config(args.config or (INSTALLED if os.access(INSTALLED, os.R_OK) else None)).site.baseline
+    return Path(named) if named else None
 
 
 def _daemons_baseline() -> Path:
@@ -99,52 +108,79 @@ def _show_captures(args: argparse.Namespace, baseline: Baseline) -> Watch:
 
 
 def _replayed(args: argparse.Namespace, path: Path) -> ChangeLog:
-    baseline = read(path, Baseline)
+    baseline = read(path)
     baseline.learning = False
     return _show_captures(args, baseline).reporter.log
 
 
-def _relearn(args: argparse.Namespace, baseline: Baseline, device: Device) -> list[str]:
+def _relearn(args: argparse.Namespace, baseline: Baseline, device: Profile) -> list[str]:
     if not args.captures:
         approval.relearn(baseline, device, args.seconds)
-        how_long = f"its next {span(device.relearn_s)} of traffic" if device.relearn_s else "with the rest of the site"
+        how_long = f"its next {span(device.relearn_s)}" if device.relearn_s else "with the rest of the site"
         return [f"{device.label}: the daemon will learn it anew ({how_long}), and does not judge it meanwhile"]
     approval.relearn(baseline, device, 1e9)
+    top_up_s, baseline.top_up_s = baseline.top_up_s, 0  # a capture of one device teaches nothing of the others
     _show_captures(args, baseline).summarise()
+    baseline.top_up_s = top_up_s
     if not device.active_minutes:
         raise InputError(f"{', '.join(map(str, args.captures))}: no traffic from {device.label} outside an incident")
     device.relearn_s = 0
     return [f"{device.label}: learned anew, {device.verdict}"]
 
 
-def _accept_changes(args: argparse.Namespace, baseline: Baseline, noticed: ChangeLog) -> list[str]:
-    device = approval.find_device(baseline, noticed, args.device)
+def _numbered(log: ChangeLog, number: int) -> Change:
+    for change in log.waiting():
+        if change.number == number:
+            return change
+    raise InputError(f"no change {number} is waiting: `rimewatch accept` lists those that are")
+
+
+def _accept_changes(args: argparse.Namespace, baseline: Baseline, log: ChangeLog) -> list[str]:
+    """A change of severity 1 is accepted only by itself."""
+    device = approval.find_device(baseline, log, args.device)
     only = args.only and args.only.lower()
-    changes = [change for change in noticed.changes if change.device == device.id and only in (None, change.service)]
+    changes = [change for change in log.waiting() if change.device == device.id and only in (None, change.service)]
+    if not changes and not only and device in log.newcomers:  # one with a random MAC, which has no change of its own
+        return _relearn(args, baseline, device)
     if not changes:
         hint = "" if args.captures else "; for one that a replay found, add --from CAPTURE"
         raise InputError(f"{device.label} has no change waiting{f' on {only}' if only else ''}{hint}")
-    lines = [f"Accepted: {change.text}" for change in changes]
-    if changes[0].kind == "new_device":
-        return lines + _relearn(args, baseline, device)
+    grave = [change for change in changes if change.rank == 1 and len(changes) > 1]
+    if len(grave) == len(changes):
+        numbers = ", ".join(str(change.number) for change in grave)
+        raise InputError(f"{device.label}: changes {numbers} have severity 1, so accept each with --change N")
+    lines = _accept(args, baseline, log, [change for change in changes if change not in grave])
+    return lines + [f"Not accepted, as it has severity 1 (use --change {each.number}): {each.text}" for each in grave]
+
+
+def _accept(args: argparse.Namespace, baseline: Baseline, log: ChangeLog, changes: list[Change]) -> list[str]:
+    device = next((each for each in (*baseline.devices, *log.newcomers) if each.id == changes[0].device), None)
+    if device and device in log.newcomers:
+        if new := next((change for change in changes if change.kind == "new_device"), None):
+            return [f"Accepted: {new.text}", *_relearn(args, baseline, device)]
+        if any(change.kind != "section" for change in changes):
+            raise InputError(f"{device.label} is new: accept the device first")
     for change in changes:
         approval.accept_change(baseline, device, change)
-    return lines
+    return [f"Accepted: {change.text}" for change in changes]
 
 
-def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, noticed: ChangeLog) -> Iterator[str]:
-    words = ["rimewatch", "accept", *(["--baseline", path] if args.baseline else [])]
-    command = shlex.join(map(str, words))
-    sources = "".join(f" --from {shlex.quote(str(capture))}" for capture in args.captures)
+def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, log: ChangeLog) -> Iterator[str]:
+    command = shlex.join(map(str, ["rimewatch", "accept", *(["--baseline", path] if args.baseline else [])]))
+    options = [word for capture in args.captures for word in ("--from", capture)]
+    options += [
+        word for name in ("config", "model") if options and vars(args)[name] for word in (f"--{name}", vars(args)[name])
+    ]
     yield f"{path}: {baseline.summary()}"
-    for device in dict.fromkeys(change.device for change in noticed.changes):
+    for device in dict.fromkeys(change.device for change in log.waiting()):
         yield ""
-        for change in noticed.changes:
+        for change in log.waiting():
             if change.device == device:
-                yield f"  {change.text}" + (f" (in all: {', '.join(change.peers)})" if len(change.peers) > 1 else "")
-        yield f"      {command}{sources} {shlex.quote(device)}"
+                yield f"  change {change.number}, severity {change.rank}: {change.text}"
+                yield f"      {command} {shlex.join(map(str, [*options, '--change', change.number]))}"
+    yield from learning.exposure_lines(baseline)
     yield from learning.proposal_lines(baseline, command)
-    if not noticed.changes and not baseline.proposed():
+    if not log.waiting() and not baseline.proposed():
         yield "Nothing is waiting to be accepted."
     if baseline.rules:
         yield ""

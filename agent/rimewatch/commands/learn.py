@@ -8,7 +8,8 @@ from pathlib import Path
 from rimewatch.capture.files import read_frames
 from rimewatch.commands import learning
 from rimewatch.config import Config, load_config
-from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, DamagedError, locked, read, write
+from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline
+from rimewatch.detect.baseline.storage import DamagedError, locked, read, write
 from rimewatch.errors import InputError
 from rimewatch.files import check_output
 from rimewatch.incidents.rules import Rule
@@ -69,7 +70,7 @@ def _accepted_before(path: Path) -> list[Rule]:
     if not path.is_file() or not path.stat().st_size:
         return []
     try:
-        return read(path, Baseline).rules
+        return read(path).rules
     except DamagedError:
         with open(path, "rb") as file:
             if file.read(64).lstrip(b"\xef\xbb\xbf \r\n\t")[:1] not in b"{\0":  # a capture, after a slip in the order
@@ -90,7 +91,8 @@ def _describe(baseline: Baseline, path: Path) -> Iterator[str]:
     if baseline.full:
         yield f"Only the first {MAX_DEVICES} devices fit, so new devices will not be reported."
     if not baseline.census()["steady"]:
-        yield "No device showed steady habits, so only new devices will be reported. Learn for longer."
+        yield "No device showed steady habits, so little more than new devices will be reported. Learn for longer."
     if baseline.rules:
         yield f"Kept the accepted rules that the file had ({len(baseline.rules)})."
+    yield from learning.exposure_lines(baseline)
     yield from learning.proposal_lines(baseline, f"rimewatch accept --baseline {shlex.quote(str(path))}")

@@ -26,7 +26,16 @@ def show(baseline: Baseline, batches: Iterable[tuple[Frames, int | None]], confi
         else:
             engine.advance(quiet_until)
     engine.finish()
-    return engine.site.detector(BaselineDetector).watch
+    watch = engine.site.detector(BaselineDetector).watch
+    assert watch
+    return watch
+
+
+def exposure_lines(baseline: Baseline) -> Iterator[str]:
+    if baseline.exposures:
+        yield ""
+        yield "These services are open to the outside. Close each at the router, unless you meant it:"
+        yield from (f"  {exposure.text}" for exposure in baseline.exposures)
 
 
 def proposal_lines(baseline: Baseline, command: str) -> Iterator[str]:

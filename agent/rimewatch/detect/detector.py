@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 import msgspec
 
 from rimewatch.devices.directory import Directory
+from rimewatch.eve import Event
 from rimewatch.incidents.finding import Family, Finding
 from rimewatch.incidents.rules import Rules
 from rimewatch.incidents.tracker import Incident
@@ -44,6 +45,7 @@ class Site:
     baseline: "Path | Baseline | None" = None  # named on the command line, or held by `learn` or `accept`
     state_dir: Path | None = None  # None in a replay, which writes nothing
     on_scored: "Callable[[Scored], None] | None" = None
+    notify: Callable[[Event], None] = lambda event: None  # for a daemon's notices, which are no alerts
     rules: Rules = field(default_factory=Rules)
     detectors: "list[Detector]" = field(default_factory=list)
     devices: Directory = field(init=False)  # it has seen each step before any detector does

@@ -9,13 +9,13 @@ import numpy as np
 
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config
-from rimewatch.detect.baseline.baseline import Baseline, Device
+from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
 from rimewatch.engine import Scored
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.layout import SECOND, Frames
+from rimewatch.meter.layout import SECOND, Frames, Step
 from rimewatch.report.story import Alert, Health, Story
 from rimewatch.sensor import Options, assemble
 
@@ -28,6 +28,10 @@ class Census(BaselineDetector):
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
         pass
 
+    def review(self, step: Step, until: int) -> Iterable[Finding]:
+        super().review(step, until)
+        return ()
+
 
 def read_captures(paths: Sequence[Path], config: Config, options: Options) -> Story:
     story = Story([path.name for path in paths], live=False)
@@ -39,7 +43,9 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
             health.latency.add(batch.rows["stamp"][-1] / SECOND, batch.inference_us, len(batch.rows))
 
     engine = assemble(config, options, lambda event: story.add(Alert.of(event)), on_scored=scored)
-    engine.site.detectors.append(Census(Site(engine.site.bundle, census)))
+    beside = Site(engine.site.bundle, census)
+    beside.devices = engine.devices
+    engine.site.detectors.append(Census(beside))
     engine.reconfigure(engine.site.bundle, config)
     for frames in _pieces(batches):
         began = time.process_time()
@@ -59,12 +65,12 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
     return story
 
 
-def _with_culprits(devices: list[Device], story: Story) -> list[Device]:
+def _with_culprits(devices: list[Profile], story: Story) -> list[Profile]:
     """A scanner that nobody answered has not proved to be a device, yet the reader will look for it."""
     listed = {address for device in devices for address in device.addresses} | {"0.0.0.0"}
     macs = {alert.src_ip: alert.rimewatch.src_mac for alert in story.incidents.values() if alert.rimewatch.sources <= 1}
     missing = [address for address in macs if address not in listed and ip_address(address).is_private]
-    return devices + [Device(id=each, verdict="too little seen", mac=macs[each], addresses=[each]) for each in missing]
+    return devices + [Profile(id=each, verdict="too little seen", mac=macs[each], addresses=[each]) for each in missing]
 
 
 def _pieces(batches: Iterable[Frames]) -> Iterator[Frames]:

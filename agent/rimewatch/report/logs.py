@@ -11,8 +11,8 @@ from typing import Annotated, Any, BinaryIO, cast
 
 import msgspec
 
-from rimewatch.detect.baseline.baseline import Baseline, read
-from rimewatch.detect.baseline.changes import noticed_for
+from rimewatch.detect.baseline.changes import log_for
+from rimewatch.detect.baseline.storage import read
 from rimewatch.errors import InputError
 from rimewatch.report.collected import event_in
 from rimewatch.report.story import Alert, Health, Story, seconds_of
@@ -86,8 +86,8 @@ def read_logs(paths: Sequence[Path], wanted: Callable[[Alert], bool] | None = No
 
 def list_devices(story: Story, path: Path) -> None:
     """Logs name only the hosts in incidents. The baseline at `path` has them all."""
-    baseline = read(path, Baseline)
-    story.devices, story.judged = [*baseline.devices, *noticed_for(baseline, [path.parent]).newcomers], True
+    baseline = read(path)
+    story.devices, story.judged = [*baseline.devices, *log_for(baseline, [path.parent]).newcomers], True
 
 
 class _Reader:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from rimewatch.detect.baseline.baseline import Device, Mac
+from rimewatch.detect.baseline.baseline import Mac, Profile
 from rimewatch.eve import Event
 
 MAX_INCIDENTS = 5000  # kept; past this, the oldest of the least severe go
@@ -142,7 +142,7 @@ class Story:
     incidents: dict[str, Alert] = field(default_factory=dict)  # the latest alert of each
     incidents_dropped: int = 0
     health: dict[str, Health] = field(default_factory=dict)  # by sensor
-    devices: list[Device] = field(default_factory=list)
+    devices: list[Profile] = field(default_factory=list)
     judged: bool = False  # the devices are a baseline's
     notes: list[str] = field(default_factory=list)
 

@@ -1,9 +1,13 @@
 """Cut captures in two, and give one host's traffic to another. All of it stays in files."""
 
+import random
+import struct
+from collections import Counter
 from ipaddress import ip_address
 
 from rimewatch.capture.files import read_frames
 from rimewatch.meter.layout import SECOND
+from tests.detect.baseline import plant
 
 IPV4 = b"\x08\x00"
 ROUTER = bytes.fromhex("02005e100001")  # carries a graft where the device's own router is unknown
@@ -19,9 +23,42 @@ def read_packets(path):
     return packets, link
 
 
-def halves(packets):
-    middle = (packets[0][0] + packets[-1][0]) / 2
+def cut(packets, share=0.5):
+    times = [time for time, _ in packets]
+    middle = min(times) + share * (max(times) - min(times))
     return [packet for packet in packets if packet[0] < middle], [packet for packet in packets if packet[0] >= middle]
+
+
+def tagged(packets):
+    """As a mirror gives them that tags only what comes from one side: the MAC with the most addresses behind it."""
+    senders = Counter(
+        mac for mac, _ in sorted({(frame[6:12], frame[26:30]) for _, frame in packets if frame[12:14] == IPV4})
+    )
+    side = max(senders, key=senders.get, default=None)
+    tag = bytes.fromhex("8100000a")
+    return [(time, frame[:12] + tag + frame[12:] if frame[6:12] == side else frame) for time, frame in packets]
+
+
+def crowd(start, seconds, count=200):
+    """Laptops on a network of their own, each browsing 130 sites."""
+    packets, chance = [], random.Random(1)
+    for number in range(count):
+        laptop = plant.Host(f"10.77.0.{number + 2}", f"f0:18:98:77:00:{number:02x}")
+        for visit in range(130):
+            time, site = start + (visit + chance.random()) * seconds / 131, chance.randrange(3000)
+            server = plant.outside(f"{20 + site // 200}.{site % 200}.1.1")
+            answer = struct.pack("!6H", 1, 0x8180, 1, 1, 0, 0) + b"\x05s%04d\x03org\0\0\1\0\1" % site
+            answer += b"\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4" + ip_address(server.address).packed
+            resolver = plant.Host("10.77.0.1", plant.ROUTER.mac)
+            packets += plant.datagrams(time, laptop, resolver, 53, b"\0\1\1\0\0\1" + bytes(6) + answer[12:27], answer)
+            packets += plant.connection(time + 0.01, laptop, server, 443)
+    return packets
+
+
+def scan_by(address, mac, time):
+    """It tries 200 ports of a neighbour."""
+    target = plant.Host(address.rpartition(".")[0] + ".251", "00:80:f4:77:77:77")
+    return plant.probes(time, plant.Host(address, mac), target, range(1, 201))
 
 
 def _ports(frame):

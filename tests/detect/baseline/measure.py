@@ -5,6 +5,7 @@ usage: python -m tests.detect.baseline.measure LAB_RECORDINGS [quiet] [grafts] [
 
 import argparse
 import csv
+import itertools
 import json
 import random
 import statistics
@@ -23,6 +24,8 @@ from tests.support.captures import START, write_pcap
 from tests.support.needs import SHARED
 
 SHORTEST_S = 360  # half of this is the least that makes a device steady
+LONG_S, STITCHED_S = 1800, 7 * 86400  # a capture that claims to be longer was put together from several
+SPLITS = (1 / 3, 1 / 2, 2 / 3)
 OPTIONS = []  # for every command that runs the model
 
 
@@ -43,14 +46,14 @@ def manifest(folder):
 
 
 def learned_sites(scratch):
-    """For each IoT or industrial capture that is long enough: its row, a baseline of its first half, and the rest."""
+    """For each IoT or industrial capture that is long enough: its row, its first half's baseline, and both halves."""
     for row in manifest(SHARED / "corpus/benign"):
         if row["kind"] != "office" and float(row["duration_s"]) >= SHORTEST_S:
             packets, link = grafts.read_packets(row["path"])
-            earlier, later = grafts.halves(packets)
+            earlier, later = grafts.cut(packets)
             baseline = scratch / "baseline.json"
             rimewatch("learn", write_pcap(scratch / "earlier.pcap", earlier, link), "-o", baseline)
-            yield row, baseline, later, link
+            yield row, baseline, earlier, later, link
 
 
 def devices_of(baseline):
@@ -58,19 +61,30 @@ def devices_of(baseline):
 
 
 def quiet(scratch, _):
-    counts = Counter()
-    for row, baseline, later, link in learned_sites(scratch):
-        alerts = openings(write_pcap(scratch / "later.pcap", later, link), "--baseline", baseline)
-        anomalies = [alert["rimewatch"]["reasons"][0] for alert in alerts if alert["rimewatch"]["family"] == "anomaly"]
-        verdicts = Counter(device["verdict"] for device in devices_of(baseline))
-        changes = [reason for reason in anomalies if reason["feature"] != "new_device"]
-        counts.update(verdicts, captures=1)
-        counts.update(alarmed=len({reason["text"].split()[0] for reason in changes}), new=len(anomalies) - len(changes))
-        print(f"  {row['file']} ({float(row['duration_s']) / 60:.0f} min): {dict(verdicts)}")
-        for reason in anomalies:
-            print("      ", reason["text"])
-    print(f"Quiet: {dict(counts)}; {counts['alarmed'] / counts['steady']:.1%} of the steady devices raised an anomaly")
-    return counts["steady"] >= 20 and counts["alarmed"] <= 0.05 * counts["steady"]
+    """Learn the start of each long benign capture and replay the rest. Every alert of the baseline's is false."""
+    days, false, baseline = Counter(), Counter(), scratch / "baseline.json"
+    for row in manifest(SHARED / "corpus/benign") + manifest(SHARED / "corpus-b/benign"):
+        if not LONG_S <= float(row["duration_s"]) <= STITCHED_S:
+            continue
+        packets, link = grafts.read_packets(row["path"])
+        for share, tags in itertools.product(SPLITS, (False, True)[: 1 + (link == 1)]):
+            earlier, later = grafts.cut(grafts.tagged(packets) if tags else packets, share)
+            if in_process("learn", write_pcap(scratch / "earlier.pcap", earlier, link), "-o", baseline, *OPTIONS)[0]:
+                print(f"  {row['file']}: nothing to learn from")
+                continue
+            alerts = openings(write_pcap(scratch / "later.pcap", later, link), "--baseline", baseline)
+            judged = len(devices_of(baseline)) * (1 - share) * float(row["duration_s"]) / 86400
+            learned = "under an hour" if share * float(row["duration_s"]) < 3600 else "an hour or more"
+            days[learned, tags] += judged
+            for alert in alerts:
+                if alert["rimewatch"]["model"] == "baseline":
+                    false[learned, tags] += 1
+                    text = alert["rimewatch"]["reasons"][0]["text"]
+                    print(f"  {row['file']} at {share:.2f}{', tagged' * tags}: {alert['alert']['severity']} {text}")
+    for (learned, tags), count in sorted(days.items()):
+        print(f"  learned {learned}, {'tagged' if tags else 'untagged'}: {false[learned, tags]} in {count:.1f}")
+    print(f"Quiet: {false.total()} false alerts in {days.total():.0f} device-days")
+    return 50 * false.total() <= days.total()
 
 
 def behaviours(lab):
@@ -85,28 +99,35 @@ def behaviours(lab):
 
 def caught(scratch, lab):
     acts, cases, hits = behaviours(lab), Counter(), Counter()
-    for row, baseline, later, link in learned_sites(scratch):
-        later = [packet for packet in later if packet[0] < later[0][0] + 1200]
-        for device in devices_of(baseline):
-            addresses = [address for address in device["addresses"] if "." in address]
-            if device["verdict"] != "steady" or not addresses or link != 1 or device.get("segment"):
-                continue
-            for name, packets in acts.items():
-                path = scratch / "grafted.pcap"
-                write_pcap(path, grafts.graft(later, packets, addresses[-1], device.get("mac", "02:00:5e:10:00:02")))
-                servers = {".".join(map(str, frame[30:34])) for _, frame, outward in packets if outward}
-                for side, options in (("baseline", ["--baseline", baseline]), ("model alone", [])):
-                    alerts = openings(path, *options)
-                    hit = any(alert["src_ip"] == addresses[-1] and alert["dest_ip"] in servers for alert in alerts)
-                    hits[name, side] += hit
-                    if side == "baseline" and not hit:
-                        print(f"  missed {name} on {addresses[-1]} of {row['file']}")
-                cases[name] += 1
-    for name, count in cases.items():
-        print(f"  {name}: {hits[name, 'baseline']} of {count}; the model alone {hits[name, 'model alone']}")
-    total = sum(hits[name, "baseline"] for name in cases)
-    print(f"Grafts: {total} of {cases.total()} caught ({total / cases.total():.1%})")
-    return total >= 0.9 * cases.total()
+    for row, baseline, earlier, later, link in learned_sites(scratch):
+        steady = [device for device in devices_of(baseline) if device["verdict"] == "steady"]
+        steady = [device for device in steady if not device.get("segment") and "." in "".join(device["addresses"])]
+        if link != 1 or not steady:
+            continue
+        later, crowded = [packet for packet in later if packet[0] < later[0][0] + 1200], scratch / "crowded.json"
+        laptops = grafts.crowd(earlier[0][0], earlier[-1][0] - earlier[0][0])
+        rimewatch("learn", write_pcap(scratch / "crowded.pcap", sorted(earlier + laptops)), "-o", crowded)
+        for device, (name, packets) in itertools.product(steady, acts.items()):
+            address = [address for address in device["addresses"] if "." in address][-1]
+            mac = device.get("mac") or device.get("via") or "02:00:5e:10:00:02"
+            servers = {".".join(map(str, frame[30:34])) for _, frame, outward in packets if outward}
+            for setting, learned, added in (
+                ("alone", baseline, []),
+                ("beside 200 laptops", crowded, []),
+                ("just after its own scan", baseline, grafts.scan_by(address, mac, later[0][0] + 5)),
+            ):
+                path = write_pcap(scratch / "grafted.pcap", grafts.graft(later + added, packets, address, mac))
+                alerts = [
+                    alert for alert in openings(path, "--baseline", learned) if alert["rimewatch"]["family"] != "scan"
+                ]
+                hit = any(alert["src_ip"] == address and alert["dest_ip"] in servers for alert in alerts)
+                cases[setting] += 1
+                hits[setting] += hit
+                if not hit:
+                    print(f"  missed {name} on {address} of {row['file']}, {setting}")
+    for setting, count in cases.items():
+        print(f"Grafts, {setting}: {hits[setting]} of {count}")
+    return all(hits[setting] >= 0.9 * count for setting, count in cases.items())
 
 
 def rules(scratch, lab):

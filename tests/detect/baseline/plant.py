@@ -99,6 +99,13 @@ def routine(start, minutes, plc=PLC, hmi=HMI, camera=CAMERA):
     return packets
 
 
+def browsing(start, host, sites=30):
+    packets = arrival(start, host)
+    for site in range(sites):
+        packets += connection(start + 10 * site + 1, host, outside(f"80.{site}.0.1"), 443)
+    return packets
+
+
 def repeated(times, make, *arguments):
     return [packet for time in times for packet in make(time, *arguments)]
 
@@ -131,9 +138,12 @@ class Workbench:
     def accept(self, *words):
         return self.run("accept", "--baseline", self.baseline, *words)
 
-    def alerts(self, packets):
-        lines = self.run("replay", self.capture(packets), "--json", "--baseline", self.baseline).splitlines()
-        return [event for event in map(json.loads, lines) if event["rimewatch"].get("state") == "open"]
+    def alerts(self, packets, *options):
+        return [event for event in self.events(packets, *options) if event["rimewatch"].get("state") == "open"]
+
+    def events(self, packets, *options):
+        lines = self.run("replay", self.capture(packets), "--json", "--baseline", self.baseline, *options)
+        return list(map(json.loads, lines.splitlines()))
 
     def reasons(self, packets):
         return [alert["rimewatch"]["reasons"][0]["text"] for alert in self.alerts(packets)]

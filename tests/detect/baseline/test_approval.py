@@ -1,5 +1,10 @@
 """`rimewatch accept` on files, and what both commands refuse."""
 
+import json
+import re
+import shlex
+from ipaddress import ip_network
+
 import pytest
 
 from tests.detect.baseline.plant import (
@@ -8,6 +13,8 @@ from tests.detect.baseline.plant import (
     MONITOR,
     PLC,
     STRANGER,
+    Host,
+    arrival,
     connection,
     in_process,
     outside,
@@ -35,9 +42,10 @@ def test_a_recurring_sweep_is_proposed_and_silent_only_once_accepted(bench):
     bench.accept("--rule", 1, "--note", "our monitor")
     assert "Nothing is waiting" in bench.accept()
     assert bench.alerts(LATER + sweeps(3600)) == []
-    assert scanners(bench.alerts(LATER + sweeps(3600) + sweeps(3600, STRANGER))) == [("scan", STRANGER.address)]
+    newcomer = scanners(bench.alerts(LATER + sweeps(3600) + sweeps(3600, STRANGER)))
+    assert newcomer == [("scan", STRANGER.address), ("anomaly", STRANGER.address)]
     assert scanners(bench.alerts(LATER + sweeps(3600, target=HMI))) == [("scan", MONITOR.address)]
-    assert "Kept the accepted rules" in bench.learn(routine(0, 10))
+    assert "Kept the accepted rules" in bench.learn(routine(0, 10) + arrival(0, MONITOR) + arrival(9, MONITOR))
     assert bench.alerts(LATER + sweeps(3600)) == []
 
 
@@ -70,6 +78,44 @@ def test_one_device_is_relearned_and_the_rest_left_alone(learned):
     assert learned.device(PLC) == plc
 
 
+def test_a_rule_leaves_out_the_hosts_that_the_scanner_only_talked_to(bench):
+    swept = [
+        Host(f"10.1.0.{last}", f"00:1b:00:00:00:{last:02x}") for last in range(2, 80) if last not in (10, 11, 12, 14)
+    ]
+    sweep = [packet for at in range(5, 600, 60) for host in swept for packet in probes(at, MONITOR, host, PORTS)]
+    bench.learn(routine(0, 10) + sweep + repeated(range(6, 600, 20), connection, MONITOR, PLC, 22))
+    (proposal,) = json.loads(bench.baseline.read_text())["proposals"]
+    covered = {str(address) for text in proposal["rule"]["destination"] for address in ip_network(text)}
+    assert covered >= {host.address for host in swept} and not covered & {HMI.address, CAMERA.address}
+    bench.learn(routine(0, 10) + sweeps(0, target=HMI) + repeated(range(6, 600, 20), connection, MONITOR, PLC, 502))
+    assert json.loads(bench.baseline.read_text())["proposals"][0]["rule"]["destination"] == [HMI.address]
+
+
+def test_a_change_of_severity_1_is_accepted_only_by_itself_and_never_widened(learned):
+    def visit(address):
+        return connection(3800, outside(address), PLC, 502)
+
+    changed = LATER + connection(3700, STRANGER, PLC, 502) + visit("203.0.113.9")
+    capture = learned.capture(changed, "changed.pcap")
+    said = learned.accept(PLC.address, "--from", capture).splitlines()
+    assert said[0].startswith("Accepted") and STRANGER.address in said[0] and said[1].startswith("Not accepted")
+    assert "203." not in learned.baseline.read_text()
+    (command,) = re.findall(r"severity 1: .*203.0.113.9.*\n +rimewatch (.*)", learned.accept("--from", capture))
+    learned.run(*shlex.split(command))
+    others = [packet for address in ("203.0.113.10", "198.51.100.1") for packet in visit(address)]
+    alerts = learned.alerts(changed + others)
+    assert [alert["src_ip"] for alert in alerts] == [STRANGER.address, "203.0.113.10", "198.51.100.1"]
+
+
+def test_an_accepted_replacement_keeps_the_habits(learned):
+    new = Host(PLC.address, "00:80:f4:99:99:99")
+    later = routine(3600, 10, plc=new)
+    learned.accept(PLC.address, "--from", learned.capture(later, "later.pcap"))
+    assert learned.device(HMI)["uses"] == {"tcp/502": [new.mac]}
+    assert learned.alerts(later) == []
+    assert len(learned.alerts(later + connection(3700, new, outside("203.0.113.9"), 443))) == 1
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -79,8 +125,8 @@ def test_one_device_is_relearned_and_the_rest_left_alone(learned):
         ("accept --baseline {baseline} --note x", "--note goes with --rule"),
         ("accept --baseline {capture}", "traffic.pcap: damaged, or not a baseline"),
         ("replay {capture} --baseline {folder}/absent.json", "absent.json: No such file"),
-        ("replay {capture} --baseline {folder}/newer.json", "newer.json: has format 2"),
-        ("learn {capture} -o {folder}/newer.json", "newer.json: has format 2"),
+        ("replay {capture} --baseline {folder}/newer.json", "newer.json: has format 99"),
+        ("learn {capture} -o {folder}/newer.json", "newer.json: has format 99"),
         ("learn {capture} -o {capture}", "would be overwritten"),
         ("learn {folder}/empty.pcap -o {capture}", "exists and is not a baseline"),
         ("learn {folder}/empty.pcap -o {baseline}", "no IP or ARP traffic"),
@@ -90,7 +136,7 @@ def test_one_device_is_relearned_and_the_rest_left_alone(learned):
     ],
 )
 def test_bad_usage_is_refused_in_one_line_and_changes_nothing(learned, words, cause):
-    (learned.folder / "newer.json").write_text('{"format": 2, "devices": {}}')
+    (learned.folder / "newer.json").write_text('{"format": 99, "devices": {}}')
     learned.capture([], "empty.pcap")
     before = {path: path.read_bytes() for path in learned.folder.iterdir()}
     places = {"baseline": learned.baseline, "capture": learned.folder / "traffic.pcap", "folder": learned.folder}

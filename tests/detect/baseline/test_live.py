@@ -36,7 +36,7 @@ def test_learn_listens_for_a_set_time(pair, tmp_path, model):
 
 def test_the_daemon_learns_by_itself_and_goes_on_after_a_restart(pair, tmp_path, model):
     sensor, device = pair
-    agent = Agent(sensor, tmp_path, "-i", "eth0", "--model", model, config={"site": {"learn": True}})
+    agent = Agent(sensor, tmp_path, "-i", "eth0", "--model", model)
     for client, server in ((device, sensor), (sensor, device)):
         agent.start()
         client.run("ping", "-n", "-c", 3, "-i", 0.2, server.address)

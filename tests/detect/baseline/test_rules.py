@@ -1,10 +1,11 @@
 import datetime
+from ipaddress import ip_network
 
 import msgspec
 import pytest
 import yaml
 
-from rimewatch.detect.baseline.proposals import widen
+from rimewatch.detect.baseline.proposals import narrowest
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.model.families import class_family
 from rimewatch.incidents.finding import Finding
@@ -24,9 +25,11 @@ def rules(*texts):
     return made
 
 
-def finding(family="scan", source="10.0.0.5", target="10.0.1.9", port=22, proto=6, stamp=NOON):
+def finding(family="scan", source="10.0.0.5", target="10.0.1.9", port=22, proto=6, stamp=NOON, kind="write"):
     ends = {"src_ip": source, "dest_ip": target, "dest_port": port, "src_mac": "aa:00:00:00:00:01"}
-    return Finding(class_family(family, 1), 0, stamp, proto=proto, score=1, reasons=list, model="test", **ends)
+    return Finding(
+        class_family(family, 1), 0, stamp, proto=proto, score=1, reasons=list, model="test", kind=kind, **ends
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,6 +42,7 @@ def finding(family="scan", source="10.0.0.5", target="10.0.1.9", port=22, proto=
         ("{destination: 10.0.1.1/24}", finding(target="10.0.2.9")),
         ("{port: [22, 80]}", finding(port=23)),
         ("{port: 22}", finding(proto=1)),
+        ("{class: [Write, program]}", finding(kind="control")),
         ("{family: scan, expires: 2030-01-31}", finding(stamp=NOON + 12 * HOUR)),
         ("{family: scan, expires: 2030-01-31 12:30:00}", finding(stamp=NOON + HOUR)),
     ],
@@ -77,13 +81,16 @@ def test_a_reload_swaps_rules_and_keeps_counts():
     ("addresses", "wanted"),
     [
         (["10.0.0.9", "10.0.0.2"], ("10.0.0.2", "10.0.0.9")),
-        ([f"10.0.0.{last}" for last in range(16, 60)], ("10.0.0.0/26",)),
-        ([f"10.0.{third}.{last}" for third in (1, 7) for last in range(1, 255)], ("10.0.1.0/24", "10.0.7.0/24")),
-        ([*(f"10.0.{third}.1" for third in range(9)), "fd00::1"], ("10.0.0.0/20", "fd00::1")),
+        ([f"10.0.0.{last}" for last in range(16, 56)], ("10.0.0.16/28", "10.0.0.32/28", "10.0.0.48/29")),
+        ([f"10.0.1.{last}" for last in range(1, 255, 2)], ("10.0.1.0/24",)),
+        ([*(f"10.0.{third}.1" for third in range(17)), "fd00::1"], ("10.0.0.0/19", "fd00::1")),
     ],
 )
 def test_a_proposal_widens_no_further_than_it_must(addresses, wanted):
-    listed = ()
-    for address in addresses:
-        listed = widen(listed, address)
-    assert listed == wanted
+    assert narrowest(addresses, []) == wanted
+
+
+def test_a_widened_proposal_spares_the_devices_that_were_not_scanned():
+    scanned = [f"10.0.1.{last}" for last in range(1, 255, 2)]
+    covered = {str(each) for text in narrowest(scanned, ["10.0.1.20", "10.0.1.21"]) for each in ip_network(text)}
+    assert covered >= set(scanned) and "10.0.1.20" not in covered

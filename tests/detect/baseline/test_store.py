@@ -12,9 +12,12 @@ from rimewatch.errors import InputError
 from rimewatch.sensor import Options, assemble
 from tests.detect.baseline.plant import (
     CAMERA,
+    HMI,
     MONITOR,
     PLC,
+    ROUTER,
     STRANGER,
+    arrival,
     connection,
     outside,
     probes,
@@ -40,7 +43,15 @@ class Daemon:
         self.events.clear()
         self.engine.feed(frames(stamped(packets)))
         self.engine.advance(int(START + max(time for time, _ in packets) + 25) * 10**6)
-        return [e["rimewatch"]["reasons"][0]["text"] for e in self.events if e["rimewatch"]["state"] == "open"]
+        return [e["rimewatch"]["reasons"][0]["text"] for e in self.events if e["rimewatch"].get("state") == "open"]
+
+    @property
+    def troubles(self):
+        return {kind for detector, kind in self.engine.troubles() if detector == "baseline"}
+
+    @property
+    def section(self):
+        return self.engine.site.detector(BaselineDetector).section_of("toy")
 
     @property
     def status(self):
@@ -78,10 +89,10 @@ def test_eight_days_take_in_a_weekly_job(bench):
     for number in range(9):
         with running(bench, SiteSettings(learn=True)) as daemon:
             assert daemon.status["learning"]
-            assert daemon.hears(day(number) + connection(number * DAY + 9, PLC, C2, 25) * (number == 6)) == []
+            assert daemon.hears(day(number) + connection(number * DAY + 9, PLC, CAMERA, 25) * (number == 6)) == []
     with running(bench, SiteSettings(learn=True)) as daemon:
         assert (daemon.status["learning"], daemon.status["steady"]) == (False, 2)
-        assert daemon.hears(day(13) + connection(13 * DAY + 9, PLC, C2, 25)) == []
+        assert daemon.hears(day(13) + connection(13 * DAY + 9, PLC, CAMERA, 25)) == []
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: bytes(len(data)), lambda _: b""])
@@ -93,7 +104,11 @@ def test_a_damaged_baseline_gives_way_to_the_one_before(bench, damage, caplog):
     for path in bench.folder.glob("baseline.json*"):
         path.write_bytes(damage(path.read_bytes()))
     (bench.folder / "noticed.json").write_bytes(bytes(50))
-    assert Daemon(bench, HALF_AN_HOUR).status["observed_s"] == 0
+    for _ in ("at once", "after a restart"):
+        daemon = Daemon(bench, HALF_AN_HOUR)
+        assert (daemon.status["observed_s"], daemon.troubles) == (0, {"damaged"})
+    daemon.hears(routine(0, 31))
+    assert not daemon.troubles
 
 
 def test_a_file_that_the_user_names_is_never_set_aside(bench):
@@ -143,5 +158,91 @@ def test_a_bad_edit_leaves_the_baseline_in_force(learned, caplog):
     with running(learned, SiteSettings()) as daemon:
         learned.baseline.write_text("{ oops")
         assert len(daemon.hears(connection(3600, PLC, C2, 443))) == 1
+        assert daemon.troubles == {"unreadable"}
     assert caplog.text.count("keeping the baseline in use") == 1
     assert learned.baseline.read_text() == "{ oops"
+
+
+def test_the_hours_between_a_quiet_devices_reports_count(bench):
+    with running(bench, SiteSettings()) as daemon:
+        daemon.hears(repeated(range(0, 7 * DAY // 2 + 1, 6 * 3600), connection, CAMERA, C2, 443))
+        assert daemon.status["observed_s"] == pytest.approx(3.5 * DAY, abs=100)
+
+
+def test_the_end_of_learning_is_one_notice(bench):
+    with running(bench) as daemon:
+        daemon.hears(routine(0, 40))
+        assert [event["rimewatch"]["kind"] for event in daemon.events] == ["learned"]
+
+
+def test_after_its_first_day_a_devices_first_contact_with_the_outside_is_news_and_no_habit(bench):
+    polls = repeated(range(0, 2 * DAY, 540), connection, HMI, PLC, 502)
+    outings = connection(DAY // 2, HMI, C2, 443) + connection(DAY + 4000, HMI, C2, 80)
+    with running(bench, SiteSettings()) as daemon:
+        (reason,) = daemon.hears(polls + outings + connection(DAY + 5000, PLC, C2, 443))
+        assert reason.startswith("10.1.0.10 made its first connection outside") and daemon.status["learning"]
+    assert "uses" not in bench.device(PLC)
+
+
+def test_an_exposure_is_reported_while_learning_and_stays_listed(bench):
+    with running(bench) as daemon:
+        (reason,) = daemon.hears(routine(0, 31) + repeated((100, 200), connection, C2, CAMERA, 23))
+        assert "1 service open to the outside" in daemon.status["summary"]
+    assert reason.startswith("10.1.0.12 answers the outside on TCP port 23 (Telnet)") and reason in bench.accept()
+
+
+def test_the_configuration_names_a_baseline(learned):
+    config = learned.folder / "site.yaml"
+    config.write_text("site: {baseline: baseline.json}")
+    capture = learned.capture(connection(3600, PLC, C2, 443))
+    assert "first connection outside" in learned.run("replay", capture, "--json", "--config", config)
+    learned.baseline.unlink()
+    with pytest.raises(FileNotFoundError):  # and it is not quietly learned instead
+        Daemon(learned, SiteSettings(baseline=str(learned.baseline)))
+
+
+def test_everything_stopping_is_a_trouble_until_it_is_back(learned):
+    with running(learned, SiteSettings()) as daemon:
+        chatter = repeated(range(3600, 6000, 30), arrival, ROUTER)
+        assert daemon.hears(routine(3600, 5) + chatter) == []
+        assert daemon.troubles == {"outage"}
+        assert daemon.hears(routine(6030, 15)) == []
+        assert not daemon.troubles
+
+
+def test_a_section_is_saved_judged_offered_and_relearned(bench):
+    key = f"writes {HMI.mac} {PLC.mac}"
+    with running(bench) as daemon:
+        daemon.section.put(key, [1])
+        assert daemon.section.learns()
+        daemon.hears(routine(0, 31))
+    with running(bench) as daemon:
+        assert (daemon.section.get(key), daemon.section.learns(HMI.mac)) == ([1], False)
+        daemon.section.offer(key, (1, 2), device=PLC.mac, text="wrote to area 2", severity=2, stamp=0)
+        daemon.hears(routine(3600, 1))
+        assert "wrote to area 2" in bench.accept(PLC.address)
+        daemon.hears(routine(3700, 1))
+        assert (daemon.section.get(key), daemon.status["changes"]) == ([1, 2], 0)
+        bench.accept("--relearn", HMI.address)
+        daemon.hears(routine(3800, 1))
+        assert (daemon.section.get(key), daemon.section.learns(HMI.mac)) == (None, True)
+
+
+def test_a_full_section_makes_room_for_another_device(bench):
+    with running(bench) as daemon:
+        for number in range(9000):
+            daemon.section.put(f"calls laptop {number}", 1)
+        daemon.section.put("calls plc 1", 1)
+        assert (daemon.section.get("calls plc 1"), len(daemon.section.values), daemon.troubles) == (1, 8192, {"toy"})
+
+
+def test_an_older_baseline_elsewhere_is_topped_up_without_being_written(learned, tmp_path_factory):
+    old = tmp_path_factory.mktemp("etc") / "old.json"
+    old.write_text(text := json.dumps(json.loads(learned.baseline.read_text()) | {"format": 1}))
+    settings = SiteSettings(baseline=str(old))
+    with running(learned, settings) as daemon:
+        assert daemon.section.learns()
+        daemon.section.put("writes a b", 1)
+        daemon.hears(routine(3600, 11))
+    with running(learned, settings) as daemon:
+        assert (daemon.section.learns(), daemon.section.get("writes a b"), old.read_text()) == (False, 1, text)

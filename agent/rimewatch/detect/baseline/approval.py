@@ -5,25 +5,21 @@ from ipaddress import ip_address
 
 from msgspec.structs import replace
 
-from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Device
-from rimewatch.detect.baseline.changes import ChangeLog
-from rimewatch.detect.baseline.deviations import Change
+from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Profile, keys_naming
+from rimewatch.detect.baseline.changes import Change, ChangeLog
 from rimewatch.errors import InputError
 from rimewatch.incidents.rules import Rule
 
-LONGEST_RELEARN_S = 8 * 86400
-SHORTEST_RELEARN_S = 600
 
-
-def find_device(baseline: Baseline, noticed: ChangeLog, name: str) -> Device:
+def find_device(baseline: Baseline, log: ChangeLog, name: str) -> Profile:
     wanted = {name.strip().lower(), name.strip().lower().replace("-", ":")}
     with contextlib.suppress(ValueError):
         wanted.add(str(ip_address(name.strip())))
-    devices = {device.id: device for device in (*noticed.newcomers, *baseline.devices)}.values()
-    found = [device for device in devices if wanted & {device.mac, device.name, *device.addresses}]
+    devices = {device.id: device for device in (*log.newcomers, *baseline.devices)}.values()
+    found = [device for device in devices if wanted & {device.mac, device.name.lower(), *device.addresses}]
     found = found or [device for device in devices if device.id in wanted]
     if not found:
-        raise InputError(f"no device is known as {name}: give an address, a MAC or a DHCP name")
+        raise InputError(f"no device is known as {name}: give an address, a MAC or a name")
     if len(found) > 1:
         exact = [device for device in found if device.id in wanted and device.id == device.mac]
         if len(exact) != 1:
@@ -45,36 +41,46 @@ def accept_rule(baseline: Baseline, number: int, note: str | None, expires: str 
     return rule
 
 
-def accept_change(baseline: Baseline, device: Device, change: Change) -> None:
-    if change.kind == "volume":
-        device.peak_bytes = max(device.peak_bytes, change.amount)
-    elif change.kind == "fan_out":
-        device.peak_peers = max(device.peak_peers, change.amount)
-    else:
-        for peer in change.peers:
-            _add(device, change.kind, change.service, peer)
-        for other in baseline.devices:  # or the other end would report the same change
-            if other.id in change.peers:
-                _add(other, "offers" if change.kind == "uses" else "uses", change.service, device.id)
+def accept_change(baseline: Baseline, device: Profile | None, change: Change) -> None:
+    """Take in one change of a device that is in the baseline, or one of a section."""
+    if change.kind == "section":
+        baseline.sections.setdefault(change.service, {})[change.peer] = change.value
+    if device is None:
+        return
+    match change.kind:
+        case "uses" | "offers":
+            device.accepted.setdefault(f"{change.kind} {change.service}", []).append(change.peer)
+        case "borrowed":
+            device.accepted.setdefault(f"lends {change.service}", []).append(change.peer)
+        case "volume":
+            device.peak_bytes = max(device.peak_bytes, change.amount)
+        case "fan_out":
+            device.peak_peers = max(device.peak_peers, change.amount)
+        case "silence":
+            device.longest_pause_s = 0
+        case "replaced":
+            device.mac = change.peer
+            device = baseline.rename(device, change.peer)
     device.edits += 1
 
 
-def _add(device: Device, side: str, service: str, peer: str) -> None:
-    peers = getattr(device, side).setdefault(service, [])
-    if peer not in peers:
-        peers.append(peer)
-        device.edits += 1
-
-
-def relearn(baseline: Baseline, device: Device, seconds: float | None) -> None:
-    """Forget a device's habits. By default it is then learned for as long as the site was."""
+def adopt(baseline: Baseline, device: Profile) -> None:
     if all(other.id != device.id for other in baseline.devices):
         if len(baseline.devices) >= MAX_DEVICES:
             raise InputError(f"the baseline already holds the most devices that it can ({MAX_DEVICES})")
         baseline.devices.append(device)
-    default = min(max(baseline.observed_s, SHORTEST_RELEARN_S), LONGEST_RELEARN_S)
-    device.relearn_s = 0 if baseline.learning else max(int(seconds or default), 1)
-    device.uses, device.offers, device.verdict, device.overflowed = {}, {}, "too little seen", False
-    device.usual_bytes = device.peak_bytes = device.peak_peers = device.active_minutes = 0
+
+
+def relearn(baseline: Baseline, device: Profile, seconds: float | None) -> None:
+    """Forget a device's habits. By default it is then learned for as long as the site was."""
+    adopt(baseline, device)
+    device.relearn_s = 0 if baseline.learning else max(int(seconds or baseline.relearning_s()), 1)
+    device.uses, device.offers, device.accepted, device.verdict = {}, {}, {}, "too little seen"
+    device.browses = device.overflowed = device.wide_domains = False
+    device.usual_bytes = device.peak_bytes = device.peak_peers = device.active_minutes = device.longest_pause_s = 0
     device.first_s = device.last_s = device.changed_s = baseline.observed_s
     device.edits += 1
+    baseline.exposures[:] = [exposure for exposure in baseline.exposures if exposure.device != device.id]
+    for values in baseline.sections.values():
+        for key in keys_naming(values, device.id):
+            del values[key]

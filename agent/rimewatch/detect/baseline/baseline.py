@@ -1,60 +1,61 @@
-"""The baseline file: each device's habits, the rules accepted, and those proposed."""
+"""What a baseline holds: each device's habits, the rules accepted and proposed, and other detectors' sections."""
 
-import contextlib
-import fcntl
 import os
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from rimewatch.errors import InputError
-from rimewatch.files import write_atomically
 from rimewatch.incidents.rules import Rule
-from rimewatch.text import span
+from rimewatch.text import counted, span
 
-FORMAT = 1
-MAX_FILE_BYTES = 8 << 20
+FORMAT = 2
 MAX_DEVICES = 2000
+SHORTEST_RELEARN_S, LONGEST_RELEARN_S = 600, 8 * 86400
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Mac = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")]
 Verdict = Literal["steady", "varied", "too little seen"]
-T = TypeVar("T")
+Habits = dict[str, list[str]]  # service: peers
 
 
-class DamagedError(InputError):
-    """A file that is not what it should be, as opposed to one from a newer release."""
+class Profile(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """One device's habits. Times are on the baseline's clock, `observed_s`."""
 
-
-class Device(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    """Times are on the baseline's clock, `observed_s`."""
-
-    id: str  # its MAC, or its address if it is behind a router
-    name: str = ""  # what it calls itself in DHCP
-    verdict: Verdict  # only a steady device is judged
+    id: str  # as in the directory of devices: its MAC, or its address if that is hidden
+    name: str = ""
+    verdict: Verdict
     mac: Mac | None = None
+    via: Mac | None = None  # the router or extender that hides its MAC
     addresses: list[str]  # the latest last
     segment: Count = 0
-    uses: dict[str, list[str]] = {}  # service: devices, domains and outside networks
-    offers: dict[str, list[str]] = {}  # service: its clients
+    uses: Habits = {}  # devices, domains and outside networks
+    offers: Habits = {}  # its clients
+    accepted: Habits = {}  # by "uses SERVICE" or "offers SERVICE". Nothing is inferred from these.
     usual_bytes: Annotated[float, msgspec.Meta(ge=0)] = 0.0  # sent in a minute: the geometric mean of the active ones
     peak_bytes: Count = 0
     peak_peers: Count = 0  # hosts turned to in a minute
     active_minutes: Count = 0
+    longest_pause_s: Count = 0  # between two of those; 0 if its silence is no news
     first_s: Count = 0
     last_s: Count = 0
     changed_s: Count = 0  # when it last showed a new habit
+    browses: bool = False  # it turns to so many outside hosts that they are not kept
     overflowed: bool = False  # some habit did not fit
+    wide_domains: bool = False  # learned before tenants were told apart, so a domain stands for all names under it
     relearn_s: Count = 0  # how much longer it is learned, if the site no longer is
     edits: Count = 0  # by `rimewatch accept`, which tells a learning daemon to take this version over its own
 
     @property
+    def address(self) -> str:
+        """Its latest, IPv4 if it has one."""
+        return max(reversed(self.addresses), key=lambda text: "." in text, default=self.id)
+
+    @property
     def label(self) -> str:
-        """For people: its latest address, IPv4 if it has one."""
-        address = max(reversed(self.addresses), key=lambda text: "." in text, default=self.id)
-        return f"{address} ({self.name})" if self.name else address
+        return f"{self.address} ({self.name})" if self.name else self.address
+
+    def habit_count(self) -> int:
+        return sum(map(len, (*self.uses.values(), *self.offers.values())))
 
 
 class Proposal(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -72,16 +73,28 @@ class Proposal(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         return self.incidents >= 2 or self.bursts >= 3
 
 
+class Exposure(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """A service that should not be reached from outside, and was while the site was learned."""
+
+    device: str
+    service: str
+    text: str
+
+
 class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     format: int = FORMAT
     id: str = msgspec.field(default_factory=lambda: os.urandom(6).hex())
-    observed_s: Count = 0  # time with traffic, which neither downtime nor a clock step adds to
+    observed_s: Count = 0  # how long the sensor listened, which neither downtime nor a clock step adds to
     learning: bool = False
+    after_damage: bool = False  # it is being learned because the one before was lost
     full: bool = False  # devices were left out, so an unknown one need not be new
+    top_up_s: Count = 0  # how much longer it learns what the release that wrote it did not
     rules: list[Rule] = []
     proposals: list[Proposal] = []
+    exposures: list[Exposure] = []
     routers: list[Mac] = []  # MACs that carry other hosts' packets
-    devices: Annotated[list[Device], msgspec.Meta(max_length=MAX_DEVICES)] = []
+    devices: Annotated[list[Profile], msgspec.Meta(max_length=MAX_DEVICES)] = []
+    sections: dict[str, dict[str, Any]] = {}  # by detector; see `Section`
 
     def proposed(self) -> list[Proposal]:
         accepted = [rule.conditions() for rule in self.rules]
@@ -91,62 +104,48 @@ class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         verdicts = [device.verdict for device in self.devices]
         return {verdict: verdicts.count(verdict) for verdict in ("steady", "varied", "too little seen")}
 
+    def relearning_s(self) -> int:
+        """How long something is learned that comes after the rest."""
+        return min(max(self.observed_s, SHORTEST_RELEARN_S), LONGEST_RELEARN_S)
+
     def summary(self, goal_s: float | None = None) -> str:
         counts = ", ".join(f"{count} {verdict}" for verdict, count in self.census().items() if count)
-        devices = f"{len(self.devices)} device{'s' * (len(self.devices) != 1)}" + (f" ({counts})" if counts else "")
+        devices = counted(len(self.devices), "device") + (f" ({counts})" if counts else "")
         if not self.learning:
             return f"{devices}, from {span(self.observed_s)} of traffic"
         return f"learning, {span(self.observed_s)}{f' of {span(goal_s)}' if goal_s else ''} observed, {devices}"
 
-
-class _Versioned(msgspec.Struct):
-    format: int
-
-
-def read(path: Path, kind: type[T]) -> T:
-    what = "a baseline file" if kind is Baseline else "a log of changes"
-    with open(path, "rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise DamagedError(f"{path}: larger than {MAX_FILE_BYTES >> 20} MB, so not {what}")
-    try:
-        text = data.decode("utf-8-sig")
-        version = msgspec.json.decode(text, type=_Versioned).format
-        if version > FORMAT:
-            raise InputError(f"{path}: has format {version}, from a newer Rimewatch; this one reads format {FORMAT}")
-        return msgspec.json.decode(text, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise DamagedError(f"{path}: damaged, or not {what}: {error}") from None
+    def rename(self, profile: Profile, id: str) -> Profile:
+        """Give a device another id wherever it is named. If a device has that id, the two become one."""
+        old, twin = profile.id, next((other for other in self.devices if other.id == id), None)
+        if twin and twin is not profile:
+            _absorb(twin, profile)
+            self.devices[:] = [other for other in self.devices if other is not profile]
+        profile.id = id
+        for device in self.devices:
+            for peers in (*device.uses.values(), *device.offers.values(), *device.accepted.values()):
+                if old in peers:
+                    peers[:] = dict.fromkeys(id if peer == old else peer for peer in peers)
+        for exposure in self.exposures:
+            exposure.device = id if exposure.device == old else exposure.device
+        for values in self.sections.values():
+            for key in keys_naming(values, old):
+                values[" ".join(id if word == old else word for word in key.split())] = values.pop(key)
+        return twin or profile
 
 
-def write(path: Path, content: Any) -> None:
-    """Keeps the file's owner and mode, so that root's `accept` does not lock the daemon out."""
-    before = path.stat() if path.is_file() else None
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n")
-    if before:
-        with contextlib.suppress(PermissionError):
-            os.chmod(path, before.st_mode)
-            os.chown(path, before.st_uid, before.st_gid)
+def keys_naming(values: dict[str, Any], id: str) -> list[str]:
+    return [key for key in values if id in key and id in key.split()]
 
 
-def previous(path: Path) -> Path:
-    return path.with_name(f"{path.name}.previous")
-
-
-def keep_previous(path: Path) -> None:
-    """SD cards can lose a write that they have confirmed, so the version before stays too."""
-    with contextlib.suppress(OSError):
-        previous(path).unlink(missing_ok=True)
-        os.link(path, previous(path))
-
-
-@contextlib.contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Hold off other writers between reading a file and replacing it. BlockingIOError if taken and not `wait`."""
-    while path.is_file():
-        with open(path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # else it was replaced while we waited
-                yield
-                return
-    yield
+def _absorb(whole: Profile, part: Profile) -> None:
+    whole.addresses = list(dict.fromkeys(part.addresses + whole.addresses))
+    for ours, theirs in ((whole.uses, part.uses), (whole.offers, part.offers), (whole.accepted, part.accepted)):
+        for service, peers in theirs.items():
+            ours[service] = list(dict.fromkeys(ours.get(service, []) + peers))
+    for field in ("usual_bytes", "peak_bytes", "peak_peers", "active_minutes", "longest_pause_s", "last_s"):
+        setattr(whole, field, max(getattr(whole, field), getattr(part, field)))
+    for field in ("name", "browses", "overflowed", "wide_domains", "relearn_s"):
+        setattr(whole, field, getattr(whole, field) or getattr(part, field))
+    whole.first_s = min(whole.first_s, part.first_s)
+    whole.verdict = min(whole.verdict, part.verdict, key=("varied", "steady", "too little seen").index)

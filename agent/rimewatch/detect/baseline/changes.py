@@ -1,118 +1,116 @@
-"""What has been reported: so that nothing is reported twice in a day, and so that it can be accepted."""
+"""The log of what has been reported: so that nothing is reported twice in a day, and so that it can be accepted."""
 
 import contextlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from rimewatch.detect.baseline.baseline import FORMAT, Baseline, DamagedError, Device, read
-from rimewatch.detect.baseline.contacts import Contact
-from rimewatch.detect.baseline.deviations import Change
-from rimewatch.detect.baseline.families import FAMILIES
-from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.layout import SECOND, mac
+from rimewatch.detect.baseline.baseline import FORMAT, Baseline, Profile
+from rimewatch.detect.baseline.habits import is_network
+from rimewatch.detect.baseline.storage import DamagedError, decode, upgraded_id
+from rimewatch.incidents.finding import Severity
 
 FILE_NAME = "noticed.json"
-DAY = 86400 * SECOND
 MAX_CHANGES = 512
-MAX_NEWCOMERS = 512
-MAX_PEERS = 16  # remembered for one change
-DAILY_PER_DEVICE = 8
-DAILY_NEWCOMERS = 50
+MAX_NEWCOMERS = 512  # with a maker's MAC, and as many others
+
+Kind = Literal[
+    "new_device", "uses", "offers", "volume", "fan_out", "replaced", "borrowed", "exposure", "visitors", "silence",
+    "section",
+]  # fmt: skip
+
+
+class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """One broken habit. Accepting it takes in what `text` says, and nothing more."""
+
+    number: int = 0
+    device: str
+    kind: Kind
+    service: str = ""  # or the address that changed hands, or the name of a section
+    peer: str = ""  # a device, a domain or one address; or a key of that section
+    value: Any = None  # for that key
+    amount: int = 0
+    severity: Severity = 3
+    critical: bool = False  # one of its ends is, which raises its alert's severity
+    text: str
+    stamp: int = 0  # when it was last reported
+    peers: list[str] = []  # format 1 had these in place of `peer`
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.device, self.kind, self.service, self.peer
+
+    @property
+    def rank(self) -> int:
+        return max(self.severity - self.critical, 1)
 
 
 class ChangeLog(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     baseline: str  # the id of the baseline that they depart from
+    numbered: int = 0
     changes: Annotated[list[Change], msgspec.Meta(max_length=MAX_CHANGES)] = []  # the latest last
-    newcomers: Annotated[list[Device], msgspec.Meta(max_length=MAX_NEWCOMERS)] = []
+    newcomers: Annotated[list[Profile], msgspec.Meta(max_length=2 * MAX_NEWCOMERS)] = []
+
+    def waiting(self) -> list[Change]:
+        return [change for change in self.changes if change.kind not in ("exposure", "visitors")]
 
     def forget_accepted(self, baseline: Baseline) -> None:
-        devices = {device.id: device for device in baseline.devices}
-        self.newcomers = [device for device in self.newcomers if device.id not in devices]
-        self.changes = [change for change in self.changes if not _is_accepted(change, devices.get(change.device))]
+        profiles = {profile.id: profile for profile in baseline.devices}
+        self.newcomers = [profile for profile in self.newcomers if profile.id not in profiles]
+        known = profiles | {profile.id: profile for profile in self.newcomers}
+        self.changes = [change for change in self.changes if _waits(change, known.get(change.device), baseline)]
 
 
-def noticed_for(baseline: Baseline, folders: list[Path]) -> ChangeLog:
+def _waits(change: Change, profile: Profile | None, baseline: Baseline) -> bool:
+    if change.kind == "section":
+        return baseline.sections.get(change.service, {}).get(change.peer, ...) != change.value
+    if change.kind == "new_device":
+        return all(other.id != change.device for other in baseline.devices)
+    if profile is None:
+        return change.kind == "visitors"
+    if profile.relearn_s:
+        return False
+    match change.kind:
+        case "uses" | "offers":
+            learned = getattr(profile, change.kind).get(change.service, [])
+            return change.peer not in learned + profile.accepted.get(f"{change.kind} {change.service}", [])
+        case "volume" | "fan_out":
+            return change.amount > (profile.peak_bytes if change.kind == "volume" else profile.peak_peers)
+        case "borrowed":
+            return change.peer not in profile.accepted.get(f"lends {change.service}", [])
+        case "silence":
+            return bool(profile.longest_pause_s)
+    return True
+
+
+def log_for(baseline: Baseline, folders: list[Path]) -> ChangeLog:
     """What a daemon with its state in one of these folders has reported against this baseline."""
     for folder in folders:
         with contextlib.suppress(OSError, DamagedError):
-            noticed = read(folder / FILE_NAME, ChangeLog)
-            if noticed.baseline == baseline.id:
-                noticed.forget_accepted(baseline)
-                return noticed
+            log = decode(folder / FILE_NAME, ChangeLog, "a log of changes")
+            if log.baseline == baseline.id:
+                if log.format < 2:
+                    _upgrade(log)
+                log.forget_accepted(baseline)
+                return log
     return ChangeLog(baseline=baseline.id)
 
 
-def _is_accepted(change: Change, device: Device | None) -> bool:
-    if device is None:
-        return change.kind != "new_device"
-    if change.kind in ("uses", "offers") and device.verdict == "steady":
-        return set(change.peers) <= set(getattr(device, change.kind).get(change.service, ()))
-    peak = device.peak_bytes if change.kind == "volume" else device.peak_peers
-    return device.verdict != "steady" or change.amount <= peak
+def _upgrade(log: ChangeLog) -> None:
+    """Format 1 lumped a service's peers together, and kept only the network of an outside one."""
 
+    def renamed(id: str) -> str:
+        return id.partition("%")[0].rstrip("+") if id[2:15:3] == ":::::" else id
 
-class ChangeReporter:
-    def __init__(self, log: ChangeLog) -> None:
-        self.log = log
-        self.dirty = False
-        self._newcomers_today = (0, 0)  # the day, and how many
-
-    def welcomes(self, stamp: int) -> bool:
-        """Whether another new device may be reported today. The rest wait for tomorrow."""
-        day, count = self._newcomers_today
-        return day != stamp // DAY or count < DAILY_NEWCOMERS
-
-    def welcome(self, device: Device, stamp: int) -> Device | None:
-        """Remember a new device, and return the one that made room for it, if any."""
-        day, count = self._newcomers_today
-        self._newcomers_today = stamp // DAY, count + 1 if day == stamp // DAY else 1
-        self.log.newcomers.append(device)
-        return self.log.newcomers.pop(0) if len(self.log.newcomers) > MAX_NEWCOMERS else None
-
-    def report(self, change: Change, contact: Contact, now: int) -> Finding | None:
-        changes = self.log.changes
-        own = [other for other in changes if other.device == change.device]
-        today = [other for other in own if abs(contact.stamp - other.stamp) < DAY]
-        same = next((other for other in own if (other.kind, other.service) == (change.kind, change.service)), None)
-        if same:
-            change.peers = list(dict.fromkeys(same.peers + change.peers))[-MAX_PEERS:]
-            change.amount = max(same.amount, change.amount)
-        if same and same in today:
-            self.dirty |= (same.peers, same.amount) != (change.peers, change.amount)
-            same.peers, same.amount = change.peers, change.amount
-            return None
-        if len(today) >= DAILY_PER_DEVICE:
-            return None
-        change.stamp = contact.stamp
-        changes[:] = [*(other for other in changes if other is not same), change][-MAX_CHANGES:]
-        self.dirty = True
-        return _finding(change, today[-2:], contact, now)
-
-
-def _finding(change: Change, earlier: list[Change], contact: Contact, now: int) -> Finding:
-    reasons = [_reason(each) for each in (change, *reversed(earlier))]
-    return Finding(
-        family=FAMILIES[change.kind],
-        time=now,
-        stamp=contact.stamp,
-        src_ip=contact.src,
-        dest_ip=contact.dst,
-        proto=contact.proto,
-        score=1.0,
-        reasons=reasons.copy,
-        model="baseline",
-        src_port=contact.src_port,
-        dest_port=contact.dst_port,
-        segment=contact.segment,
-        src_mac=mac(contact.src_mac),
-        key=change.device if change.kind != "new_device" else f"new {change.device}",
-    )
-
-
-def _reason(change: Change) -> Reason:
-    if change.kind == "new_device":
-        return Reason(change.kind, change.device, change.text)
-    return Reason(change.kind, change.amount or f"{change.service} {change.peers[-1]}", change.text)
+    for profile in log.newcomers:
+        profile.id = upgraded_id(profile)
+    changes: list[Change] = []
+    for old in log.changes:
+        for peer in old.peers or [""]:
+            text = f"{old.device} {old.kind} {old.service}, with {peer}" if peer else old.text
+            severity = 1 if old.kind == "offers" and is_network(peer) else 2
+            fields = {"device": renamed(old.device), "peer": renamed(peer), "text": text, "severity": severity}
+            changes.append(msgspec.structs.replace(old, number=len(changes) + 1, peers=[], **fields))
+    log.format, log.numbered, log.changes = FORMAT, len(changes), changes[-MAX_CHANGES:]

@@ -2,7 +2,6 @@
 # mypy: disable-error-code="valid-type, operator, index, arg-type"
 """Boils packets and snapshots down to what a baseline needs: who contacted whom, and how much each host sent."""
 
-import contextlib
 from socket import AF_INET, AF_INET6, inet_ntop
 from typing import Any
 
@@ -21,7 +20,12 @@ MINUTE = cython.declare(int64_t, 60 * layout.SECOND)
 SOON = cython.declare(int64_t, 50 * layout.SECOND)  # a contact's first repeats are passed on this far apart
 EARLY_REPEATS = cython.declare(uint64_t, 2)
 LATER = cython.declare(int64_t, 600 * layout.SECOND)  # and the rest this far
-PER_TEN_SECONDS = cython.declare(int64_t, 1500)  # contacts that were answered, and as many that were not
+HOT_PASSES = cython.declare(uint64_t, 64)  # of a contact with an open incident, after each `follow`
+SECOND = cython.declare(int64_t, layout.SECOND)
+# Contacts in ten seconds: each source's first few draw on one budget and the rest on another, and those that were
+# answered on two more. So a noisy host uses up nothing that a quiet one needs.
+PER_TEN_SECONDS = cython.declare(int64_t, 1000)
+FIRST_FEW = cython.declare(int64_t, 24)
 BUCKETS = cython.declare(cython.int, 1024)
 WAYS = cython.declare(cython.int, 4)
 
@@ -49,8 +53,8 @@ class Contact:
     src_port = cython.declare(uint16_t, visibility="readonly")
     dst_port = cython.declare(uint16_t, visibility="readonly")
     proto = cython.declare(uint16_t, visibility="readonly")
-    src_private = cython.declare(cython.bint, visibility="readonly")
-    dst_private = cython.declare(cython.bint, visibility="readonly")
+    key: uint64_t
+    flows = cython.declare(uint32_t, visibility="readonly")  # begun since it was last passed on
     near = cython.declare(cython.bint, visibility="readonly")  # no router lies between the two
     group = cython.declare(cython.bint, visibility="readonly")  # multicast, broadcast or upkeep: it shows only `src`
     opened = cython.declare(cython.bint, visibility="readonly")  # its start was seen, so the roles are certain
@@ -63,9 +67,9 @@ class Contact:
 @cython.cfunc
 def _text(hi: uint64_t, lo: uint64_t) -> str:
     if not hi and lo >> 32 == 0xFFFF:
-        word: object = cython.cast(uint32_t, lo)
+        word: int = cython.cast(uint32_t, lo)
         return inet_ntop(AF_INET, word.to_bytes(4))
-    high: object = hi
+    high: int = hi
     return inet_ntop(AF_INET6, (high << 64 | lo).to_bytes(16))
 
 
@@ -100,19 +104,28 @@ def _host(segment: uint64_t, hi: uint64_t, lo: uint64_t) -> uint64_t:
 
 
 @cython.cfunc
+def _address_key(address: str) -> uint64_t:
+    try:
+        hi, lo = layout.halves(address)
+    except ValueError:  # a slip in a file edited by hand matches nothing
+        return 1
+    return _host(0, hi, lo)
+
+
+@cython.cfunc
 def _contact(packet: cython.pointer[Packet]) -> Contact:
     contact: Contact = Contact.__new__(Contact)
     contact.time, contact.stamp, contact.segment = packet.time, packet.stamp, packet.segment
     contact.src, contact.dst = _text(packet.src_hi, packet.src_lo), _text(packet.dst_hi, packet.dst_lo)
     contact.src_mac, contact.dst_mac = packet.src_mac, packet.dst_mac
     contact.src_port, contact.dst_port, contact.proto = packet.src_port, packet.dst_port, packet.proto
-    contact.src_private = _is_private(packet.src_hi, packet.src_lo)
-    contact.dst_private = _is_private(packet.dst_hi, packet.dst_lo)
     contact.group = _is_group(packet.dst_hi, packet.dst_lo, packet.dst_mac)
     same_subnet: cython.bint = packet.src_hi == packet.dst_hi and (
         packet.src_hi != 0 or packet.src_lo >> 8 == packet.dst_lo >> 8
     )
-    unrouted: cython.bint = packet.dst_hi >> 48 == 0xFF02 or (contact.group and contact.src_private)
+    unrouted: cython.bint = packet.dst_hi >> 48 == 0xFF02 or (
+        contact.group and _is_private(packet.src_hi, packet.src_lo)
+    )
     contact.near = same_subnet or unrouted or _is_link_local(packet.src_hi, packet.src_lo)
     return contact
 
@@ -120,38 +133,53 @@ def _contact(packet: cython.pointer[Packet]) -> Contact:
 @cython.final
 @cython.cclass
 class ContactMeter:
-    passed: Cache  # a contact: how often it was passed on
+    passed: Cache  # a contact: its passes, the hot ones left, and flows since the last, in bits 0, 16 and 32 on
     pairs: Cache  # two hosts: when the first last turned to the second
-    budgets: Budget[2]
+    heard: Cache  # an address that was asked about: when it last sent, and if it has at all
+    skipped: Cache  # a source and a router, between which browsing is dropped
+    listens: cython.bint
+    budgets: Budget[4]
+    shares: Budget[1024]  # by source
     memory: bytearray
     accounts: cython.pointer[Account]
     examples: Packet[::1]  # beside each account, a packet to its favourite; apart, to keep the accounts in cache
-    focused: cython.bint
-    marks: cython.uchar[8192]  # a bit for each hashed address or MAC in focus
-    wants_strangers = cython.declare(cython.bint, visibility="public")  # contacts of hosts out of focus too
     shed = cython.declare(int64_t, visibility="readonly")
+    missed = cython.declare(int64_t, visibility="readonly")  # of those, real exchanges among a host's first few
 
     def __init__(self) -> None:
-        self.passed, self.pairs = Cache(15), Cache(12)
+        self.passed, self.pairs, self.heard, self.skipped = Cache(15), Cache(12), Cache(14), Cache(12)
         self.memory = bytearray(BUCKETS * WAYS * cython.sizeof(Account))
         self.accounts = cython.cast(cython.pointer[Account], cython.cast(cython.p_char, self.memory))
         self.examples = np.zeros(BUCKETS * WAYS, layout.PACKET)
 
-    def focus(self, hosts: Any) -> None:
-        """From now on attend only to these addresses and MACs, give or take a few. None means to all."""
-        self.focused = hosts is not None
-        memset(self.marks, 0, 8192)
-        for host in hosts or ():
-            with contextlib.suppress(ValueError):  # a slip in a file edited by hand matches nothing
-                bit: uint64_t = mix(1, host if isinstance(host, int) else layout.halves(host)[1]) >> 48
-                self.marks[bit >> 3] |= 1 << (bit & 7)
+    def follow(self, contact: Contact) -> None:
+        """Pass on this contact's next flows as they come, to be counted."""
+        note: cython.pointer[CacheEntry] = self.passed.slot(contact.key)
+        if contact.key and note.key == contact.key:
+            note.value = note.value >> 32 << 32 | HOT_PASSES << 16 | note.value & 0xFFFF
 
-    @cython.cfunc
-    @cython.inline
-    @cython.exceptval(check=False)
-    def in_focus(self, word: uint64_t) -> cython.bint:
-        bit: uint64_t = mix(1, word) >> 48
-        return not self.focused or self.marks[bit >> 3] >> (bit & 7) & 1
+    def forget_passed(self) -> None:
+        """Pass on every contact anew, as what is known of them has changed."""
+        self.passed, self.skipped = Cache(15), Cache(12)
+
+    def skip_outside(self, contact: Contact) -> None:
+        """For a while, drop this source's browsing."""
+        self.skipped.put(mix(mix(_address_key(contact.src), contact.src_mac), contact.dst_mac), 0, contact.time)
+
+    def last_heard(self, address: str, now: int64_t) -> int:
+        """When it last sent a packet, or else when it was first asked about."""
+        key: uint64_t = _address_key(address)
+        if self.heard.slot(key).key != key:
+            self.listens = True
+            self.heard.put(key, 0, now)
+        return self.heard.slot(key).time
+
+    def was_heard(self, addresses: list) -> bool:
+        for address in addresses:
+            key: uint64_t = _address_key(address)
+            if self.heard.slot(key).key == key and self.heard.slot(key).value:
+                return True
+        return False
 
     @cython.cfunc
     @cython.inline
@@ -177,8 +205,14 @@ class ContactMeter:
         i: cython.Py_ssize_t
         for i in range(rows.shape[0]):
             packet = cython.address(rows[i])
-            if self.in_focus(packet.src_lo):
-                self.charge(self.account(_host(packet.segment, packet.src_hi, packet.src_lo)), packet)
+            if packet.proto > ARP:
+                continue
+            key: uint64_t = _host(0, packet.src_hi, packet.src_lo)
+            self.charge(self.account(mix(key, packet.segment)), packet)
+            if self.listens:
+                note: cython.pointer[CacheEntry] = self.heard.slot(key)
+                if note.key == key:
+                    note.value, note.time = 1, packet.time
 
     @cython.cfunc
     @cython.inline
@@ -220,24 +254,34 @@ class ContactMeter:
             row = cython.address(rows[i])
             if row.proto == ARP or (not row.src_hi and not cython.cast(uint32_t, row.src_lo)):
                 continue
-            by_address: cython.bint = self.in_focus(row.src_lo) or self.in_focus(row.dst_lo)
-            if not (self.wants_strangers or by_address or self.in_focus(row.src_mac) or self.in_focus(row.dst_mac)):
-                continue
-            source: uint64_t = _host(row.segment, row.src_hi, row.src_lo)
+            sender: uint64_t = _host(0, row.src_hi, row.src_lo)
+            source: uint64_t = mix(sender, row.segment)
             key: uint64_t = source
             upkeep: cython.bint = _is_upkeep(row)
             if not upkeep:
+                if not _is_private(row.dst_hi, row.dst_lo) and self.is_skipped(sender, row):
+                    continue
                 key = mix(mix(source, row.dst_hi), row.dst_lo)
                 if row.first and row.opening == REQUEST:
                     self.count_peer(source, key, row.time)
                 port: uint64_t = row.dst_port
-                key = mix(key, port << 32 | row.proto << 2 | (row.opening == REQUEST) << 1 | row.talked)
-            passes: uint64_t = self.admit(key, row)
-            if passes:
+                key = mix(
+                    mix(key, row.dst_mac), port << 32 | row.proto << 2 | (row.opening == REQUEST) << 1 | row.talked
+                )
+            key = mix(key, row.src_mac)
+            passed: uint64_t = self.admit(key, source, row)
+            if passed:
                 contact: Contact = _from_sample(row)
-                contact.group = upkeep
-                contact.proven = row.talked or passes > 1 or row.src_packets > 2
+                contact.group, contact.key, contact.flows = upkeep, key, passed >> 32
+                contact.proven = row.talked or passed & 0xFFFF > 1 or row.src_packets > 2
                 contacts.append(contact)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def is_skipped(self, sender: uint64_t, row: cython.pointer[cython.const[Sample]]) -> cython.bint:
+        """Plants use public addresses inside, so this is only for the web, and through the same router."""
+        is_web: cython.bint = row.dst_port in (80, 443)
+        return is_web and self.skipped.holds(mix(mix(sender, row.src_mac), row.dst_mac), row.time - LATER)
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -248,17 +292,25 @@ class ContactMeter:
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def admit(self, key: uint64_t, row: cython.pointer[cython.const[Sample]]) -> uint64_t:
-        """Which passing of its contact this row is, or 0 to drop it."""
+    def admit(self, key: uint64_t, source: uint64_t, row: cython.pointer[cython.const[Sample]]) -> uint64_t:
+        """Which passing of its contact this row is, with its flows from bit 32 on. Or 0, to drop it."""
         note: cython.pointer[CacheEntry] = self.passed.slot(key)
-        passes: uint64_t = note.value if note.key == key else 0
-        if passes and row.time - note.time < (SOON if passes <= EARLY_REPEATS else LATER):
+        value: uint64_t = note.value if note.key == key else 0
+        passes: uint64_t = value & 0xFFFF
+        hot: uint64_t = value >> 16 & 0xFFFF
+        flows: uint64_t = (value >> 32) + (row.first != 0)
+        pause: int64_t = SECOND if hot and flows else SOON if hot or passes <= EARLY_REPEATS else LATER
+        if passes and row.time - note.time < pause:
+            note.value = flows << 32 | hot << 16 | passes
             return 0
-        if not afford(cython.address(self.budgets[row.talked != 0]), row.time // 10, PER_TEN_SECONDS):
+        is_early: cython.bint = afford(cython.address(self.shares[source >> 54]), row.time // 10, FIRST_FEW)
+        if not afford(cython.address(self.budgets[2 * is_early + (row.talked != 0)]), row.time // 10, PER_TEN_SECONDS):
             self.shed += 1
+            self.missed += is_early and row.talked
             return 0
-        self.passed.put(key, passes + 1, row.time)
-        return passes + 1
+        passes += passes < 0xFFFF
+        self.passed.put(key, (hot - (hot > 0)) << 16 | passes, row.time)
+        return flows << 32 | passes
 
 
 @cython.cfunc

@@ -7,53 +7,92 @@ from typing import TYPE_CHECKING, Any
 from rimewatch.detect.baseline.families import ADVICE
 from rimewatch.detect.baseline.settings import BASELINE_NAME, SiteSettings
 from rimewatch.detect.detector import Detector, Site
+from rimewatch.devices.device import Device
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.app.arp import Claim
-from rimewatch.meter.app.dhcp import HostName, Lease
+from rimewatch.meter.app.dhcp import Lease
 from rimewatch.meter.app.dns import Resolved
-from rimewatch.meter.layout import Step
+from rimewatch.meter.layout import SECOND, Step
+from rimewatch.text import counted
 
 if TYPE_CHECKING:
+    from rimewatch.detect.baseline.baseline import Profile
+    from rimewatch.detect.baseline.sections import Section
     from rimewatch.detect.baseline.store import Store
     from rimewatch.detect.baseline.watch import Watch
+
+LINGER = 600 * SECOND  # a trouble that comes of one moment lasts this long
 
 
 class BaselineDetector(Detector):
     name = "baseline"
     families = ADVICE
     section, Settings = "site", SiteSettings
-    counted = {"contacts_shed": "contacts that came too fast to be learned or judged"}
+    counted = {
+        "contacts_shed": "contacts that came too fast to be learned or judged",
+        "changes_muted": "contacts not reported because their device had used up the day's quota",
+    }
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
+        self.watch: Watch | None = None
         self._store: Store | None = None
         self._settings = SiteSettings()
-        self.watch: Watch
-        self._has_watch = False
 
     def configure(self, settings: SiteSettings) -> None:
-        if self._store:
-            self._store.refresh()
-        elif not self._has_watch:
-            self._open(settings)
+        given = self.site.baseline or (Path(settings.baseline) if settings.baseline else None)
+        if given is None or isinstance(given, Path):
+            self._use_file(given, settings.learn)
+        elif self.watch is None:
+            from rimewatch.detect.baseline.watch import Watch
+
+            self.watch = Watch(given, self.site.devices)
         self._settings = settings
         self._gather_rules()
-        self.follows_incidents = self._has_watch
+        self.follows_incidents = self.watch is not None
         if self._store:
-            self.watch.goal_s = settings.learn_days * 86400
-            self.follows_incidents = settings.learn or not self.watch.baseline.learning
-        self.events = (Claim, HostName, Lease, Resolved) if self.follows_incidents else ()
+            self._store.watch.goal_s = settings.learn_days * 86400
+            self.follows_incidents = settings.learn or not self._store.watch.baseline.learning
+        self.events = (Resolved, Lease) if self.follows_incidents else ()
+
+    def section_of(self, name: str) -> "Section | None":
+        """Another detector's part of the baseline, if there is one. Ask anew in each step, as it may be replaced."""
+        return self.watch.section(name) if self.watch and self.follows_incidents else None
+
+    def profile(self, device: Device) -> "Profile | None":
+        return self.watch.roster.of(device) if self.watch else None
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
-        if findings[0].model != self.name:
+        if self.watch and findings[0].model != self.name:
             self.watch.follow(incident, findings, opened)
 
     def review(self, step: Step, until: int) -> Iterable[Finding]:
-        return self.watch.review(step, until)
+        return self.watch.review(step, until) if self.watch else ()
 
     def counters(self) -> Mapping[str, float]:
-        return {"contacts_shed": self.watch.shed()["contacts"]} if self._has_watch else {}
+        return (
+            {"contacts_shed": self.watch.meter.shed, "changes_muted": self.watch.reporter.muted} if self.watch else {}
+        )
+
+    def troubles(self) -> Mapping[str, str]:
+        if not (self._store and (watch := self.watch)):
+            return {}
+        baseline, now = watch.baseline, watch.reporter.now
+        crowded = [each.label for each in baseline.devices if each.overflowed and not each.browses]
+        troubles = {
+            "damaged": baseline.after_damage
+            and f"{self._store.path} was damaged, so no device is judged until the site has been learned again",
+            "full": baseline.full and "the baseline has no room for more devices, so new ones are not reported",
+            "habits": crowded
+            and f"the habits of {counted(len(crowded), 'device')} did not fit the baseline, and are not judged: "
+            + ", ".join(crowded[:3]),
+            "shed": now - (watch.missed_at or -LINGER) < LINGER
+            and "more hosts make contacts than the baseline can follow, so it misses some",
+            "newcomers": now - (watch.reporter.turned_away_at or -LINGER) < LINGER
+            and "more new devices came today than are reported; the rest wait for tomorrow",
+            "outage": watch.silence.trouble(),
+        } | {name: f"the baseline's `{name}` section is full" for name, part in watch.sections.items() if part.full}
+        return {kind: text for kind, text in troubles.items() if isinstance(text, str)} | self._store.troubles
 
     def status(self) -> dict[str, Any] | None:
         if not self._store:
@@ -67,19 +106,19 @@ class BaselineDetector(Detector):
         if self._store and self.follows_incidents:
             self._store.close()
 
-    def _open(self, settings: SiteSettings) -> None:
-        given, state_dir = self.site.baseline, self.site.state_dir
-        if given is not None and not isinstance(given, Path):
-            from rimewatch.detect.baseline.watch import Watch
-
-            self.watch, self._has_watch = Watch(given), True
+    def _use_file(self, named: Path | None, learn: bool) -> None:
+        own = self.site.state_dir and self.site.state_dir / BASELINE_NAME
+        path = named or (own if own and (learn or own.exists()) else None)
+        if self._store and self._store.path == (named or own):
+            self._store.refresh()
             return
-        path = given or (state_dir and state_dir / BASELINE_NAME)
-        if path and (given or settings.learn or path.exists()):
+        store = None
+        if path:
             from rimewatch.detect.baseline.store import Store
 
-            self._store = Store(path, state_dir, settings.learn, self._gather_rules)
-            self.watch, self._has_watch = self._store.watch, True
+            store = Store(path, self.site, named is not None, self._gather_rules)
+        self.close()
+        self._store, self.watch = store, store.watch if store else None
 
     def _gather_rules(self) -> None:
-        self.site.rules.replace([*self._settings.rules, *(self.watch.baseline.rules if self._has_watch else ())])
+        self.site.rules.replace([*self._settings.rules, *(self.watch.baseline.rules if self.watch else ())])

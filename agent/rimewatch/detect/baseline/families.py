@@ -1,38 +1,67 @@
 """The kinds of incident that a baseline opens, and what to do about each."""
 
 from rimewatch.detect.detector import Advice
-from rimewatch.incidents.finding import Family
+from rimewatch.incidents.finding import Family, Severity
+
+QUIET_S = 3900.0  # so that an hourly beacon stays one incident
+
+
+def _anomaly(number: int, title: str, severity: Severity = 3, quiet_s: float = QUIET_S) -> Family:
+    category = "Misc activity" if title.startswith("new device") else "Potentially Bad Traffic"
+    return Family("anomaly", f"Rimewatch anomaly: {title}", 1000200 + number, category, severity, quiet_s=quiet_s)
+
 
 FAMILIES = {
-    kind: Family(
-        name="anomaly",
-        signature=f"Rimewatch anomaly: {title}",
-        signature_id=1000201 + number,
-        category="Misc activity" if kind == "new_device" else "Potentially Bad Traffic",
-        severity=3 if kind == "new_device" else 2,
-        quiet_s=300.0,
-    )
-    for number, (kind, title) in enumerate(
-        {
-            "new_device": "new device",
-            "uses": "new server or service used",
-            "offers": "new client or service offered",
-            "volume": "unusual upload",
-            "fan_out": "unusual number of peers",
-        }.items()
-    )
+    "new_device": _anomaly(1, "new device", quiet_s=300.0),
+    "uses": _anomaly(2, "new server or service used"),
+    "offers": _anomaly(3, "new client or service offered"),
+    "volume": _anomaly(4, "unusual upload"),
+    "fan_out": _anomaly(5, "unusual number of peers"),
+    "replaced": _anomaly(6, "known address under a new MAC"),
+    "borrowed": _anomaly(7, "address used by another machine", 2),
+    "exposure": _anomaly(8, "service open to the outside", 2),
+    "visitors": _anomaly(9, "new devices with random MACs", 4, quiet_s=12 * 3600.0),
+    "silence": Family("malfunction", "Rimewatch: device gone silent", 1000621, "Misc activity", 3, quiet_s=150.0),
 }
 
-CHANGED = (
-    "Ask whether someone updated, reconfigured or began to use the device named above.",
-    "If so, `rimewatch accept` lists the change and the command that accepts it.",
-    "If not, block the connection at the router and inspect the device: this is how remote control shows.",
+CHANGED = Advice(
+    (
+        "Ask whether someone updated, reconfigured or began to use the device named above.",
+        "If so, `rimewatch accept` lists the change and the command that accepts it.",
+        "If not, block the connection at the router and inspect the device: this is how remote control shows.",
+    ),
+    packets="hosts",
+    goes_on=True,
 )
-NEW = (
-    "Find out who connected it. The first half of its MAC names its maker.",
-    "If it belongs here, `rimewatch accept` lists the command that has its habits learned.",
-)
-ADVICE = {
-    family: Advice(NEW if kind == "new_device" else CHANGED, packets="hosts", goes_on=True)
-    for kind, family in FAMILIES.items()
+OWN_STEPS = {
+    "new_device": (
+        "Find out who connected it. `rimewatch devices` gives its name and maker.",
+        "If it belongs here, `rimewatch accept` lists the command that has its habits learned.",
+    ),
+    "replaced": (
+        "Ask whether the device at {source} was replaced. If so, `rimewatch accept` moves its habits to the new one.",
+        "If not, look up {mac} in the switch's table and disconnect it: it poses as a device that others trust.",
+    ),
+    "borrowed": (
+        "Look up {mac} in the switch's table. It has an address of its own, and also sends as {source}.",
+        "If the two are a failover pair, `rimewatch accept` lists the change. If not, disconnect it, and assume that "
+        "it read or changed that traffic.",
+    ),
+    "visitors": (
+        "Phones and laptops take a new MAC for privacy. Check that their number fits the people who were there.",
+        "If it does not, change the Wi-Fi password.",
+    ),
+    "silence": (
+        "Check the power, cable and switch port of {source}, and that the mirror still covers it.",
+        "If it was taken out of service, `rimewatch accept` lists the command that stops watching for it.",
+    ),
 }
+EXPOSED = (
+    "Remove the router's port forward to {target}, and reach it through a VPN.",
+    "Unless you know {source}, assume that {target} was tampered with, and change its passwords.",
+)
+ADVICE = (
+    dict.fromkeys(FAMILIES.values(), CHANGED)
+    | {FAMILIES[kind]: Advice(steps, packets="source", goes_on=True) for kind, steps in OWN_STEPS.items()}
+    | {FAMILIES["exposure"]: Advice(EXPOSED, goes_on=True)}
+)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from socket import AF_INET6, inet_ntop, inet_pton
 
-from rimewatch.detect.baseline.baseline import Device, Verdict
+from rimewatch.detect.baseline.baseline import Profile, Verdict
 
 TCP, UDP, SCTP = 6, 17, 132
 PROTOCOLS = {1: "icmp", TCP: "tcp", UDP: "udp", 58: "icmp", SCTP: "sctp"}
@@ -45,6 +45,17 @@ TITLES = INDUSTRIAL | {
 COMMONS = {"icmp", "udp/53", "tcp/53", "udp/123", "udp/137", "udp/1900", "udp/5351", "udp/5353", "udp/5355"}
 # These agree on further ports as they go: FTP, TFTP, ONC and Microsoft RPC, RTSP and SIP.
 NEGOTIATING = {"tcp/21", "udp/69", "tcp/111", "udp/111", "tcp/135", "tcp/554", "udp/5060", "tcp/5060"}
+# These give a shell, a desktop or the files.
+REMOTE_CONTROL = {"tcp/22", "tcp/23", "tcp/445", "tcp/2323", "tcp/3389", "tcp/5555", "tcp/5900", "tcp/5985", "tcp/5986"}
+# Nor should these answer the internet: FTP, TFTP, SNMP, RTSP, plain MQTT and CoAP, databases and printers.
+PRIVATE = {
+    *("tcp/21", "udp/69", "udp/161", "tcp/554", "tcp/1883", "udp/5683"),
+    *("tcp/1433", "tcp/3306", "tcp/5432", "tcp/6379", "tcp/27017", "tcp/631", "tcp/9100"),
+}
+# PCs and phones open these among themselves, unasked: ident, UPnP, AirPlay, WSD, Windows updates, casting and syncing.
+CHATTER = {f"tcp/{port}" for port in (113, 1716, 2869, 3689, 5000, 5357, 7000, 7100, 7680, 8009, 17500, 22000, 27036)}
+
+VIRTUAL_MACHINES = ("52:54:00", "02:42:")  # QEMU and Docker assign local MACs that are no phone's
 
 MAX_SERVICES = 48  # used, and as many offered
 MAX_PEERS = 254  # of one service
@@ -55,6 +66,8 @@ VARIED_PEERS = 20  # more domains and nameless networks than this mean a person'
 
 LEAST_SPAN_S = 180
 LEAST_ACTIVE_MINUTES = 3
+LEAST_TALKING_S = 480  # to be taken for a device that always talks, and also ...
+PAUSES_IN_SPAN = 8  # ... this many times its longest pause
 SURE_SPAN_S = 86400  # after this long, a late new habit is a weekly job and not a sign of more to come
 
 
@@ -72,6 +85,19 @@ def title_of(proto: int, port: int) -> str:
     return f"{plain} ({TITLES[port]})" if port in TITLES else plain
 
 
+def is_industrial(service: str) -> bool:
+    port = service.partition("/")[2]
+    return service.startswith(("tcp/", "udp/")) and port.isdigit() and int(port) in INDUSTRIAL
+
+
+def is_sensitive(service: str) -> bool:
+    return service in REMOTE_CONTROL or is_industrial(service)
+
+
+def has_random_mac(id: str) -> bool:
+    return id[2:15:3] == ":::::" and id[1] in "26ae" and not id.startswith(VIRTUAL_MACHINES)
+
+
 def network_of(address: str) -> str:
     """The block in which a provider is likely to move a service about."""
     if ":" in address:
@@ -84,8 +110,9 @@ def _ipv6_network(address: str, octets: int) -> str:
     return f"{inet_ntop(AF_INET6, inet_pton(AF_INET6, address)[:octets].ljust(16, bytes(1)))}/{8 * octets}"
 
 
-def subnet_of(address: str) -> str:
-    return _ipv6_network(address, 8) if ":" in address else address.rpartition(".")[0]
+def host_network(address: str) -> str:
+    """One outside address, written so that it is not taken for one of the site's."""
+    return f"{address}/{128 if ':' in address else 32}"
 
 
 def is_network(peer: str) -> bool:
@@ -105,8 +132,8 @@ def roams(peers: list[str]) -> bool:
     return networks >= (MAX_NETWORKS if any(map(is_domain, peers)) else ROAMING_NETWORKS)
 
 
-def verdict_on(device: Device) -> Verdict:
-    if device.overflowed or len(_strangers(device)) > VARIED_PEERS:
+def verdict_on(device: Profile) -> Verdict:
+    if device.overflowed or device.browses or turns_anywhere(device):
         return "varied"
     span = device.last_s - device.first_s
     if span < LEAST_SPAN_S or device.active_minutes < LEAST_ACTIVE_MINUTES:
@@ -115,10 +142,20 @@ def verdict_on(device: Device) -> Verdict:
     return "steady" if settled else "too little seen"
 
 
-def _strangers(device: Device) -> set[str]:
+def always_talks(device: Profile) -> bool:
+    if device.verdict != "steady" or device.relearn_s or not device.longest_pause_s or not device.addresses:
+        return False
+    return device.last_s - device.first_s >= max(LEAST_TALKING_S, PAUSES_IN_SPAN * device.longest_pause_s)
+
+
+def goes_outside(device: Profile) -> bool:
+    return device.browses or any(any(map(is_outside, peers)) for peers in device.uses.values())
+
+
+def turns_anywhere(device: Profile) -> bool:
     found: set[str] = set()
     for service, peers in device.uses.items():
         if service not in COMMONS and not service.endswith("/high"):
             domains, networks = list(filter(is_domain, peers)), list(filter(is_network, peers))
             found.update(domains, networks[NAMED_NETWORKS if domains else 0 :])
-    return found
+    return len(found) > VARIED_PEERS

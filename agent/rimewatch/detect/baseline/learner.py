@@ -3,17 +3,19 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from rimewatch.detect.baseline import habits
-from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Device
+from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Habits, Profile
 from rimewatch.detect.baseline.contacts import Contact
-from rimewatch.detect.baseline.directory import Directory
-from rimewatch.detect.baseline.masks import ends_of
-from rimewatch.incidents.tracker import Incident
+from rimewatch.detect.baseline.deviations import Peer
+from rimewatch.detect.baseline.masks import Mask
+from rimewatch.detect.baseline.roster import Roster
 from rimewatch.meter.layout import SECOND
 
-MAX_HABITS = 16_000  # in all; with MAX_DEVICES this bounds the memory
+MAX_HABITS = 16_000  # in all; past that, a device gets room only up to its ...
+OWN_SHARE = 16  # ... so that no crowd can use up another's
 JOURNAL = 1024
 JUST_BEFORE = 300 * SECOND  # all that an attacker began in this time before its first finding is forgotten
 LONG_BEFORE = 3600 * SECOND  # and in this time, its probes and its use of the service attacked
@@ -25,43 +27,64 @@ class Entry(NamedTuple):
 
 
 class Learner:
-    def __init__(self, baseline: Baseline, directory: Directory) -> None:
-        self._baseline, self._directory = baseline, directory
+    def __init__(self, baseline: Baseline, roster: Roster) -> None:
+        self._baseline, self._roster = baseline, roster
         self._journal: deque[Entry] = deque(maxlen=JOURNAL)
-        self._habits = sum(
-            len(peers) for device in baseline.devices for peers in (*device.uses.values(), *device.offers.values())
-        )
+        self._habits = sum(profile.habit_count() for profile in baseline.devices)
 
-    def has_room(self) -> bool:
-        self._baseline.full |= len(self._baseline.devices) >= MAX_DEVICES
-        return len(self._baseline.devices) < MAX_DEVICES
+    def make_room(self, id: str) -> bool:
+        """For one more device. The random MAC that was seen longest ago gives way."""
+        devices = self._baseline.devices
+        if len(devices) < MAX_DEVICES:
+            return True
+        if visitors := [each for each in devices if habits.has_random_mac(each.id) and each.active_minutes < 1440]:
+            self._drop(min(visitors, key=attrgetter("last_s")))
+        elif not habits.has_random_mac(id):
+            self._baseline.full = True
+        return bool(visitors)
 
-    def admit(self, device: Device, contact: Contact) -> None:
+    def admit(self, device: Profile, contact: Contact | None) -> None:
         device.first_s = device.last_s = device.changed_s = self._baseline.observed_s
         self._baseline.devices.append(device)
-        self._journal.append(Entry(contact, partial(self._dismiss, device)))
+        if contact:
+            self._journal.append(Entry(contact, partial(self._dismiss, device)))
 
-    def uses(self, device: Device, contact: Contact, peer: str, domain: str | None) -> None:
-        service = habits.service_of(contact.proto, contact.dst_port)
-        if domain:
-            self._add(device, device.uses, service, domain, contact)
+    def uses(self, device: Profile, contact: Contact, server: Peer) -> None:
+        if server.outside and device.browses:
+            return
+        service, before = habits.service_of(contact.proto, contact.dst_port), self._habits
+        if server.domain:
+            self._add(device, device.uses, service, server.domain, contact)
         listed = device.uses.get(service, [])
-        limit = habits.NAMED_NETWORKS if domain or service in habits.COMMONS else habits.MAX_NETWORKS
-        if peer not in listed and (not habits.is_network(peer) or sum(map(habits.is_network, listed)) < limit):
-            self._add(device, device.uses, service, peer, contact, telling=not domain)
+        limit = habits.NAMED_NETWORKS if server.domain or service in habits.COMMONS else habits.MAX_NETWORKS
+        if server.name not in listed and (not server.outside or sum(map(habits.is_network, listed)) < limit):
+            self._add(device, device.uses, service, server.name, contact, telling=not server.domain)
+        if server.outside and self._habits > before and habits.turns_anywhere(device):
+            self._journal.append(Entry(contact, partial(self._restore, device, dict(device.uses))))
+            inside = {key: [p for p in peers if not habits.is_outside(p)] for key, peers in device.uses.items()}
+            self._replace_uses(device, {key: peers for key, peers in inside.items() if peers})
+            device.browses = True
 
-    def offers(self, device: Device, contact: Contact, client: str) -> None:
+    def offers(self, device: Profile, contact: Contact, client: Peer) -> None:
         service = habits.service_of(contact.proto, contact.dst_port)
         listed = device.offers.get(service, [])
-        if not habits.is_network(client) or sum(map(habits.is_network, listed)) < habits.ROAMING_NETWORKS:
-            self._add(device, device.offers, service, client, contact)
+        if not client.outside:
+            self._add(device, device.offers, service, client.name, contact)
+        elif sum(map(habits.is_network, listed)) < habits.ROAMING_NETWORKS:
+            exact = habits.is_industrial(service)
+            name = habits.host_network(client.address) if exact else client.name
+            self._add(device, device.offers, service, name, contact)
 
-    def minute(self, device: Device, total: Contact | None) -> None:
+    def minute(self, device: Profile, total: Contact | None) -> None:
         """Count a minute in which a device was active, and its totals unless they are tainted."""
+        now = self._baseline.observed_s
+        # The time before it was first heard counts as a pause, so that one that was off for days may be again.
+        paused = now - device.last_s if device.active_minutes or device.relearn_s else now
+        device.longest_pause_s = max(device.longest_pause_s, paused, 60)
         if not device.active_minutes and not device.uses and not device.offers:
-            device.first_s = device.changed_s = self._baseline.observed_s
+            device.first_s = device.changed_s = now
         device.active_minutes += 1
-        device.last_s = self._baseline.observed_s
+        device.last_s = now
         if total is None:
             return
         share = 1 / device.active_minutes if device.usual_bytes else 1
@@ -71,34 +94,39 @@ class Learner:
                 self._journal.append(Entry(total, partial(_lower, device, peak, value, getattr(device, peak))))
                 setattr(device, peak, value)
 
-    def forget(self, incident: Incident, ports: set[int]) -> None:
-        """Undo what was learned from the run-up to an incident, which opened on these ports."""
-        segment, source, destination = ends_of(incident)
-        kept: list[Entry] = []
+    def conclude(self, device: Profile) -> None:
+        device.verdict = habits.verdict_on(device)
+        if device.longest_pause_s:
+            device.longest_pause_s = max(device.longest_pause_s, self._baseline.observed_s - device.last_s)
+
+    def forget(self, mask: Mask, ports: set[int], wholly: bool) -> None:
+        """Undo what was learned from the run-up to an incident that opened on these ports, or only its own flows."""
+        began, kept = mask.incident.first.time, []
         for entry in reversed(self._journal):
             contact = entry.contact
-            involved = contact.segment == segment and source in ("", contact.src) and destination in ("", contact.dst)
-            alike = source and contact.opened and (not contact.talked or contact.dst_port in ports)
-            if involved and incident.first.time - contact.time <= (LONG_BEFORE if alike else JUST_BEFORE):
+            involved = mask.source in ("", contact.src) and mask.target in ("", contact.dst)
+            alike = mask.source and contact.opened and (not contact.talked or contact.dst_port in ports)
+            recent = began - contact.time <= (LONG_BEFORE if alike else JUST_BEFORE)
+            if (
+                involved
+                and recent
+                and (wholly or mask.covers(contact.src, contact.dst, contact.dst_port, contact.talked))
+            ):
                 entry.undo()
             else:
                 kept.append(entry)
         self._journal = deque(reversed(kept), maxlen=JOURNAL)
 
     def _add(
-        self,
-        device: Device,
-        table: dict[str, list[str]],
-        service: str,
-        peer: str,
-        contact: Contact,
-        telling: bool = True,
+        self, device: Profile, table: Habits, service: str, peer: str, contact: Contact, telling: bool = True
     ) -> None:
         listed = table.get(service, [])
         if peer in listed or len(listed) >= habits.MAX_PEERS:
             return
-        if self._habits >= MAX_HABITS or (not listed and len(table) >= habits.MAX_SERVICES):
-            self._journal.append(Entry(contact, partial(setattr, device, "overflowed", device.overflowed)))
+        crowded_out = self._habits >= MAX_HABITS and device.habit_count() >= OWN_SHARE
+        if crowded_out or (not listed and len(table) >= habits.MAX_SERVICES):
+            if not device.overflowed:
+                self._journal.append(Entry(contact, partial(setattr, device, "overflowed", False)))
             device.overflowed = True
             return
         if telling and service not in habits.COMMONS and not service.endswith("/high"):
@@ -107,18 +135,33 @@ class Learner:
         self._habits += 1
         self._journal.append(Entry(contact, partial(self._remove, table, service, peer)))
 
-    def _remove(self, table: dict[str, list[str]], service: str, peer: str) -> None:
-        self._habits -= 1
+    def _remove(self, table: Habits, service: str, peer: str) -> None:
+        self._habits -= peer in table.get(service, ())
         table[service] = [other for other in table.get(service, []) if other != peer]
         if not table[service]:
             del table[service]
 
-    def _dismiss(self, device: Device) -> None:
+    def _replace_uses(self, device: Profile, uses: Habits) -> None:
+        self._habits -= device.habit_count()
+        device.uses.clear()  # in place, as the journal points at it
+        device.uses.update(uses)
+        self._habits += device.habit_count()
+
+    def _restore(self, device: Profile, uses: Habits) -> None:
+        since = {service: [*dict.fromkeys(uses.get(service, []) + peers)] for service, peers in device.uses.items()}
+        self._replace_uses(device, uses | since)
+        device.browses = False
+
+    def _dismiss(self, device: Profile) -> None:
         if not device.uses and not device.offers:
-            self._baseline.devices[:] = [other for other in self._baseline.devices if other is not device]
-            self._directory.remove(device)
+            self._drop(device)
+
+    def _drop(self, device: Profile) -> None:
+        self._habits -= device.habit_count()
+        self._baseline.devices[:] = [other for other in self._baseline.devices if other is not device]
+        self._roster.remove(device)
 
 
-def _lower(device: Device, peak: str, raised: int, before: int) -> None:
+def _lower(device: Profile, peak: str, raised: int, before: int) -> None:
     if getattr(device, peak) == raised:
         setattr(device, peak, before)

@@ -1,46 +1,120 @@
-"""Which traffic is inside an incident, silenced or not. A baseline neither learns nor judges that traffic."""
+"""Which flows another incident already covers, silenced or not. A baseline neither learns nor judges those."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 
+from rimewatch.detect.baseline.contacts import Contact
+from rimewatch.detect.baseline.habits import TCP
+from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.rules import PORTED, port_of
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import SECOND
 
 MAX_MASKS = 1024
+MAX_FLOWS = 256  # of each kind, for one incident
 LEAD = 60 * SECOND  # an attack is under way a little before its first finding
+NOT_HOSTILE = ("malfunction", "ics_command")  # these cast no doubt on what else their source does
 
 
-def ends_of(incident: Incident) -> tuple[int, str, str]:
-    """Its segment, source and destination. A side that the incident is not keyed on is ""."""
-    first = incident.first
-    side = first.family.key
-    return first.segment, "" if side == "destination" else first.src_ip, "" if side == "source" else first.dest_ip
+class Mask:
+    def __init__(self, incident: Incident, is_outside: Callable[[str], bool]) -> None:
+        first = incident.first
+        self.incident, self.family, self.segment = incident, first.family.name, first.segment
+        self.source = "" if first.family.key == "destination" else first.src_ip  # "" where it is not keyed on one
+        self.target = "" if first.family.key == "source" else first.dest_ip
+        self.taints = self.family not in NOT_HOSTILE  # nothing that its source does meanwhile is learned
+        self._is_outside = is_outside
+        self._flows: set[tuple[str, str, int]] = set()
+        self._hosts: set[str] = set()
+        self._ports: set[tuple[int, bool]] = set()  # each with whether it was tried outside
+
+    def add(self, finding: Finding) -> None:
+        flow = finding.src_ip, finding.dest_ip, port_of(finding)
+        if flow in self._flows:
+            return
+        for known, new in ((self._flows, flow), (self._hosts, flow[1])):
+            if len(known) < MAX_FLOWS:
+                known.add(new)  # type: ignore[arg-type]
+        if self.family == "scan" and len(self._ports) < MAX_FLOWS:
+            self._ports.add((flow[2], self._is_outside(flow[1])))
+
+    def spans(self, time: int) -> bool:
+        return self.incident.first.time - LEAD <= time <= self.incident.ends
+
+    def concerns(self, source: str, target: str, time: int) -> bool:
+        return self.source in ("", source) and self.target in ("", target) and self.spans(time)
+
+    def covers(self, source: str, target: str, port: int, talked: bool) -> bool:
+        """Findings are a sample of a scan or flood, so flows like theirs count too. A real exchange is no probe."""
+        if self.family == "scan":
+            return not talked and self.probes(target, port)
+        if self.family == "flood" and not talked:
+            return True
+        return self.incident.severity <= 2 and (source, target, port) in self._flows
+
+    def probes(self, target: str, port: int) -> bool:
+        if target in self._hosts:
+            return True
+        outside = self._is_outside(target)
+        # A sweep that only ARP gave away shows its ports at the few hosts that exist.
+        return len(self._hosts) > 1 and ((port, outside) in self._ports or (not outside and (0, False) in self._ports))
 
 
 class Masks:
     """An index of the tracker's incidents, which keeps one until its last traffic has been looked at."""
 
-    def __init__(self) -> None:
-        self._incidents: list[Incident] = []
-        self._by_ends: dict[tuple[int, str, str], Incident] = {}
-        self.involved: set[str] = set()  # the addresses among those ends, for a quick first test
+    def __init__(self, is_outside: Callable[[str], bool]) -> None:
+        self._is_outside = is_outside
+        self._masks: dict[Incident, Mask] = {}
+        self.involved: dict[str, list[Mask]] = {}  # by the address that each is keyed on
 
-    def add(self, incident: Incident) -> None:
-        self._incidents.append(incident)
-        del self._incidents[:-MAX_MASKS]
+    def __iter__(self) -> Iterator[Mask]:
+        return iter(self._masks.values())
 
-    def incidents(self) -> Iterable[Incident]:
-        return self._incidents
+    def add(self, incident: Incident, findings: Sequence[Finding]) -> Mask:
+        if (mask := self._masks.get(incident)) is None:
+            if len(self._masks) >= MAX_MASKS:
+                del self._masks[next(iter(self._masks))]
+            mask = self._masks[incident] = Mask(incident, self._is_outside)
+        for finding in findings:
+            mask.add(finding)
+        return mask
 
     def settle(self, oldest: int) -> None:
         """Index the incidents that can still cover traffic from `oldest` on."""
-        if self._incidents:
-            self._incidents = [incident for incident in self._incidents if incident.ends >= oldest]
-            self._by_ends = {ends_of(each): each for each in sorted(self._incidents, key=lambda each: each.ends)}
-            self.involved = {address for ends in self._by_ends for address in ends[1:]}
+        if self._masks:
+            self._masks = {incident: mask for incident, mask in self._masks.items() if incident.ends >= oldest}
+            self.involved = {}
+            for mask in self._masks.values():
+                self.involved.setdefault(mask.source or mask.target, []).append(mask)
 
-    def covering(self, segment: int, source: str, destination: str, time: int) -> Incident | None:
-        for ends in ((segment, source, ""), (segment, "", destination), (segment, source, destination)):
-            incident = self._by_ends.get(ends)
-            if incident and incident.first.time - LEAD <= time <= incident.ends:
-                return incident
-        return None
+    def between(self, source: str, target: str, time: int) -> list[Mask]:
+        masks = (*self.involved.get(source, ()), *self.involved.get(target, ()))
+        return [mask for mask in masks if mask.concerns(source, target, time)]
+
+    def covers(self, contact: Contact) -> bool:
+        port = contact.dst_port if contact.proto in PORTED else 0
+        masks = self.between(contact.src, contact.dst, contact.time)
+        return any(mask.covers(contact.src, contact.dst, port, contact.talked) for mask in masks)
+
+    def taints(self, contact: Contact) -> bool:
+        return any(mask.taints and mask.source for mask in self.between(contact.src, contact.dst, contact.time))
+
+    def recurs(self, source: str) -> bool:
+        return any(mask.source and not mask.taints for mask in self.involved.get(source, ()))
+
+    def explains_volume(self, total: Contact) -> bool:
+        """Most of a minute's bytes were part of an incident, or answers to one."""
+        answers = self.between(total.dst, total.src, total.time)
+        return any(mask.family not in NOT_HOSTILE for mask in answers) or any(
+            mask.family == "flood" or mask.covers(total.src, total.dst, total.dst_port, total.proto == TCP)
+            for mask in self.between(total.src, total.dst, total.time)
+        )
+
+    def explains_peers(self, total: Contact) -> bool:
+        return any(mask.family in ("scan", "brute_force") for mask in self.between(total.src, total.dst, total.time))
+
+    def spoofs(self, mac: str | None) -> bool:
+        return any(
+            mask.family in ("arp_spoof", "spoof") and mask.incident.first.src_mac == mac
+            for mask in self._masks.values()
+        )

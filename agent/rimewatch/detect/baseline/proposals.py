@@ -1,128 +1,148 @@
 """Grows, for each actor that has incidents while learning, the narrowest rule that would silence them."""
 
-from collections.abc import Sequence
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from collections.abc import Iterable, Sequence
+from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
 
 from msgspec.structs import replace
 
 from rimewatch.detect.baseline.baseline import Baseline, Proposal
 from rimewatch.detect.baseline.habits import TCP, UDP
-from rimewatch.detect.baseline.masks import ends_of
+from rimewatch.detect.baseline.masks import Mask
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import Rule, port_of
-from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.layout import SECOND, Rows, address, halves
+from rimewatch.meter.layout import ARP, SECOND, Rows, address, halves
 
 MAX_PROPOSALS = 64
-MAX_LISTED = 8  # addresses, before they give way to networks
+MAX_LISTED = 16  # addresses and networks, before the gaps between them are filled
 MAX_PORTS = 32  # before the rule names none
-MAX_COVERED = 4096
-MAX_PROBES = 256  # read from one batch
+MAX_FLOWS = 2048  # remembered for one proposal
+SWEPT = 3  # hosts tried on one port
 SYN, SYN_ACK = 0x02, 0x12
 PAUSE = 3 * SECOND  # between two bursts
 
 Network = IPv4Network | IPv6Network
 
 
+class Draft:
+    """What a proposal's incidents have touched in this run, on top of its rule as it was stored."""
+
+    def __init__(self, proposal: Proposal, stored: bool) -> None:
+        self.proposal, self.stored = proposal, proposal.rule.conditions() if stored else None
+        self.sources: set[str] = set()
+        self.tried: set[tuple[str, int]] = set()
+        self.talked: set[tuple[str, int]] = set()  # where a scanner sent data, which is its other business
+        self.first_target: tuple[str, int] | None = None
+        self.returned_at = self.size = 0
+
+    def note(self, flows: set[tuple[str, int]], new: Iterable[tuple[str, int]]) -> None:
+        flows.update(flow for flow in new if len(flows) < MAX_FLOWS)
+
+    def targets(self) -> set[tuple[str, int]]:
+        """Those tried in vain, and those that answered in the midst of a sweep."""
+        clients = {host for host, _ in self.talked}
+        vain = {(host, port) for host, port in self.tried - self.talked if port or host not in clients}
+        for host, port in self.tried & self.talked:
+            swept = [halves(other) for other, same in vain if same == port]
+            if len(swept) >= SWEPT and min(swept) < halves(host) < max(swept):
+                vain.add((host, port))
+        return vain or self.tried
+
+
 class Proposer:
     def __init__(self, baseline: Baseline) -> None:
-        self._proposals = baseline.proposals
-        self._by_key = {proposal.key: proposal for proposal in baseline.proposals}
-        self._covered: set[tuple[str, str, str, int]] = set()  # saves working out the same rule again
-        self._progress: dict[str, tuple[int, set[tuple[str, int]]]] = {}  # last finding, the first targets
+        self._baseline = baseline
+        self._drafts = {proposal.key: Draft(proposal, stored=True) for proposal in baseline.proposals}
 
-    def opened(self, incident: Incident, evidence: Sequence[Finding]) -> None:
-        key, first = _name(incident), incident.first
-        if key not in self._by_key and self._make_room():
-            source = first.key if first.key and first.key == first.src_mac else first.src_ip
-            rule = Rule(family=first.family.name, source=source, destination=first.dest_ip, port=port_of(first))
-            number = max((proposal.number for proposal in self._proposals), default=0) + 1
-            reasons = incident.latest.reasons()
-            self._by_key[key] = Proposal(number=number, key=key, rule=rule, example=reasons[0].text if reasons else "")
-            self._proposals.append(self._by_key[key])
-        if key in self._by_key:
-            self._by_key[key].incidents += 1
-            for finding in evidence:
-                self.continued(incident, finding)
+    def follow(self, mask: Mask, findings: Sequence[Finding], opened: bool) -> bool:
+        """Take in an incident's findings, and tell whether it recurs."""
+        draft = self._drafts.get(_name(mask)) or (self._begin(mask, findings[-1]) if opened else None)
+        if draft is None:
+            return False
+        draft.proposal.incidents += opened
+        for finding in findings:
+            target = finding.dest_ip, port_of(finding)
+            if draft.first_target in (None, target):
+                draft.proposal.bursts += not draft.first_target or finding.time - draft.returned_at >= PAUSE
+                draft.first_target, draft.returned_at = target, finding.time
+            draft.note(draft.tried, [target])
+            if not mask.source and len(draft.sources) < MAX_FLOWS:
+                draft.sources.add(finding.src_ip)
+        return draft.proposal.recurs
 
-    def continued(self, incident: Incident, finding: Finding) -> None:
-        proposal = self._by_key.get(_name(incident))
-        if proposal is None:
+    def take_probes(self, mask: Mask, packets: Rows) -> None:
+        """Findings are only a sample of a fast scan, so its other ports and targets are read from its packets."""
+        if mask.family != "scan" or not mask.source or not (draft := self._drafts.get(_name(mask))):
             return
-        target = finding.dest_ip, port_of(finding)
-        last, targets = self._progress.get(proposal.key) or (finding.time - PAUSE, {target})
-        if target in targets:
-            proposal.bursts += finding.time - last >= PAUSE
-            last = finding.time
-        self._progress[proposal.key] = last, targets
-        self.cover(incident, finding.src_ip, *target)
-
-    def cover(self, incident: Incident, source: str, destination: str, port: int) -> None:
-        """Widen the incident's rule to take in one more flow."""
-        key = _name(incident)
-        proposal = self._by_key.get(key)
-        if proposal is None or (key, source, destination, port) in self._covered:
+        hi, lo = halves(mask.source)
+        own = packets[packets["src_lo"] == lo]
+        own = own[(own["src_hi"] == hi) & (own["time"] <= mask.incident.ends)]
+        if not len(own):
             return
-        if len(self._covered) >= MAX_COVERED:
-            self._covered.clear()
-        self._covered.add((key, source, destination, port))
-        given = proposal.rule.conditions()
-        ports = sorted({*given["port"], port})
-        proposal.rule = replace(
-            proposal.rule,
-            source=proposal.rule.source if ends_of(incident)[1] else widen(given["source"], source),
-            destination=widen(given["destination"], destination),
-            port=tuple(ports) if given["port"] and len(ports) <= MAX_PORTS else None,
+        tcp, scanned_by = own["proto"] == TCP, mask.incident.latest.proto
+        probing = tcp & (own["flags"] & SYN_ACK == SYN)
+        if scanned_by in (UDP, ARP):
+            probing |= own["proto"] == scanned_by
+        draft.note(draft.tried, (flow for flow in _flows(own[probing]) if mask.probes(*flow)))
+        draft.note(draft.talked, _flows(own[tcp & (own["length"] > 0)]))
+
+    def update_rules(self) -> None:
+        for draft in self._drafts.values():
+            if (size := len(draft.tried) + len(draft.talked) + len(draft.sources)) != draft.size:
+                draft.size, draft.proposal.rule = size, self._rule(draft)
+
+    def _rule(self, draft: Draft) -> Rule:
+        rule, targets = draft.proposal.rule, draft.targets()
+        stored = draft.stored or {"source": (), "destination": (), "port": ()}
+        ports = sorted({*stored["port"], *(port for _, port in targets)})
+        any_port = len(ports) > MAX_PORTS or (draft.stored and not stored["port"])
+        devices = [each for profile in self._baseline.devices for each in profile.addresses if each != rule.source]
+        return replace(
+            rule,
+            source=narrowest([*stored["source"], *draft.sources], devices) if draft.sources else rule.source,
+            destination=narrowest([*stored["destination"], *(host for host, _ in targets)], devices),
+            port=None if any_port else tuple(ports),
         )
 
-    def take_probes(self, incident: Incident, packets: Rows) -> None:
-        """Findings are only a sample of a fast scan, so its other ports and targets are read from its packets."""
-        family, (segment, source, _) = incident.first.family.name, ends_of(incident)
-        proposal = self._by_key.get(_name(incident))
-        if family != "scan" or not source or proposal is None:
-            return
-        hi, lo = halves(source)
-        own = packets[packets["src_lo"] == lo]
-        probing = (own["proto"] == TCP) & (own["flags"] & SYN_ACK == SYN)
-        if incident.latest.proto == UDP:
-            probing |= own["proto"] == UDP
-        during = (incident.opened_at <= own["time"]) & (own["time"] <= incident.ends)
-        own = own[probing & during & (own["src_hi"] == hi) & (own["segment"] == segment)]
-        subnets = {_subnet(ip_network(text)) for text in proposal.rule.conditions()["destination"]}
-        for *ends, port in list(dict.fromkeys(own[["dst_hi", "dst_lo", "dst_port"]].tolist()))[:MAX_PROBES]:
-            destination = address(*ends)
-            if _subnet(ip_network(destination)) in subnets:  # and not the source's ordinary business elsewhere
-                self.cover(incident, source, destination, port)
-
-    def _make_room(self) -> bool:
-        if len(self._proposals) < MAX_PROPOSALS:
-            return True
-        idle = next((proposal for proposal in self._proposals if not proposal.recurs), None)
-        if idle:
-            self._proposals.remove(idle)
-            del self._by_key[idle.key]
-            self._progress.pop(idle.key, None)
-            self._covered.clear()
-        return idle is not None
+    def _begin(self, mask: Mask, finding: Finding) -> Draft | None:
+        proposals, first = self._baseline.proposals, mask.incident.first
+        if len(proposals) >= MAX_PROPOSALS:
+            if not (idle := next((proposal for proposal in proposals if not proposal.recurs), None)):
+                return None
+            proposals.remove(idle)
+            del self._drafts[idle.key]
+        source = first.key if first.key and first.key == first.src_mac else first.src_ip
+        rule = Rule(mask.family, source, first.dest_ip, port_of(first), kind=first.kind or None)
+        number = max((proposal.number for proposal in proposals), default=0) + 1
+        example = next((reason.text for reason in finding.reasons()), "")
+        proposals.append(Proposal(number=number, key=_name(mask), rule=rule, example=example))
+        return self._drafts.setdefault(_name(mask), Draft(proposals[-1], stored=False))
 
 
-def _name(incident: Incident) -> str:
-    return " ".join(str(part) for part in (incident.first.family.name, *ends_of(incident)) if part)
+def _name(mask: Mask) -> str:
+    return " ".join(str(part) for part in (mask.family, mask.segment, mask.source, mask.target) if part)
 
 
-def widen(listed: tuple[str, ...], added: str) -> tuple[str, ...]:
-    """Add an address. A long list becomes one network for each subnet, and failing that one for each IP version."""
-    networks, new = [ip_network(text) for text in listed], ip_network(added)
-    if any(new.network_address in network for network in networks):
-        return listed
-    joins_network = any(network.num_addresses > 1 and _subnet(network) == _subnet(new) for network in networks)
-    networks.append(new)
-    if joins_network or len(networks) > MAX_LISTED:
-        networks = _merged(networks, [_subnet(network) for network in networks])
-    if len(networks) > MAX_LISTED:
-        networks = _merged(networks, [network.version for network in networks])
-    networks.sort(key=lambda network: (network.version, network))
-    return tuple(str(network if network.num_addresses > 1 else network.network_address) for network in networks)
+def _flows(packets: Rows) -> Iterable[tuple[str, int]]:
+    distinct = list(dict.fromkeys(packets[["dst_hi", "dst_lo", "dst_port"]].tolist()))[:MAX_FLOWS]
+    return ((address(hi, lo), port) for hi, lo, port in distinct)
+
+
+def narrowest(wanted: Iterable[str], devices: Iterable[str]) -> tuple[str, ...]:
+    """A short list of addresses and networks that holds `wanted`. It takes in none of the other `devices`."""
+    exact = networks = _collapsed([ip_network(text, strict=False) for text in wanted])
+    for group in (_subnet, lambda network: network.version):
+        if len(networks) > MAX_LISTED:
+            networks = _merged(networks, [group(network) for network in networks])
+    for spared in map(ip_network, devices if networks is not exact else ()):
+        around = next((network for network in networks if spared.network_address in network), None)
+        if around and not any(spared.network_address in network for network in exact):
+            networks = [other for other in networks if other != around] + list(around.address_exclude(spared))  # type: ignore[arg-type]
+    return tuple(str(each if each.num_addresses > 1 else each.network_address) for each in _collapsed(networks))
+
+
+def _collapsed(networks: list[Network]) -> list[Network]:
+    versions = ([network for network in networks if network.version == version] for version in (4, 6))
+    return [network for alike in versions for network in collapse_addresses(alike)]  # type: ignore[type-var]
 
 
 def _subnet(network: Network) -> int:

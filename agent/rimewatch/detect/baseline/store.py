@@ -1,4 +1,4 @@
-"""Keeps a watch's baseline and notices on disk, and takes in what `rimewatch accept` changes meanwhile."""
+"""Keeps a watch's baseline and log of changes on disk, and takes in what `rimewatch accept` changes meanwhile."""
 
 import contextlib
 import logging
@@ -6,108 +6,141 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rimewatch.detect.baseline.baseline import Baseline, DamagedError, keep_previous, locked, previous, read, write
-from rimewatch.detect.baseline.changes import FILE_NAME, ChangeLog, noticed_for
+from rimewatch.detect.baseline.baseline import Baseline, keys_naming
+from rimewatch.detect.baseline.changes import FILE_NAME, ChangeLog, log_for
 from rimewatch.detect.baseline.settings import BASELINE_NAME
+from rimewatch.detect.baseline.storage import DamagedError, keep_previous, locked, previous, read, write
 from rimewatch.detect.baseline.watch import Watch
+from rimewatch.detect.detector import Site
 from rimewatch.errors import InputError
+from rimewatch.eve import notice
 from rimewatch.meter.layout import SECOND
+from rimewatch.text import counted, span
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
+TOP_UP_NAME = "top-up.json"  # what was added to an older baseline that lies outside the state folder
 
 
 class Store:
-    """With no `state_dir` it only reads. `on_change` is called when the baseline has been read anew."""
+    """Without a state folder it only reads. `on_change` is called when the baseline has been read anew."""
 
-    def __init__(self, path: Path, state_dir: Path | None, learn: bool, on_change: Callable[[], None]) -> None:
-        self.path, self._on_change = path, on_change
-        self._notices_path = state_dir / FILE_NAME if state_dir else None
+    def __init__(self, path: Path, site: Site, named: bool, on_change: Callable[[], None]) -> None:
+        self.path, self._site, self._on_change = path, site, on_change
+        self.troubles: dict[str, str] = {}
         self._saved_at: int | None = None
-        self._complaint = ""
-        if state_dir and learn and not path.exists():
+        state_dir = site.state_dir
+        self._top_up_path = state_dir / TOP_UP_NAME if state_dir and path.parent != state_dir else None
+        if not named and not path.exists():
             baseline = Baseline(learning=True)
         elif state_dir and (path == state_dir / BASELINE_NAME or previous(path).exists()):
             baseline = _salvage(path)
         else:
-            baseline = read(path, Baseline)
+            baseline = read(path)
         if state_dir is None and baseline.learning:
             log.warning("%s: is still being learned, so more may look new than is", path)
             baseline.learning = False
-        self.watch = Watch(baseline, noticed_for(baseline, [state_dir] if state_dir else []))
-        self._was_learning = self.watch.learning
+        self._resume_top_up(baseline)
+        self.watch = Watch(baseline, site.devices, log_for(baseline, [state_dir] if state_dir else []))
+        self._was = self._phases()
         self._signature = _signature(path)
         if state_dir:
             self.watch.on_tick = self._tick
 
     def close(self) -> None:
-        if self._notices_path:
-            self._save(self._was_learning or self.watch.learning, wait=True)
+        if self._site.state_dir:
+            self._save(due=True, wait=True)
 
     def refresh(self) -> None:
         """Take in the file if someone else has changed it. A bad edit leaves the last good baseline in force."""
         signature = _signature(self.path)
         if signature in (self._signature, None):
             return
-        try:
-            baseline = read(self.path, Baseline)
-        except InputError as error:
-            self._signature = signature
-            log.warning("%s; keeping the baseline in use", error)
-            return
         self._signature = signature
-        watch, noticed = self.watch, self.watch.reporter.log
+        try:
+            baseline = read(self.path)
+        except (InputError, OSError) as error:
+            self.troubles["unreadable"] = f"{error}; keeping the baseline in use"
+            log.warning("%s", self.troubles["unreadable"])
+            return
+        self.troubles.pop("unreadable", None)
+        watch, changes = self.watch, self.watch.reporter.log
         if baseline.id != watch.baseline.id:
-            noticed = ChangeLog(baseline=baseline.id)
-        elif watch.learning or self._was_learning:
-            baseline = _merged(baseline, watch.summarise())
-        noticed.forget_accepted(baseline)
-        watch.adopt(baseline, noticed)
+            changes = ChangeLog(baseline=baseline.id)
+        else:
+            baseline = _merged(baseline, watch.summarise(), watch.learning or self._was[1])
+        changes.forget_accepted(baseline)
+        watch.adopt(baseline, changes)
         watch.reporter.dirty = True
         self._on_change()
         log.info("%s: read anew", self.path)
 
     def status(self) -> dict[str, Any]:
-        baseline = self.watch.summarise()
+        watch = self.watch
+        baseline = watch.lately()
         figures = baseline.census() | {"observed_s": baseline.observed_s, "learning": baseline.learning}
-        proposed, changes = len(baseline.proposed()), len(self.watch.reporter.log.changes)
-        summary = baseline.summary(self.watch.goal_s)
+        proposed, changes = len(baseline.proposed()), len(watch.reporter.log.waiting())
+        summary = baseline.summary(watch.goal_s)
+        if baseline.top_up_s:
+            summary += f"; learning industrial commands and lasting contacts for another {span(baseline.top_up_s)}"
+        if baseline.exposures:
+            summary += f"; {counted(len(baseline.exposures), 'service')} open to the outside"
         if proposed or changes:
             summary += f"; waiting for `rimewatch accept`: changes {changes}, proposed rules {proposed}"
-        return {"summary": summary, **figures, "changes": changes, "proposed": proposed, "shed": self.watch.shed()}
+        counts = {"changes": changes, "proposed": proposed, "exposures": len(baseline.exposures)}
+        return {"summary": summary, **figures, **counts, "shed": {"contacts": watch.meter.shed}}
+
+    def _phases(self) -> tuple[bool, bool, bool]:
+        """Whether the site, anything at all, and the sections of an older baseline are being learned."""
+        return self.watch.baseline.learning, self.watch.learning, bool(self.watch.baseline.top_up_s)
+
+    def _resume_top_up(self, baseline: Baseline) -> None:
+        if baseline.top_up_s and self._top_up_path:
+            with contextlib.suppress(OSError, InputError):
+                if (saved := read(self._top_up_path)).id == baseline.id:
+                    baseline.top_up_s = saved.top_up_s
+                    for name, values in saved.sections.items():
+                        baseline.sections[name] = values | baseline.sections.get(name, {})
 
     def _tick(self, now: int) -> None:
-        learning = self.watch.learning
-        ended = self._was_learning and not learning
-        due = ended or (learning and (self._saved_at is None or now - self._saved_at >= SAVE_EVERY))
+        phases = self._phases()
+        if self._was[0] and not phases[0]:
+            self._was = (False, True, self._was[2])
+            message = f"learning has ended, and devices are now judged: {self.status()['summary']}"
+            log.info("%s", message)
+            self._site.notify(notice("warning", message, kind="learned", active=False))
+        due = phases != self._was or self._saved_at is None or now - self._saved_at >= SAVE_EVERY
         if self._save(due, wait=False):
-            self._was_learning = self.watch.learning
-            if ended:
-                log.info("learning has ended: %s", self.status()["summary"])
+            self._was = self._phases()
         if due:
             self._saved_at = now
 
-    def _save(self, baseline_too: bool, wait: bool) -> bool:
-        """A full or read-only disk is no reason to stop watching, so it is reported once and tried again."""
+    def _save(self, due: bool, wait: bool) -> bool:
+        """A full or read-only disk is no reason to stop watching, so it is a trouble, and is tried again."""
+        watch, state_dir = self.watch, self._site.state_dir
         try:
             with locked(self.path, wait=wait):
                 self.refresh()
-                if baseline_too:
+                _, learning, topping_up = map(max, self._was, self._phases())
+                if due and (learning or (topping_up and not self._top_up_path)):
                     keep_previous(self.path)
-                    write(self.path, self.watch.summarise())
+                    write(self.path, watch.summarise())
                     self._signature = _signature(self.path)
-            if self._notices_path and self.watch.reporter.dirty:
-                write(self._notices_path, self.watch.reporter.log)
-                self.watch.reporter.dirty = False
+                    self.troubles.pop("unreadable", None)
+                elif due and topping_up and self._top_up_path:
+                    ours = watch.baseline
+                    write(self._top_up_path, Baseline(id=ours.id, top_up_s=ours.top_up_s, sections=ours.sections))
+            if state_dir and watch.reporter.dirty:
+                write(state_dir / FILE_NAME, watch.reporter.log)
+                watch.reporter.dirty = False
         except BlockingIOError:
             return False
         except OSError as error:
-            if str(error) != self._complaint:
-                log.warning("%s: %s; trying again later", error.filename, error.strerror)
-            self._complaint = str(error)
+            self.troubles["unsaved"] = f"{self.path}: what is learned cannot be saved: {error.strerror}"
             return False
-        self._complaint = ""
+        if due:
+            self.troubles.pop("unsaved", None)
         return True
 
 
@@ -119,30 +152,43 @@ def _signature(path: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
+def _set_aside(path: Path) -> Path:
+    return path.with_name(f"{path.name}.damaged")
+
+
 def _salvage(path: Path) -> Baseline:
     """Read a file that the daemon itself writes. Damage to that must not keep it from starting."""
     try:
-        return read(path, Baseline)
+        return read(path)
     except DamagedError as error:
         damage = str(error)
     with contextlib.suppress(OSError):
-        path.replace(path.with_name(f"{path.name}.damaged"))
+        path.replace(_set_aside(path))
     try:
-        baseline = read(previous(path), Baseline)
+        baseline = read(previous(path))
+        log.warning("%s; it is set aside, and the version before it is used", damage)
     except (OSError, DamagedError):
+        baseline = Baseline(learning=True, after_damage=True)
         log.warning("%s; it is set aside, and the site must be learned again", damage)
-        return Baseline(learning=True)
-    log.warning("%s; it is set aside, and the version before it is used", damage)
     with contextlib.suppress(OSError):
         write(path, baseline)
     return baseline
 
 
-def _merged(stored: Baseline, ours: Baseline) -> Baseline:
+def _merged(stored: Baseline, ours: Baseline, learning: bool) -> Baseline:
     """What was learned since the last save, with the operator's decisions from the file."""
-    devices = {device.id: device for device in ours.devices}
-    for device in stored.devices:
-        if device.edits > (devices[device.id].edits if device.id in devices else 0):
-            devices[device.id] = device
-    ours.devices[:], ours.rules = devices.values(), stored.rules
+    own = {profile.id: profile for profile in ours.devices}
+    edited = {each.id: each for each in stored.devices if each.edits > (own[each.id].edits if each.id in own else 0)}
+    for name, values in ours.sections.items() if learning or ours.top_up_s or stored.top_up_s else ():
+        theirs = stored.sections.get(name, {})
+        for id, profile in edited.items():
+            if not profile.active_minutes:  # it is to be relearned
+                values = {key: value for key, value in values.items() if id not in key.split()}
+            values |= {key: theirs[key] for key in keys_naming(theirs, id)}
+        stored.sections[name] = theirs | values
+    stored.top_up_s = min(stored.top_up_s, ours.top_up_s)
+    if not learning:
+        return stored
+    wanted = own if ours.learning or stored.learning else {each.id: own.get(each.id, each) for each in stored.devices}
+    ours.devices[:], ours.rules, ours.sections = (wanted | edited).values(), stored.rules, stored.sections
     return ours

@@ -1,0 +1,236 @@
+"""Looks at each contact, minute and piece of news about a device, and has it learned or judged."""
+
+from ipaddress import IPv4Address
+
+from rimewatch.detect.baseline import addresses, habits
+from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Exposure, Profile
+from rimewatch.detect.baseline.changes import Change
+from rimewatch.detect.baseline.contacts import Contact, ContactMeter
+from rimewatch.detect.baseline.deviations import Deviations, Peer, is_accepted
+from rimewatch.detect.baseline.learner import Learner
+from rimewatch.detect.baseline.masks import Masks
+from rimewatch.detect.baseline.reporter import Reporter, Sighting
+from rimewatch.detect.baseline.roster import Host, Roster, mac_number
+from rimewatch.devices.device import Arrival, Device, Takeover
+from rimewatch.domains import owner
+from rimewatch.meter.app.dhcp import Lease
+
+FIRST_DAY_S = 86400
+MAX_EXPOSURES = 64
+SHORT_ABSENCE_S = 600
+
+
+class Inspector:
+    """`hostnames` has the name that DNS gave for each address."""
+
+    def __init__(
+        self,
+        baseline: Baseline,
+        roster: Roster,
+        reporter: Reporter,
+        masks: Masks,
+        meter: ContactMeter,
+        hostnames: dict[str, str],
+    ) -> None:
+        self.learner = Learner(baseline, roster)
+        self.judges_early = False  # after a device's first day, its first contact with the outside is news
+        self._baseline, self._roster, self._reporter = baseline, roster, reporter
+        self._masks, self._meter, self._hostnames = masks, meter, hostnames
+        self._deviations = Deviations()
+        self._leases: dict[str, int] = {}  # address: MAC
+
+    def leased(self, lease: Lease) -> None:
+        self._leases[str(IPv4Address(lease.address))] = lease.mac
+        if len(self._leases) > MAX_DEVICES:
+            del self._leases[next(iter(self._leases))]
+
+    def contact(self, contact: Contact) -> None:
+        involved = self._masks.involved
+        suspect = contact.src in involved or contact.dst in involved
+        if suspect and self._baseline.learning and self._masks.taints(contact):
+            return
+        if suspect and self._masks.covers(contact):
+            if self._baseline.learning and self._masks.recurs(contact.src):  # a monitor is one of the site's devices
+                self._end(contact, contact.src, contact.src_mac, contact.proven)
+            return
+        client = self._end(contact, contact.src, contact.src_mac, contact.proven)
+        if contact.group:
+            return
+        server = self._end(contact, contact.dst, contact.dst_mac, contact.talked)
+        user, provider = client.profile, server.profile
+        if user and server.outside and (user.browses or (user.verdict == "varied" and not self._learns(user))):
+            self._meter.skip_outside(contact)
+            return
+        if self._baseline.learning or (user and user.relearn_s) or (provider and provider.relearn_s):
+            if not (suspect and self._masks.taints(contact)):
+                self._learn(contact, client, server)
+        elif contact.opened:
+            self._judge(contact, client, server)
+
+    def minute(self, total: Contact) -> None:
+        roster, masks = self._roster, self._masks
+        device = roster.known(total.segment, total.src, total.src_mac)
+        if not device and roster.is_router(total.src_mac) and (holder := roster.holder(total.segment, total.src)):
+            device = None if holder.mac else holder  # or a router on a stick would have its packets counted twice
+        if not device:
+            return
+        suspect = total.src in masks.involved or total.dst in masks.involved
+        volume, peers = suspect and masks.explains_volume(total), suspect and masks.explains_peers(total)
+        if self._learns(device):
+            self.learner.minute(device, None if volume or peers or (suspect and masks.taints(total)) else total)
+        elif device.verdict == "steady":
+            outside = roster.directory.is_outside(total.dst)
+            change = None if volume else self._deviations.volume(device, total, outside)
+            if change := change or (None if peers else self._deviations.fan_out(device, total, outside)):
+                self._reporter.report(change, total)
+
+    def news(self, news: Arrival | Takeover) -> None:
+        if isinstance(news, Takeover):
+            self._takeover(news)
+            return
+        # A device that only speaks ARP makes no contact. An older baseline knows none of those, so they are not new.
+        device, address = news.device, news.address
+        if address and self._roster.directory.by_id(device.id) is device and not self._roster.of(device):
+            suspect = address in self._masks.involved or self._masks.spoofs(device.id)
+            if device.mac and (not suspect if self._baseline.learning else not self._baseline.top_up_s):
+                seen = Sighting(news.stamp, news.segment, address, device.mac)
+                host = self._roster.host(news.segment, address, device.mac, True, news.time)
+                self._place(host, seen, None)
+
+    def _learns(self, device: Profile) -> bool:
+        return self._baseline.learning or bool(device.relearn_s)
+
+    def _end(self, contact: Contact, address: str, mac: int, proven: bool) -> Host:
+        host = self._roster.host(contact.segment, address, mac, contact.near, contact.time)
+        if host.device is None or not proven:
+            return host
+        seen = Sighting(
+            contact.stamp, contact.segment, address, mac, contact.dst if address == contact.src else contact.src
+        )
+        return host._replace(profile=self._place(host, contact if address == contact.src else seen, contact))
+
+    def _place(self, host: Host, seen: Contact | Sighting, contact: Contact | None) -> Profile | None:
+        """The profile for an address and MAC that the baseline has not seen together. `seen` is from that host."""
+        profile, device, address = host.profile, host.device, host.address
+        if device is None or (profile and seen.src_mac not in (device.mac, *device.ports) and device.mac):
+            return profile
+        direct = device.mac == seen.src_mac and not self._baseline.learning
+        if direct and (holder := addresses.displaced(self._roster, seen.segment, address, device)):
+            if device.id in holder.accepted.get(f"lends {address}", ()):
+                return holder
+            leased = self._leases.get(address) == device.mac
+            own = profile.address if profile else device.address if address not in device.addresses else None
+            if own and not leased:
+                if not self._masks.spoofs(device.id) and (change := addresses.borrowing(holder, address, device, own)):
+                    self._reporter.report(change, seen)
+                return profile
+            if not own and not (leased and device.random_mac):
+                self._reporter.report(addresses.replacement(holder, address, device), seen)
+                return holder  # it is held to the habits of the one that it stands in for
+        if profile is None:
+            return self._meet(device, address, seen, contact) if address in device.addresses else None
+        if address in device.addresses:
+            self._roster.give(profile, address)
+        return profile
+
+    def _takeover(self, news: Takeover) -> None:
+        holder, other = self._roster.of(news.before), self._roster.of(news.now)
+        seen = Sighting(news.stamp, news.segment, news.address, news.now.mac)
+        if self._masks.spoofs(news.now.id):
+            return
+        if news.how == "borrowed" and holder and self._baseline.learning:
+            lenders = holder.accepted.setdefault(f"lends {news.address}", [])
+            lenders += [news.now.id] * (news.now.id not in lenders and len(lenders) < 4)
+        elif news.how == "borrowed" and holder and holder.verdict == "steady" and news.address in holder.addresses:
+            if change := addresses.borrowing(holder, news.address, news.now, news.now.address or "another"):
+                self._reporter.report(change, seen)
+        elif other and self._reporter.logged((other.id, "replaced", news.address, news.before.id)):  # it is back
+            change = addresses.replacement(other, news.address, news.before, both_live=True)
+            if news.silent_s < SHORT_ABSENCE_S:
+                self._reporter.report(change, seen._replace(src_mac=news.before.mac))
+
+    def _meet(
+        self, device: Device, address: str | None, seen: Contact | Sighting, contact: Contact | None
+    ) -> Profile | None:
+        """Take note of one of the site's devices that the baseline lacks."""
+        baseline, roster, reporter = self._baseline, self._roster, self._reporter
+        if baseline.learning:
+            if not self.learner.make_room(device.id):
+                return None
+            self.learner.admit(profile := roster.create(device, seen.segment, address), contact)
+            return profile
+        at_work = contact and habits.is_sensitive(habits.service_of(contact.proto, contact.dst_port))
+        is_visitor = habits.has_random_mac(device.id) and not at_work
+        if baseline.full or not (is_visitor or reporter.welcomes(seen.stamp, not device.mac)):
+            return None
+        if oldest := reporter.remember(profile := roster.create(device, seen.segment, address)):
+            roster.remove(oldest)
+        if is_visitor:
+            reporter.visitor(profile, Sighting(seen.stamp, 0, seen.src, seen.src_mac))
+        else:
+            hardware = f", with MAC {profile.mac}," if profile.mac else ""
+            text = f"{profile.label}{hardware} was not seen while the site was learned"
+            reporter.report(Change(device=profile.id, kind="new_device", text=text), seen)
+        return profile
+
+    def _peer(self, host: Host) -> Peer:
+        if not host.outside:
+            return Peer(host.address, host.profile.id if host.profile else host.address)
+        hostname = self._hostnames.get(host.address, "")
+        return Peer(host.address, habits.network_of(host.address), True, owner(hostname), hostname)
+
+    def _learn(self, contact: Contact, client: Host, server: Host) -> None:
+        """If only one end is being learned, the other takes on the habit too."""
+        if user := client.profile:
+            if server.outside and self._is_first_outing(user, contact):
+                self._judge_use(contact, user, self._peer(server))
+            else:
+                self.learner.uses(user, contact, self._peer(server))
+        if (provider := server.profile) and contact.talked:
+            self.learner.offers(provider, contact, self._peer(client))
+            if client.outside and contact.opened:
+                self._note_exposure(provider, contact)
+
+    def _is_first_outing(self, device: Profile, contact: Contact) -> bool:
+        if not (self.judges_early and self._baseline.learning and device.last_s - device.first_s >= FIRST_DAY_S):
+            return False
+        known = self._roster.directory.by_mac(mac_number(device.mac))
+        accepted = any(key.startswith("uses") for key in device.accepted)
+        return not (accepted or habits.goes_outside(device) or (known and known.is_pc))
+
+    def _note_exposure(self, device: Profile, contact: Contact) -> None:
+        service, exposures = habits.service_of(contact.proto, contact.dst_port), self._baseline.exposures
+        if not (habits.is_sensitive(service) or service in habits.PRIVATE) or len(exposures) >= MAX_EXPOSURES:
+            return
+        if all((each.device, each.service) != (device.id, service) for each in exposures):
+            title = habits.title_of(contact.proto, contact.dst_port)
+            text = f"{device.label} answers the outside on {title}: {contact.src} used it while the site was learned"
+            exposures.append(Exposure(device=device.id, service=service, text=text))
+            change = Change(device=device.id, kind="exposure", service=service, severity=2, text=text)
+            change.severity = 1 if habits.is_industrial(service) else 2
+            self._reporter.report(change, contact)
+
+    def _judge(self, contact: Contact, client: Host, server: Host) -> None:
+        user, provider = client.profile, server.profile
+        judges_user = user is not None and user.verdict == "steady"
+        if not (judges_user or (provider and contact.talked)):
+            return
+        service = habits.service_of(contact.proto, contact.dst_port)
+        if provider and provider.accepted and is_accepted(provider, "offers", service, self._peer(client)):
+            return
+        if user and user.accepted and is_accepted(user, "uses", service, self._peer(server)):
+            return
+        if user and judges_user and self._judge_use(contact, user, self._peer(server)):
+            return
+        if provider and contact.talked and (change := self._deviations.offers(provider, contact, self._peer(client))):
+            self._report(change, contact)
+
+    def _judge_use(self, contact: Contact, user: Profile, server: Peer) -> bool:
+        if contact.opened and (change := self._deviations.uses(user, contact, server)):
+            self._report(change, contact)
+            return True
+        return False
+
+    def _report(self, change: Change, contact: Contact) -> None:
+        if self._reporter.report(change, contact):
+            self._meter.follow(contact)
