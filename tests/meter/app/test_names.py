@@ -17,11 +17,13 @@ RECORDS = [
 ]
 ANSWER = bytes(dns_compress(DNS(qr=1, qd=DNSQR(qname="mqtt.Example.com"), an=RECORDS)))
 OPTIONS = [("message-type", 5), ("hostname", b"<Cam\n1>"), "end"]
-MESSAGE = bytes(BOOTP(chaddr=bytes(5) + b"\7", yiaddr="10.0.0.2") / DHCP(options=OPTIONS))
+REQUEST, REPLY = (
+    bytes(BOOTP(op=op, chaddr=bytes(5) + b"\7", yiaddr="10.0.0.2") / DHCP(options=OPTIONS)) for op in (1, 2)
+)
 
 
 def udp(port, payload):
-    return HEAD / UDP(sport=port, dport=67) / payload
+    return HEAD / UDP(sport=port, dport=40000 if port == 53 else 67) / payload
 
 
 def test_addresses_get_the_name_that_was_asked_for():
@@ -31,11 +33,11 @@ def test_addresses_get_the_name_that_was_asked_for():
 
 
 def test_a_host_name_is_reduced_to_plain_letters():
-    assert [(event.mac, event.name) for event in app_events([udp(68, MESSAGE)], HostName)] == [(7, "_cam_1")]
+    assert [(event.mac, event.name) for event in app_events([udp(68, REQUEST)], HostName)] == [(7, "_cam_1")]
 
 
 def test_a_lease_says_who_got_which_address():
-    assert [(event.mac, event.address) for event in app_events([udp(67, MESSAGE)], Lease)] == [(7, 0x0A000002)]
+    assert [(event.mac, event.address) for event in app_events([udp(67, REPLY)], Lease)] == [(7, 0x0A000002)]
 
 
 def test_a_cut_message_gives_only_its_whole_records():
@@ -43,7 +45,7 @@ def test_a_cut_message_gives_only_its_whole_records():
     assert found == sorted(found) and found[-2:] == [1, 2]
 
 
-@given(st.sampled_from([(53, ANSWER), (67, MESSAGE), (68, MESSAGE)]), st.data())
+@given(st.sampled_from([(53, ANSWER), (67, REPLY), (68, REQUEST)]), st.data())
 def test_damaged_messages_give_only_plain_names(message, data):
     port, payload = message[0], bytearray(message[1])
     for _ in range(4):

@@ -107,6 +107,7 @@ def count_try(account: cython.pointer[Account], message: cython.pointer[Message]
     session, now, credentials = message.session, message.packet.time, message.counts.credentials
     repeats: cython.bint = was_tried(account, credentials)
     if is_shown(credentials):
+        repeats |= credentials == account.believed
         account.guesses += not repeats
     else:
         # What one HTTP connection carries is many logins. What another does is the steps of one.
@@ -186,11 +187,10 @@ class Accounts:
     def accept(self, account: cython.pointer[Account], message: cython.pointer[Message]) -> cython.int:
         """The tries that led to a success on its own connection were no attack."""
         session, now, credentials = message.session, message.packet.time, message.counts.credentials
-        if message.counts.accepted == PERHAPS:
-            before, account.believed = account.believed, credentials
-            if same_user(before, credentials) and before not in (0, credentials):  # no user has two passwords
-                return 0
-        is_new: cython.bint = session.tries or not is_shown(account.credentials[0])
+        before, account.believed = account.believed, credentials
+        if message.counts.accepted == PERHAPS and same_user(before, credentials) and before not in (0, credentials):
+            return 0  # no user has two passwords
+        is_new: cython.bint = credentials != before or not is_shown(credentials)
         retract(cython.address(account.tries_1m), MINUTE, account.tried_at, session.tries)
         retract(cython.address(account.tries_1h), HOUR, account.tried_at, session.tries)
         retract(cython.address(account.failed_1h), HOUR, account.tried_at, session.tries > 0)
@@ -207,7 +207,8 @@ class Accounts:
                 )
             if (account.guesses > 1 and tries >= FUMBLES) or (not account.known and max(tries, hosts) >= FUMBLES):
                 self.emit(account, message, LoggedIn, (tries, round(hosts)))
-        account.known, account.guesses, account.retries = True, 0, 0
+            account.guesses = account.round_began = account.pause = 0
+        account.known, account.retries = True, 0
         session.tries, session.logs_in = 0, NO_LOGIN
         return 0
 

@@ -14,6 +14,12 @@ PLAIN = cython.declare(cython.int, 2)  # ... or on another login, which may take
 CHALLENGED = cython.declare(cython.int, 3)  # ... or on one that answers a challenge
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def credentials_of(state: cython.pointer[State]) -> uint32_t:
+    return shown(0, state.offered) if state.awaits in (PASS, PLAIN) else 0
+
+
 class LineLogin(Parser):
     def parse(self, message: cython.pointer[Message]) -> cython.int:
         state = cython.cast(cython.pointer[State], message.state)
@@ -21,9 +27,10 @@ class LineLogin(Parser):
         if not message.from_client:
             verdict: cython.int = self.verdict(line) if state.awaits else UNDECIDED
             if verdict == ACCEPTED:
+                message.counts.credentials = credentials_of(state)
                 accept(message)
             elif verdict == REFUSED:
-                refuse(message, 0 if state.awaits == CHALLENGED else shown(0, state.offered), state.awaits == PASS)
+                refuse(message, credentials_of(state), state.awaits == PASS)
                 state.awaits = state.offered = 0
         elif starts(line, b"user "):
             state.awaits, state.offered = 0, digest(0, until(line, b"\r\n"))
@@ -31,6 +38,7 @@ class LineLogin(Parser):
             state.awaits, state.offered = PASS, digest(state.offered, until(line, b"\r\n"))
             attempt(message, shown(0, state.offered))
         elif self.needs_login(line):
+            message.counts.credentials = credentials_of(state)
             accept(message)
         else:
             login: Span = self.login_in(line)

@@ -89,6 +89,7 @@ class Mqtt(Parser):
                 refuse(message, state.credentials, False)
             else:
                 message.counts.accepted = state.connected = True
+                message.counts.credentials = state.credentials
         else:
             state.connected = True
         return 0
