@@ -5,7 +5,7 @@ from typing import Protocol, TextIO
 
 from rimewatch.eve import Event, moment_of, to_json
 from rimewatch.output import readable
-from rimewatch.text import columns, counted, printable
+from rimewatch.text import columns, counted, local_time, printable
 
 
 class Display(Protocol):
@@ -41,24 +41,24 @@ class LiveLines(_Lines):
     """Each alert as one readable line, at once, in local time."""
 
     def _line(self, alert: Event) -> str:
-        return f"{moment_of(alert).astimezone():%Y-%m-%d %H:%M:%S} {readable.line(alert)}"
+        return f"{local_time(moment_of(alert).timestamp())} {readable.line(alert)}"
 
 
 class IncidentTable:
     """When closed, a table with one row for each incident and its reasons beneath."""
 
-    HEADINGS = ("Start (UTC)", "Lasted", "Severity", "Family", "Source", "Target", "Flows", "Score")
+    HEADINGS = ("Start", "Lasted", "Severity", "Family", "Source", "Target", "Flows", "Score")
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._incidents: dict[str, tuple[list[str], list[str]]] = {}  # cells and notes, from the latest alert
+        self._incidents: dict[str, tuple[datetime, list[str], list[str]]] = {}  # start, cells and notes
 
     def send(self, event: Event) -> None:
         if event["event_type"] == "alert":
-            self._incidents[event["rimewatch"]["incident"]] = _cells(event), _notes(event)
+            self._incidents[event["rimewatch"]["incident"]] = _edge(event, "start"), _cells(event), _notes(event)
 
     def close(self) -> None:
-        rows = sorted(self._incidents.values(), key=lambda row: row[0][0])
+        rows = [row[1:] for row in sorted(self._incidents.values(), key=lambda row: row[0])]
         if rows:
             lines = columns([self.HEADINGS, *(cells for cells, _ in rows)])
             for line, notes in zip(lines, [[], *(notes for _, notes in rows)], strict=True):
@@ -68,11 +68,14 @@ class IncidentTable:
         print(total, file=self._stream, flush=True)
 
 
+def _edge(alert: Event, name: str) -> datetime:
+    return datetime.fromisoformat(alert["rimewatch"].get(name, alert["timestamp"]))
+
+
 def _cells(alert: Event) -> list[str]:
-    ours = alert["rimewatch"]
-    start, end = (datetime.fromisoformat(ours.get(edge, alert["timestamp"])) for edge in ("start", "end"))
-    cells = [
-        f"{start:%Y-%m-%d %H:%M:%S}",
+    ours, start, end = alert["rimewatch"], _edge(alert, "start"), _edge(alert, "end")
+    return [
+        local_time(start.timestamp()),
         str(timedelta(seconds=max(round((end - start).total_seconds()), 0))),
         readable.SEVERITY_NAMES[alert["alert"]["severity"]],
         ours["family"],
@@ -81,7 +84,6 @@ def _cells(alert: Event) -> list[str]:
         f"{ours['flows']:,}",
         f"{ours['score']:.2f}",
     ]
-    return cells
 
 
 def _notes(alert: Event) -> list[str]:
