@@ -10,6 +10,7 @@ import pytest
 
 from rimewatch.cli import main
 from rimewatch.eve import timestamp
+from rimewatch.output.storm import Tally
 from tests.daemon.test_evidence import shown
 from tests.support.agent import Agent, rimewatch, scan
 from tests.support.alerts import alert
@@ -25,6 +26,7 @@ def test_an_open_incident_leads_to_its_packets_and_outlives_a_crash(lan, tmp_pat
 
     told = rimewatch("incidents", row.split()[0], env=agent.env).stdout
     assert "ports" in told and f"Find out what {lan.scanner.address} is" in told
+    assert f"sensor {agent.alerts()[0]['host']}, on eth0" in told
     known = json.loads(rimewatch("incidents", "--json", env=agent.env).stdout)["rimewatch"]
     path = Path(known["evidence_path"])
     assert str(path) in told and path.name == agent.alerts()[0]["rimewatch"]["evidence"]
@@ -56,6 +58,16 @@ def test_past_incidents_are_listed_by_age(ask):
     assert (code, "ab12" in listed, "ab34" in listed, "\x1b" in listed) == (0, False, True, False)
     assert ask("--since", "1h") == (0, "No incidents.\n")
     assert ask("--since", "1h", "--json") == (0, "")
+
+
+def test_a_summary_is_looked_up_by_the_id_that_the_list_shows(ask, tmp_path):
+    tallies = [Tally("storm", alert(), 0, severity=2) for _ in range(2)]
+    for tally in tallies:
+        tally.add(alert())
+    (tmp_path / "eve.json.2").write_text("".join(json.dumps(t.summary(t.last_timestamp)) + "\n" for t in tallies))
+    row, _ = (line.split() for line in ask()[1].splitlines() if " summary " in line)
+    code, told = ask(row[0])
+    assert code == 0 and "1 alert held back" in told
 
 
 def test_an_id_must_name_one_incident(ask):

@@ -29,7 +29,8 @@ class Toy(Detector):
             self.contacts += 1
             ends = address(row["src_hi"], row["src_lo"]), address(row["dst_hi"], row["dst_lo"])
             reasons = [Reason("port", self.port, f"{ends[0]} used port {self.port}")]
-            yield Finding(FAMILY, int(row["time"]), int(row["stamp"]), *ends, 6, 1.0, reasons.copy, self.name)
+            when, ports = (int(row["time"]), int(row["stamp"])), (int(row["src_port"]), self.port)
+            yield Finding(FAMILY, *when, *ends, 6, 1.0, reasons.copy, self.name, *ports)
 
     def counters(self):
         return {"contacts": self.contacts}

@@ -1,4 +1,4 @@
-"""An HTTP server and a mail server that keep what they are sent, on loopback."""
+"""An HTTP server and a mail server that keep what they are sent, on loopback or on a test host."""
 
 import contextlib
 import email
@@ -15,14 +15,14 @@ from aiosmtpd.controller import Controller
 class Webhook(HTTPServer):
     """Made inside `host.entered()`, it listens on that host."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, address="127.0.0.1"):
+        super().__init__((address, 0), _Handler)
         self.port, self.status = self.server_port, 200
         self.posts, self.times = [], []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def url(self, scheme="json", path="t0ps3cret"):
-        return f"{scheme}://127.0.0.1:{self.port}/{path}"
+        return f"{scheme}://{self.server_address[0]}:{self.port}/{path}"
 
     def __exit__(self, *_):
         self.shutdown()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from rimewatch.daemon import lookup
-from rimewatch.daemon.lookup import SHORT_ID, Record
+from rimewatch.daemon.lookup import Record
 from rimewatch.daemon.places import SOCKET_NAME, daemons_logs, runtime_beside
 from rimewatch.eve import to_json
 from rimewatch.output.readable import SEVERITY_NAMES
@@ -57,7 +57,7 @@ def _table(records: Sequence[Record]) -> Iterator[str]:
 def _cells(record: Record) -> list[str]:
     alert = record.alert
     return [
-        alert.rimewatch.incident[:SHORT_ID],
+        record.short_id,
         local_time(alert.start),
         span(alert.end - alert.start),
         record.state,

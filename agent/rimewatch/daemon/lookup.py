@@ -10,16 +10,21 @@ from typing import NamedTuple
 from rimewatch.capture.evidence.settings import FOLDER_NAME
 from rimewatch.daemon.status_socket import NoDaemon, fetch_status
 from rimewatch.errors import InputError
+from rimewatch.output.storm import SUMMARY_PREFIX
 from rimewatch.report.logs import read_logs
 from rimewatch.report.story import Alert
 
-SHORT_ID = 8
+SHORT_DIGITS = 8
 
 
 class Record(NamedTuple):
     alert: Alert  # the latest
-    state: str  # open, closed, or interrupted if the daemon ended without closing it
+    state: str  # open, closed, summary, or interrupted if the daemon ended without closing it
     evidence: Path | None  # if the file is still there
+
+    @property
+    def short_id(self) -> str:
+        return self.alert.rimewatch.incident[: SHORT_DIGITS + len(SUMMARY_PREFIX) * (self.state == "summary")]
 
 
 class Records(NamedTuple):
@@ -52,7 +57,7 @@ def incidents(logs: Path, socket: Path, *, since: float = -math.inf, prefix: str
 
 
 def incident(logs: Path, socket: Path, prefix: str) -> Record:
-    if not re.fullmatch("[0-9a-f]+", prefix := prefix.strip().lower()):
+    if not re.fullmatch(f"({SUMMARY_PREFIX})?[0-9a-f]+", prefix := prefix.strip().lower()):
         raise InputError(f"{prefix}: not an incident's ID, which `rimewatch incidents` lists")
     found = incidents(logs, socket, prefix=prefix).records
     if len(found) > 1:
@@ -64,6 +69,8 @@ def incident(logs: Path, socket: Path, prefix: str) -> Record:
 
 
 def _state(alert: Alert, open_ids: set[str]) -> str:
+    if alert.rimewatch.incident.startswith(SUMMARY_PREFIX):
+        return "summary"
     if alert.rimewatch.state == "close":
         return "closed"
     return "open" if alert.rimewatch.incident in open_ids else "interrupted"

@@ -62,20 +62,23 @@ class Service:
         self._last_period: Figures = {}
         self._reloads = {"done": 0, "refused": 0}
         self._refusal: str | None = None
+        self._endpoints: list[tuple[str, int]] = []
         self._exporter: Exporter | None = None
         self._export(config.telemetry.prometheus)
 
     def run(self, signals: Signals) -> None:
         """Capture until told to stop."""
         wake_for = [signals.fileno(), *(each.fileno() for each, _ in self._sockets)]
-        self._sensor.engine.ignore(self._sensor.outputs.endpoints())
         self._heartbeat("started")
         log.info("%s", self._summary())
         self._notifier.ready(self._summary())
         while not (caught := signals.take()).intersection(STOP):
             if signal.SIGHUP in caught:
                 self._reload()
-            self._capture.read(wake_for).give_to(self._sensor)
+            batch = self._capture.read(wake_for)
+            if self._sensor.outputs.endpoints() != self._endpoints:  # a sink names each before it sends a packet there
+                self._ignore_own_traffic()
+            batch.give_to(self._sensor)
             self._notifier.feed_watchdog()
             for each, answer in self._sockets:
                 each.serve(answer)
@@ -96,7 +99,7 @@ class Service:
             **{name: recent[name] for name in ("latency_us", "delay_us", "cpu_percent", "seconds")},
             "per_second": rates(counters, before, time.monotonic() - then),
             "open_incident_count": len(incidents),
-            "open_incidents": incidents[:MAX_INCIDENTS_SHOWN],
+            "open_incidents": list(map(self._sensor.outputs.signed, incidents[:MAX_INCIDENTS_SHOWN])),
             "open_incident_ids": [alert["rimewatch"]["incident"] for alert in incidents],
             "sinks": self._sensor.sink_health(),
             "troubles": self._troubles(),
@@ -125,7 +128,7 @@ class Service:
         counters = self._counters()
         self._recent.append((now, counters))
         self._sensor.outputs.tick()
-        self._sensor.engine.ignore(self._sensor.outputs.endpoints())  # names resolve late, and may change
+        self._ignore_own_traffic()  # this machine's addresses may change
         self._watch(now, counters)
         if self._sensor.statistics.period.seconds() >= self._config.telemetry.interval_s:
             log.info("%s", self._end_period(counters))
@@ -133,6 +136,10 @@ class Service:
             self._heartbeat("running")
         if self._exporter:
             self._exporter.status = self.status()
+
+    def _ignore_own_traffic(self) -> None:
+        self._endpoints = self._sensor.outputs.endpoints()
+        self._sensor.engine.ignore(self._endpoints)
 
     def _watch(self, now: float, counters: Figures) -> None:
         states = {each["name"]: each["state"] for each in counters["interfaces"]}

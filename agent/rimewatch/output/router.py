@@ -70,7 +70,7 @@ class Router:
         self._storm.reconfigure(settings)
 
     def send(self, event: Event) -> None:
-        event = self._signed(event)
+        event = self.signed(event)
         if event["event_type"] != "alert" or event["rimewatch"].get("test"):
             self._route(event)
         else:
@@ -99,6 +99,13 @@ class Router:
         """The sinks' addresses and ports, as far as their names have been resolved."""
         return [endpoint for sink in self._sinks() for endpoint in sink.delivery.endpoints]
 
+    def signed(self, event: Event) -> Event:
+        """With the names of the sensor and the interface, after the time as in Suricata."""
+        origin = {"timestamp": event["timestamp"], "host": self._hostname}
+        if self.interface_of and "alert" in event:
+            origin["in_iface"] = self.interface_of(event)
+        return origin | event
+
     def close(self, deliver_s: float | None = None) -> None:
         if self._closing.is_set():
             return
@@ -123,13 +130,6 @@ class Router:
     def _sinks(self) -> Iterable[Health]:
         return self._destinations.running.values()
 
-    def _signed(self, event: Event) -> Event:
-        """With the names of the sensor and the interface, after the time as in Suricata."""
-        origin = {"timestamp": event["timestamp"], "host": self._hostname}
-        if self.interface_of and "alert" in event:
-            origin["in_iface"] = self.interface_of(event)
-        return origin | event
-
     def _route(self, event: Event) -> None:
         ours = event["rimewatch"]
         body = None
@@ -146,7 +146,7 @@ class Router:
 
     def _summarise(self, now: float) -> None:
         for tally in self._storm.due(now):
-            self._route(self._signed(tally.summary(eve.now() if self._live else tally.last_timestamp)))
+            self._route(self.signed(tally.summary(eve.now() if self._live else tally.last_timestamp)))
 
     def _send_left_summaries(self) -> None:
         """Those that a killed process was still counting."""
@@ -157,7 +157,7 @@ class Router:
     def _warn(self, warnings: Iterable[Event]) -> None:
         for warning in warnings:
             log.warning("%s", printable(warning["rimewatch"]["message"]))
-            self._route(self._signed(warning))
+            self._route(self.signed(warning))
 
     def _maintain_spools(self) -> None:
         while not self._closing.wait(1):

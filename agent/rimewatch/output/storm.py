@@ -14,6 +14,7 @@ from rimewatch.output.spool import Message, Spool
 from rimewatch.text import counted
 
 STORM_ID, BACKGROUND_ID = 1000901, 1000902
+SUMMARY_PREFIX = "summary-"  # of its `incident`
 STORM_S, BACKGROUND_S = 60, 3600
 MAX_SOURCES = 1024
 MAX_ANNOUNCED = 4096
@@ -37,7 +38,7 @@ class Tally:
     alerts: int = 0
     incidents: int = 0  # that opened or got worse
     draft: Message | None = None
-    id: str = field(default_factory=lambda: f"summary-{os.urandom(8).hex()}")
+    id: str = field(default_factory=lambda: SUMMARY_PREFIX + os.urandom(8).hex())
     sources: Counter[str] = field(default_factory=Counter)
 
     def add(self, alert: Event) -> None:
