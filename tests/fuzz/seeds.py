@@ -9,8 +9,9 @@ from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6, IPv6ExtHdrFragment, IPv6
 from scapy.layers.l2 import ARP, Dot1Q
 from scapy.layers.sctp import SCTP
 
+from tests.detect.test_spoof import ATTACKS
 from tests.fuzz.decoder import RECORD
-from tests.support import pcapng
+from tests.support import lan, pcapng
 from tests.support.captures import pcap_bytes
 from tests.support.wrappings import RECEIVER, SENDER, WRAPPINGS, ether
 
@@ -38,6 +39,10 @@ def packet_seeds():
         yield _records([wrap(OUT / TCP()), wrap(SIX / UDP() / b"x")], link)
     for exchange in _exchanges():
         yield _records([ether() / packet for packet in exchange])
+    for _, traffic in ATTACKS.values():
+        yield _records([frame for _, frame in sorted(traffic())[:12]])
+    switch = lan.lldp(0, SENDER, RECEIVER, "switch", "10.0.0.3", 4)
+    yield _records([frame for _, frame in switch + lan.netbios(1, lan.HMI, "hmi") + lan.mdns(2, lan.HMI, "hmi")])
 
 
 def _records(frames, link=1):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 MODULES = ["scans", "floods", "slow_dos", "guessing", "spoofing", "plant", "outages", "office", "logins", "site"]
-MODULES += ["tunnels"]
+MODULES += ["tunnels", "servers"]
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Advice, Detector
 from rimewatch.detect.logins import LoginWatch
 from rimewatch.detect.model.models import Models
+from rimewatch.detect.spoof.watch import SpoofWatch
 
 DETECTORS: list[type[Detector]] = [
     Models,
     ArpWatch,
     LoginWatch,
+    SpoofWatch,
     BaselineDetector,
 ]
 

@@ -88,6 +88,10 @@ class Device:
     def is_shared_at(self, time: int) -> bool:
         return self.shared_since is not None and self.shared_since <= time
 
+    def routes_at(self, time: int) -> bool:
+        """It has carried other networks' packets, and does not merely say that it would."""
+        return self.is_shared_at(time) and "router" in self.roles
+
     @property
     def critical(self) -> bool:
         return bool(self.known and self.known.critical)

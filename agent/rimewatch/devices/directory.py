@@ -91,7 +91,7 @@ class Directory:
         """The holder of an address."""
         holding = self.identities.holding(segment, ip)
         if holding is None or time is None:
-            return holding and holding.device
+            return holding.device if holding else None
         if time < holding.since:
             return None
         return next((device for until, device in holding.former if time < until), holding.device)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from rimewatch.devices.device import Arrival, Device, Takeover, is_link_local
+from rimewatch.devices.makers import is_virtual_router
 from rimewatch.devices.networks import Networks, subnet
 from rimewatch.devices.senders import Proof, Reach, Senders
 from rimewatch.meter.layout import SECOND
@@ -23,7 +24,6 @@ CROWDED = 3  # a MAC that uses this many addresses of one subnet at once stands 
 ABANDONED = 600 * SECOND  # an address that has not been used for this long is free to take
 RECHECK = 10 * SECOND  # a disputed address is looked at again this often
 DAY = 86400 * SECOND
-VIRTUAL_ROUTERS = (0x00005E0001, 0x00005E0002, 0x00000C07AC, 0x00000C9FF0)  # VRRP and HSRP, but for the last byte
 
 FAR, UNROUTED, INSIDE, NEAR, VOUCHED = map(int, Reach)
 LONE, REPEATED, TALKED = map(int, Proof)
@@ -131,7 +131,7 @@ class Identities:
         if device := self.macs.get(mac):
             return device
         device = self.add(str(mac_text(mac)), mac, 0, stamp)
-        if mac >> 8 in VIRTUAL_ROUTERS:
+        if is_virtual_router(mac):
             self.note_router(device)
         if (port := self._chassis.get(mac)) and all(held.reach == ADVERTISED for _, held in self.holdings(port)):
             self._fold(port, device)

@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 LOCALLY_ADMINISTERED = 2 << 40
+VRRP_AND_HSRP = (0x00005E0001, 0x00005E0002, 0x00000C07AC)  # followed by the group's number, in 8 bits ...
+HSRP_2 = (0x00000C9FF, 0x000573A00)  # ... or in 12
 PAGE = 512  # holds the rest of one line and the whole of the next
 SUBDIVIDED = "IEEE Registration Authority"  # the owner of a block that is shared out in smaller ones
 
@@ -33,6 +35,10 @@ def _owner(block: str) -> str | None:
         wanted, size = block.encode(), os.fstat(file.fileno()).st_size
         entry = entry_after(bisect_left(range(size), wanted, key=lambda offset: entry_after(offset)[0]))
     return entry[-1].decode(errors="replace").strip(" ,\r") if entry[0] == wanted else None
+
+
+def is_virtual_router(mac: int) -> bool:
+    return mac >> 8 in VRRP_AND_HSRP or mac >> 12 in HSRP_2
 
 
 def maker(mac: int) -> str | None:

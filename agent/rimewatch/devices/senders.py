@@ -1,5 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
-# mypy: disable-error-code="valid-type, index, operator, arg-type"
+# mypy: disable-error-code="valid-type, index, operator, arg-type, attr-defined"
 """Watches which MAC sends from which address, and tells Python only what is new.
 
 Hosts outside the site count as their router, so the internet costs nothing. Each degree of proof has its own budget,

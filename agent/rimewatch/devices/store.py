@@ -102,11 +102,13 @@ class Store:
             Address(each, list(held[each].segments), held[each].reach) if each in held else Address(each, [], 0)
             for each in device.addresses
         ]
-        hardware = device.mac, device.via, device.ports
-        name = device.names[-1][1] if device.names else "", int(device.source)
-        kind = sorted(device.roles), device.facts, device.is_pc, device.shared
+        same = "id", "first_seen", "last_seen", "mac", "via", "ports", "segments", "facts", "is_pc", "shared"
         return Record(
-            device.id, device.first_seen, device.last_seen, *hardware, addresses, device.segments, *name, *kind
+            addresses=addresses,
+            name=device.names[-1][1] if device.names else "",
+            name_source=int(device.source),
+            roles=sorted(device.roles),
+            **{field: getattr(device, field) for field in same},
         )
 
     def _restore(self, record: Record) -> None:

@@ -18,6 +18,8 @@ ROUND = cython.declare(int64_t, 10 * SECOND)
 SOLICIT = cython.declare(cython.int, 1)
 ADVERTISE = cython.declare(cython.int, 2)
 REPLY = cython.declare(cython.int, 7)
+LEASES = cython.declare(cython.int, 3)  # IA_NA, whose own options follow 12 bytes
+ADDRESS = cython.declare(cython.int, 5)
 RESOLVERS = cython.declare(cython.int, 23)
 
 
@@ -27,12 +29,12 @@ class Solicit(AppEvent):
 
 class Offer6(AppEvent):
     resolvers: tuple[str, ...]
+    leases_link_local: bool
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def option(data: Span, code: cython.int) -> Span:
-    rest: Span = after(data, 4)
+def option(rest: Span, code: cython.int) -> Span:
     while has(rest, 4, be16(rest, 2)):
         if be16(rest, 0) == code:
             return part(rest, 4, be16(rest, 2))
@@ -65,7 +67,8 @@ class Dhcp6(Parser):
         if kind == SOLICIT and self.requests.is_news(message.packet, 0, REFRESH):
             self.emit(message, Solicit, ())
         elif kind in (ADVERTISE, REPLY):
-            resolvers: Span = option(message.data, RESOLVERS)
+            resolvers: Span = option(after(message.data, 4), RESOLVERS)
             if self.offers.is_news(message.packet, digest(0, resolvers), ROUND):
-                self.emit(message, Offer6, (tuple(addresses_in(copy(resolvers), 16)),))
+                leased: Span = option(after(option(after(message.data, 4), LEASES), 12), ADDRESS)
+                self.emit(message, Offer6, (tuple(addresses_in(copy(resolvers), 16)), be16(leased, 0) == 0xFE80))
         return 0

@@ -5,12 +5,14 @@ from socket import AF_INET, AF_INET6, inet_ntop
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.app.forgery import Forgery
 from cython.cimports.rimewatch.meter.app.named import Named
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, Message, Parser
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, copy, digest, has, label, part, u8
 
+from rimewatch.meter.app.forgery import Conflict, InwardAnswer
 from rimewatch.meter.layout import AppEvent
 
 PER_SECOND = cython.declare(int64_t, 500)  # answers passed on
@@ -54,19 +56,21 @@ def spell(name: Span) -> str:
 @cython.cclass
 class Dns(Parser):
     protocols = (UDP, TCP)
-    emits = (Resolved,)
+    emits = (Resolved, Conflict, InwardAnswer)
     framed = True
 
     named = cython.declare(Named, visibility="readonly")
     passed: Cache
     budget: Budget
     shed: int64_t
+    forgery: Forgery
 
     def __init__(self) -> None:
         self.named, self.passed = Named(), Cache(12)
+        self.forgery = Forgery()
 
     def counters(self) -> dict[str, int]:
-        return {"dns_answers_shed": self.shed}
+        return {"dns_answers_shed": self.shed + self.forgery.repeats.shed}
 
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
@@ -79,6 +83,8 @@ class Dns(Parser):
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:
         data: Span = after(message.data, 2 if message.packet.proto == TCP else 0)
+        if self.wanted and message.packet.proto == UDP:
+            self.forgery.take(self, message)
         is_answer: cython.bint = be16(data, 2) & 0xF80F == 0x8000 and be16(data, 4) == 1  # no error, one question
         if not (is_answer and message.packet.src_port == 53):
             return 0
