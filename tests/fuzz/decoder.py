@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from rimewatch.meter.decode import Decoder
-from rimewatch.meter.layout import FRAME, SECOND, Frames
+from rimewatch.meter.layout import FRAME, LINK, SECOND, Frames
 
 RECORD = struct.Struct("<HBBH")  # link type, step of the clock, bytes lost to the snap length, bytes that follow
 STEPS = (0, 10, 900, 30_000, SECOND + 1, 6 * SECOND, 121 * SECOND, 4000 * SECOND, -20, -3 * SECOND, -(10**15), 10**15)
@@ -24,7 +24,7 @@ def checked_packets(data):
         for row in rows:
             assert int(row["offset"]) + int(row["captured"]) <= len(frames.data)
             assert row["captured"] <= row["length"] <= wire_length
-        metered += len(rows)
+        metered += np.count_nonzero(rows["proto"] != LINK)  # those are passed on, and counted as not IP
         yield frames.data, rows
     counters = decoder.counters()
     assert counters["packets"] == metered + sum(counters["skipped"].values())
