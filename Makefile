@@ -100,8 +100,14 @@ check-faults: $(VENV)/installed ## Deliver through long random runs of hangs, ki
 bench: $(VENV)/installed ## Time replay beside its peers; BENCH="peers flood" runs those parts alone
 	$(BIN)/python -m tests.benchmarks $(BENCH) --shared $(SHARED)
 
-bench-live: $(VENV)/installed ## Time live capture (needs root)
-	$(BIN)/python -m tests.benchmarks.live
+RELEASED ?= build/released/bin/rimewatch
+
+bench-live: $(VENV)/installed $(RELEASED) ## Time live capture beside release 0.1.0 and softflowd (needs root and tcpreplay)
+	$(BIN)/python -m tests.benchmarks.live $(BENCH) --released $(RELEASED)
+
+build/released/bin/rimewatch:
+	$(PYTHON) -m venv build/released
+	build/released/bin/pip install --quiet git+file://$(CURDIR)@17e4f14
 
 ##@ Make traffic (the lab needs root, and the servers and tools of docs/lab.md)
 

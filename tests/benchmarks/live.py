@@ -1,11 +1,13 @@
-"""The agent on a live link between two namespaces: idle CPU, time to an alert, and the highest rate without drops.
+"""The agent on a live link between two namespaces: its CPU beside others', time to an alert, and the highest rate.
 
-Run by `make bench-live`, as root, with tcpreplay. Exits 1 if a target is missed.
+Run by `make bench-live`, as root, with tcpreplay and softflowd. Exits 1 if a target is missed.
 """
 
+import argparse
 import re
 import signal
 import socket
+import statistics
 import struct
 import subprocess
 import sys
@@ -13,8 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
+from tests.benchmarks.measure import table
 from tests.support.agent import Agent, scan
 from tests.support.netns import Network, stop
 from tests.support.rsyslog import Rsyslog
@@ -22,6 +23,11 @@ from tests.support.rsyslog import Rsyslog
 RATES = (50_000, 100_000, 200_000, 400_000, 800_000)
 SECONDS = 8  # long enough that the ring cannot hide a reader that is too slow
 IDLE_S = 30
+ORDINARY_RATES = (1_600, 16_000)
+WARM_S, ROUND_S, ROUNDS = 10, 8, 5
+SCANS = 5
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+LEARNING = {"site": {"learn": True}}
 CLIENTS = [f"10.1.0.{last}" for last in range(1, 201)]
 SERVERS = [f"10.2.0.{last}" for last in range(1, 21)]
 FLOWS, AT_ONCE = 50_000, 500
@@ -55,7 +61,8 @@ def write_traffic(path):
 
 
 def cpu_seconds(process):
-    return sum(psutil.Process(process.pid).cpu_times()[:2])
+    """Of all its threads, to the nanosecond: the clock that clock_getcpuclockid(3) gives."""
+    return time.clock_gettime(~process.pid << 3 | 2)
 
 
 def send(sender, traffic, rate):
@@ -65,15 +72,76 @@ def send(sender, traffic, rate):
     return int(re.search(r"Actual: (\d+)", report)[1]), float(re.search(r"([\d.]+) pps", report)[1])
 
 
-def highest_rate(network, folder):
+def link(network):
+    """The sender owns every address in the traffic."""
     sender, sensor = network.host("sender"), network.host("sensor")
     for host in (sender, sensor):
         host.sysctl("net.ipv6.conf.default.disable_ipv6=1")
     network.cable(sender, "10.0.0.1/24", sensor, "10.0.0.2/24")
     sender.add_addresses(*(f"{address}/32" for address in CLIENTS + SERVERS), interface="lo")
-    traffic = folder / "traffic.pcap"
-    write_traffic(traffic)
+    return sender, sensor
 
+
+def side_by_side(sender, sensor, traffic, folder, rate, released):
+    """Each program's share of a core in each round. All of them read the same packets at the same time."""
+    agents = {
+        "Rimewatch": Agent(sensor, folder / "default", "-i", "eth0", config=LEARNING),
+        "with the sample log": Agent(
+            sensor, folder / "samples", "-i", "eth0", config=LEARNING | {"telemetry": {"sample_log": True}}
+        ),
+        "0.1.0": Agent(sensor, folder / "released", "-i", "eth0", config=LEARNING, program=[released]),
+    }
+    processes = {name: agent.start().process for name, agent in agents.items()}
+    with sensor.entered(), socket.socket(type=socket.SOCK_DGRAM) as collector:  # softflowd must export somewhere
+        collector.bind(("127.0.0.1", 0))
+        export = "-n", f"127.0.0.1:{collector.getsockname()[1]}", "-v", "9", "-m", "65536"
+        processes["softflowd"] = sensor.start("softflowd", "-d", "-i", "eth0", "-c", "none", *export, **QUIET)
+        limits = f"--pps={rate}", "--pps-multi=8", f"--limit={rate * (WARM_S + ROUNDS * ROUND_S + 1)}", "--loop=2"
+        sending = sender.start("tcpreplay", "--timer=nano", "--intf1=eth0", *limits, traffic, **QUIET)
+        time.sleep(WARM_S)
+        rounds = [shares(processes, ROUND_S) for _ in range(ROUNDS)]
+        sending.wait(120)
+        stop(processes["softflowd"])
+    for agent in agents.values():
+        assert agent.stop()["kernel_drops"] == 0
+    return rounds
+
+
+def shares(processes, seconds):
+    before = {name: cpu_seconds(process) for name, process in processes.items()}
+    time.sleep(seconds)
+    return {name: (cpu_seconds(process) - before[name]) / seconds for name, process in processes.items()}
+
+
+def ordinary(network, folder, released):
+    sender, sensor = link(network)
+    rows = []
+    for rate in ORDINARY_RATES:
+        rounds = side_by_side(sender, sensor, folder / "traffic.pcap", folder / f"at-{rate}", rate, released)
+        rows.append([f"{rate:,}", *(f"{statistics.median(each[name] for each in rounds):.2%}" for name in rounds[0])])
+        of_released, logging, of_softflowd = (
+            statistics.median(each[ours] / each[other] for each in rounds)
+            for ours, other in (
+                ("Rimewatch", "0.1.0"),
+                ("with the sample log", "Rimewatch"),
+                ("Rimewatch", "softflowd"),
+            )
+        )
+        said = f"at {rate:,} packets/s:"
+        yield (
+            f"{said} {of_released:.2f} of 0.1.0's CPU (target: 1/3), {of_softflowd:.1f} of softflowd's",
+            of_released <= 1 / 3,
+        )
+        yield f"{said} the sample log adds {logging - 1:.0%} (target: 25%)", logging <= 1.25
+    table(["Packets a second", *rounds[0]], rows)
+
+
+def fastest(network, folder, _):
+    rate = highest_rate(*link(network), folder / "traffic.pcap", folder)
+    yield f"highest rate without drops: {rate:,.0f} packets/s (target: 100,000)", round(rate, -2) >= 100_000
+
+
+def highest_rate(sender, sensor, traffic, folder):
     peer = sensor.start("tcpdump", "-n", "-i", "eth0", "-B", "16384", "-w", "/dev/null", stderr=subprocess.PIPE)
     peer.stderr.readline()
     sent, _ = send(sender, traffic, 100_000)
@@ -99,34 +167,43 @@ def highest_rate(network, folder):
     return best
 
 
-def idle_share_and_alert_delay(network, folder):
+def idle(network, folder, _):
     scanner, target = network.host("scanner"), network.host("target")
     network.cable(scanner, "10.0.0.1/24", target, "10.0.0.2/24")
+    sources = [f"10.0.0.{10 + number}" for number in range(SCANS)]
+    scanner.add_addresses(*(f"{source}/24" for source in sources))
     with Rsyslog(folder / "collector", host=target, address="127.0.0.1") as collector:
-        agent = Agent(target, folder / "idle", "-i", "eth0", "--syslog", collector.url("udp")).start()
-        before = cpu_seconds(agent.process)
-        time.sleep(IDLE_S)
-        share = (cpu_seconds(agent.process) - before) / IDLE_S
-        began = time.monotonic()
-        scan(scanner, target.address)
-        collector.wait_for(collector.alerts)
-        delay = time.monotonic() - began
+        agent = Agent(target, folder / "idle", "-i", "eth0", "--syslog", collector.url("udp"), config=LEARNING).start()
+        time.sleep(WARM_S)
+        share = shares({"agent": agent.process}, IDLE_S)["agent"]
+        delays = []
+        for source in sources:
+            began = time.monotonic()
+            scan(scanner, target.address, source)
+            collector.wait_for(lambda source=source: any(alert["src_ip"] == source for alert in collector.alerts()))
+            delays.append(time.monotonic() - began)
+            time.sleep(5)
         agent.stop()
-    return share, delay
+    yield f"idle: {share:.3%} of a core (target: under 0.1%)", share < 0.001
+    took = f"{min(delays):.2f} to {max(delays):.2f} s"
+    yield f"from starting nmap to the alert in rsyslog: {took} (target: 2 s)", max(delays) <= 2
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, Network() as network:
-        idle, delay = idle_share_and_alert_delay(network, Path(folder))
-        rate = highest_rate(network, Path(folder))
-    results = [
-        (f"idle: {idle:.2%} of a core (target: under 1%)", idle < 0.01),
-        (f"from starting nmap to the alert in rsyslog: {delay:.2f} s (target: 3 s)", delay <= 3),
-        (f"highest rate without drops: {rate:,.0f} packets/s (target: 100,000)", round(rate, -2) >= 100_000),
-    ]
-    for text, met in results:
-        print("ok  " if met else "MISS", text)
-    return not all(met for _, met in results)
+    parts = {part.__name__: part for part in (idle, ordinary, fastest)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(parts)}")
+    parser.add_argument("--released", type=Path, required=True, help="the `rimewatch` command of release 0.1.0")
+    args, missed = parser.parse_args(), False
+    with tempfile.TemporaryDirectory() as folder:
+        if args.parts != ["idle"]:
+            write_traffic(Path(folder, "traffic.pcap"))
+        for name in args.parts or parts:
+            with Network() as network:
+                for text, met in parts[name](network, Path(folder), args.released.absolute()):
+                    print("ok  " if met else "MISS", text, flush=True)
+                    missed |= not met
+    return missed
 
 
 if __name__ == "__main__":

@@ -1,36 +1,46 @@
+# cython: language_level=3, wraparound=False, cdivision=True, auto_pickle=False
+# mypy: disable-error-code="valid-type"
 """Quantiles of any number of durations, in fixed memory."""
 
-import math
-
-import numpy as np
+import cython
+from cython.cimports.libc.math import log2
+from cython.cimports.libc.stdint import int64_t
 
 from rimewatch.meter.layout import Rows
 
-SMALLEST_US = 0.01
-STEPS_PER_DOUBLING = 16  # so a quantile is at most 2.2% off
-BUCKETS = 36 * STEPS_PER_DOUBLING  # up to 11 minutes
+SMALLEST_US = cython.declare(cython.double, 0.01)
+STEPS_PER_DOUBLING = cython.declare(cython.int, 16)  # so a quantile is at most 2.2% off
+BUCKETS = cython.declare(cython.int, 576)  # up to 11 minutes
 
 
+@cython.final
+@cython.cclass
 class Histogram:
-    def __init__(self) -> None:
-        self._counts = np.zeros(BUCKETS, np.int64)
-        self._max = 0.0
+    counts: int64_t[576]
+    total: int64_t
+    largest: cython.double
 
-    def add(self, microseconds: float, times: int) -> None:
-        bucket = int(math.log2(max(microseconds / SMALLEST_US, 1)) * STEPS_PER_DOUBLING)
-        self._counts[min(bucket, BUCKETS - 1)] += times
-        self._max = max(self._max, microseconds)
+    @cython.ccall
+    def add(self, microseconds: cython.double, times: int64_t) -> cython.void:
+        steps: cython.double = log2(max(microseconds / SMALLEST_US, 1)) * STEPS_PER_DOUBLING
+        self.counts[cython.cast(cython.int, min(steps, BUCKETS - 1))] += times
+        self.total += times
+        self.largest = max(self.largest, microseconds)
 
     def add_all(self, microseconds: Rows) -> None:
-        buckets = np.log2(np.maximum(microseconds / SMALLEST_US, 1)) * STEPS_PER_DOUBLING
-        self._counts += np.bincount(np.minimum(buckets.astype(int), BUCKETS - 1), minlength=BUCKETS)
-        self._max = max(self._max, float(microseconds.max(initial=0)))
+        values: cython.const[cython.double][:] = microseconds.astype(float, copy=False)
+        number: cython.Py_ssize_t
+        for number in range(values.shape[0]):
+            self.add(values[number], 1)
 
     def summary(self) -> dict[str, float]:
         """All zero while there is no value."""
-        return {"p50": self._quantile(0.5), "p99": self._quantile(0.99), "max": round(self._max, 2)}
+        return {"p50": self._quantile(0.5), "p99": self._quantile(0.99), "max": round(self.largest, 2)}
 
-    def _quantile(self, share: float) -> float:
-        running = np.cumsum(self._counts)
-        bucket = int(np.searchsorted(running, share * running[-1]))
-        return round(min(SMALLEST_US * 2 ** ((bucket + 0.5) / STEPS_PER_DOUBLING), self._max), 2)
+    def _quantile(self, share: cython.double) -> float:
+        bucket: cython.int = 0
+        running: int64_t = self.counts[0]
+        while running < share * self.total:
+            bucket += 1
+            running += self.counts[bucket]
+        return round(min(SMALLEST_US * 2 ** ((bucket + 0.5) / STEPS_PER_DOUBLING), self.largest), 2)

@@ -141,7 +141,7 @@ class MeasuredSensor(Sensor):
         if old and (old.path, old.max_mb) == (path, max_mb):
             return
         if path:
-            from rimewatch.daemon.samples import SampleLog  # psutil is slow to import
+            from rimewatch.daemon.samples import SampleLog
 
         self._samples = SampleLog(path, max_mb) if path else None
         if old:
@@ -151,7 +151,7 @@ class MeasuredSensor(Sensor):
         if not len(scored.rows):
             return
         if self._live:
-            delays = np.maximum(time.time_ns() // 1000 - scored.rows["stamp"], 0)
+            delays = np.maximum(time.time() * 1e6 - scored.rows["stamp"], 0)
         else:  # a file's stamps say nothing about how long we took
             delays = np.full(len(scored.rows), (time.perf_counter() - self._fed_at) * 1e6)
         self.statistics.record(scored.inference_us / len(scored.rows), delays)

@@ -13,7 +13,7 @@ class Notifier:
         self._address = "\0" + address[1:] if address.startswith("@") else address
         watched = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
         # A third of the limit, not half: the loop may be in the middle of a batch when a feed falls due.
-        self._feed_every_s = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 if watched else 0
+        self.feed_every_s = int(os.environ.get("WATCHDOG_USEC") or 0) / 3e6 if watched else 0
         self._fed = 0.0
 
     def ready(self, status: str) -> None:
@@ -29,7 +29,7 @@ class Notifier:
         self._send("STOPPING=1")
 
     def feed_watchdog(self) -> None:
-        if self._feed_every_s and time.monotonic() - self._fed >= self._feed_every_s:
+        if self.feed_every_s and time.monotonic() - self._fed >= self.feed_every_s:
             self._fed = time.monotonic()
             self._send("WATCHDOG=1")
 

@@ -7,11 +7,9 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-import psutil
-
+from rimewatch.daemon.sample_rows import lines
 from rimewatch.files import RotatingFile
-from rimewatch.meter.layout import Rows, address
+from rimewatch.meter.layout import Rows
 from rimewatch.text import csv_text
 
 if TYPE_CHECKING:
@@ -22,9 +20,7 @@ COLUMNS = (
     *("verdict", "score", "inference_us", "batch_size", "delay_us", "cpu_percent"),
 )
 HEADER = ",".join(COLUMNS).encode() + b"\n"
-CPU_WINDOW_S = 0.1  # the kernel counts CPU in steps of 10 ms, so a shorter window reads as noise
-
-_address = functools.lru_cache(maxsize=4096)(address)
+CPU_WINDOW_S = 0.1  # a shorter one would show only the batch itself
 
 
 class SampleLog:
@@ -35,19 +31,17 @@ class SampleLog:
         self.max_mb = max_mb
         self._lost = self._sent = 0
         self._error: str | None = None
-        self._process = psutil.Process()
-        self._cpu = self._process.cpu_percent()
-        self._cpu_read: float | None = None
+        self._cpu, self._read_at, self._spent = b"", time.monotonic(), time.process_time()
         self._file: RotatingFile | io.BufferedWriter | None = None
         self._append(b"", 0)
 
     def write(self, scored: "Scored", delays_us: Rows) -> None:
         self._append(self._lines(scored, delays_us), len(scored.rows))
 
-    def _append(self, lines: bytes, count: int) -> None:
+    def _append(self, rows: bytes, count: int) -> None:
         try:
             self._file = self._file or self._open()
-            self._file.write(lines)
+            self._file.write(rows)
         except OSError as error:
             if not self.max_mb:
                 raise OSError(error.errno, error.strerror, str(self.path)) from None
@@ -71,28 +65,21 @@ class SampleLog:
             self._file.close()
 
     def _lines(self, scored: "Scored", delays_us: Rows) -> bytes:
-        rows, count = scored.rows, len(scored.rows)
-        classes = [csv_text(name) for name in scored.classes]
-        columns = (
-            np.datetime_as_string(rows["stamp"].astype("datetime64[us]"), timezone="UTC").tolist(),
-            rows["flow"].tolist(),
-            map(_address, rows["src_hi"].tolist(), rows["src_lo"].tolist()),
-            rows["src_port"].tolist(),
-            map(_address, rows["dst_hi"].tolist(), rows["dst_lo"].tolist()),
-            rows["dst_port"].tolist(),
-            rows["proto"].tolist(),
-            [classes[verdict] for verdict in scored.verdicts.tolist()],
-            scored.scores.astype(float).round(4).tolist(),
-            [round(scored.inference_us / count, 3)] * count,
-            [count] * count,
-            delays_us.astype(int).tolist(),
-            [self._cpu_percent()] * count,
-        )
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=True))
-        return text.getvalue().encode()
+        count = len(scored.rows)
+        batch = f"{round(scored.inference_us / count, 3)},{count},".encode()
+        classes = list(map(_cell, scored.classes))
+        return lines(scored.rows, scored.verdicts, scored.scores, delays_us, classes, batch, self._cpu_percent())
 
-    def _cpu_percent(self) -> float:
-        if self._cpu_read is None or time.monotonic() - self._cpu_read >= CPU_WINDOW_S:
-            self._cpu, self._cpu_read = self._process.cpu_percent(), time.monotonic()
+    def _cpu_percent(self) -> bytes:
+        if (seconds := time.monotonic() - self._read_at) >= CPU_WINDOW_S or not self._cpu:
+            spent = time.process_time() - self._spent
+            self._cpu = b"%.1f\n" % (100 * spent / seconds)
+            self._read_at, self._spent = self._read_at + seconds, self._spent + spent
         return self._cpu
+
+
+@functools.lru_cache(maxsize=256)
+def _cell(name: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator=",").writerow([csv_text(name)])
+    return text.getvalue().encode()

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import signal
 import time
 from collections import deque
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 
 RATE_WINDOW_TICKS = 10
 BULKY = ("site", "tables", "evidence")
+OWN_ADDRESSES_S = 10
+ANSWERING_WAIT_S = 0.02  # while a client is taking a long answer
 MAX_INCIDENTS_SHOWN = 100
 
 
@@ -59,10 +62,11 @@ class Service:
         self._health = Health(config.telemetry)
         self._ticked = self._beaten = time.monotonic()
         self._recent = deque([(self._ticked, self._counters())], maxlen=RATE_WINDOW_TICKS)
+        self._endpoints: list[tuple[str, int]] = []
+        self._addressed = 0.0
         self._last_period: Figures = {}
         self._reloads = {"done": 0, "refused": 0}
         self._refusal: str | None = None
-        self._endpoints: list[tuple[str, int]] = []
         self._exporter: Exporter | None = None
         self._export(config.telemetry.prometheus)
 
@@ -72,16 +76,19 @@ class Service:
         self._heartbeat("started")
         log.info("%s", self._summary())
         self._notifier.ready(self._summary())
-        while not (caught := signals.take()).intersection(STOP):
-            if signal.SIGHUP in caught:
-                self._reload()
-            batch = self._capture.read(wake_for)
-            if self._sensor.outputs.endpoints() != self._endpoints:  # a sink names each before it sends a packet there
-                self._ignore_own_traffic()
+        while True:
+            if signals.fileno() in self._capture.readable:
+                if (caught := signals.take()).intersection(STOP):
+                    break
+                if signal.SIGHUP in caught:
+                    self._reload()
+            batch = self._capture.read(wake_for, self._longest_wait_s())
+            self._ignore_own_traffic(time.monotonic())
             batch.give_to(self._sensor)
             self._notifier.feed_watchdog()
             for each, answer in self._sockets:
-                each.serve(answer)
+                if each.answering or each.fileno() in self._capture.readable:
+                    each.serve(answer)
             if time.monotonic() - self._ticked >= 1:
                 self._tick()
         self._stop()
@@ -99,13 +106,26 @@ class Service:
             **{name: recent[name] for name in ("latency_us", "delay_us", "cpu_percent", "seconds")},
             "per_second": rates(counters, before, time.monotonic() - then),
             "open_incident_count": len(incidents),
-            "open_incidents": list(map(self._sensor.outputs.signed, incidents[:MAX_INCIDENTS_SHOWN])),
+            "open_incidents": incidents[:MAX_INCIDENTS_SHOWN],
             "open_incident_ids": [alert["rimewatch"]["incident"] for alert in incidents],
             "sinks": self._sensor.sink_health(),
             "troubles": self._troubles(),
             "reloads": dict(self._reloads),
         }
         return cast(Status, figures)
+
+    def _longest_wait_s(self) -> float:
+        if any(each.answering for each, _ in self._sockets):
+            return ANSWERING_WAIT_S
+        telemetry = self._config.telemetry
+        return min(self._notifier.feed_every_s or math.inf, telemetry.interval_s, telemetry.heartbeat_s)
+
+    def _ignore_own_traffic(self, now: float) -> None:
+        """A sink names each endpoint before it sends a packet there. This machine's addresses may change."""
+        endpoints = self._sensor.outputs.endpoints()
+        if endpoints != self._endpoints or (endpoints and now - self._addressed >= OWN_ADDRESSES_S):
+            self._endpoints, self._addressed = endpoints, now
+            self._sensor.engine.ignore(endpoints)
 
     def _counters(self) -> Figures:
         interfaces = [
@@ -128,7 +148,6 @@ class Service:
         counters = self._counters()
         self._recent.append((now, counters))
         self._sensor.outputs.tick()
-        self._ignore_own_traffic()  # this machine's addresses may change
         self._watch(now, counters)
         if self._sensor.statistics.period.seconds() >= self._config.telemetry.interval_s:
             log.info("%s", self._end_period(counters))
@@ -136,10 +155,6 @@ class Service:
             self._heartbeat("running")
         if self._exporter:
             self._exporter.status = self.status()
-
-    def _ignore_own_traffic(self) -> None:
-        self._endpoints = self._sensor.outputs.endpoints()
-        self._sensor.engine.ignore(self._endpoints)
 
     def _watch(self, now: float, counters: Figures) -> None:
         states = {each["name"]: each["state"] for each in counters["interfaces"]}

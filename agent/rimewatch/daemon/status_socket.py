@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import socket
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +31,7 @@ class StatusSocket:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._waiting: list[tuple[socket.socket, bytes]] = []  # clients that have not taken their whole answer
+        self._accepted = 0.0
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
         path.unlink(missing_ok=True)
         with _short_name(path) as name:
@@ -41,10 +43,16 @@ class StatusSocket:
     def fileno(self) -> int:
         return self._socket.fileno()
 
+    @property
+    def answering(self) -> bool:
+        """Whether a client is still taking its answer."""
+        return bool(self._waiting) and time.monotonic() - self._accepted < ANSWER_TIMEOUT_S
+
     def serve(self, status: Callable[[], object]) -> None:
         with contextlib.suppress(BlockingIOError, ConnectionError):
             client, _ = self._socket.accept()
             client.setblocking(False)
+            self._accepted = time.monotonic()
             self._waiting.append((client, json.dumps(status()).encode()))
         if len(self._waiting) > MAX_WAITING:
             self._waiting.pop(0)[0].close()

@@ -14,6 +14,7 @@ from rimewatch.capture.live import ring
 from rimewatch.capture.live.settings import CaptureSettings
 from rimewatch.capture.live.source import LiveCapture, listen
 from rimewatch.errors import InputError
+from rimewatch.meter.layout import Frames
 from tests.support.needs import need_root, need_tools
 from tests.support.netns import Network, wait_until
 
@@ -52,9 +53,13 @@ def numbered(count, start=0):
     return [b"%08d" % number for number in range(start, start + count)]
 
 
+def copied(frames):
+    return Frames(bytes(frames.data), frames.index.copy())
+
+
 def unpack(batches):
     return [
-        (row, bytes(frames.data[row["offset"] : row["offset"] + row["captured"]]))
+        (row.copy(), bytes(frames.data[row["offset"] : row["offset"] + row["captured"]]))
         for frames in batches
         for row in frames.index
     ]
@@ -71,12 +76,12 @@ def await_state(capture, state):
 def test_every_packet_arrives_once_and_in_order_as_the_ring_wraps(pair):
     near, far = pair
     before = time.time()
-    with LiveCapture(settings("eth0", batch_ms=100)) as capture:
+    with LiveCapture(settings("eth0", batch_ms=100, buffer_mb=2)) as capture:
         batches = []
         for start in range(0, 20_000, 1000):
             send(far, near.address, numbered(1000, start))
-            batches.append(capture.read().frames)
-        batches += capture.drain()
+            batches.append(copied(capture.read().frames))
+        batches += map(copied, capture.drain())
     assert payloads(batches) == numbered(20_000)
     assert (capture.interfaces["eth0"].packets, capture.kernel_drops) == (20_000, 0)
     row, frame = unpack(batches)[0]
@@ -150,8 +155,8 @@ def test_two_interfaces_are_merged_in_order_of_time(network, pair):
         for start in range(0, 6000, 600):  # the busy one fills blocks while the quiet one waits for its timer
             send(far, "10.0.1.1", numbered(1, start))
             send(far, "10.0.0.1", numbered(599, start + 1))
-            batches.append(capture.read().frames)
-        batches += capture.drain()
+            batches.append(copied(capture.read().frames))
+        batches += map(copied, capture.drain())
     stamps = [row["stamp"] for row, _ in unpack(batches)]
     assert stamps == sorted(stamps)
     assert sorted(payloads(batches)) == numbered(6000)
@@ -159,7 +164,7 @@ def test_two_interfaces_are_merged_in_order_of_time(network, pair):
 
 def test_the_clock_of_a_quiet_link_never_passes_a_packet_still_in_the_ring(pair):
     near, far = pair
-    with LiveCapture(settings("eth0", batch_ms=400)) as capture:
+    with LiveCapture(settings("eth0", batch_ms=700)) as capture:
         quiet_until = []
         for _ in range(2):
             send(far, near.address, numbered(1))
@@ -199,6 +204,7 @@ def test_a_new_filter_keeps_what_the_ring_holds_and_a_bad_one_changes_nothing(pa
 def test_an_interface_that_is_absent_then_down_then_recreated(network, method, monkeypatch):
     monkeypatch.setattr("rimewatch.capture.live.source.INSPECT_EVERY_S", 0)
     monkeypatch.setattr("rimewatch.capture.live.source.QUIET_WAIT_S", 0.01)
+    monkeypatch.setattr("rimewatch.capture.live.source.IDLE_WAIT_S", 0.01)
     near, far = network.host(), network.host()
 
     def connect():

@@ -1,9 +1,9 @@
 # cython: language_level=3, boundscheck=True, wraparound=False
-"""Copies frames out of the blocks of a TPACKET_V3 ring. The offsets are those of <linux/if_packet.h>."""
+"""Finds the frames in the blocks of a TPACKET_V3 ring. The offsets are those of <linux/if_packet.h>."""
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint16_t, uint32_t
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memmove
 from cython.cimports.rimewatch.capture.live.barrier import fence
 from cython.cimports.rimewatch.meter.layout import Frame
 
@@ -42,14 +42,6 @@ def _span(buffer: uint8_t[::1], at: int64_t, size: int64_t) -> cython.pointer[ui
     return cython.address(buffer[at])
 
 
-@cython.cfunc
-@cython.inline
-def _copy(target: uint8_t[::1], to: int64_t, source: uint8_t[::1], at: int64_t, size: int64_t) -> cython.int:
-    if size:
-        memcpy(_span(target, to, size), _span(source, at, size), size)
-    return 0
-
-
 # The kernel aligns every field, and writes it in this machine's byte order.
 @cython.cfunc
 @cython.inline
@@ -64,16 +56,19 @@ def _u16(block: uint8_t[::1], at: int64_t) -> uint16_t:
 
 
 @cython.cfunc
-def _write_cooked_header(data: uint8_t[::1], to: int64_t, block: uint8_t[::1], at: int64_t) -> cython.int:
-    """Stand in for a link header that the kernel removed, as tcpdump does."""
+def _write_cooked_header(block: uint8_t[::1], to: int64_t, at: int64_t) -> cython.int:
+    """Stand in for a link header that the kernel removed, as tcpdump does. The kernel leaves room for it."""
+    if to < at + ADDRESS + 8:
+        raise IndexError("a frame has no room for its header")
     hardware: uint16_t = _u16(block, at + HARDWARE)
-    data[to] = data[to + 4] = 0
-    data[to + 1] = block[at + DIRECTION]
-    data[to + 2] = hardware >> 8
-    data[to + 3] = hardware & 0xFF
-    data[to + 5] = block[at + ADDRESS_LENGTH]
-    _copy(data, to + 6, block, at + ADDRESS, 8)
-    return _copy(data, to + 14, block, at + PROTOCOL, 2)
+    block[to] = block[to + 4] = 0
+    block[to + 1] = block[at + DIRECTION]
+    block[to + 2] = hardware >> 8
+    block[to + 3] = hardware & 0xFF
+    block[to + 5] = block[at + ADDRESS_LENGTH]
+    memmove(_span(block, to + 6, 8), _span(block, at + ADDRESS, 8), 8)
+    memmove(_span(block, to + 14, 2), _span(block, at + PROTOCOL, 2), 2)
+    return 0
 
 
 def is_ready(block: uint8_t[::1]) -> bool:
@@ -83,34 +78,42 @@ def is_ready(block: uint8_t[::1]) -> bool:
     return status & STATUS_USER != 0
 
 
-def empty_block(
-    block: uint8_t[::1], link: uint16_t, data: uint8_t[::1], used: int64_t, index: Frame[::1], count: int64_t
-) -> tuple[int, int]:
-    """Append a ready block's frames to `data` and `index`, hand it back, and return the new `used` and `count`."""
+def is_empty(block: uint8_t[::1]) -> bool:
+    """Whether the block that the kernel is filling has no frame yet."""
+    return _u32(block, BLOCK_COUNT) == 0
+
+
+def index_block(block: uint8_t[::1], link: uint16_t, index: Frame[::1]) -> tuple[int, int]:
+    """Describe a ready block's frames where they lie. Return how many there are, and where the last one ends."""
     at: int64_t = _u32(block, BLOCK_FIRST)
     prefix: int64_t = COOKED_BYTES if link == LINK_COOKED else 0
     remaining: int64_t = _u32(block, BLOCK_COUNT)
+    count: int64_t = 0
+    end: int64_t = 0
     frame = cython.declare(Frame)
     while remaining:
         # Loopback shows each packet as it leaves, and again as it arrives.
         if block[at + DIRECTION] != OUTGOING or _u16(block, at + HARDWARE) != HARDWARE_LOOPBACK:
-            captured: int64_t = _u32(block, at + CAPTURED)
+            start: int64_t = at + _u16(block, at + START)
+            end = start + _u32(block, at + CAPTURED)
+            _span(block, at, end - at)
             if prefix:
-                _write_cooked_header(data, used, block, at)
-            _copy(data, used + prefix, block, at + _u16(block, at + START), captured)
+                _write_cooked_header(block, start - prefix, at)
             frame.stamp = cython.cast(int64_t, _u32(block, at + SECONDS)) * 1000000
             frame.stamp += _u32(block, at + NANOSECONDS) // 1000
-            frame.offset = used
-            frame.captured = prefix + captured
+            frame.offset = start - prefix
+            frame.captured = end - frame.offset
             frame.length = prefix + _u32(block, at + LENGTH)
             frame.link = link
             frame.vlan = _u32(block, at + VLAN_TAG) & 0xFFF if _u32(block, at + STATUS) & STATUS_VLAN_VALID else 0
             index[count] = frame
             count += 1
-            used += prefix + captured
         at += _u32(block, at + NEXT)
         remaining -= 1
+    return count, end
+
+
+def hand_back(block: uint8_t[::1]) -> None:
     fence()
     # One store: the kernel may take the block back the moment that the word reads zero.
     cython.cast(cython.pointer[uint32_t], _span(block, BLOCK_STATUS, 4))[0] = 0
-    return used, count

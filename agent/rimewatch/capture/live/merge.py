@@ -23,7 +23,7 @@ class Merger:
 
     def add(self, frames: Frames) -> None:
         if len(frames.index):
-            self._held.append(frames)
+            self._held.append(Frames(bytes(frames.data), frames.index.copy()))
 
     def release(self, horizon: int, now: int) -> Frames:
         """Give up the frames stamped up to `horizon`, and first those from before the clock was set back."""

@@ -12,7 +12,7 @@ from scapy.error import Scapy_Exception
 
 from rimewatch.capture.batch import NO_FRAMES
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.capture.live.tap import SNAP_BYTES
+from rimewatch.capture.live.tap import KERNEL_LAG_S, SNAP_BYTES
 from rimewatch.meter.layout import FRAME, SECOND, Frames
 
 FRAMES_PER_READ = 1024
@@ -59,6 +59,12 @@ class ScapyTap:
                 data += kept
         self.backlogged = len(rows) == FRAMES_PER_READ
         return Frames(data, np.array(rows, FRAME)) if rows else NO_FRAMES
+
+    def release(self) -> None:
+        pass
+
+    def lag_s(self) -> float:
+        return KERNEL_LAG_S
 
     def take_drops(self) -> int:
         return 0  # scapy does not say

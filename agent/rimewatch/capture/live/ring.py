@@ -1,5 +1,6 @@
 """One interface, captured through a Linux AF_PACKET ring (TPACKET_V3)."""
 
+import contextlib
 import errno
 import fcntl
 import mmap
@@ -12,7 +13,7 @@ import numpy as np
 from rimewatch.capture.batch import NO_FRAMES
 from rimewatch.capture.live import blocks, bpf
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.capture.live.tap import SNAP_BYTES
+from rimewatch.capture.live.tap import KERNEL_LAG_S, SNAP_BYTES
 from rimewatch.meter.layout import FRAME, Frames
 
 ANY = "any"  # every interface, as in tcpdump
@@ -32,13 +33,15 @@ LINKS = {1: 1, 772: 1, 801: 105, 803: 127}  # hardware type -> link type: Ethern
 SWITCH_TAGS = {"brcm": 281, "mtk": 281, "brcm-prepend": 282, "dsa": 284, "edsa": 285}
 INTERFACES = Path("/sys/class/net")
 
-BLOCK_BYTES = 64 << 10  # a whole number of pages of 4, 16 or 64 KB
-BLOCKS_PER_READ = 16
+# Python is entered once for each block, when it is full or `batch_ms` old. A ring has at least BLOCKS.
+BLOCKS = 16
+SMALLEST_BLOCK, LARGEST_BLOCK = 64 << 10, 1 << 20  # whole numbers of pages of 4, 16 or 64 KB
+MERGED_BATCH_MS = 50  # at most, with several interfaces: one's frames wait in memory until the others' have come
 SMALLEST_ENTRY = 64  # no frame takes less room in a block
 
 
 class Ring:
-    """A `Tap`. Frames are copied out, so a block is the kernel's again before its packets are metered."""
+    """A `Tap`. Frames are metered where the kernel put them, one block at a time, and their payloads never copied."""
 
     def __init__(self, name: str, settings: CaptureSettings) -> None:
         self.name = name
@@ -46,6 +49,8 @@ class Ring:
         self._link = _link_type(name)
         self._promiscuous = False
         self._next = 0
+        self._lent: memoryview | None = None  # the block of the last `read`
+        self._batch_ms = settings.batch_ms if len(settings.names) == 1 else min(settings.batch_ms, MERGED_BATCH_MS)
         # Protocol 0 receives nothing until `bind`, so no packet of another interface gets in.
         self._socket = socket.socket(
             socket.AF_PACKET, socket.SOCK_DGRAM if self._link == LINK_COOKED else socket.SOCK_RAW, 0
@@ -60,7 +65,9 @@ class Ring:
 
     def _map(self, settings: CaptureSettings) -> mmap.mmap:
         size = max(settings.buffer_mb // max(len(settings.names), 1), 1) << 20
-        request = (BLOCK_BYTES, size // BLOCK_BYTES, SNAP_BYTES, size // SNAP_BYTES, settings.batch_ms, 0, 0)
+        self._block_bytes = min(max(1 << (size // BLOCKS).bit_length() - 1, SMALLEST_BLOCK), LARGEST_BLOCK)
+        self._index = np.empty(self._block_bytes // SMALLEST_ENTRY, FRAME)
+        request = (self._block_bytes, size // self._block_bytes, SNAP_BYTES, size // SNAP_BYTES, self._batch_ms, 0, 0)
         # One stamp on arrival, shared with any tcpdump beside us, in place of a later one for each socket.
         self._socket.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
         self._socket.setsockopt(SOL_PACKET, VERSION, TPACKET_V3)
@@ -92,24 +99,28 @@ class Ring:
         return self._socket.fileno()
 
     def read(self) -> Frames:
-        ready = 0
-        while ready < BLOCKS_PER_READ and blocks.is_ready(self._block(ready)):
-            ready += 1
-        self.backlogged = ready == BLOCKS_PER_READ
-        if not ready:
+        self.release()
+        block = self._block()
+        if not blocks.is_ready(block):
+            self.backlogged = False
             self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)  # an unread "link down" wakes every poll
             return NO_FRAMES
-        data = np.empty(ready * BLOCK_BYTES, np.uint8)
-        index = np.empty(ready * BLOCK_BYTES // SMALLEST_ENTRY, FRAME)
-        used = count = 0
-        for ahead in range(ready):
-            used, count = blocks.empty_block(self._block(ahead), self._link, data, used, index, count)
-        self._next = (self._next + ready * BLOCK_BYTES) % len(self._memory)
-        return Frames(data[:used], index[:count])
+        count, end = blocks.index_block(block, self._link, self._index)
+        self._lent, self._next = block, (self._next + self._block_bytes) % len(self._memory)
+        self.backlogged = blocks.is_ready(self._block())
+        return Frames(block[:end], self._index[:count])
 
-    def _block(self, ahead: int) -> memoryview:
-        start = (self._next + ahead * BLOCK_BYTES) % len(self._memory)
-        return memoryview(self._memory)[start : start + BLOCK_BYTES]
+    def release(self) -> None:
+        if self._lent is not None:
+            blocks.hand_back(self._lent)
+            self._lent = None
+
+    def lag_s(self) -> float:
+        """The kernel hands over a part-filled block after one or two timer periods."""
+        return KERNEL_LAG_S + (0 if blocks.is_empty(self._block()) else 2 * self._batch_ms / 1000)
+
+    def _block(self) -> memoryview:
+        return memoryview(self._memory)[self._next : self._next + self._block_bytes]
 
     def take_drops(self) -> int:
         _packets, drops, _freezes = struct.unpack("3I", self._socket.getsockopt(SOL_PACKET, STATISTICS, 12))
@@ -127,7 +138,9 @@ class Ring:
         return interface_state(self.name)
 
     def close(self) -> None:
-        self._memory.close()
+        self._lent = None
+        with contextlib.suppress(BufferError):  # the last batch is still held, and the ring goes when that does
+            self._memory.close()
         self._socket.close()
 
 

@@ -15,16 +15,18 @@ from rimewatch.capture.live import bpf, ring
 from rimewatch.capture.live.merge import Merger
 from rimewatch.capture.live.senders import Senders
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.capture.live.tap import Tap
+from rimewatch.capture.live.tap import KERNEL_LAG_S, Tap
 from rimewatch.errors import InputError
-from rimewatch.meter.layout import Frames
+from rimewatch.meter.layout import SECOND, Frames
 from rimewatch.signals import STOP, Signals
 
 log = logging.getLogger(__name__)
 
-QUIET_WAIT_S = 0.25  # how often the clock moves on a quiet link
+QUIET_WAIT_S = 0.5  # how often the clock moves on a link that has fallen quiet ...
+IDLE_WAIT_S = 2.0  # ... and on one that has been so for as long as this
+MERGE_WAIT_S = 0.05
 INSPECT_EVERY_S = 1.0
-DRAIN_LIMIT_S = 1.0
+DRAIN_LIMIT_S = 3.0
 NO_PRIVILEGE = "capturing needs root or the CAP_NET_RAW capability"
 
 
@@ -50,11 +52,10 @@ class LiveCapture:
         self.settings = settings
         self.interfaces: dict[str, Interface] = {}
         self.kernel_drops = 0
+        self.readable: Sequence[int] = ()  # the descriptors that ended the last wait
         self._open_tap, self._state_of = choose_method(settings)
         self._merger = Merger()
-        self._inspected = time.monotonic()
-        # The kernel hands over a part-filled block after one or two timer periods.
-        self._lag_s = 2 * settings.batch_ms / 1000 + 0.02
+        self._inspected = self._heard = time.monotonic()
         bpf.compile_for_link(settings.filter)
         for name in settings.names:
             if not patient and self._state_of(name) == "absent":
@@ -77,21 +78,17 @@ class LiveCapture:
         for interface in self.interfaces.values():
             self._close(interface)
 
-    def read(self, wake_for: Sequence[int] = ()) -> Batch:
-        """Wait briefly for frames, or for one of the descriptors in `wake_for`."""
-        self._wait(wake_for)
+    def read(self, wake_for: Sequence[int] = (), longest_s: float = IDLE_WAIT_S) -> Batch:
+        """Wait briefly for frames, or for one of the descriptors in `wake_for`. A batch is valid until the next."""
+        self._wait(wake_for, longest_s)
         if time.monotonic() - self._inspected >= INSPECT_EVERY_S:
             self._inspect()
         return self._collect()
 
     def drain(self) -> Iterator[Frames]:
         """Everything that had arrived by the time of this call."""
-        time.sleep(self._lag_s)
-        deadline = time.monotonic() + DRAIN_LIMIT_S
-        while True:
+        for _ in _until_drained(list(self.interfaces.values())):
             yield self._collect().frames
-            if time.monotonic() > deadline or not any(tap.backlogged for tap in self._taps()):
-                break
         now = wall_clock()
         yield self._merger.release(now, now)
         self.count_drops()
@@ -132,14 +129,20 @@ class LiveCapture:
     def _taps(self) -> list[Tap]:
         return [interface.tap for interface in self.interfaces.values() if interface.tap]
 
-    def _wait(self, wake_for: Sequence[int]) -> None:
-        timeout = self.settings.batch_ms / 1000 if self._merger else QUIET_WAIT_S
-        select.select([*wake_for, *(tap.fileno() for tap in self._taps())], [], [], timeout)
+    def _wait(self, wake_for: Sequence[int], longest_s: float) -> None:
+        """Each return costs a turn through Python with cold caches, so an idle link is left alone for longer."""
+        taps = self._taps()
+        for tap in taps:
+            tap.release()
+        all_up = all(interface.state == "up" for interface in self.interfaces.values())
+        idle = all_up and time.monotonic() - self._heard >= IDLE_WAIT_S
+        timeout = MERGE_WAIT_S if self._merger else IDLE_WAIT_S if idle else QUIET_WAIT_S
+        descriptors = [*wake_for, *(tap.fileno() for tap in taps)]
+        self.readable = select.select(descriptors, [], [], min(timeout, longest_s))[0]
 
     def _collect(self) -> Batch:
-        settled = wall_clock() - int(self._lag_s * 1e6)
-        arrived = [self._read(interface, settled) for interface in self.interfaces.values()]
-        horizon = min((interface.heard_until for interface in self.interfaces.values()), default=settled)
+        arrived = [self._read(interface) for interface in self.interfaces.values()]
+        horizon = min((interface.heard_until for interface in self.interfaces.values()), default=wall_clock())
         if len(arrived) == 1 and not self._merger:
             frames = arrived[0]
         else:
@@ -148,13 +151,16 @@ class LiveCapture:
             frames = self._merger.release(horizon, wall_clock())
         return Batch(frames, None if len(frames.index) else horizon)
 
-    def _read(self, interface: Interface, settled: int) -> Frames:
-        frames = interface.tap.read() if interface.tap else NO_FRAMES
-        interface.packets += len(frames.index)
-        if len(frames.index) and len(self.interfaces) > 1:
-            interface.senders.learn(frames)
-        if not (interface.tap and interface.tap.backlogged):
-            interface.heard_until = settled
+    def _read(self, interface: Interface) -> Frames:
+        tap, now = interface.tap, wall_clock()
+        frames = tap.read() if tap else NO_FRAMES
+        if len(frames.index):
+            interface.packets += len(frames.index)
+            self._heard = time.monotonic()
+            if len(self.interfaces) > 1:
+                interface.senders.learn(frames)
+        if not (tap and tap.backlogged):
+            interface.heard_until = now - int((tap.lag_s() if tap else KERNEL_LAG_S) * SECOND)
         elif len(frames.index):
             interface.heard_until = int(frames.index["stamp"][-1])
         return frames
@@ -189,11 +195,8 @@ class LiveCapture:
     def _retire(self, interface: Interface) -> None:
         """Close a tap, keeping the frames that it still holds."""
         if interface.tap:
-            time.sleep(self._lag_s)
-            deadline = time.monotonic() + DRAIN_LIMIT_S
-            self._merger.add(self._read(interface, 0))
-            while interface.tap.backlogged and time.monotonic() < deadline:
-                self._merger.add(self._read(interface, 0))
+            for _ in _until_drained([interface]):
+                self._merger.add(self._read(interface))
             self._close(interface)
 
     def _close(self, interface: Interface) -> None:
@@ -206,6 +209,18 @@ class LiveCapture:
         drops = interface.tap.take_drops() if interface.tap else 0
         interface.kernel_drops += drops
         self.kernel_drops += drops
+
+
+def _until_drained(interfaces: Sequence[Interface]) -> Iterator[None]:
+    """Yields for as long as reading these interfaces may still give frames from before the call."""
+    asked, deadline = wall_clock(), time.monotonic() + DRAIN_LIMIT_S
+    while True:
+        yield
+        behind = [each.tap for each in interfaces if each.tap and each.heard_until < asked]
+        if not behind or time.monotonic() > deadline:
+            return
+        if not any(tap.backlogged for tap in behind):
+            time.sleep(0.02)
 
 
 def choose_method(settings: CaptureSettings) -> tuple[Callable[[str, CaptureSettings], Tap], Callable[[str], str]]:

@@ -5,6 +5,7 @@ from typing import Protocol
 from rimewatch.capture.live.settings import CaptureSettings
 from rimewatch.meter.layout import Frames
 
+KERNEL_LAG_S = 0.05  # from a frame's stamp to its arrival at our socket, on a busy machine
 SNAP_BYTES = 2048  # all of an ordinary frame; of a jumbo or offloaded one, the start and the true length
 
 
@@ -17,7 +18,13 @@ class Tap(Protocol):
         """Apply a new filter and promiscuous mode."""
 
     def read(self) -> Frames:
-        """Return what has arrived, without waiting. The caller may keep it."""
+        """Return some of what has arrived, without waiting. It is valid until the next `read` or `release`."""
+
+    def release(self) -> None:
+        """Say that the last frames have been dealt with. Until then `fileno` may stay readable."""
+
+    def lag_s(self) -> float:
+        """How old a frame that `read` has not been offered yet may be."""
 
     def take_drops(self) -> int:
         """Packets lost for want of buffer since the last call."""
