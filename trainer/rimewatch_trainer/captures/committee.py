@@ -11,6 +11,7 @@ import numpy as np
 from rimewatch.detect.model.families import MALFUNCTION
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.export.graph import Graph
+from rimewatch_trainer.export.splits import with_splits
 from rimewatch_trainer.fit.predictor import Predictor
 
 
@@ -53,4 +54,4 @@ class Committee:
         benign = graph.op("Sub", np.ones(1, np.float32), graph.op("Max", *each))
         joined = graph.op("Concat", benign, *each, axis=1)
         total = graph.op("MatMul", joined, np.ones((len(each) + 1, 1), np.float32))
-        return graph.finish(graph.op("Div", joined, total), len(self.features), len(each) + 1)
+        return with_splits(graph.finish(graph.op("Div", joined, total), len(self.features), len(each) + 1))

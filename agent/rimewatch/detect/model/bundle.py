@@ -12,6 +12,7 @@ from rimewatch.incidents.finding import Family
 from rimewatch.meter.layout import Rows
 
 FORMAT = 1
+SPLITS = "rimewatch.splits"  # in a graph's metadata: thresholds apart by spaces, features apart by commas
 MAX_MODEL_BYTES = 256 << 20
 MAX_MANIFEST_BYTES = 4 << 20
 
@@ -65,6 +66,11 @@ class Bundle:
     def score(self, values: Rows) -> Rows:
         """Class probabilities for float32 rows of the manifest's features."""
         return self._session.run(["probabilities"], {self._input: values})[0]
+
+    def splits(self) -> list[Rows] | None:
+        """Each feature's thresholds, if the graph says that it depends on nothing else."""
+        listed = self._session.get_modelmeta().custom_metadata_map.get(SPLITS)
+        return None if listed is None else [np.array(each.split(), np.float32) for each in listed.split(",")]
 
 
 def open_session(graph: bytes) -> Any:
