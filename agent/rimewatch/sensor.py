@@ -10,12 +10,13 @@ from rimewatch.config import Config
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import Bundle, default_bundle
+from rimewatch.detect.plant.families import FAMILIES as COMMAND_CLASSES
 from rimewatch.detect.registry import family_names
 from rimewatch.engine import Engine, Scored
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
 from rimewatch.files import check_output
-from rimewatch.incidents.rules import check_families
+from rimewatch.incidents.rules import check_names
 from rimewatch.meter.layout import Frames
 from rimewatch.output.router import Router
 from rimewatch.output.terminal import Display
@@ -45,7 +46,7 @@ class Options(NamedTuple):
     def load_model(self, config: Config) -> Bundle:
         bundle = Bundle(self.model_folder(config))
         families = {*family_names(), *(family.name for family in bundle.manifest.families)}
-        check_families(config.site.rules, families)
+        check_names(config.site.rules, families, COMMAND_CLASSES)
         config.output.check_families(families)
         return bundle
 

@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 
 from rimewatch.detect.model.bundle import default_bundle
-from tests.benchmarks import days, flood, peers, scale, scoring
+from tests.benchmarks import days, flood, peers, polling, scale, scoring
 from tests.benchmarks.measure import Bench
 from tests.support.needs import REPO, SHARED
 
-PARTS = {"peers": peers, "scoring": scoring, "scale": scale, "days": days, "flood": flood}
+PARTS = {"peers": peers, "scoring": scoring, "scale": scale, "days": days, "flood": flood, "polling": polling}
 
 
 def main():

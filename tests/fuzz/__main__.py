@@ -12,7 +12,7 @@ from tests.fuzz.seeds import SEEDS
 
 REPO = Path(__file__).resolve().parents[2]
 FLAGS = "-fsanitize=address,fuzzer-no-link -fno-omit-frame-pointer -gline-tables-only"
-LONGEST_INPUT = {"files": 2048, "decoder": 1024, "meter": 4096}
+LONGEST_INPUT = {"files": 2048, "decoder": 1024, "meter": 4096, "industrial": 2048}
 RUN = """
 import logging, sys, atheris, rimewatch
 from tests.fuzz.{target} import target

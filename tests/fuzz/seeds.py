@@ -10,6 +10,7 @@ from scapy.layers.l2 import ARP, Dot1Q
 from scapy.layers.sctp import SCTP
 
 from tests.detect.test_spoof import ATTACKS
+from tests.fuzz import industrial
 from tests.fuzz.decoder import RECORD
 from tests.support import lan, pcapng
 from tests.support.captures import pcap_bytes
@@ -81,4 +82,4 @@ def _exchanges():
     ]
 
 
-SEEDS = {"files": file_seeds, "decoder": packet_seeds, "meter": packet_seeds}
+SEEDS = {"files": file_seeds, "decoder": packet_seeds, "meter": packet_seeds, "industrial": industrial.seeds}

@@ -3,6 +3,7 @@
 from rimewatch_trainer.simulator import Scene, demo, payloads
 from rimewatch_trainer.simulator.logins import SERVICES
 from rimewatch_trainer.simulator.slow_dos import begin, hold
+from tests.support import industrial as wire
 
 
 def ordinary(scene):
@@ -52,6 +53,15 @@ def logins(scene):
         login.session(owner, number + 30, [("admin", "right")], succeeds=True)
 
 
+def ics_command(scene):
+    """An engineer downloads a block, and stops and starts the controller."""
+    talk = scene.tcp(*scene.hosts(2), 102, 0).open()
+    work = wire.s7_identity(), wire.s7_download(), wire.s7_stop(), wire.s7_service(b"P_PROGRAM")
+    for at, exchange in enumerate(work, 1):
+        talk.until(5 * at).exchange(*exchange)
+    talk.close()
+
+
 def arp_spoof(scene):
     spoofer, victim = scene.hosts(2)
     scene.arp(victim, scene.router, 0)
@@ -81,6 +91,7 @@ def played(play, seed=None, **options):
 # `NAME.learn` is learned first, and `NAME` is judged by that baseline.
 SCENES = {
     **{play.__name__: lambda play=play: played(play) for play in (ordinary, scan, flood, slow_dos, logins, arp_spoof)},
+    "ics_command": lambda: played(ics_command),
     "ordinary_ipv6": lambda: played(ordinary, v6=True),
     "anomaly.learn": lambda: played(habits),
     "anomaly": lambda: played(lambda scene: habits(scene, changed=True), "habits"),

@@ -8,8 +8,10 @@ from rimewatch.commands import learning
 from rimewatch.config import load_config
 from rimewatch.daemon.places import daemons_logs, state_beside
 from rimewatch.detect.baseline.settings import BASELINE_NAME
+from rimewatch.devices.directory import Directory
 from rimewatch.files import check_output, write_atomically
 from rimewatch.report.captures import read_captures
+from rimewatch.report.controllers import controllers_in
 from rimewatch.report.logs import list_devices, logs_among, read_logs
 from rimewatch.report.page import render
 from rimewatch.sensor import Options
@@ -39,10 +41,16 @@ def run(args: argparse.Namespace) -> None:
     story = read_logs(logs) if logs else read_captures(paths, config, options)
     if logs and baseline:
         list_devices(story, baseline)
+    if logs:
+        story.controllers = controllers_in(Directory(_state_beside(paths[0])))
     write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
     say([f"{args.output}: {counted(story.incident_count, 'incident')}", *story.notes])
 
 
 def _baseline_beside(log: Path) -> Path | None:
-    path = state_beside(log if log.is_dir() else log.parent) / BASELINE_NAME
+    path = _state_beside(log) / BASELINE_NAME
     return path if os.path.exists(path) else None
+
+
+def _state_beside(log: Path) -> Path:
+    return state_beside(log if log.is_dir() else log.parent)

@@ -5,6 +5,7 @@ from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Advice, Detector
 from rimewatch.detect.logins import LoginWatch
 from rimewatch.detect.model.models import Models
+from rimewatch.detect.plant.detector import PlantDetector
 from rimewatch.detect.spoof.watch import SpoofWatch
 
 DETECTORS: list[type[Detector]] = [
@@ -13,6 +14,7 @@ DETECTORS: list[type[Detector]] = [
     LoginWatch,
     SpoofWatch,
     BaselineDetector,
+    PlantDetector,
 ]
 
 GENERAL_ADVICE = Advice(

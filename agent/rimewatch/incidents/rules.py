@@ -49,13 +49,16 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
         return " ".join(parts if self.family else ["anything", *parts])
 
 
-def check_families(rules: Iterable[Rule], names: Iterable[str]) -> None:
-    """Refuse a rule that a misspelt family would leave without effect."""
-    known = sorted(set(map(str.casefold, names)))
+def check_names(rules: Iterable[Rule], families: Iterable[str], classes: Iterable[str]) -> None:
+    """Refuse a rule that a misspelt family or class would leave without effect."""
+    fields = ("family", "family", families), ("kind", "class", classes)
+    known = {(field, key): sorted(set(map(str.casefold, names))) for field, key, names in fields}
     for number, rule in enumerate(rules):
-        for name in rule.conditions()["family"]:
-            if name.strip().casefold() not in known:
-                raise InputError(f"bad value for `site.rules[{number}].family`: {name!r} is none of {', '.join(known)}")
+        for (field, key), names in known.items():
+            for name in rule.conditions()[field]:
+                if name.strip().casefold() not in names:
+                    place = f"site.rules[{number}].{key}"
+                    raise InputError(f"bad value for `{place}`: {name!r} is none of {', '.join(names)}")
 
 
 def _several(value: Any) -> tuple[Any, ...]:

@@ -16,6 +16,7 @@ from rimewatch.engine import Scored
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import SECOND, Frames, Step
+from rimewatch.report.controllers import controllers_in
 from rimewatch.report.story import Alert, Health, Story
 from rimewatch.sensor import Options, assemble
 
@@ -54,6 +55,7 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
     engine.finish()
     health.detectors = engine.counters()["detectors"]
     story.devices = _with_culprits(census.devices, story)
+    story.controllers = controllers_in(engine.devices)
     story.notes += [
         f"The rule “{rule['rule']}” hid {rule['hidden']:,} findings."
         for rule in engine.site.rules.status()

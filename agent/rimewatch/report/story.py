@@ -10,6 +10,7 @@ import msgspec
 
 from rimewatch.detect.baseline.baseline import Mac, Profile
 from rimewatch.eve import Event
+from rimewatch.report.controllers import Controller
 
 MAX_INCIDENTS = 5000  # kept; past this, the oldest of the least severe go
 MAX_BINS = 20_000  # of one series
@@ -144,6 +145,7 @@ class Story:
     health: dict[str, Health] = field(default_factory=dict)  # by sensor
     devices: list[Profile] = field(default_factory=list)
     judged: bool = False  # the devices are a baseline's
+    controllers: list[Controller] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property

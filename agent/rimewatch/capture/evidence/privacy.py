@@ -87,9 +87,11 @@ def industrial(packet: cython.pointer[cython.const[Packet]], payload: Payload) -
         return payload.size
     if on_port(packet, 102):  # ISO transport, less the opening of an MMS association, which may have a password
         return 0 if first != 0x0300 else 7 if be16(payload, 4) == 0x02F0 and u8(payload, 7) == 0x0D else payload.size
-    if on_port(packet, 2404):  # IEC 60870-5-104
+    is_one_object: cython.bint = first == 0x6800 | length - 2 and u8(payload, 7) == 1 and u8(payload, 8) & 63 <= 10
+    if on_port(packet, 2404) or is_one_object:  # IEC 60870-5-104
         return payload.size if first >> 8 == 0x68 and u8(payload, 1) + 2 <= length else 0
-    if on_port(packet, 44818):  # EtherNet/IP: a command of one byte, and a status of 0
+    carries_cip: cython.bint = first in (0x6F00, 0x7000) and u8(payload, 2) + 256 * u8(payload, 3) + 24 == length
+    if on_port(packet, 44818) or carries_cip:  # EtherNet/IP: a command of one byte, and a status of 0
         return payload.size if first > 0 and first & 0xFF == 0 and be16(payload, 8) == be16(payload, 10) == 0 else 0
     if on_port(packet, 4840):
         return OPC_UA_HEADERS if first in (0x4D53, 0x4F50, 0x4845, 0x4143) and be16(payload, 6) == 0 else 0
@@ -100,8 +102,12 @@ def industrial(packet: cython.pointer[cython.const[Packet]], payload: Payload) -
 @cython.exceptval(check=False)
 def s7(payload: Payload) -> int64_t:
     """All but the data of the security functions, which is the PLC's password."""
-    security: cython.bint = be16(payload, 7) == 0x3207 and u8(payload, 22) & 15 == 5
-    return 25 if security else payload.size
+    at: int64_t = 0
+    while be16(payload, at) == 0x0300 and be16(payload, at + 2) >= 7:
+        if be16(payload, at + 7) == 0x3207 and u8(payload, at + 22) & 15 == 5:
+            return at + 25
+        at += be16(payload, at + 2)
+    return payload.size
 
 
 @cython.cfunc

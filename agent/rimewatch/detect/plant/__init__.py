@@ -1,0 +1,1 @@
+"""The plant watch: who stops, reprograms, writes to or probes a controller."""

@@ -1,0 +1,41 @@
+"""What the directory shows of a controller: its protocols, who reads and writes it, and what it says it is."""
+
+from rimewatch.devices.device import Device
+from rimewatch.devices.directory import Directory
+from rimewatch.meter.app.requests import Effect, Identity, Request
+
+MAX_LISTED = 16
+
+
+def note_exchange(devices: Directory, request: Request, accepted: bool) -> None:
+    """Take a request that was answered. One that was not says nothing of who holds the address."""
+    device = devices.find(request.segment, request.dest_ip, request.dst_mac, request.time)
+    if device is None:
+        return
+    device.roles.add("broker" if request.protocol == "MQTT" else "plc")
+    _list(device, "protocols", request.protocol)
+    if accepted:
+        _list(device, "readers" if request.function.effect <= Effect.SUBSCRIBE else "writers", request.src_ip)
+
+
+def note_unconfirmed(devices: Directory, request: Request) -> None:
+    """Take a request that is due no answer. It counts where the device is known to be what it was taken for."""
+    device = devices.find(request.segment, request.dest_ip, request.dst_mac, request.time)
+    is_broker = device and request.protocol == "MQTT" and "broker" in device.roles
+    if is_broker or (device and request.protocol in device.facts.get("protocols", ())):
+        note_exchange(devices, request, True)
+
+
+def note_identity(devices: Directory, identity: Identity) -> None:
+    device = devices.find(identity.segment, identity.src_ip, identity.src_mac, identity.time)
+    if device is None or (identity.is_module and device.facts.get("model", identity.model) != identity.model):
+        return
+    _list(device, "protocols", identity.protocol)
+    stated = {"stated_maker": identity.maker, "model": identity.model, "firmware": identity.firmware}
+    device.facts.update((name, text) for name, text in stated.items() if text)
+
+
+def _list(device: Device, name: str, entry: str) -> None:
+    """The list keeps those seen last."""
+    others = [other for other in device.facts.get(name, ()) if other != entry]
+    device.facts[name] = [*others[1 - MAX_LISTED :], entry]

@@ -1,0 +1,42 @@
+"""The kinds of `ics_command`. They share one name and key, so that one session with a controller is one incident."""
+
+from rimewatch.detect.detector import Advice
+from rimewatch.incidents.finding import Family, Severity
+
+SESSION_GAP_S = 900  # an engineer thinks between commands
+
+
+def _family(signature_id: int, signature: str, category: str, severity: Severity) -> Family:
+    return Family(
+        "ics_command", f"Rimewatch: {signature}", signature_id, category, severity, key="pair", quiet_s=SESSION_GAP_S
+    )
+
+
+FAMILIES = {  # by what a rule's `class` calls them
+    "control": _family(1000401, "controller told to stop, start or reset", "Attempted Denial of Service", 1),
+    "program": _family(1000402, "controller's program changed or copied", "Potentially Bad Traffic", 2),
+    "write": _family(1000403, "unexpected write to a controller", "Potentially Bad Traffic", 2),
+    "walk": _family(1000404, "controller probed", "Attempted Information Leak", 2),
+    "operate": _family(1000405, "many outputs operated", "Attempted Denial of Service", 1),
+    "read": _family(1000406, "unexpected wildcard subscription", "Attempted Information Leak", 2),
+}
+
+_ASK = "Ask whether somebody is working on {target} from {source}. If nobody is, disconnect {source}."
+_PLANNED = "For planned work, add a rule with this class, the source and the time at which it expires."
+_STEPS = {
+    "control": ("Check that the process behind {target} is in a safe state, and whether it runs.", _ASK, _PLANNED),
+    "program": (_ASK, "Compare the program in {target} with your master copy.", _PLANNED),
+    "write": (
+        "Check the values that the alert names on {target}.",
+        _ASK,
+        "If {source} is outside, block it at the firewall. If it is yours, list it in `output.home_networks`.",
+        "If a host of yours has a new job, approve it with `rimewatch accept`.",
+    ),
+    "walk": (_ASK, "Expect commands to follow: this is how a tool maps a controller.", _PLANNED),
+    "operate": ("Check the state of the breakers and outputs behind {target}.", _ASK, _PLANNED),
+    "read": (
+        "Find out who is behind {source}: it can read every message that matches.",
+        "Give the broker at {target} passwords and an access list.",
+    ),
+}
+ADVICE = {FAMILIES[kind]: Advice(steps, packets="hosts") for kind, steps in _STEPS.items()}

@@ -1,0 +1,131 @@
+"""Judges each request that is news, and holds the finding a moment for the controller's answer."""
+
+import heapq
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from rimewatch.detect.detector import Site
+from rimewatch.detect.plant import facts
+from rimewatch.detect.plant.breakers import Breakers
+from rimewatch.detect.plant.families import SESSION_GAP_S
+from rimewatch.detect.plant.outside import is_from_outside, is_to_the_cloud
+from rimewatch.detect.plant.walks import Walks
+from rimewatch.detect.plant.wording import finding, told
+from rimewatch.incidents.finding import Finding, Reason, Severity
+from rimewatch.meter.app.requests import Answer, Effect, Identity, Overload, Probing, Request
+from rimewatch.meter.layout import SECOND, AppEvent
+
+PATIENCE = SECOND  # an alert waits this long for the answer ...
+LATE = 30 * SECOND  # ... and is corrected by one that comes within this time
+MAX_ASKED = 4096
+SESSION_GAP = SESSION_GAP_S * SECOND
+OVERLOAD_LASTS = 60 * SECOND
+
+
+@dataclass(slots=True)
+class Asked:
+    request: Request
+    kind: str = ""  # empty where there is nothing to report
+    severity: Severity | None = None
+    why: Sequence[Reason] = ()
+    answered: bool = False
+
+
+class Watch:
+    def __init__(self, site: Site) -> None:
+        self.overloads = 0
+        self._devices = site.devices
+        self._breakers, self._walks = Breakers(site.devices), Walks(site.devices)
+        self._asked: dict[int, list[Asked]] = {}  # by the key of the answer, the oldest first
+        self._told: dict[tuple, int] = {}
+        self._timers: list[tuple[int, int, Callable[[int], Finding | None]]] = []
+        self._order = itertools.count()
+        self._found: list[Finding] = []
+        self._overload: tuple[int, str] = (-OVERLOAD_LASTS, "")
+        self._now = 0
+
+    def observe(self, events: Sequence[AppEvent], now: int) -> list[Finding]:
+        self._found = []
+        for event in events:
+            self._run_until(event.time)
+            if isinstance(event, Request):
+                self._take_request(event)
+            elif isinstance(event, Answer):
+                self._take_answer(event)
+            elif isinstance(event, Probing):
+                if due := self._walks.take(event):
+                    self._at(due, partial(self._walks.judge, event))
+            elif isinstance(event, Identity):
+                facts.note_identity(self._devices, event)
+            elif isinstance(event, Overload):
+                self.overloads += 1
+                self._overload = event.time, event.protocol
+        self._run_until(now)
+        return self._found
+
+    def overloaded(self) -> str:
+        """The protocol whose requests were lately left out, if any."""
+        time, protocol = self._overload
+        return protocol if self._now - time < OVERLOAD_LASTS else ""
+
+    def _at(self, time: int, action: Callable[[int], Finding | None]) -> None:
+        heapq.heappush(self._timers, (time, next(self._order), action))
+
+    def _run_until(self, now: int) -> None:
+        self._now = now
+        while self._timers and self._timers[0][0] <= now:
+            time, _, action = heapq.heappop(self._timers)
+            if found := action(time):
+                self._found.append(found)
+
+    def _judge(self, request: Request) -> Asked:
+        effect = request.function.effect
+        if effect >= Effect.PROGRAM:
+            return Asked(request, effect.name.lower())
+        if effect == Effect.READ or is_to_the_cloud(self._devices, request):
+            return Asked(request)
+        kind = "read" if effect == Effect.SUBSCRIBE else "write"
+        if is_from_outside(self._devices, request):
+            return Asked(request, kind, 1, [Reason("outside", request.src_ip, f"{request.src_ip} is outside the site")])
+        return Asked(request)
+
+    def _take_request(self, request: Request) -> None:
+        asked = self._judge(request)
+        if request.function.effect == Effect.OPERATE and (found := self._breakers.take(request)):
+            self._found.append(found)
+        if not request.key:
+            facts.note_unconfirmed(self._devices, request)
+            if asked.kind:
+                self._found.append(self._finding(asked, request.time, None))
+            return
+        if asked.kind:
+            self._at(request.time + PATIENCE, partial(self._give_up, asked))
+        together = [other for other in self._asked.pop(request.key, ()) if other.request.time == request.time]
+        self._asked[request.key] = [*together, asked]
+        if len(self._asked) > MAX_ASKED:
+            del self._asked[next(iter(self._asked))]
+
+    def _take_answer(self, answer: Answer) -> None:
+        for asked in self._asked.pop(answer.key, ()):
+            if answer.time - asked.request.time <= LATE:
+                asked.answered = True
+                facts.note_exchange(self._devices, asked.request, answer.accepted)
+                if asked.kind:
+                    self._found.append(self._finding(asked, answer.time, answer.accepted))
+
+    def _give_up(self, asked: Asked, time: int) -> Finding | None:
+        return None if asked.answered else self._finding(asked, time, None)
+
+    def _finding(self, asked: Asked, time: int, accepted: bool | None) -> Finding:
+        reasons = [told(self._devices, asked.kind, asked.request, accepted), *asked.why]
+        found = finding(asked.kind, asked.request, time, reasons, asked.severity)
+        # A stop must not wait for the next update because a write came before it. Fifty blocks need not make fifty.
+        what = (reasons[0].value, accepted) if asked.kind == "control" else None
+        news = found.src_ip, found.dest_ip, asked.kind, what
+        found.urgent = time - self._told.pop(news, -SESSION_GAP) >= SESSION_GAP
+        self._told[news] = time
+        if len(self._told) > MAX_ASKED:
+            del self._told[next(iter(self._told))]
+        return found

@@ -1,0 +1,69 @@
+"""What the industrial parsers have in common to say: classes of request, and events. `src` is always the client."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from rimewatch.meter.layout import AppEvent
+
+
+class Effect(IntEnum):
+    ROUTINE = 0  # keeps a session going or sets a clock
+    READ = 1
+    SUBSCRIBE = 2  # to everything that matches a wildcard
+    PUBLISH = 3  # a write whose rate says nothing: a bridge that restarts publishes all it knows
+    WRITE = 4
+    SWITCH = 5  # a write to one bit, which may be an output or a flag
+    OPERATE = 6  # a write that the protocol reserves for breakers and relays
+    PROGRAM = 7
+    CONTROL = 8
+
+
+class Function(NamedTuple):
+    effect: Effect
+    name: str  # in the specification
+    action: str = ""  # completes "told the controller to". A `{}` stands for the target.
+
+
+class Request(AppEvent):
+    """A request that is news: any command, or the first in a while to read a device or to write to an area."""
+
+    protocol: str
+    function: Function
+    target: str  # "holding register 140"
+    area: str  # "holding register 100-199"
+    writes: int  # by this client to this device, in this minute or the one before, whichever had more
+    key: int  # of its Answer, or 0 if none is due
+
+
+class Answer(AppEvent):
+    key: int
+    accepted: bool
+
+
+class Probing(AppEvent):
+    """A client's run of requests that it never made before. Each count is by function, unit, address and output."""
+
+    protocol: str
+    failed: tuple[int, int, int, int]  # refused or unanswered. Outputs all count here.
+    found: tuple[int, int, int, int]
+    revisited: int  # how many of the failed it has come back to, as a poller does
+    answers: bool  # the sensor has seen the device answer this client
+
+
+class Identity(AppEvent):
+    """What a device says that it is. `src` is the device here. What it left out is empty."""
+
+    protocol: str
+    maker: str
+    model: str
+    firmware: str
+    is_module: bool  # it may speak of a network card, and not of the controller in the same rack
+
+
+class Overload(AppEvent):
+    """Requests that were news had to be left out in this second."""
+
+    protocol: str
+
+
+EVENTS = (Request, Answer, Probing, Identity, Overload)

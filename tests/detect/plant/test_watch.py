@@ -1,0 +1,196 @@
+import pytest
+
+from rimewatch.config import load_config
+from rimewatch.errors import InputError
+from rimewatch.sensor import Options, assemble
+from tests.support import industrial as wire
+from tests.support.captures import frames
+from tests.support.industrial import HMI, PLC, Line
+from tests.support.schema import conforming
+
+STRANGER = "203.0.113.9"
+
+
+@pytest.fixture
+def watch(tmp_path):
+    """Gives the `ics_command` alerts for some lines of traffic. The engine is left in `watch.engine`."""
+
+    def alerts(*lines, config="{}", batch=4096):
+        (tmp_path / "config.yaml").write_text(config)
+        events, packets = [], sorted(packet for line in lines for packet in line.packets)
+        alerts.engine = engine = assemble(load_config(tmp_path / "config.yaml"), Options(), events.append)
+        for start in range(0, len(packets), batch):
+            engine.feed(frames(packets[start : start + batch]))
+        engine.finish()
+        return [conforming(event) and event for event in events if event["rimewatch"].get("family") == "ics_command"]
+
+    return alerts
+
+
+def texts(alert):
+    return [reason["text"] for reason in alert["rimewatch"]["reasons"]]
+
+
+def states(alerts):
+    return [(alert["rimewatch"]["state"], alert["alert"]["severity"]) for alert in alerts]
+
+
+def polling(protocol="S7comm", **options):
+    poll = wire.s7_items(4, (1, 0)) if protocol == "S7comm" else wire.modbus_read()
+    return Line(protocol, **options).exchange(poll, poll, poll, pause=1)
+
+
+def test_a_stop_names_both_ends_and_the_outcome(watch):
+    names = f"devices: [{{address: {HMI}, name: eng-pc}}, {{address: {PLC}, name: press-plc}}]"
+    alerts = watch(polling().exchange(wire.s7_stop()), config=names)
+    assert states(alerts) == [("open", 1), ("close", 1)]
+    assert texts(alerts[0]) == [f"eng-pc told press-plc ({PLC}) to stop, and it accepted [S7comm PLC Stop]"]
+    assert (alerts[0]["src_ip"], alerts[0]["dest_ip"], alerts[0]["dest_port"]) == (HMI, PLC, 102)
+
+
+def test_a_late_answer_corrects_the_alert(watch):
+    request, refusal = wire.s7_stop(error=0xD241)
+    opened, update, _ = watch(polling().send(0, request).wait(5).send(1, refusal))
+    assert "no answer was seen" in texts(opened)[0]
+    assert len(texts(update)) == 1 and "it refused" in texts(update)[0]
+
+
+@pytest.mark.parametrize("batch", [1, 4096])
+def test_a_session_is_one_incident_for_each_controller_and_lists_what_was_done(watch, batch):
+    work = wire.s7_download(), wire.s7_download(b"0A00007"), wire.s7_stop(), wire.s7_service(b"P_PROGRAM")
+    alerts = watch(polling().exchange(*work, pause=5), polling(server="10.1.0.22").exchange(work[0]), batch=batch)
+    ours = [alert for alert in alerts if alert["dest_ip"] == PLC]
+    assert len({alert["rimewatch"]["incident"] for alert in alerts}) == 2
+    assert states(ours) == [("open", 2), ("update", 1), ("update", 1), ("close", 1)]
+    done = {text.split(" to ")[1].split(",")[0] for text in texts(ours[-1])}
+    assert done == {"take a new block OB1", "take a new block DB7", "stop", "start"}
+
+
+def test_a_connection_is_still_read_after_its_flow_record_has_ended(watch):
+    """The device acknowledges before it answers, and a record ends after two minutes."""
+    line, (poll, values) = Line("S7comm"), wire.s7_items(4, (1, 0))
+    line.sequence = [0x70000000, 0x90000000]
+    for _ in range(30):
+        line.send(0, poll).send(1, b"").send(1, values).send(0, b"").wait(7)
+    assert "it accepted" in texts(watch(line.exchange(wire.s7_stop()))[0])[0]
+
+
+def test_a_rule_hides_its_class_until_it_expires(watch):
+    session = polling().exchange(wire.s7_download(), wire.s7_stop())
+    rule = f"site: {{rules: [{{family: ics_command, source: {HMI}, class: %s, expires: %s}}]}}"
+    assert not watch(session, config=rule % ("[Program, control]", "2099-01-01"))
+    assert states(watch(session, config=rule % ("program", "2099-01-01"))) == [("open", 1), ("close", 1)]
+    assert states(watch(session, config=rule % ("program", "2020-01-01")))[0] == ("open", 2)
+    with pytest.raises(InputError, match=r"class.*'programme' is none of control, operate, program"):
+        watch(session, config=rule % ("programme", "2099-01-01"))
+
+
+@pytest.mark.parametrize(
+    ("client", "server", "config", "alerts"),
+    [
+        (HMI, PLC, "{}", False),
+        ("10.9.0.5", PLC, "{}", False),
+        (STRANGER, PLC, "{}", True),
+        (STRANGER, PLC, "output: {home_networks: [203.0.113.0/24]}", False),
+        ("198.18.3.4", "198.18.60.1", "{}", False),
+        (STRANGER, "198.18.60.1", "{}", True),
+    ],
+)
+def test_without_a_baseline_only_a_write_from_outside_alerts(watch, client, server, config, alerts):
+    found = watch(polling("Modbus", client=client, server=server).exchange(wire.modbus_write()), config=config)
+    assert states(found) == [("open", 1), ("close", 1)] * alerts
+
+
+@pytest.mark.parametrize(
+    ("client", "broker", "exchange", "signature"),
+    [
+        (STRANGER, PLC, wire.mqtt_publish(b"hall/door/set", qos=0), 1000403),
+        (STRANGER, PLC, wire.mqtt_subscribe(b"#"), 1000406),
+        (STRANGER, PLC, wire.mqtt_subscribe(b"hall/temp"), None),
+        (HMI, PLC, wire.mqtt_subscribe(b"#"), None),
+        (STRANGER, "198.51.100.7", wire.mqtt_publish(b"hall/temp"), None),
+    ],
+)
+def test_an_outside_client_of_our_broker(watch, client, broker, exchange, signature):
+    found = watch(Line("MQTT", client, broker).exchange(exchange))
+    assert [alert["alert"]["signature_id"] for alert in found] == ([signature] * 2 if signature else [])
+
+
+def refused_function(code):
+    return wire.modbus(bytes([code, 0, 0]), bytes([code | 128, 1]))
+
+
+WALKS = {
+    "function codes": [refused_function(code) for code in range(44, 60)],
+    "unit addresses": [wire.modbus_read(unit=unit, exception=11) for unit in range(2, 32)],
+    "addresses": [wire.modbus_read(address, exception=2) for address in range(500, 550)],
+    "outputs": [wire.modbus_write(coil, function=5) for coil in range(40)],
+}
+
+
+@pytest.mark.parametrize("things", WALKS)
+@pytest.mark.parametrize("pause", [0, 45])
+def test_a_walk_is_seen_among_polls_however_slow(watch, things, pause):
+    line = polling("Modbus").exchange(*map(wire.modbus_read, range(60)))
+    for probe in WALKS[things]:
+        line.exchange(probe, wire.modbus_read(1), wire.modbus_read(2)).wait(pause)
+    alerts = watch(line)
+    assert [state for state, _ in states(alerts)].count("open") == 1
+    assert f" different {things}" in texts(alerts[-1])[0] and f" {len(WALKS[things])} " in texts(alerts[-1])[0]
+
+
+@pytest.mark.parametrize("things", ["unit addresses", "addresses", "outputs"])
+def test_a_poller_that_comes_round_again_does_not_walk(watch, things):
+    assert not watch(polling("Modbus").exchange(*WALKS[things] * 2, pause=3))
+
+
+def test_a_long_walk_is_seen_though_the_tool_repeats_it(watch):
+    walk = [wire.modbus_read(unit=unit, exception=11) for unit in range(2, 72)]
+    assert "70 different unit addresses" in texts(watch(polling("Modbus").exchange(*walk * 2))[-1])[0]
+
+
+def test_an_operator_gets_through_many_coils_in_a_shift(watch):
+    assert not watch(polling("Modbus").exchange(*WALKS["outputs"], pause=90))
+
+
+def test_a_walk_of_silent_stations_is_seen(watch):
+    line = Line("DNP3").send(0, b"".join(wire.dnp3_frame(0xC9, station, 3) for station in range(100)))
+    assert "100 different unit addresses" in texts(watch(line)[-1])[0]
+
+
+def test_a_few_refusals_among_many_new_addresses_are_no_walk(watch):
+    assert not watch(polling("Modbus").exchange(*(wire.modbus_read(n, exception=2 * (n % 3 == 0)) for n in range(150))))
+
+
+@pytest.mark.parametrize(("points", "pause", "alerts"), [(12, 5, True), (7, 5, False), (12, 100, False)])
+def test_many_breakers_within_minutes(watch, points, pause, alerts):
+    lines = [Line("IEC 104", server=f"10.1.0.{30 + station}", now=station * pause) for station in range(3)]
+    for point in range(points):
+        lines[point % 3].exchange(wire.iec104(46, point, b"\x81"), wire.iec104(46, point), pause=1.5 * pause)
+    found = watch(*lines)
+    assert states(found) == [("open", 1), ("close", 1)] * alerts
+    assert not alerts or "told 3 controllers to operate 12 different breakers" in texts(found[-1])[0]
+
+
+def test_the_directory_says_who_reads_and_writes_and_what_it_is(watch):
+    writer = polling(client="10.1.0.11").exchange(wire.s7_items(5, (1, 0)), wire.s7_identity())
+    refused = Line("S7comm", "10.1.0.12", now=9).exchange(wire.s7_items(5, (1, 0), result=3))
+    watch(polling(now=5), writer, refused)
+    plc = watch.engine.site.devices.at(0, PLC)
+    assert "plc" in plc.roles
+    assert plc.facts == {
+        "protocols": ["S7comm"],
+        "readers": ["10.1.0.11", HMI],
+        "writers": ["10.1.0.11"],
+        "model": "6ES7 315-2EH14-0AB0",
+        "firmware": "3.2.6",
+    }
+
+
+def test_overload_is_a_trouble():
+    burst = b"".join(wire.modbus_write(100 * area)[0] for area in range(64))
+    engine = assemble(load_config(None), Options(), lambda event: None)
+    engine.feed(frames([Line("Modbus", f"10.1.0.{100 + host}").send(0, burst).packets[0] for host in range(40)]))
+    assert "Modbus" in engine.troubles()["plant", "overload"]
+    engine.finish()
+    assert ("plant", "overload") not in engine.troubles()

@@ -1,0 +1,75 @@
+"""The fuzz target for the industrial parsers. Its input is payloads alone, so no mutation is wasted on headers."""
+
+import struct
+from collections import Counter
+
+import numpy as np
+
+from rimewatch.meter.app.requests import EVENTS, Request
+from rimewatch.meter.layout import PACKET, SECOND
+from rimewatch.meter.meter import Meter
+from tests.support.industrial import EXAMPLES, IDENTITIES, PORTS, dnp3_frame
+
+TURN = struct.Struct("<BB")  # flags, and the bytes that follow
+FROM_SERVER, LATER, SNAPPED, GAP, LONG = 1, 2, 4, 8, 16
+ODD_PORT, DATAGRAMS, FRAMED = 32, 64, 128  # in the first byte, above the protocol's number
+PROTOCOLS = list(PORTS)
+runs = Counter()  # by protocol
+
+
+def target(data):
+    if not data:
+        return
+    protocol = PROTOCOLS[(data[0] & 31) % len(PROTOCOLS)]
+    runs[protocol] += 1
+    meter = Meter((), snapshots=True, finished=False, memory_mb=0.01)
+    meter.subscribe(EVENTS)
+    for payload, rows in _packets(data, protocol):
+        for step in meter.feed(payload, rows):
+            for request in step.of(Request):
+                assert (request.function.action.format(request.target) + request.area).isprintable()
+
+
+def _packets(data, protocol):
+    """Each payload has a buffer to itself, so that reading past its end is an error."""
+    at, stamp, sequence = 1, 1_700_000_000 * SECOND, [1000, 9000]
+    ports = 50000, 7001 if data[0] & ODD_PORT else PORTS[protocol]
+    while at + TURN.size <= len(data):
+        flags, size = TURN.unpack_from(data, at)
+        payload = data[at + TURN.size : at + TURN.size + size]
+        at += TURN.size + size
+        side = flags & FROM_SERVER
+        if protocol == "DNP3" and data[0] & FRAMED:  # few mutations would get past the checksum
+            payload = dnp3_frame(0x44, 3, 4, payload[:250]) if side else dnp3_frame(0xC4, 4, 3, payload[:250])
+        payload *= 8 if flags & LONG else 1
+        stamp += 61 * SECOND if flags & LATER else 1000
+        length = len(payload) + 300 * bool(flags & SNAPPED)
+        fields = {
+            "stamp": stamp,
+            "src_lo": 0xFFFF0A000001 + side,
+            "dst_lo": 0xFFFF0A000002 - side,
+            "src_port": ports[side],
+            "dst_port": ports[1 - side],
+            "captured": len(payload),
+            "length": length,
+            "seq": sequence[side] + (flags >> 5) * 9 - 27 if flags & GAP else sequence[side],
+            "ack": sequence[1 - side],
+            "flags": 0x18,
+            "proto": 17 if data[0] & DATAGRAMS else 6,
+        }
+        sequence[side] += length
+        yield payload, np.array([tuple(fields.get(name, 0) for name in PACKET.names)], PACKET)
+
+
+def seeds():
+    for protocol, exchange, *_ in EXAMPLES + IDENTITIES:
+        turns = [(side, message) for side, message in enumerate(exchange) if message]
+        how = PROTOCOLS.index(protocol) | DATAGRAMS * (protocol == "BACnet")
+        yield _seed(how, turns)
+        if protocol == "DNP3":
+            blocks = [(side, [frame[at : at + 18][:-2] for at in range(10, len(frame), 18)]) for side, frame in turns]
+            yield _seed(how | FRAMED, [(side, b"".join(parts)) for side, parts in blocks])
+
+
+def _seed(how, turns):
+    return bytes([how]) + b"".join(TURN.pack(side, len(message)) + message for side, message in turns)
