@@ -27,11 +27,11 @@ class Section:
         self._baseline, self._profiles, self._reporter = baseline, profiles, reporter
         self._shares: Counter[str] = Counter()  # kept only once it is full
 
-    def learns(self, *devices: str) -> bool:
-        """Whether what these devices do is now learned, rather than judged."""
-        if self._baseline.learning or self._baseline.top_up_s:
+    def learns(self, *devices: str, ahead_s: float = 0) -> bool:
+        """Whether what these devices do is learned, rather than judged, this far into the step that is under way."""
+        if self._baseline.learning or self._baseline.top_up_s > ahead_s:
             return True
-        return any(profile.relearn_s for id in devices if (profile := self._profiles.get(id)))
+        return any(profile.relearn_s > ahead_s for id in devices if (profile := self._profiles.get(id)))
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.values.get(key, default)

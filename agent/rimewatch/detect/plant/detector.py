@@ -31,7 +31,7 @@ class PlantDetector(Detector):
             from rimewatch.detect.plant.watch import Watch
 
             self._watch = Watch(self.site)
-        return self._watch.observe(events, step.time)
+        return self._watch.observe(events, step)
 
     def counters(self) -> Mapping[str, float]:
         return {"overloaded_seconds": self._watch.overloads if self._watch else 0}

@@ -13,9 +13,10 @@ from rimewatch.detect.plant.families import SESSION_GAP_S
 from rimewatch.detect.plant.outside import is_from_outside, is_to_the_cloud
 from rimewatch.detect.plant.walks import Walks
 from rimewatch.detect.plant.wording import finding, told
+from rimewatch.detect.plant.writers import Writers
 from rimewatch.incidents.finding import Finding, Reason, Severity
 from rimewatch.meter.app.requests import Answer, Effect, Identity, Overload, Probing, Request
-from rimewatch.meter.layout import SECOND, AppEvent
+from rimewatch.meter.layout import SECOND, AppEvent, Step
 
 PATIENCE = SECOND  # an alert waits this long for the answer ...
 LATE = 30 * SECOND  # ... and is corrected by one that comes within this time
@@ -37,17 +38,19 @@ class Watch:
     def __init__(self, site: Site) -> None:
         self.overloads = 0
         self._devices = site.devices
-        self._breakers, self._walks = Breakers(site.devices), Walks(site.devices)
+        self._writers, self._breakers, self._walks = Writers(site), Breakers(site.devices), Walks(site.devices)
         self._asked: dict[int, list[Asked]] = {}  # by the key of the answer, the oldest first
         self._told: dict[tuple, int] = {}
         self._timers: list[tuple[int, int, Callable[[int], Finding | None]]] = []
         self._order = itertools.count()
         self._found: list[Finding] = []
         self._overload: tuple[int, str] = (-OVERLOAD_LASTS, "")
-        self._now = 0
+        self._now = self._step_began = 0
 
-    def observe(self, events: Sequence[AppEvent], now: int) -> list[Finding]:
+    def observe(self, events: Sequence[AppEvent], step: Step) -> list[Finding]:
         self._found = []
+        if events:
+            self._step_began = int(step.packets["time"][0])
         for event in events:
             self._run_until(event.time)
             if isinstance(event, Request):
@@ -62,7 +65,7 @@ class Watch:
             elif isinstance(event, Overload):
                 self.overloads += 1
                 self._overload = event.time, event.protocol
-        self._run_until(now)
+        self._run_until(step.time)
         return self._found
 
     def overloaded(self) -> str:
@@ -89,7 +92,8 @@ class Watch:
         kind = "read" if effect == Effect.SUBSCRIBE else "write"
         if is_from_outside(self._devices, request):
             return Asked(request, kind, 1, [Reason("outside", request.src_ip, f"{request.src_ip} is outside the site")])
-        return Asked(request)
+        reason = self._writers.judge(request, self._step_began, self._walks.suspects(request))
+        return Asked(request, kind, why=[reason]) if reason else Asked(request)
 
     def _take_request(self, request: Request) -> None:
         asked = self._judge(request)

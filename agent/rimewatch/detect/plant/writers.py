@@ -1,0 +1,86 @@
+"""Who writes to what, and how often, as the baseline has learned it."""
+
+from typing import TYPE_CHECKING, Any
+
+from rimewatch.detect.baseline.detector import BaselineDetector
+from rimewatch.detect.detector import Site
+from rimewatch.detect.plant.wording import parties
+from rimewatch.incidents.finding import Reason
+from rimewatch.meter.app.requests import Effect, Request
+from rimewatch.meter.layout import SECOND
+
+if TYPE_CHECKING:
+    from rimewatch.detect.baseline.roster import Host
+
+MOST_AREAS = 32  # a client that wrote to more than this in one device may write anywhere in it
+RATE_FACTOR = 8  # times its busiest minute, of which the parsers report at least half
+RATE_FLOOR = 49  # writes in a minute: more than a person makes by hand
+MAX_OFFERS = 256
+
+Habit = dict[str, Any]  # as the baseline stores it: "areas", and "peak" writes in a minute
+
+
+def _with(habit: Habit | None, request: Request) -> Habit:
+    areas, peak = (habit["areas"], habit["peak"]) if habit else ([], 0)
+    if request.area not in areas and len(areas) <= MOST_AREAS:
+        areas = [*areas, request.area]
+    return {"areas": areas, "peak": max(peak, request.writes)}
+
+
+def _id(host: "Host") -> str:
+    known = host.profile or host.device
+    return known.id if known else host.address
+
+
+class Writers:
+    def __init__(self, site: Site) -> None:
+        self._devices, self._baseline = site.devices, site.detector(BaselineDetector)
+        self._offered: dict[str, Habit] = {}
+
+    def judge(self, request: Request, step_began: int, is_suspect: bool) -> Reason | None:
+        """What is unusual about a write or a subscription, if anything. While the baseline learns, it teaches that."""
+        book = self._baseline.section_of("plant")
+        if book is None:
+            return None
+        client, server = self._ids(request)
+        verb = "subscribes" if request.function.effect == Effect.SUBSCRIBE else "writes"
+        key = f"{verb} {client} {server}"
+        # A write that came before the directory knew one of the two was learned under its address.
+        others = (book.get(f"{verb} {a} {b}") for a in (client, request.src_ip) for b in (server, request.dest_ip))
+        habit = next(filter(None, others), None)
+        if book.learns(client, server, ahead_s=(request.time - step_began) / SECOND):
+            if not is_suspect and (learned := _with(habit, request)) != habit:
+                book.put(key, learned)
+            return None
+        reason = self._deviation(request, habit)
+        if reason is None:
+            return None
+        self._offered[key] = offer = _with(self._offered.pop(key, habit), request)
+        if len(self._offered) > MAX_OFFERS:
+            del self._offered[next(iter(self._offered))]
+        book.offer(key, offer, device=client, text=reason.text, severity=2, stamp=request.stamp)
+        return reason
+
+    def _deviation(self, request: Request, habit: Habit | None) -> Reason | None:
+        is_new_area = habit and request.area not in habit["areas"] and len(habit["areas"]) <= MOST_AREAS
+        if habit and not is_new_area and request.writes < max(RATE_FLOOR, RATE_FACTOR * habit["peak"]):
+            return None
+        client, controller = parties(self._devices, request)
+        done = "subscribed with a wildcard" if request.function.effect == Effect.SUBSCRIBE else "written"
+        if not habit:
+            return Reason("new_writer", request.src_ip, f"{client} had never {done} to {controller}")
+        if is_new_area:
+            return Reason("new_area", request.area, f"{client} had never {done} to {request.area} of {controller}")
+        text = (
+            f"{client} made {request.writes:,} writes to {controller} in a minute; the baseline has {habit['peak']:,}"
+        )
+        return Reason("writes_per_minute", request.writes, text)
+
+    def _ids(self, request: Request) -> tuple[str, str]:
+        """The client goes by its MAC, so a borrowed address does not help it. The server's MAC may be a spoofer's."""
+        assert self._baseline.watch
+        roster, segment = self._baseline.watch.roster, request.segment
+        client = roster.host(segment, request.src_ip, request.src_mac, True, request.time)
+        server = roster.host(segment, request.dest_ip, request.dst_mac, True, request.time)
+        holder = server.device and roster.holder(segment, request.dest_ip)  # given only if the MAC is not the usual
+        return _id(client), holder.id if holder else _id(server)
