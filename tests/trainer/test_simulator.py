@@ -59,7 +59,15 @@ def test_a_capture_depends_only_on_its_seed_and_scenario(corpus, tmp_path):
 
 def test_manifests_list_every_capture(corpus):
     attacks, benign = manifest(corpus / "attack"), manifest(corpus / "benign")
-    assert {row["family"] for row in attacks} == {"scan", "flood", "slow_dos", "brute_force", "malfunction"}
+    assert {row["family"] for row in attacks} == {
+        "scan",
+        "flood",
+        "slow_dos",
+        "brute_force",
+        "malfunction",
+        "tunnel",
+        "c2",
+    }
     assert len(attacks) <= len(benign)
     assert sorted(row["file"] for row in attacks + benign) == sorted(path.name for path in corpus.glob("*/*.pcap"))
 

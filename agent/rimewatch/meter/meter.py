@@ -32,9 +32,9 @@ class Meter:
         if _needs_context(features, snapshots) and not self._table.watches:
             raise ValueError("this meter was started without context")
         self._nothing = Samples(np.zeros(0, SAMPLE), np.zeros((0, len(features))))
-        accounts = self._table.parsers.accounts
-        self._table.snapshots = SampleWriter(features, BATCH, accounts, names_neighbours=True) if snapshots else None
-        self._table.finished = SampleWriter(features, BATCH, accounts) if finished else None
+        counts = self._table.parsers.accounts, self._table.covert
+        self._table.snapshots = SampleWriter(features, BATCH, *counts, names_neighbours=True) if snapshots else None
+        self._table.finished = SampleWriter(features, BATCH, *counts) if finished else None
 
     def subscribe(self, kinds: Collection[type]) -> None:
         """Name the kinds of `AppEvent` that later steps hold."""
@@ -73,6 +73,7 @@ class Meter:
             name: getattr(context, name)
             for name in ("sources", "destinations", "pairs", "sweeps", "channels", "askers", "visitors")
         }
+        tables |= table.covert.tables()
         return {
             "flows": table.records,
             "flows_evicted": table.evicted,

@@ -60,6 +60,11 @@ class Attack:
     ports: tuple[range, ...] = ()  # the victim's; none means all
     bystanders: Hosts | None = None  # known to be innocent, though `attackers` covers them
 
+    @property
+    def label(self) -> str:
+        """The family that an alert about it should have. Public captures are labelled by what infected the host."""
+        return "c2" if self.family == "botnet" else self.family
+
     def window(self, first_stamp: int) -> tuple[int, int]:
         """The stamps of its start and end, in a capture whose first packet has `first_stamp`."""
         start = first_stamp if self.start is None else _stamp(self.start, first_stamp)

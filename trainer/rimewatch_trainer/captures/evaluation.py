@@ -31,7 +31,7 @@ from rimewatch_trainer.captures.variations import Batch, read_packets
 from rimewatch_trainer.metrics import percent
 from rimewatch_trainer.report.page import Section
 
-APART = "botnet"  # no class of the model, so any alert on the infected host catches it, and it is counted apart
+APART = "botnet"  # a bot may show nothing but an ordinary heartbeat, so these are counted apart from the attacks
 # These often come with a scan or with each other, and an alert about that is no catch.
 CAUGHT_ONLY_AS = {"arp_spoof": ("arp_spoof",), "spoof": ("spoof",), "ics_command": ("ics_command", "anomaly")}
 
@@ -97,7 +97,7 @@ def _catch(attack: Attack, alerts: list[Event], first_stamp: int, scheduled: boo
     if attack.family in CAUGHT_ONLY_AS:
         hits = [hit for hit in hits if hit[1] in CAUGHT_ONLY_AS[attack.family]]
     seconds = round(max(0, hits[0][0] - start), 3) if hits else None
-    return Catch(attack.family, len(hits), any(family == attack.family for _, family in hits), seconds)
+    return Catch(attack.family, len(hits), any(family == attack.label for _, family in hits), seconds)
 
 
 @lru_cache(maxsize=1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from rimewatch.engine import table_memory_mb
 from rimewatch.errors import InputError
-from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, SURROUNDINGS
+from rimewatch.meter.flow.catalogue import CONTEXT, COVERT, FEATURES, SURROUNDINGS
 from rimewatch.meter.layout import Opening, Rows, halves
 from rimewatch.meter.meter import Meter
 from rimewatch_trainer.captures.attacks import LabelledCapture
@@ -51,8 +51,8 @@ def is_count(name: str) -> bool:
 def gather(
     captures: Sequence[LabelledCapture], features: list[str], settings: Captures, seed: int, jobs: int
 ) -> Examples:
-    families = {attack.family for capture in captures for attack in capture.attacks}
-    classes = [BENIGN, *sorted(families - set(settings.not_learnt))]
+    attacks = [attack for capture in captures for attack in capture.attacks]
+    classes = [BENIGN, *sorted({attack.label for attack in attacks if attack.family not in settings.not_learnt})]
     # Backgrounds come from origins that are never tested on, so that no fold sees its own.
     backgrounds = [capture for capture in captures if not capture.attacks and capture.origin in settings.own_origins]
     job = joblib.delayed(_meter_capture)
@@ -116,6 +116,7 @@ def _meter_capture(
     if settings.variations and background and (merged := _laid_over(capture, background)):
         runs.append((Variation(), iter([merged])))
     counts = [is_count(name) for name in features]
+    covert = [place for place, name in enumerate(features) if FEATURES[name] in COVERT]
     parts, unmatched = [], set(range(len(capture.attacks)))
     for variation, batches in runs:
         keeper = Keeper(features, rng)
@@ -126,10 +127,12 @@ def _meter_capture(
             labels = _labels(capture, restored, matches, classes)
             if variation.direction == "replies" and capture.attacks:  # what only the victim sent accuses nobody
                 labels[(labels > 0) | _are_strays(rows)] = UNLABELLED
+            if covert and "c2" in classes:  # a bot also scans and guesses, and that is no example of remote control
+                labels[(labels == classes.index("c2")) & ~values[:, covert].any(axis=1)] = UNLABELLED
             values[np.ix_(labels == 0, counts)] *= variation.busier
             keeper.add(Part(values.astype(np.float32), labels, restored["stamp"]), packets)
         parts.append(keeper.kept())
-        for attack in (capture.attacks[place] for place in unmatched if capture.attacks[place].family in classes):
+        for attack in (capture.attacks[place] for place in unmatched if capture.attacks[place].label in classes):
             raise InputError(f"{capture.path}: no flow matches the manifest's {attack.subtype or attack.family} attack")
     return parts
 
@@ -171,7 +174,7 @@ def _labels(capture: LabelledCapture, rows: Rows, matches: list[Rows], classes: 
             labels[attack.victims.mask(rows, "dst") & (rows["talked"] == 0)] = UNLABELLED
             labels[attack.victims.mask(rows, "src") & _are_strays(rows)] = UNLABELLED
     for attack, match in zip(capture.attacks, matches, strict=True):
-        labels[match] = classes.index(attack.family) if attack.family in classes else UNLABELLED
+        labels[match] = classes.index(attack.label) if attack.label in classes else UNLABELLED
     return labels
 
 

@@ -99,8 +99,8 @@ def candidates(recipe: Recipe, captures: Sequence[LabelledCapture]) -> list[str]
         if name not in FEATURES:
             raise InputError(f"recipe {recipe.name}: the meter has no feature `{name}`")
     described = {name for name, it in recipe.captures.members.items() if it.rising or it.falling or it.either}
-    families = {attack.family for capture in captures for attack in capture.attacks}
-    if named and families <= described | set(recipe.captures.not_learnt):
+    attacks = [attack for capture in captures for attack in capture.attacks]
+    if named and all(it.label in described or it.family in recipe.captures.not_learnt for it in attacks):
         return list(dict.fromkeys(named))
     general = recipe.features or [name for name in FEATURES if not any(part in name for part in SHORTCUTS)]
     return list(dict.fromkeys([*named, *general]))

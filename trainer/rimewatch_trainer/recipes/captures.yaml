@@ -22,7 +22,7 @@ tune:
 limits: {features: 40, size_kb: 900}
 search_rows: 40000
 captures:
-  not_learnt: [arp_spoof, botnet, ics_command, spoof, tunnel]
+  not_learnt: [arp_spoof, ics_command, spoof]
   both_directions:
     - dead_broker_refused-*
     - game_browser-*
@@ -75,6 +75,19 @@ captures:
         - login_hosts_1h
         - login_guessed_hosts_1h
         - login_paced_hosts_1d
+    tunnel:
+      ordinary: 0.9999
+      rising: [dns_names_5m, dns_bytes_5m, dns_long_names_10m, dns_data_answers_10m, echo_carrying_10m]
+    c2:
+      ordinary: 0.9
+      params: {n_estimators: 40}
+      rising:
+        - dns_missing_domains_1h
+        - contact_beats
+        - contact_beats_5m
+        - contact_calls
+        - contact_nameless
+        - contact_odd_port
     malfunction:
       ordinary: 0.9999
       rising: [pair_retries_1m, crowd_retrying_1m]

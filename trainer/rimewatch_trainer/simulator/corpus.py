@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rimewatch_trainer.simulator import (  # noqa: F401  (register)
+    beacons,
     borderline,
     bursts,
     fanout,
@@ -18,6 +19,7 @@ from rimewatch_trainer.simulator import (  # noqa: F401  (register)
     services,
     slow_dos,
     spraying,
+    tunnels,
     web_scans,
 )
 from rimewatch_trainer.simulator.dice import Dice

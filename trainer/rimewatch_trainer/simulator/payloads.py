@@ -11,6 +11,7 @@ MQTT_PING, MQTT_PONG, MQTT_DISCONNECT = b"\xc0\0", b"\xd0\0", b"\xe0\0"
 SSDP_SEARCH = (
     b'M-SEARCH * HTTP/1.1\r\nHOST: 239.255.255.250:1900\r\nMAN: "ssdp:discover"\r\nMX: 2\r\nST: ssdp:all\r\n\r\n'
 )
+SERVER_NAME = pack("!HHHBH", 0, 17, 15, 0, 12) + b"node.example"  # the extension of a TLS hello
 STATUS = {
     200: "OK",
     301: "Moved",
@@ -47,17 +48,19 @@ def tls_record(dice: Dice, size: int, kind: int = 23) -> bytes:
     return b"".join(pack("!BHH", kind, 0x0303, part) + dice.noise(part) for part in parts)
 
 
-def tls_hello(dice: Dice, from_client: bool, padding: int = 0) -> bytes:
+def tls_hello(dice: Dice, from_client: bool, padding: int = 0, named: bool = True) -> bytes:
     suites = b"\0\x04\x13\x01\x13\x02\x01\0" if from_client else b"\x13\x01\0"
-    extensions = pack("!HH", 21, padding) + bytes(padding) if from_client else b"\0\x2b\0\x02\x03\x04"
+    server_name = SERVER_NAME if named else b""
+    padding = max(0, padding - len(server_name))
+    extensions = server_name + pack("!HH", 21, padding) + bytes(padding) if from_client else b"\0\x2b\0\x02\x03\x04"
     hello = b"\x03\x03" + dice.noise(32) + b"\x20" + dice.noise(32) + suites + pack("!H", len(extensions)) + extensions
     return pack("!BHHI", 22, 0x0303, len(hello) + 4, (1 if from_client else 2) << 24 | len(hello)) + hello
 
 
-def tls_handshake(talk: Tcp) -> Tcp:
+def tls_handshake(talk: Tcp, named: bool = True) -> Tcp:
     """Shake hands on an open conversation. Sizes follow from the two hosts, as they do from real software."""
     dice, (client, server), change = talk.dice, talk.hosts, b"\x14\x03\x03\0\x01\x01"
-    talk.ask(tls_hello(dice, True, 100 + 2 * client.ip[-1]))
+    talk.ask(tls_hello(dice, True, 100 + 2 * client.ip[-1], named))
     talk.answer(tls_hello(dice, False) + change + tls_record(dice, 900 + 14 * server.ip[-1]))
     return talk.ask(change + tls_record(dice, 53))
 

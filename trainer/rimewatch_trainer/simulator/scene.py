@@ -11,13 +11,13 @@ from rimewatch_trainer.simulator.tcp import ENDINGS, Tcp
 from rimewatch_trainer.simulator.wire import (
     ICMP,
     ICMP6,
-    SNAP,
     UDP,
     Host,
     arp_frame,
     group,
     icmp_message,
     ip_header,
+    kept,
     udp_datagram,
 )
 
@@ -123,9 +123,10 @@ class Scene:
         ttl: int | None = None,
     ) -> bytes:
         """Send an IP packet, and return its start for an ICMP error to quote."""
-        packet = ip_header(src, dst, protocol, len(body), fragment, ttl) + body[:SNAP]
+        start = kept(protocol, body)
+        packet = ip_header(src, dst, protocol, len(body), fragment, ttl) + start
         link = dst.mac + src.mac + (b"\x86\xdd" if self.v6 else b"\x08\x00")
-        self.frame(link + packet, at, max(0, len(body) - SNAP))
+        self.frame(link + packet, at, len(body) - len(start))
         return packet
 
     def tcp(self, client: Host, server: Host, port: int, at: float, sport: int | None = None) -> Tcp:

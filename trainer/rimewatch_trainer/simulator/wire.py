@@ -48,10 +48,19 @@ def checksum(data: bytes) -> bytes:
     return (0xFFFF - total % 0xFFFF).to_bytes(2)
 
 
+def kept(protocol: int, segment: bytes) -> bytes:
+    """DNS is kept whole, since a name may be longer than SNAP."""
+    return (
+        segment
+        if protocol == UDP and b"\0\x35" in (segment[:2], segment[2:4]) and len(segment) < 900
+        else segment[:SNAP]
+    )
+
+
 def sealed(src: Host, dst: Host, protocol: int, segment: bytes, offset: int) -> bytes:
     """Fill in the checksum at `offset`. It covers only what is kept, as nobody can verify a snapped packet."""
     pseudo = b"" if protocol == ICMP else src.ip + dst.ip + pack("!HH", protocol, len(segment))
-    return segment[:offset] + checksum(pseudo + segment[:SNAP]) + segment[offset + 2 :]
+    return segment[:offset] + checksum(pseudo + kept(protocol, segment)) + segment[offset + 2 :]
 
 
 def ip_header(

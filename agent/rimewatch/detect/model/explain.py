@@ -1,11 +1,14 @@
 """Say why a model flagged a sample, with nothing but the model itself."""
 
+import re
+
 import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.incidents.finding import Reason
-from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, Feature
+from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, SURROUNDINGS, Feature
 from rimewatch.meter.layout import Rows
+from rimewatch.text import size
 
 MOST = 3
 FEW = 4  # a share of fewer things than this says nothing
@@ -37,12 +40,18 @@ def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
             place = list(named).index(base)
             credit[place] = max(credit[place], np.nextafter(credit[column], np.inf))
     found: dict[str, Reason] = {}
+    if bundle.manifest.classes[verdict] == "tunnel" and named.get("dns_names_5m") and "dns_bytes_5m" in named:
+        names = float(named["dns_names_5m"])
+        lead = f"{_words(FEATURES['dns_names_5m'], names, 0)}, carrying about {size(named['dns_bytes_5m'])}"
+        found["dns_names"] = Reason("dns_names_5m", round(names, 3), lead)
     leading = 0.0  # the first count quoted
     for column in np.argsort(-credit, kind="stable"):
         if len(found) == MOST or (found and credit[column] <= TRIFLE * credit.max()):
             break
         feature, value = FEATURES[bundle.manifest.features[column]], float(values[column])
-        counts = feature in CONTEXT and not feature.share_of
+        if feature.name == "dns_bytes_5m" and "dns_names" in found:
+            continue
+        counts = feature in SURROUNDINGS and not feature.share_of
         if named.get(feature.share_of, FEW) < FEW or (counts and value < TRIFLE * leading):
             continue
         if leading and feature not in CONTEXT:  # one flow's statistics add nothing to what its host did
@@ -50,7 +59,7 @@ def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
         if text := _words(feature, value, bundle.manifest.typical[column]):
             leading = leading or value * counts
             # One window is enough.
-            topic = feature.name.removesuffix("_1m").removesuffix("_1h").removesuffix("_1d").replace("_low", "")
+            topic = re.sub(r"_(1m|5m|1h|1d)$|_low", "", feature.name)
             found.setdefault(topic, Reason(feature.name, round(value, 3), text))
     return list(found.values())
 

@@ -53,6 +53,28 @@ KNOWN = {
             quiet_s=7200,
         ),
         Family(
+            name="tunnel",
+            signature="Rimewatch: data hidden in DNS or ping",
+            signature_id=1000005,
+            category="Potential Corporate Privacy Violation",
+            severity=2,
+            key="source",
+            evidence=2,
+            window_s=600,
+            quiet_s=1800,
+        ),
+        Family(
+            name="c2",
+            signature="Rimewatch: possible remote control",
+            signature_id=1000006,
+            category="Malware Command and Control Activity Detected",
+            severity=2,
+            key="source",
+            evidence=2,
+            window_s=7200,  # a beacon may call twice an hour
+            quiet_s=14400,
+        ),
+        Family(
             name=MALFUNCTION,
             signature="Rimewatch: a service is down, and is retried without end",
             signature_id=1000600,

@@ -41,6 +41,22 @@ ADVICE = {
             "Otherwise block {source}, and make sure that no default password is in use.",
         )
     ),
+    KNOWN["tunnel"]: Advice(
+        (
+            "Look at the names or pings that {source} sends. Some security products look files up this way.",
+            "If it runs no such product, take it off the network: data is leaving it, or commands are reaching it.",
+            "If {target} is your resolver, it only passes the questions on. Block the domain there.",
+        ),
+        packets="hosts",
+        protocols="dns || icmp || icmpv6",
+    ),
+    KNOWN["c2"]: Advice(
+        (
+            "Find the program on {source} that makes these calls or look-ups, and who owns {target}.",
+            "If it is yours or the maker's, add a silencing rule for the two hosts.",
+            "Otherwise take {source} off the network, reset it, and change the passwords that it held.",
+        )
+    ),
     KNOWN["malfunction"]: Advice(
         (
             "Check that the service on {target} is running, and that it is the one that {source} should use.",

@@ -9,6 +9,7 @@ PARSERS = [
     "rimewatch.meter.app.dhcp:Dhcp",
     "rimewatch.meter.app.dhcp6:Dhcp6",
     "rimewatch.meter.app.ndp:Ndp",
+    "rimewatch.meter.app.echo:Echo",
     "rimewatch.meter.app.lldp:Lldp",
     "rimewatch.meter.app.mdns:Mdns",
     "rimewatch.meter.app.llmnr:Llmnr",

@@ -6,6 +6,7 @@ from socket import AF_INET, AF_INET6, inet_ntop
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.app.forgery import Forgery
+from cython.cimports.rimewatch.meter.app.lookups import Lookups
 from cython.cimports.rimewatch.meter.app.named import Named
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, Message, Parser
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
@@ -60,12 +61,14 @@ class Dns(Parser):
     framed = True
 
     named = cython.declare(Named, visibility="readonly")
+    lookups = cython.declare(Lookups, visibility="readonly")
     passed: Cache
     budget: Budget
     shed: int64_t
     forgery: Forgery
 
     def __init__(self) -> None:
+        self.lookups = Lookups()
         self.named, self.passed = Named(), Cache(12)
         self.forgery = Forgery()
 
@@ -85,6 +88,7 @@ class Dns(Parser):
         data: Span = after(message.data, 2 if message.packet.proto == TCP else 0)
         if self.wanted and message.packet.proto == UDP:
             self.forgery.take(self, message)
+        self.lookups.take(message, data)
         is_answer: cython.bint = be16(data, 2) & 0xF80F == 0x8000 and be16(data, 4) == 1  # no error, one question
         if not (is_answer and message.packet.src_port == 53):
             return 0

@@ -129,6 +129,18 @@ CONDUCT = [
     Feature("flow_held", "0 or 1", "An open TCP connection that was seen to open, or only trickles text"),
     Feature("flow_stalled", "0 or 1", "Held, with nothing for the server to answer or the answer left unread"),
     Feature("flow_is_udp", "0 or 1", "The flow is UDP, where silence and repetition are often normal"),
+    Feature(
+        "contact_nameless",
+        "0 or 1",
+        "A steady contact whose peer DNS did not name, and fewer than three devices call",
+        "no name for that address was seen in DNS or in the connection",
+    ),
+    Feature(
+        "contact_odd_port",
+        "0 to 2",
+        "A steady contact's port is the web's (0), no common service's (1), or another protocol's (2)",
+        "the port is not a usual one for what it sends",
+    ),
 ]
 
 # A name ends in its window. A target is a host and port; a dead one has never answered this source but to refuse.
@@ -322,7 +334,62 @@ PROBING = [
     ),
 ]
 
-SURROUNDINGS = ACTIVITY + PROBING
+# A name counts once, if 16 of its characters are new or it fetches data, and not if its address is then visited.
+# A contact is a host's TCP traffic to an outside address and port that nothing vouches for. A beat is data from the
+# host after a pause. One that is in step adds 1, and any other takes 2 away.
+COVERT = [
+    Feature(
+        "dns_names_5m",
+        "names",
+        "Different names that the source asked for under this flow's domain",
+        "asked for {} different names under one domain in 5 minutes",
+    ),
+    Feature(
+        "dns_bytes_5m",
+        "bytes",
+        "What was new in those names, and the data in their answers",
+        "carried about {} bytes in names and answers in 5 minutes",
+    ),
+    Feature(
+        "dns_long_names_10m",
+        "names",
+        "Those with 44 or more new characters",
+        "{} names in 10 minutes were long, and unlike the one before",
+    ),
+    Feature(
+        "dns_data_answers_10m",
+        "names",
+        "Those that fetched new text or a lone alias, or asked for a NULL, KEY or private record",
+        "{} look-ups in 10 minutes were for data, not for an address",
+    ),
+    Feature(
+        "dns_missing_domains_1h",
+        "domains",
+        "Whole domains that the source asked for and that do not exist, less those that do; 0 unless this is one",
+        "asked for at least {} different domains that do not exist",
+    ),
+    Feature(
+        "echo_carrying_10m",
+        "packets",
+        "Echo replies unlike their requests, and echoes with new content that is text or changes in size",
+        "{} pings or replies in 10 minutes carried changing data",
+    ),
+    Feature(
+        "contact_beats",
+        "beats",
+        "The contact's beats",
+        "sent to one outside address at least {} times in a steady rhythm",
+    ),
+    Feature(
+        "contact_beats_5m",
+        "beats",
+        "As many of those as fit into 5 minutes",
+        "sent to one outside address about {} times in 5 minutes, in a steady rhythm",
+    ),
+    Feature("contact_calls", "flows", "Those that were new connections", "connected anew for {} of those calls"),
+]
+
+SURROUNDINGS = ACTIVITY + PROBING + COVERT
 CONTEXT = CONDUCT + SURROUNDINGS
 
 FEATURES = {feature.name: feature for feature in (*IDENTITY, *MEASUREMENTS, *CONTEXT)}

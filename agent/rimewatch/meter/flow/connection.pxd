@@ -17,6 +17,7 @@ cdef struct Identity:  # the part of a connection that outlives its records
     uint8_t recorded
     uint8_t seeks_neighbour  # ARP or its IPv6 twin
     uint8_t unasked
+    uint8_t contact  # whether `contacts` follows it
 
 cdef struct Connection:
     Identity identity

@@ -217,6 +217,8 @@ def is_superseded(
         return guessed and progress.talked and packet.length and packet.dst_port < packet.src_port
     if from_actor or opening_of(packet) != REQUEST:
         return False
+    if progress.opening == REPLY and (packet.dst_port == 53 or packet.icmp_type in (8, 128)):
+        return True  # met between a question and its answer, and the next question shows who is asking
     return progress.monologue >= (16 if packet.proto in (ICMP, ICMP6) else 1024)
 
 

@@ -23,7 +23,9 @@ from cython.cimports.rimewatch.meter.flow.connection import (
     take_error,
     track,
 )
+from cython.cimports.rimewatch.meter.flow.contacts import IGNORED
 from cython.cimports.rimewatch.meter.flow.context import Context, admit, count_held
+from cython.cimports.rimewatch.meter.flow.covert import Covert
 from cython.cimports.rimewatch.meter.flow.flows import Flow, Stub
 from cython.cimports.rimewatch.meter.flow.keys import read_key, read_quoted_key, sort_ends
 from cython.cimports.rimewatch.meter.flow.progress import REPLY, is_icmp_error, is_stalled
@@ -62,6 +64,7 @@ class FlowTable:
     flows = cython.declare(Table, visibility="readonly")
     stubs = cython.declare(Table, visibility="readonly")
     context = cython.declare(Context, visibility="readonly")
+    covert = cython.declare(Covert, visibility="readonly")
     parsers = cython.declare(Dispatcher, visibility="readonly")
     snapshots = cython.declare(SampleWriter, visibility="public")  # None if they are not wanted
     finished = cython.declare(SampleWriter, visibility="public")
@@ -85,6 +88,7 @@ class FlowTable:
         self.payload, self.parsers = Octets(), Dispatcher(0.02 * budget_bytes)
         dns = next(parser for parser in self.parsers.parsers if isinstance(parser, Dns))
         self.context = Context(0.3 * budget_bytes, dns.named)
+        self.covert = Covert(self.parsers.parsers)
         self.timers = Timers(self.flows.capacity)
 
     def feed(self, data: object, packets: Rows) -> int:
@@ -180,6 +184,8 @@ class FlowTable:
         flow.fresh += track(
             connection, self.context, self.parsers, packet, sender == connection.identity.actor, self.now
         )
+        if connection.identity.contact != IGNORED and packet.length and sender == connection.identity.actor:
+            self.covert.contacts.take(connection, packet, self.parsers.batch)
         self.keep_if_real(flow)
 
         due: int64_t = max(flow.sampled_at + PERIOD, self.now + (SETTLE if connection.identity.sampled else FIRST_LOOK))

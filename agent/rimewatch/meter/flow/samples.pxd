@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from rimewatch.meter.app.accounts cimport Accounts
+from rimewatch.meter.flow.covert cimport Covert
 from rimewatch.meter.flow.flows cimport Flow
 from rimewatch.meter.layout cimport Sample
 
@@ -9,6 +10,7 @@ from rimewatch.meter.layout cimport Sample
 cdef class SampleWriter:
     cdef object row_array, value_array
     cdef Accounts accounts
+    cdef Covert covert
     cdef Sample* rows
     cdef double[:, ::1] values
     cdef Py_ssize_t[::1] columns

@@ -14,6 +14,7 @@ from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.app.accounts import Accounts
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.flow.cic_stats import write_counters, write_detail
+from cython.cimports.rimewatch.meter.flow.covert import Covert
 from cython.cimports.rimewatch.meter.flow.features import write_context, write_logins
 from cython.cimports.rimewatch.meter.flow.flows import Flow
 from cython.cimports.rimewatch.meter.flow.values import Values
@@ -45,10 +46,10 @@ PLACES = _places()
 
 class SampleWriter:
     def __init__(
-        self, features: Sequence[str], capacity: int, accounts: Accounts, names_neighbours: bool = False
+        self, features: Sequence[str], capacity: int, accounts: Accounts, covert: Covert, names_neighbours: bool = False
     ) -> None:
         """With `names_neighbours`, a neighbour solicitation's destination is the host sought, not a group."""
-        self.accounts, self.names_neighbours = accounts, names_neighbours
+        self.accounts, self.covert, self.names_neighbours = accounts, covert, names_neighbours
         columns = [PLACES[name] for name in features]
         self.columns = np.array(columns, np.intp)
         self.wants_detail = not (set(features) - CHEAP).isdisjoint([feature.name for feature in MEASUREMENTS])
@@ -105,6 +106,7 @@ class SampleWriter:
             write_context(cython.address(flow.connection), now, probe, cython.address(values))
             if flow.connection.session.logs_in:
                 write_logins(self.accounts, flow.connection.links.key, now, cython.address(values))
+            self.covert.write(cython.address(flow.connection), now, cython.address(values))
             row.sources = cython.cast(cython.ushort, min(values.dst_sources_5s, 0xFFFF))
             row.targets = cython.cast(cython.ushort, min(values.sweep_dead_hosts_1h, 0xFFFF))
         every = cython.cast(cython.p_double, cython.address(values))

@@ -51,6 +51,19 @@ cdef struct Values:
     double pair_unused_ports_1d
     double sweep_dead_neighbours_1h
 
+    # Covert channels
+    double dns_names_5m
+    double dns_bytes_5m
+    double dns_long_names_10m
+    double dns_data_answers_10m
+    double dns_missing_domains_1h
+    double echo_carrying_10m
+    double contact_beats
+    double contact_beats_5m
+    double contact_calls
+    double contact_nameless
+    double contact_odd_port
+
     # Logins
     double login_tries_1m
     double login_tries_1h

@@ -1,0 +1,9 @@
+from rimewatch.meter.core.span cimport Span
+
+cdef enum:  # what a client's first bytes say
+    NAMES_SERVER  # TLS or HTTP with a host name, or too little of it to tell
+    BARE_TLS
+    BARE_HTTP
+    OTHER
+
+cdef int greeting_of(Span data) noexcept

@@ -1,0 +1,18 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+from rimewatch.meter.app.echo cimport Echoes
+from rimewatch.meter.app.lookups cimport Lookups
+from rimewatch.meter.flow.connection cimport Connection
+from rimewatch.meter.flow.contacts cimport Contacts
+from rimewatch.meter.flow.values cimport Values
+
+@cython.final
+cdef class Covert:
+    cdef readonly Lookups lookups
+    cdef readonly Echoes echoes
+    cdef readonly Contacts contacts
+
+    cdef void write(self, Connection* connection, int64_t now, Values* out) noexcept
+    cdef void write_lookups(self, Connection* connection, int64_t now, Values* out) noexcept
+    cdef void write_contact(self, Connection* connection, int64_t now, Values* out) noexcept
