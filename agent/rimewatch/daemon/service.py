@@ -106,7 +106,7 @@ class Service:
             **{name: recent[name] for name in ("latency_us", "delay_us", "cpu_percent", "seconds")},
             "per_second": rates(counters, before, time.monotonic() - then),
             "open_incident_count": len(incidents),
-            "open_incidents": incidents[:MAX_INCIDENTS_SHOWN],
+            "open_incidents": list(map(self._sensor.outputs.signed, incidents[:MAX_INCIDENTS_SHOWN])),
             "open_incident_ids": [alert["rimewatch"]["incident"] for alert in incidents],
             "sinks": self._sensor.sink_health(),
             "troubles": self._troubles(),
