@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rimewatch import eve
 from rimewatch.config import Config
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
@@ -109,6 +110,7 @@ class Sensor:
         on_scored: Callable[[Scored], None] | None = None,
     ) -> None:
         self._options, self._live, self._logs_dir = options, live, logs_dir
+        self._stopped_at: str | None = None
         self.engine = assemble(
             config,
             options,
@@ -132,6 +134,10 @@ class Sensor:
         return self.engine.site.bundle
 
     def emit(self, alert: Event) -> None:
+        if self._stopped_at:  # finishing runs the engine's clock on, into the future
+            for fields, key in (alert, "timestamp"), (alert["rimewatch"], "start"), (alert["rimewatch"], "end"):
+                if key in fields:
+                    fields[key] = min(fields[key], self._stopped_at)
         self.outputs.send(alert)
 
     def load_model(self, config: Config) -> Bundle:
@@ -145,6 +151,7 @@ class Sensor:
 
     def finish(self) -> None:
         """Score what is still open, and close every incident."""
+        self._stopped_at = eve.now() if self._live else None
         self.engine.finish()
 
     def reconfigure(self, config: Config, bundle: Bundle) -> None:

@@ -3,6 +3,7 @@
 import socket
 import sys
 
+from rimewatch import eve
 from tests.detect.test_registry import WITH_TOY
 from tests.support.agent import Agent, openings
 from tests.support.inboxes import Webhook
@@ -22,3 +23,4 @@ def test_the_first_notification_is_no_incident_though_its_port_is_forbidden(lan,
         agent.stop()
     assert openings(agent.alerts()) == [("forbidden_port", lan.scanner.address)]
     assert len(phone.posts) == 1
+    assert agent.alerts()[-1]["timestamp"] <= eve.now(), "a close at the stop bears the time of the stop"
