@@ -41,7 +41,7 @@ def test_the_defaults_need_no_editing(load, text):
         ("capture: {interfaces: eth0 eth1}", "bad value for `capture.interfaces`"),
         ("capture:\n  interfaces: eth0,eth1", "bad value for `capture.interfaces`"),
         ("capture: {method: dpdk}", "bad value for `capture.method`"),
-        ("output: {syslog: ['http://collector']}", "'http://collector' is not"),
+        ("output: {syslog: ['http://collector']}", "'http://...' is not"),
         ("site:\n  rules:\n    - family: scan\n      source:", "bad value for `site.rules[0].source`"),
         ("version: 2\nnovelty: 1", "`version` is 2; this release reads version 1"),
         ("capture:\n\tfilter: tcp", "line 2"),
@@ -68,6 +68,24 @@ def test_values_mean_what_they_look_like(load, encoding):
     )
     assert (config.capture.names, config.capture.promiscuous, config.memory_mb) == (["eth0"], False, 200)
     assert (config.telemetry.interval_s, config.telemetry.prometheus.port) == (1.5, 700)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "notify:\n  - tgram://1:s3cret/5:",
+        "notify:\n  - tgram://1:s3cret/5:\n      troubles: false",
+        "tgram://1:s3cret/5: {}",
+        "syslog: ['tgram://s3cret']",
+        "syslog: ['tcp://me:s3cret@logs']",
+        "syslog: ['ntfy.sh/s3cret']",
+    ],
+)
+def test_a_misplaced_url_is_refused_without_its_secret(load, output):
+    """A refused reload is quoted in the status and sent to every collector."""
+    with pytest.raises(InputError, match=r"\.\.\.") as refusal:
+        load(f"output:\n {output}")
+    assert "s3cret" not in str(refusal.value).partition("c.yaml")[2]
 
 
 def test_relative_paths_are_beside_the_file(load, tmp_path):

@@ -1,5 +1,6 @@
 """The one configuration file. Each area defines its own section; docs/configuration.md lists every key."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -111,6 +112,8 @@ def _anchored(config: Config, folder: Path) -> Config:
 
 def _explain(message: str) -> str:
     """Turn msgspec's "... - at `$.a.b`" into a line that opens with the key."""
+    if url := re.search(r"(?:unknown field `|\]\.)(\w+://)", message):  # the rest of it may be a secret
+        return f"{url[1]}... stands where a key should; to give it options, write `- url: {url[1]}...`"
     cause, _, where = message.partition(" - at `$.")
     key = where.rstrip("`")
     unknown = cause.removeprefix("Object contains unknown field `")

@@ -128,8 +128,3 @@ def address_of(url: str, default_ports: dict[str, int]) -> Address | None:
     if parts.scheme in default_ports and re.fullmatch(r"[\w.:%-]+", host) and port != 0:
         return Address(parts.scheme, host, port or default_ports[parts.scheme])
     return None
-
-
-def without_secrets(url: str) -> str:
-    """A URL that could not be parsed, fit for a message."""
-    return re.sub(r"(?s)[?#].*", "?...", re.sub(r"(?s)^(\w+://)?.*@", r"\1...@", url))

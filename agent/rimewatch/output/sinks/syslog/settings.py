@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from rimewatch.output.network import TlsSettings
-from rimewatch.output.sink import Address, address_of, without_secrets
+from rimewatch.output.sink import Address, address_of
 
 Facility = Literal[
     "user", "daemon", "auth", "authpriv", "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7"
@@ -19,7 +19,13 @@ def parse_url(url: str) -> Address:
         return Address("local")
     if (address := address_of(url, _DEFAULT_PORTS)) and re.fullmatch(r"\w+://[^/?#@]+/*", url.strip()):
         return address
-    raise ValueError(f"{without_secrets(url)!r} is not `local`, udp://host:port, tcp://host:port or tls://host:port")
+    # Meant for another list, it may hold a token in any part but its scheme.
+    scheme = re.match(r"\w{1,20}://", url)
+    shown = url if re.fullmatch(r"(?i)((udp|tcp|tls)://)?[\w.:\[\]-]*", url) else f"{scheme[0] if scheme else ''}..."
+    raise ValueError(
+        f"{shown!r} is not `local`, udp://host:port, tcp://host:port or tls://host:port; "
+        "other destinations go under `output.notify` and `output.mqtt`"
+    )
 
 
 class SyslogSettings(TlsSettings, frozen=True):
