@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rimewatch.daemon.sample_rows import lines
 from rimewatch.files import RotatingFile
-from rimewatch.meter.layout import Rows
+from rimewatch.meter.layout import SECOND, Rows
 from rimewatch.text import csv_text
 
 if TYPE_CHECKING:
@@ -20,7 +20,8 @@ COLUMNS = (
     *("verdict", "score", "inference_us", "batch_size", "delay_us", "cpu_percent"),
 )
 HEADER = ",".join(COLUMNS).encode() + b"\n"
-CPU_WINDOW_S = 0.1  # a shorter one would show only the batch itself
+CPU_WINDOW_S = 1.0  # work comes in batches, so over less traffic than this it reads as noise
+STEP_BACK_S = 60  # rows that are older than the last by more show a change of clock
 
 
 class SampleLog:
@@ -31,7 +32,8 @@ class SampleLog:
         self.max_mb = max_mb
         self._lost = self._sent = 0
         self._error: str | None = None
-        self._cpu, self._read_at, self._spent = b"", time.monotonic(), time.process_time()
+        self._cpu, self._spent = b"", time.process_time()  # when the window began ...
+        self._since = time.monotonic() if max_mb else None  # ... at this time; in a replay, the packets' time
         self._file: RotatingFile | io.BufferedWriter | None = None
         self._append(b"", 0)
 
@@ -68,13 +70,18 @@ class SampleLog:
         count = len(scored.rows)
         batch = f"{round(scored.inference_us / count, 3)},{count},".encode()
         classes = list(map(_cell, scored.classes))
-        return lines(scored.rows, scored.verdicts, scored.scores, delays_us, classes, batch, self._cpu_percent())
+        return lines(scored.rows, scored.verdicts, scored.scores, delays_us, classes, batch, self._cpu_percent(scored.rows))
 
-    def _cpu_percent(self) -> bytes:
-        if (seconds := time.monotonic() - self._read_at) >= CPU_WINDOW_S or not self._cpu:
+    def _cpu_percent(self, rows: Rows) -> bytes:
+        """CPU time over the time of the traffic that it went on. In a replay, that is what keeping pace would take."""
+        now = time.monotonic() if self.max_mb else rows["stamp"].max() / SECOND
+        if self._since is None or self._since > now + STEP_BACK_S:
+            self._since = rows["start"].min() / SECOND
+        if (covered := now - self._since) >= CPU_WINDOW_S or not self._cpu:
             spent = time.process_time() - self._spent
-            self._cpu = b"%.1f\n" % (100 * spent / seconds)
-            self._read_at, self._spent = self._read_at + seconds, self._spent + spent
+            self._cpu = b"%.4f\n" % (100 * spent / max(covered, CPU_WINDOW_S))
+            if covered >= CPU_WINDOW_S:
+                self._since, self._spent = now, self._spent + spent
         return self._cpu
 
 

@@ -15,6 +15,7 @@ from rimewatch.detect.baseline.changes import log_for
 from rimewatch.detect.baseline.storage import read
 from rimewatch.errors import InputError
 from rimewatch.report.collected import event_in
+from rimewatch.report.samples import HEADER_START, read_samples
 from rimewatch.report.story import Alert, Health, Story, seconds_of
 from rimewatch.text import counted
 
@@ -64,7 +65,7 @@ def logs_in(path: Path) -> list[Path]:
             head = file.read(4096).lstrip(PADDING)
     except BAD_GZIP:
         head = b""
-    return [path] if head.startswith(b"{") or path.match("*.json*") else []
+    return [path] if head.startswith((b"{", HEADER_START)) or path.match("*.json*") else []
 
 
 def _named_as_logs(folder: Path, depth: str) -> list[Path]:
@@ -104,6 +105,10 @@ class _Reader:
         """Count the lines that were of use, and those that were damaged."""
         good = bad = 0
         try:
+            with _open(path) as file:
+                if file.read(4096).lstrip(PADDING).startswith(HEADER_START):
+                    file.seek(0)
+                    return read_samples(file, self.story.health.setdefault(path.name, Health(of_samples=True)))
             for record in _records(path):
                 try:
                     good += self._take(event_in(msgspec.json.decode(record, type=dict[str, Any])), path)

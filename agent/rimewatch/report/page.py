@@ -73,8 +73,9 @@ def _traffic(story: Story, axis: charts.Axis) -> dict[int, float]:
 
 
 def _charts(health: Health, axis: charts.Axis, live: bool) -> dict[str, Markup]:
+    statistic = "99th percentile" if live and not health.of_samples else "mean"
     plots = [
-        (f"Latency, \u00b5s a sample ({'99th percentile' if live else 'mean'})", health.latency, False),
+        (f"Latency, \u00b5s a sample ({statistic})", health.latency, False),
         ("CPU, % of one core" + ", to keep pace with the capture" * (not live), health.cpu, not live),
         ("Packets that the kernel dropped, a second", health.drops, False),
     ]

@@ -113,10 +113,16 @@ class Health:
     latency: Series = field(default_factory=Series)  # microseconds a sample
     cpu: Series = field(default_factory=Series)  # percent of one core
     drops: Series = field(default_factory=Series)
+    of_samples: bool = False  # from a sample log, which has each latency and no traffic
     period_s: float = 1.0  # the longest time that one point of a series stands for
     totals: dict[str, Any] = field(default_factory=dict)  # as in --stats
     detectors: dict[str, dict[str, float]] = field(default_factory=dict)  # their counters ...
     counted_at: float = -math.inf  # ... at this time, the latest known
+
+    @property
+    def timed(self) -> Series:
+        """The series that spans all of its time."""
+        return self.latency if self.of_samples else self.packets
 
     def packets_seen(self) -> float | None:
         return self.packets.total() if self.packets.bins else self.totals.get("packets")
@@ -158,12 +164,12 @@ class Story:
 
     @property
     def has_traffic(self) -> bool:
-        return any(health.packets.bins for health in self.health.values())
+        return any(health.timed.bins for health in self.health.values())
 
     @property
     def finest_s(self) -> float:
         """The shortest time that a chart can tell apart."""
-        return max((max(health.period_s, health.packets.width) for health in self.health.values()), default=1)
+        return max((max(health.period_s, health.timed.width) for health in self.health.values()), default=1)
 
     def add(self, alert: Alert) -> None:
         """Alerts may come in any order. CEF and words carry no start, and CEF gives a severity only on opening."""
@@ -182,7 +188,7 @@ class Story:
 
     def span(self) -> tuple[float, float] | None:
         times = [time for alert in self.incidents.values() for time in (alert.start, alert.end)]
-        for bins in filter(None, (health.packets.bins for health in self.health.values())):
+        for bins in filter(None, (health.timed.bins for health in self.health.values())):
             times += [min(bins), max(bins) + self.finest_s]
         return (min(times), max(max(times), min(times) + 1)) if times else None
 
