@@ -38,10 +38,10 @@ def test_a_new_model_keeps_open_incidents_and_a_bad_one_changes_nothing(bundle, 
     engine = Engine(Bundle(bundle), events.append)
     first, second, third = batches(scan(scene, *scene.hosts(2)), size=200)
     engine.feed(first)
-    engine.reconfigure(Bundle(tiny_bundle(tmp_path / "other", ["pair_dead_ports_1h"], name="other")))
+    engine.reconfigure([Bundle(tiny_bundle(tmp_path / "other", ["pair_dead_ports_1h"], name="other"))])
     engine.feed(second)
     with pytest.raises(InputError):
-        engine.reconfigure(Bundle(tiny_bundle(tmp_path / "bad", ["unknown"])))
+        engine.reconfigure([Bundle(tiny_bundle(tmp_path / "bad", ["unknown"]))])
     engine.feed(third)
     engine.finish()
     assert (len(opened(events)), events[-1]["rimewatch"]["model"][:6]) == (1, "other@")

@@ -3,6 +3,8 @@
 import argparse
 import gc
 import importlib
+import io
+import keyword
 import logging
 import os
 import signal
@@ -12,6 +14,7 @@ from typing import NoReturn
 
 from rimewatch import __version__
 from rimewatch.errors import InputError
+from rimewatch.extras import trainer_module
 from rimewatch.text import printable
 
 AGENT_COMMANDS = {
@@ -25,6 +28,7 @@ AGENT_COMMANDS = {
     "learn": "learn a site's normal traffic",
     "accept": "accept a change or a proposed rule, or relearn a device",
     "report": "draw what happened as one HTML page",
+    "import": "make a bundle of your own ONNX model",
 }
 TRAINER_COMMANDS = {
     "train": "train a model bundle",
@@ -43,13 +47,8 @@ class Parser(argparse.ArgumentParser):
 def load(command: str) -> ModuleType:
     if command in AGENT_COMMANDS:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle pool would cost CPU at every start
-        return importlib.import_module(f"rimewatch.commands.{command}")
-    try:
-        return importlib.import_module(f"rimewatch_trainer.commands.{command}")
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"`{command}` needs the train extra ({error.name} is missing): run pip install '.[train]' in the checkout"
-        ) from None
+        return importlib.import_module(f"rimewatch.commands.{command}" + "_" * keyword.iskeyword(command))
+    return trainer_module(f"commands.{command}", f"`{command}`")
 
 
 def dispatch(argv: list[str]) -> int:
@@ -73,7 +72,17 @@ def dispatch(argv: list[str]) -> int:
     return module.run(parser.parse_intermixed_args(argv[1:])) or 0
 
 
+def allow_any_text(may_restart: bool) -> None:
+    """Labels and device names may be in any script, whatever the locale."""
+    if may_restart and sys.getfilesystemencoding() == "ascii":  # no accented argument or file name could be used
+        os.environ["PYTHONUTF8"] = "1"  # for the workers that a command starts
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main(argv: list[str] | None = None) -> int:
+    allow_any_text(may_restart=argv is None and "utf8" not in sys._xoptions)
     logging.basicConfig(format="rimewatch: %(message)s")
     for package in ("rimewatch", "rimewatch_trainer"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.capture.live.settings import CaptureSettings
 from rimewatch.detect.baseline.settings import SiteSettings
+from rimewatch.detect.model.bundle import SHIPPED, default_bundle
 from rimewatch.detect.registry import DETECTORS
 from rimewatch.devices.settings import KnownDevices, check_devices
 from rimewatch.errors import InputError
@@ -42,7 +43,7 @@ class TelemetrySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
 class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: int = VERSION
     capture: CaptureSettings = CaptureSettings()
-    model: str | None = None
+    model: str | Annotated[list[str], Meta(min_length=1, max_length=16)] | None = None
     memory_mb: Annotated[int, Meta(ge=LEAST_ENGINE_MB, le=16384)] = 150
     evidence: EvidenceSettings = EvidenceSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
@@ -105,7 +106,10 @@ def _refuse_blanks(entries: list[Any], key: str) -> None:
 
 def _anchored(config: Config, folder: Path) -> Config:
     """A relative path means one beside the configuration file, wherever the command was started."""
-    model = str(folder / config.model) if config.model else config.model
+    names = [config.model] if isinstance(config.model, str) else config.model or []
+    shipped = SHIPPED if len(names) > 1 or not (folder / SHIPPED / "manifest.json").is_file() else None
+    folders = [str(default_bundle() if name == shipped else folder / name) for name in names if name]
+    model = folders[0] if len(folders) == 1 else folders or None
     site = replace(config.site, baseline=config.site.baseline and str(folder / config.site.baseline))
     return replace(config, model=model, site=site, output=config.output.anchored(folder))
 

@@ -11,6 +11,7 @@ import psutil
 from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import Scored
+from rimewatch.detect.model.models import Models
 from rimewatch.detect.registry import DETECTORS
 from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
@@ -40,7 +41,7 @@ class Engine:
         self, site: Site | Bundle, emit: Callable[[Event], None], *, memory_mb: int = MEMORY_MB, settings: Any = None
     ) -> None:
         tables_mb = table_memory_mb(memory_mb)
-        self.site = site if isinstance(site, Site) else Site(site)
+        self.site = site if isinstance(site, Site) else Site([site])
         self.devices, self.site.notify = self.site.devices, emit
         self.site.detectors[:0] = [kind(self.site) for kind in DETECTORS]
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
@@ -48,20 +49,19 @@ class Engine:
         # What rules hide is tracked too, so that no baseline learns it. It has room of its own, and pushes out nothing.
         self._incidents, self._silenced = (Incidents(to, int(6 * tables_mb), self.devices) for to in (emit, None))
         self._own_flows: set[tuple[str, str, int]] = set()
-        self._samples = 0
         self._pressure_reported = False
-        self.reconfigure(self.site.bundle, settings)
+        self.reconfigure(self.site.bundles, settings)
 
-    def reconfigure(self, bundle: Bundle, settings: Any = None) -> None:
-        """Swap the model and settings. Flows, context and open incidents stay. A bad bundle changes nothing."""
-        detectors, before, self.site.bundle = self.site.detectors, self.site.bundle, bundle
+    def reconfigure(self, bundles: Sequence[Bundle], settings: Any = None) -> None:
+        """Swap the models and settings. Flows, context and open incidents stay. A bad bundle changes nothing."""
+        detectors, before, self.site.bundles = self.site.detectors, self.site.bundles, bundles
         try:
             for detector in detectors:
                 detector.configure(getattr(settings, detector.section or "", None) or detector.Settings())
         except BaseException:
-            self.site.bundle = before
+            self.site.bundles = before
             raise
-        if bundle is not before:
+        if any(bundle not in bundles for bundle in before):
             self._incidents.release_model()
             self._silenced.release_model()
         if hasattr(settings, "devices"):
@@ -70,7 +70,8 @@ class Engine:
         self._incidents.listeners = self._silenced.listeners = [detector.follow for detector in self._followers]
         features = [name for detector in detectors for name in detector.features]
         finished = any(detector.wants_finished for detector in detectors)
-        self._meter.select(features, snapshots=True, finished=finished)
+        settled = [name for detector in detectors for name in detector.settled_features]
+        self._meter.select(features, snapshots=True, finished=finished, settled=settled)
         self._meter.subscribe({*self.devices.EVENTS, *(kind for detector in detectors for kind in detector.events)})
 
     def ignore(self, endpoints: Iterable[tuple[str, int]]) -> None:
@@ -117,7 +118,7 @@ class Engine:
         counters["tables"]["devices"] = self.devices.use()
         counters["parsers"] |= self.devices.counters()
         return counters | {
-            "samples": self._samples,
+            "samples": self.site.detector(Models).samples,
             "incidents": incidents.opened,
             "incidents_closed_early": incidents.closed_early,
             "detectors": {each.name: dict(counts) for each in self.site.detectors if (counts := each.counters())},
@@ -128,8 +129,6 @@ class Engine:
 
     def _take(self, steps: Iterable[Step]) -> None:
         for step in steps:
-            scored = step.finished if self.site.bundle.manifest.scores == "flows" else step.snapshots
-            self._samples += len(scored.rows)
             self.devices.observe(step)
             findings = [finding for detector in self.site.detectors for finding in detector.observe(step)]
             for finding in sorted(findings, key=attrgetter("time")):

@@ -1,38 +1,59 @@
-"""Meters a source into CICFlowMeter's CSV, with no model and no detector."""
+"""Meters a source into CICFlowMeter's table, with no model and no detector."""
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from rimewatch.capture.batch import Batch
 from rimewatch.capture.playback import why_nothing
 from rimewatch.errors import InputError
+from rimewatch.extras import trainer_module
+from rimewatch.files import check_output
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.flow.catalogue import CONTEXT, MEASUREMENTS
-from rimewatch.meter.layout import Step
+from rimewatch.meter.layout import Samples, Step
 from rimewatch.meter.meter import Meter
 from rimewatch.output.flow_table import header, lines
 
 log = logging.getLogger(__name__)
 
+PARQUET = (".parquet", ".pq")
 
-def export(source: Iterable[Batch], output: Path | None, *, context: bool, drop_copies: bool, memory_mb: int) -> None:
-    """With no `output`, the rows go to standard output."""
-    features = [feature.name for feature in MEASUREMENTS + (CONTEXT if context else [])]
-    decoder = Decoder(drop_copies=drop_copies)
-    meter = Meter(features, snapshots=False, finished=True, memory_mb=memory_mb)
+
+class Source(NamedTuple):
+    """One stream of packets, and what labels its records."""
+
+    batches: Iterable[Batch]
+    labels: Callable[[Samples], list[str]] | None = None
+
+
+def table_features(context: bool) -> list[str]:
+    return [feature.name for feature in MEASUREMENTS + (CONTEXT if context else [])]
+
+
+def export(
+    sources: Iterable[Source], output: Path | None, features: list[str], *, drop_copies: bool, memory_mb: int
+) -> None:
+    """Each source is metered by itself. With no `output`, the rows go to standard output."""
+    parquet = output and output.suffix.lower() in PARQUET
+    start = partial(_start_parquet, trainer_module("tables.parquet", "Parquet").from_csv) if parquet else _start
     with ExitStack() as stack:
         out = None
-        for step in _steps(source, decoder, meter):
-            out = out or _start(output, features, stack)  # only now, so that bad input spares an older file
-            if len(step.finished.rows):
-                out.write(lines(step.finished))
-                out.flush()
-        out = out or _start(output, features, stack)
-    _report(decoder.counters() | meter.counters())
+        for batches, labels in sources:
+            decoder = Decoder(drop_copies=drop_copies)
+            meter = Meter(features, snapshots=False, finished=True, memory_mb=memory_mb)
+            for step in _steps(batches, decoder, meter):
+                out = out or start(output, features, stack)  # only now, so that bad input spares an older file
+                if len(step.finished.rows):
+                    out.write(lines(step.finished, labels(step.finished) if labels else None))
+                    out.flush()
+            _report(decoder.counters() | meter.counters())
+        out = out or start(output, features, stack)
 
 
 def _steps(source: Iterable[Batch], decoder: Decoder, meter: Meter) -> Iterator[Step]:
@@ -51,6 +72,14 @@ def _start(output: Path | None, features: list[str], stack: ExitStack) -> Binary
     out.write(header(features))
     out.flush()
     return out
+
+
+def _start_parquet(convert: Callable[..., None], output: Any, features: list[str], stack: ExitStack) -> BinaryIO:
+    """The rows gather in a CSV file beside it, and are converted at the end, also one by Ctrl-C."""
+    check_output(output)
+    table = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=output.parent, prefix=".flows."))) / "flows.csv"
+    stack.callback(convert, table, features, output)
+    return _start(table, features, stack)
 
 
 def _report(counters: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from rimewatch import eve
 from rimewatch.config import Config
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
-from rimewatch.detect.model.bundle import Bundle, default_bundle
+from rimewatch.detect.model.bundle import SHIPPED, Bundle, bundle_folders
 from rimewatch.detect.plant.families import FAMILIES as COMMAND_CLASSES
 from rimewatch.detect.registry import family_names
 from rimewatch.engine import Engine, Scored
@@ -30,7 +30,7 @@ class Options(NamedTuple):
     """What the command line says. It outranks the configuration, also after a reload."""
 
     config: Path | None = None
-    model: Path | None = None
+    model: Path | Sequence[str | Path] | None = None
     baseline: Path | None = None
     syslog: Sequence[str] = ()
     stats: Path | None = None
@@ -41,23 +41,30 @@ class Options(NamedTuple):
     def of(cls, args: argparse.Namespace) -> "Options":
         return cls(**{name: value for name, value in vars(args).items() if name in cls._fields})
 
-    def model_folder(self, config: Config) -> Path:
-        return self.model or (Path(config.model) if config.model else default_bundle())
+    def model_folders(self, config: Config) -> list[Path]:
+        folders = bundle_folders(self.model or config.model or None)
+        return list({folder.resolve(): folder for folder in folders}.values())  # one that is named twice runs once
 
-    def load_model(self, config: Config) -> Bundle:
-        bundle = Bundle(self.model_folder(config))
-        families = {*family_names(), *(family.name for family in bundle.manifest.families)}
+    def load_models(self, config: Config) -> list[Bundle]:
+        bundles = [Bundle(folder) for folder in self.model_folders(config)]
+        families = {*family_names(), *(family.name for bundle in bundles for family in bundle.manifest.families)}
         check_names(config.site.rules, families, COMMAND_CLASSES)
         config.output.check_families(families)
-        return bundle
+        return bundles
 
     def check_outputs(self, config: Config, captures: Sequence[Path] = ()) -> None:
         """Find out now, and not after hours of work, that a result has nowhere to go."""
-        inputs = [*captures, *self.model_folder(config).glob("*"), *filter(None, (self.config, self.baseline))]
+        models = [path for folder in self.model_folders(config) for path in folder.glob("*")]
+        inputs = [*captures, *models, *filter(None, (self.config, self.baseline))]
         for output in filter(None, (self.stats, self.sample_log)):
             check_output(output, inputs)
         if self.stats and self.sample_log and self.stats.resolve() == self.sample_log.resolve():
             raise InputError(f"{self.stats}: given for both --stats and --sample-log")
+
+
+def add_model_option(parser: argparse.ArgumentParser) -> None:
+    job = f"a model bundle to run; repeat it to run several side by side, with `{SHIPPED}` for the shipped one"
+    parser.add_argument("--model", action="append", metavar="DIR", help=job)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +72,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print alerts as EVE lines, and nothing else")
     add("--stats", type=Path, metavar="FILE", help="write statistics as JSON at exit")
     add("--config", type=Path, metavar="FILE", help="a YAML configuration")
-    add("--model", type=Path, metavar="DIR", help="a model bundle in place of the shipped one")
+    add_model_option(parser)
     add("--baseline", type=Path, metavar="FILE", help="a baseline from `rimewatch learn`")
     add("--sample-log", type=Path, metavar="FILE", help="write a CSV row for every scored sample")
     add(
@@ -88,7 +95,7 @@ def assemble(
     live: bool = False,
 ) -> Engine:
     """The engine of every command. A `baseline` is learned into or judged by, in place of any file."""
-    site = Site(options.load_model(config), baseline or options.baseline, state_dir, on_scored)
+    site = Site(options.load_models(config), baseline or options.baseline, state_dir, on_scored)
     engine = Engine(site, emit, memory_mb=config.memory_mb - (config.capture.buffer_mb if live else 0), settings=config)
     if live:
         engine.expect_live_clock()
@@ -130,8 +137,12 @@ class Sensor:
         self._config = config
 
     @property
-    def bundle(self) -> Bundle:
-        return self.engine.site.bundle
+    def bundles(self) -> Sequence[Bundle]:
+        return self.engine.site.bundles
+
+    @property
+    def model_label(self) -> str:
+        return " + ".join(bundle.label for bundle in self.bundles)
 
     def emit(self, alert: Event) -> None:
         if self._stopped_at:  # finishing runs the engine's clock on, into the future
@@ -140,8 +151,8 @@ class Sensor:
                     fields[key] = min(fields[key], self._stopped_at)
         self.outputs.send(alert)
 
-    def load_model(self, config: Config) -> Bundle:
-        return self._options.load_model(config)
+    def load_models(self, config: Config) -> list[Bundle]:
+        return self._options.load_models(config)
 
     def feed(self, frames: Frames) -> None:
         self.engine.feed(frames)
@@ -154,11 +165,11 @@ class Sensor:
         self._stopped_at = eve.now() if self._live else None
         self.engine.finish()
 
-    def reconfigure(self, config: Config, bundle: Bundle) -> None:
+    def reconfigure(self, config: Config, bundles: Sequence[Bundle]) -> None:
         """Take a new configuration and model. If either is refused, nothing has changed."""
         with contextlib.ExitStack() as undo:
-            undo.callback(self.engine.reconfigure, self.bundle, self._config)
-            self.engine.reconfigure(bundle, config)
+            undo.callback(self.engine.reconfigure, self.bundles, self._config)
+            self.engine.reconfigure(bundles, config)
             self.outputs.reconfigure(config.output)
             undo.pop_all()
         self._config = config
@@ -168,7 +179,7 @@ class Sensor:
         baseline = site.detector(BaselineDetector).status()
         return self.engine.counters() | {
             "kernel_drops": kernel_drops,
-            "model": self.bundle.label,
+            "model": self.model_label,
             "site": {"rules": site.rules.status()} | ({"baseline": baseline} if baseline else {}),
         }
 

@@ -5,8 +5,10 @@ import os
 import signal
 import subprocess
 import sys
+from datetime import datetime
 from pathlib import Path
 
+import polars as pl
 import psutil
 import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP
@@ -127,3 +129,23 @@ def test_rows_agree_with_cicflowmeter_but_for_the_documented_departures():
     assert total["agree"] >= 0.98 * total["rows"] > 1000
     # Padding behind a VLAN tag, fragments, and one connection in two VLANs.
     assert {line.split(".")[0] for line in files if "(" in line} == {"bot", "dns_fragmented", "mongodb"}
+
+
+def test_parquet_holds_the_same_rows_with_their_types(flows, tmp_path):
+    (row,) = flows(CONNECTION)
+    assert main(["flows", str(tmp_path / "in.pcap"), "-o", str(tmp_path / "out.parquet")]) == 0
+    (typed,) = pl.read_parquet(tmp_path / "out.parquet").to_dicts()
+    assert list(typed) == list(row) and (typed["Dst Port"], typed["Flow Duration"]) == (80, 300_000)
+    assert typed["Timestamp"] == datetime.fromisoformat(row["Timestamp"])
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.pcap", "out.csv", "out.parquet"]
+
+
+@pytest.mark.parametrize(("other", "label"), [("benign", "benign"), ("unknown", "")])
+def test_a_manifest_labels_the_rows(flows, tmp_path, capsys, other, label):
+    query = at(1, ether() / IP(src="10.0.0.3", dst="10.0.0.2") / UDP(sport=5000, dport=53))
+    manifest = tmp_path / "manifest.csv"
+    manifest.write_text(f"file,family,attackers,other_traffic\nin.pcap,scan,10.0.0.1,{other}\n")
+    rows = flows([*CONNECTION, query], "--labels", str(manifest))
+    assert {row["Src IP"]: row["Label"] for row in rows} == {"10.0.0.1": "scan", "10.0.0.3": label}
+    assert main(["flows", str(write_pcap(tmp_path / "more.pcap", CONNECTION)), "--labels", str(manifest)]) == 2
+    assert "more.pcap: not listed" in capsys.readouterr().err

@@ -37,10 +37,10 @@ def test_listing_open_incidents_does_not_run_the_model(sensor, monkeypatch):
 
 
 def test_a_replaced_model_is_freed_though_its_findings_are_pending(sensor, tmp_path):
-    old = weakref.ref(sensor.bundle)
-    assert sensor.load_model(Config(model=str(tmp_path / "model"))) is old()
+    old = weakref.ref(sensor.bundles[0])
+    assert sensor.load_models(Config(model=str(tmp_path / "model"))) == [old()]
     config = Config(model=str(tiny_bundle(tmp_path / "other", limit=30)))
-    sensor.reconfigure(config, sensor.load_model(config))
+    sensor.reconfigure(config, sensor.load_models(config))
     gc.collect()
     assert old() is None
     sensor.finish()

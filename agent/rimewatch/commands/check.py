@@ -6,14 +6,14 @@ from pathlib import Path
 from rimewatch.config import INSTALLED
 from rimewatch.daemon.checks import check
 from rimewatch.errors import InputError
-from rimewatch.sensor import Options
+from rimewatch.sensor import Options, add_model_option
 from rimewatch.text import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config", type=Path, metavar="FILE", help=f"default: {INSTALLED}, if it exists")
-    add("--model", type=Path, metavar="DIR", help="a model bundle in place of the configured one")
+    add_model_option(parser)
     add("--baseline", type=Path, metavar="FILE", help="a baseline to validate too")
     add("-i", "--interface", action="append", default=[], metavar="IFACE", help="in place of the configured ones")
     add("--user", metavar="NAME", help="also read the files as this user (default under sudo: the service's)")

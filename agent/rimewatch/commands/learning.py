@@ -9,12 +9,12 @@ from rimewatch.detect.baseline.baseline import Baseline
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.meter.layout import Frames
-from rimewatch.sensor import Options, assemble
+from rimewatch.sensor import Options, add_model_option, assemble
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML configuration")
-    parser.add_argument("--model", type=Path, metavar="DIR", help="a model bundle in place of the shipped one")
+    add_model_option(parser)
 
 
 def show(baseline: Baseline, batches: Iterable[tuple[Frames, int | None]], config: Config, options: Options) -> Watch:

@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     logs = logs_among(paths)
     config = load_config(args.config)
     baseline = args.baseline or (_baseline_beside(paths[0]) if logs else None)
-    check_output(args.output, [*paths, options.model_folder(config), *filter(None, (args.config, baseline))])
+    check_output(args.output, [*paths, *options.model_folders(config), *filter(None, (args.config, baseline))])
     story = read_logs(logs) if logs else read_captures(paths, config, options)
     if logs and baseline:
         list_devices(story, baseline)

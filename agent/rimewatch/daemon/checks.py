@@ -29,8 +29,8 @@ def check(options: Options, interfaces: Sequence[str] | None, *, send: bool, use
     alerts: list[Event] = []
     # The built-in attack must show that the model works, whatever the site's rules and baseline make of it.
     engine = assemble(Config(model=config.model), options._replace(baseline=None), alerts.append)
-    bundle = engine.site.bundle
-    yield Result("ok", "model", f"{bundle.label} tells {', '.join(bundle.manifest.classes)} apart")
+    for bundle in engine.site.bundles:
+        yield Result("ok", "model", f"{bundle.label} tells {', '.join(bundle.manifest.classes)} apart")
 
     steps: dict[str, Callable[[], Iterator[Result]]] = {}
     installed = options.config is not None and options.config.resolve().parent == INSTALLED.parent

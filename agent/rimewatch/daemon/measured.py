@@ -49,10 +49,10 @@ class MeasuredSensor(Sensor):
         self._open_sample_log(config)
         self._open_evidence(config.evidence)
 
-    def load_model(self, config: Config) -> Bundle:
-        """The one in use, if the files have not changed."""
-        bundle = super().load_model(config)
-        return self.bundle if bundle.manifest == self.bundle.manifest else bundle
+    def load_models(self, config: Config) -> list[Bundle]:
+        """Those in use, where the files have not changed."""
+        read = super().load_models(config)
+        return [next((old for old in self.bundles if old.manifest == new.manifest), new) for new in read]
 
     def emit(self, alert: Event) -> None:
         if self._evidence and alert["event_type"] == "alert":
@@ -88,11 +88,11 @@ class MeasuredSensor(Sensor):
                 if self.statistics.period.seconds() >= self._config.telemetry.interval_s:
                     log.info("%s", line(self.statistics.end_period(self.counters())))
 
-    def reconfigure(self, config: Config, bundle: Bundle) -> None:
+    def reconfigure(self, config: Config, bundles: Sequence[Bundle]) -> None:
         with contextlib.ExitStack() as undo:
             undo.callback(self._open_sample_log, self._config)
             self._open_sample_log(config)
-            super().reconfigure(config, bundle)
+            super().reconfigure(config, bundles)
             undo.pop_all()
         self._open_evidence(config.evidence)
 

@@ -141,7 +141,7 @@ class Service:
 
     def _summary(self) -> str:
         interfaces = ", ".join(f"{each.name} ({each.state})" for each in self._capture.interfaces.values())
-        return printable(f"capturing on {interfaces} with model {self._sensor.bundle.label}")
+        return printable(f"capturing on {interfaces} with model {self._sensor.model_label}")
 
     def _tick(self) -> None:
         now = self._ticked = time.monotonic()
@@ -207,13 +207,13 @@ class Service:
         fixed = {name: getattr(old.capture, name) for name in ("buffer_mb", "batch_ms", "method")}
         new = replace(wanted, memory_mb=old.memory_mb, capture=replace(wanted.capture, **fixed))
         bpf.compile_for_link(new.capture.filter)  # the likely faults show before anything is touched
-        old_bundle, bundle = self._sensor.bundle, self._sensor.load_model(new)
+        old_bundles, bundles = self._sensor.bundles, self._sensor.load_models(new)
         with contextlib.ExitStack() as undo:
             if new.telemetry.prometheus != old.telemetry.prometheus:
                 undo.callback(self._export, old.telemetry.prometheus)
                 self._export(new.telemetry.prometheus)
-            self._sensor.reconfigure(new, bundle)
-            undo.callback(self._sensor.reconfigure, old, old_bundle)
+            self._sensor.reconfigure(new, bundles)
+            undo.callback(self._sensor.reconfigure, old, old_bundles)
             self._capture.reconfigure(new.capture)
             undo.pop_all()
         self._config = new

@@ -41,7 +41,7 @@ class Advice(NamedTuple):
 class Site:
     """What the detectors of one engine share."""
 
-    bundle: "Bundle"
+    bundles: "Sequence[Bundle]"  # they run side by side
     baseline: "Path | Baseline | None" = None  # named on the command line, or held by `learn` or `accept`
     state_dir: Path | None = None  # None in a replay, which writes nothing
     on_scored: "Callable[[Scored], None] | None" = None
@@ -71,6 +71,7 @@ class Detector:
     # What it wants from the meter and the tracker. These are read after each `configure`.
     events: Sequence[Any] = ()  # kinds of parser event
     features: Sequence[str] = ()
+    settled_features: Sequence[str] = ()
     wants_finished = False
     follows_incidents = False  # `follow` and `review` are called
 

@@ -15,6 +15,7 @@ from rimewatch.meter.layout import SECOND
 
 FIRST_UPDATE = 60 * SECOND  # the wait doubles with each update ...
 LONGEST_WAIT = 3600 * SECOND  # ... up to this
+LATEST = 121 * SECOND  # from a flow's last packet to its finding
 ADDRESSES = 32  # remembered on each side of an incident
 CROWD = 8  # from this many addresses on, samples are thinned and the context's count is the better one
 LASTING = 24  # reasons that one incident keeps
@@ -54,6 +55,7 @@ class Incident:
     def __init__(self, evidence: Sequence[Finding]) -> None:
         self.id = os.urandom(12).hex()
         self.first = self.latest = self.typical = evidence[0]
+        self.start = self.end = self.first.stamp
         self.flows = 0
         self.reported: Event = {}  # its latest alert
         self.sources, self.targets = Side(), Side()
@@ -64,7 +66,10 @@ class Incident:
         self.wait = FIRST_UPDATE
 
     def add(self, finding: Finding) -> None:
-        self.latest = finding
+        # Records come when they settle, which is not quite the order of their packets. A clock may also step back.
+        late = 0 < self.end - finding.stamp <= LATEST
+        self.start = min(self.start, finding.stamp) if late else self.start
+        self.latest, self.end = finding, self.end if late else finding.stamp
         self.flows += finding.flows
         self.sources.add(finding.src_ip, finding.flows, finding.sources)
         self.targets.add(finding.dest_ip, finding.flows, finding.targets)
@@ -94,12 +99,12 @@ class Incident:
 
     def event(self, state: str, time: int) -> Event:
         counts = max(self.flows, 1), self.sources.count(), self.targets.count()
-        summary = Summary(self.id, self.first.stamp, self.latest.stamp, *counts, self.reasons())
-        return alert(self.typical, summary, state, self.latest.stamp + time - self.latest.time)
+        summary = Summary(self.id, self.start, self.end, *counts, self.reasons())
+        return alert(self.typical, summary, state, self.end + time - self.latest.time)
 
     def so_far(self) -> Event:
         """The latest alert with the present counts. Unlike `event`, it does not run the model for reasons."""
-        end = timestamp(self.latest.stamp)
+        end = timestamp(self.end)
         counts = {"flows": max(self.flows, 1), "sources": self.sources.count(), "targets": self.targets.count()}
         ours = self.reported["rimewatch"] | counts | {"state": "update", "end": end}
         return self.reported | {"timestamp": max(end, self.reported["timestamp"]), "rimewatch": ours}
@@ -120,7 +125,8 @@ class Incidents:
         self.capacity = capacity
         self.open: OrderedDict[Key, Incident] = OrderedDict()  # the longest quiet comes first
         self._emit, self._devices = emit, devices
-        self._suspects: OrderedDict[Key, deque[Finding]] = OrderedDict()
+        # By model too: each has its own measure of evidence, and one's window must not cut another's short.
+        self._suspects: OrderedDict[tuple[Key, str], deque[Finding]] = OrderedDict()
         self._endings: list[tuple[int, int, Key]] = []
         self._order = itertools.count()
 
@@ -139,7 +145,7 @@ class Incidents:
             for listener in self.listeners:
                 listener(incident, (finding,), False)
             return
-        evidence = self._suspects.pop(key, deque())
+        evidence = self._suspects.pop((key, finding.model), deque())
         evidence.append(finding)
         while finding.time - evidence[0].time > finding.family.window_s * SECOND:
             evidence.popleft()
@@ -148,7 +154,7 @@ class Incidents:
             for listener in self.listeners:
                 listener(incident, evidence, True)
             return
-        self._suspects[key] = evidence
+        self._suspects[key, finding.model] = evidence
         if len(self._suspects) > 4 * self.capacity:
             self._suspects.popitem(last=False)
 

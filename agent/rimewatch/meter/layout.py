@@ -163,6 +163,7 @@ class Step:
     packets: Rows
     snapshots: Samples
     finished: Samples  # empty unless some detector wants finished records
+    settled: Samples  # records as they stand on closing or falling idle, so some more than once; likewise
     events: list[AppEvent]  # in order of time; at least the kinds that were asked for
     last: bool = False  # the input has ended
     answered: Callable[..., list[Answered]] = lambda *_: []  # `Context.answered`, which may also be called later

@@ -27,14 +27,15 @@ class Meter:
         self._table = FlowTable(memory_mb * 2**20, _needs_context(features, snapshots))
         self.select(features, snapshots=snapshots, finished=finished)
 
-    def select(self, features: Sequence[str], *, snapshots: bool, finished: bool) -> None:
-        """Change what later steps hold. Flows and context stay."""
+    def select(self, features: Sequence[str], *, snapshots: bool, finished: bool, settled: Sequence[str] = ()) -> None:
+        """Change what later steps hold. Flows and context stay. Settled records have features of their own."""
         if _needs_context(features, snapshots) and not self._table.watches:
             raise ValueError("this meter was started without context")
         self._nothing = Samples(np.zeros(0, SAMPLE), np.zeros((0, len(features))))
         counts = self._table.parsers.accounts, self._table.covert
         self._table.snapshots = SampleWriter(features, BATCH, *counts, names_neighbours=True) if snapshots else None
         self._table.finished = SampleWriter(features, BATCH, *counts) if finished else None
+        self._table.settled = SampleWriter(settled, BATCH, *counts) if settled else None
 
     def subscribe(self, kinds: Collection[type]) -> None:
         """Name the kinds of `AppEvent` that later steps hold."""
@@ -85,8 +86,7 @@ class Meter:
 
     def _step(self, packets: Rows = NO_PACKETS, last: bool = False) -> Step:
         table = self._table
-        snapshots, finished = (
-            Samples(*writer.take()) if writer else self._nothing for writer in (table.snapshots, table.finished)
-        )
+        writers = table.snapshots, table.finished, table.settled
+        snapshots, finished, settled = (Samples(*writer.take()) if writer else self._nothing for writer in writers)
         events, stamp = table.parsers.take(), table.now - table.offset
-        return Step(table.now, stamp, packets, snapshots, finished, events, last, table.context.answered)
+        return Step(table.now, stamp, packets, snapshots, finished, settled, events, last, table.context.answered)

@@ -1,12 +1,14 @@
-"""Finished flow records as CICFlowMeter's CSV. No cell can hold a comma or a quote, so none is quoted."""
+"""Finished flow records as CICFlowMeter's CSV. Only a label can hold a comma or a quote."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import repeat
 
 import msgspec
 import numpy as np
 
 from rimewatch.meter.layout import Rows, Samples, address
+from rimewatch.text import csv_text
 
 IDENTITY = ("Flow ID", "Src IP", "Src Port", "Dst IP", "Dst Port", "Protocol", "Timestamp")
 LABEL = "NeedManualLabel"
@@ -19,12 +21,18 @@ def header(features: Sequence[str]) -> bytes:
     return ",".join((*IDENTITY, *features, "Label")).encode() + b"\n"
 
 
-def lines(records: Samples) -> bytes:
+def lines(records: Samples, labels: Sequence[str] | None = None) -> bytes:
     """At least one record."""
     values = records.values
     numbers = [row for start in range(0, len(values), _CHUNK) for row in _numbers(values[start : start + _CHUNK])]
-    cells = zip(_identities(records.rows), numbers, strict=True)
-    return "".join([f"{identity},{row},{LABEL}\n" for identity, row in cells]).encode()
+    cells = zip(_identities(records.rows), numbers, map(_cell, labels) if labels else repeat(LABEL), strict=False)
+    return "".join([f"{identity},{row},{label}\n" for identity, row, label in cells]).encode()
+
+
+@lru_cache(maxsize=256)
+def _cell(label: str) -> str:
+    text = csv_text(label)
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text
 
 
 def _identities(rows: Rows) -> list[str]:

@@ -44,10 +44,10 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
             health.latency.add(batch.rows["stamp"][-1] / SECOND, batch.inference_us, len(batch.rows))
 
     engine = assemble(config, options, lambda event: story.add(Alert.of(event)), on_scored=scored)
-    beside = Site(engine.site.bundle, census)
+    beside = Site(engine.site.bundles, census)
     beside.devices = engine.devices
     engine.site.detectors.append(Census(beside))
-    engine.reconfigure(engine.site.bundle, config)
+    engine.reconfigure(engine.site.bundles, config)
     for frames in _pieces(batches):
         began = time.process_time()
         engine.feed(frames)

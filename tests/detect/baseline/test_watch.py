@@ -148,7 +148,7 @@ def test_batch_size_changes_nothing(learned):
 
     def alerts(size):
         events = []
-        engine = Engine(Site(Bundle(learned.model), learned.baseline), events.append)
+        engine = Engine(Site([Bundle(learned.model)], learned.baseline), events.append)
         for start in range(0, len(packets), size):
             engine.feed(frames(packets[start : start + size]))
         engine.finish()

@@ -124,7 +124,7 @@ def _meter_capture(
             restored = variation.restore(rows, first_stamp)
             matches = [attack.matches(restored, first_stamp) for attack in capture.attacks]
             unmatched -= {place for place, match in enumerate(matches) if match.any()}
-            labels = _labels(capture, restored, matches, classes)
+            labels = label_rows(capture, restored, matches, classes)
             if variation.direction == "replies" and capture.attacks:  # what only the victim sent accuses nobody
                 labels[(labels > 0) | _are_strays(rows)] = UNLABELLED
             if covert and "c2" in classes:  # a bot also scans and guesses, and that is no example of remote control
@@ -162,7 +162,7 @@ def _are_strays(rows: Rows) -> Rows:
     return (rows["opening"] < Opening.REPLY) & (rows["talked"] == 0)
 
 
-def _labels(capture: LabelledCapture, rows: Rows, matches: list[Rows], classes: list[str]) -> Rows:
+def label_rows(capture: LabelledCapture, rows: Rows, matches: list[Rows], classes: list[str]) -> Rows:
     labels = np.full(len(rows), 0 if capture.other_traffic_benign or not capture.attacks else UNLABELLED)
     for attack in capture.attacks:
         if attack.attackers.any or not attack.victims.any:

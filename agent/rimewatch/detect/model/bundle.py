@@ -1,6 +1,8 @@
 """A model bundle: `model.onnx` and the `manifest.json` that says how to use it."""
 
 import hashlib
+from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,32 +15,54 @@ from rimewatch.meter.layout import Rows
 
 FORMAT = 1
 SPLITS = "rimewatch.splits"  # in a graph's metadata: thresholds apart by spaces, features apart by commas
+SHIPPED = "default"  # in place of a folder
 MAX_MODEL_BYTES = 256 << 20
 MAX_MANIFEST_BYTES = 4 << 20
 
+Scores = Literal["snapshots", "flows"]
+
 
 class Manifest(msgspec.Struct, kw_only=True):
-    """The graph takes one float32 input [n, features], and gives `probabilities` [n, classes]."""
+    """The graph takes one input [n, features], and gives probabilities [n, classes]."""
 
     format: int = FORMAT
     name: str
     features: list[str]  # in input order
     classes: list[str]  # in output order
     benign: str
-    families: list[Family]  # one for each class but the benign one
-    scores: Literal["snapshots", "flows"]
+    families: list[Family]  # those of all the classes but the benign one
+    family_of: dict[str, str] = {}  # for a class whose family has another name
+    scores: Scores
+    output: str = "probabilities"  # the graph's output that holds them
     typical: list[float]  # a typical benign input, which explanations compare a sample with
+    typical_measured: bool = True  # false if no benign traffic was at hand, and `typical` is zeros
     sha256: str  # of model.onnx
     deployable: bool = True  # false when the features come from another tool than our meter
     dialect: str | None = None  # of the table that it was trained on
     meter: dict[str, float] = {}  # the meter's settings in training
     provenance: dict[str, Any] = {}
 
+    def class_families(self) -> list[Family | None]:
+        """For each class; None for the benign one."""
+        named = {family.name: family for family in self.families}
+        return [None if name == self.benign else named[self.family_of.get(name, name)] for name in self.classes]
+
+    def thresholds(self) -> Rows:
+        return np.array([family.threshold if family else np.inf for family in self.class_families()])
+
 
 def default_bundle() -> Path:
     import rimewatch_models
 
     return Path(rimewatch_models.__file__).parent / "default"
+
+
+def bundle_folders(named: str | Path | Sequence[str | Path] | None) -> list[Path]:
+    """From the values of `--model`, or of `model` in a configuration."""
+    names = [named] if isinstance(named, str | Path) else list(named or [SHIPPED])
+    if names == [SHIPPED] and named and Path(SHIPPED, "manifest.json").is_file():
+        return [Path(SHIPPED)]  # alone, the word would be needless for the shipped one
+    return [default_bundle() if name == SHIPPED else Path(name) for name in names]
 
 
 class Bundle:
@@ -51,12 +75,13 @@ class Bundle:
         self.manifest = _read_manifest(folder / "manifest.json")
         self.label = f"{self.manifest.name}@{self.manifest.sha256[:8]}"
         path = folder / "model.onnx"
-        graph = _read(path, MAX_MODEL_BYTES)
+        graph = read_limited(path, MAX_MODEL_BYTES)
         if hashlib.sha256(graph).hexdigest() != self.manifest.sha256:
             raise InputError(f"{path}: damaged, as it does not match the hash in manifest.json")
         try:
             self._session = open_session(graph)
             self._input = self._session.get_inputs()[0].name
+            self._doubles = self._session.get_inputs()[0].type == "tensor(double)"
             shape = self.score(np.array([self.manifest.typical], np.float32)).shape
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise InputError(f"{path}: not a usable model: {str(error).splitlines()[0]}") from None
@@ -65,7 +90,12 @@ class Bundle:
 
     def score(self, values: Rows) -> Rows:
         """Class probabilities for float32 rows of the manifest's features."""
-        return self._session.run(["probabilities"], {self._input: values})[0]
+        inputs = {self._input: values.astype(float) if self._doubles else values}
+        given = self._session.run([self.manifest.output], inputs)[0]
+        if isinstance(given, list):  # skl2onnx's default: a map for each row, from a class's name or number
+            keys = self.manifest.classes if isinstance(next(iter(given[0])), str) else sorted(given[0])
+            return np.array(list(map(itemgetter(*keys), given)), np.float32)
+        return np.column_stack([1 - given, given]) if given.size == len(values) else given  # one class's alone
 
     def splits(self) -> list[Rows] | None:
         """Each feature's thresholds, if the graph says that it depends on nothing else."""
@@ -83,7 +113,7 @@ def open_session(graph: bytes) -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def _read(path: Path, limit: int) -> bytes:
+def read_limited(path: Path, limit: int) -> bytes:
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path}: larger than the limit of {limit >> 20} MB")
@@ -94,13 +124,15 @@ def _read(path: Path, limit: int) -> bytes:
 
 def _read_manifest(path: Path) -> Manifest:
     try:
-        fields = msgspec.json.decode(_read(path, MAX_MANIFEST_BYTES).decode("utf-8-sig"), type=dict)
+        fields = msgspec.json.decode(read_limited(path, MAX_MANIFEST_BYTES).decode("utf-8-sig"), type=dict)
         if fields.get("format") != FORMAT:
             raise InputError(f"{path}: bundle format {fields.get('format')}; this release reads format {FORMAT}")
         manifest = msgspec.convert(fields, Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: {error}") from None
-    if sorted([manifest.benign, *(family.name for family in manifest.families)]) != sorted(manifest.classes):
+    classes, names = manifest.classes, sorted(family.name for family in manifest.families)
+    needed = {manifest.family_of.get(name, name) for name in classes if name != manifest.benign}
+    if manifest.benign not in classes or len(set(classes)) < len(classes) or names != sorted(needed):
         raise InputError(f"{path}: `benign` and `families` must name each of `classes` once")
     if len(manifest.typical) != len(manifest.features):
         raise InputError(f"{path}: `typical` must have one value for each of `features`")

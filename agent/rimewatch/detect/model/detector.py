@@ -1,24 +1,27 @@
 """The detector that scores samples with a bundle."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle, Manifest
 from rimewatch.detect.model.explain import MOST, reasons
-from rimewatch.detect.model.families import MALFUNCTION
+from rimewatch.detect.model.families import MALFUNCTION, numbered_apart
 from rimewatch.detect.model.found import found_open
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.flow.catalogue import FEATURES, METER_SETTINGS
+from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, METER_SETTINGS
 from rimewatch.meter.layout import Answered, Opening, Rows, Step, address, mac
 
 TCP = 6
 ICMP_PROTOCOLS = (1, 58)
+DURATION = "Flow Duration"
+REMEMBERED = 4096  # flagged records, so that one that settles again is not evidence twice
 
 
 class Scored(NamedTuple):
@@ -56,34 +59,58 @@ def check_deployable(bundle: Bundle) -> None:
         raise InputError(f"{bundle.folder}: not deployable, as its table's columns do not mean what the meter's do")
 
 
+def _reads(manifest: Manifest) -> Literal["snapshots", "settled", "finished"]:
+    """Which samples of a step. A flow table has the context as of each record's end, so such a model waits for that."""
+    if manifest.scores == "snapshots":
+        return "snapshots"
+    return "finished" if any(feature.name in manifest.features for feature in CONTEXT) else "settled"
+
+
 class ModelDetector:
-    def __init__(self, bundle: Bundle, on_scored: Callable[[Scored], None] | None = None) -> None:
+    """Wants `features` in the samples that it `reads`, from `first_column` on. `beside` are the models before it."""
+
+    first_column = 0
+    named = False  # its verdicts in telemetry carry its name
+
+    def __init__(
+        self, bundle: Bundle, on_scored: Callable[[Scored], None] | None = None, beside: Sequence[Bundle] = ()
+    ) -> None:
         check_deployable(bundle)
         manifest = bundle.manifest
         self.bundle = bundle
-        self.wants_finished = manifest.scores == "flows"
+        self.reads = _reads(manifest)
+        self.features = [*manifest.features, *[DURATION] * (self.reads != "snapshots")]
         self._on_scored = on_scored
         self._benign = manifest.classes.index(manifest.benign)
-        self._families = {manifest.classes.index(family.name): family for family in manifest.families}
-        self._thresholds = np.full(len(manifest.classes), np.inf)
-        for index, family in self._families.items():
-            self._thresholds[index] = family.threshold
+        taken = [other.manifest.families for other in beside]
+        self._families = {
+            place: numbered_apart(family, taken) for place, family in enumerate(manifest.class_families()) if family
+        }
+        self._thresholds = manifest.thresholds()
+        self._flagged: OrderedDict[tuple[int, int, str], None] = OrderedDict()
 
     def observe(self, step: Step) -> Iterator[Finding]:
-        rows, values = step.finished if self.wants_finished else step.snapshots
+        rows, given = getattr(step, self.reads)
         if not len(rows):
             return
-        values = values.astype(np.float32)
+        manifest = self.bundle.manifest
+        end = self.first_column + len(manifest.features)
+        values = given[:, self.first_column : end].astype(np.float32)
         began = time.perf_counter_ns()
         probabilities = self.bundle.score(values)
         inference_us = (time.perf_counter_ns() - began) / 1000
         verdicts, scores = judge(probabilities, self._benign)
         if self._on_scored:
-            self._on_scored(Scored(rows, verdicts, scores, self.bundle.manifest.classes, inference_us, step.stamp))
+            classes = [f"{self.bundle.label}:{name}" for name in manifest.classes] if self.named else manifest.classes
+            self._on_scored(Scored(rows, verdicts, scores, classes, inference_us, step.stamp))
         flagged = np.flatnonzero(scores >= self._thresholds[verdicts])
         for fields, place in zip(rows[flagged].tolist(), flagged.tolist(), strict=True):
             row = SimpleNamespace(**dict(zip(rows.dtype.names or (), fields, strict=True)))
             verdict = int(verdicts[place])
+            if self.reads == "settled" and not self._is_news(row, verdict):
+                continue
+            if self.reads != "snapshots":  # a record is dated by its last packet, not by when it was written
+                row.stamp = min(row.stamp, row.start + int(given[place, end]))
             icmp = row.proto in ICMP_PROTOCOLS
             yield Finding(
                 family=self._families[verdict],
@@ -106,6 +133,15 @@ class ModelDetector:
                 targets=row.targets,
                 latency_us=inference_us / len(rows),
             )
+
+    def _is_news(self, row: SimpleNamespace, verdict: int) -> bool:
+        key = row.flow, row.start, self._families[verdict].name
+        if key in self._flagged:
+            return False
+        self._flagged[key] = None
+        if len(self._flagged) > REMEMBERED:
+            self._flagged.popitem(last=False)
+        return True
 
     def _reasons(
         self, values: Rows, verdict: int, row: SimpleNamespace, answered: Callable[..., list[Answered]]

@@ -56,7 +56,7 @@ def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
             continue
         if leading and feature not in CONTEXT:  # one flow's statistics add nothing to what its host did
             continue
-        if text := _words(feature, value, bundle.manifest.typical[column]):
+        if text := _words(feature, value, bundle.manifest.typical[column], bundle.manifest.typical_measured):
             leading = leading or value * counts
             # One window is enough.
             topic = re.sub(r"_(1m|5m|1h|1d)$|_low", "", feature.name)
@@ -64,10 +64,11 @@ def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
     return list(found.values())
 
 
-def _words(feature: Feature, value: float, typical: float) -> str | None:
+def _words(feature: Feature, value: float, typical: float, measured: bool) -> str | None:
     if feature not in CONTEXT:
         unit = "" if feature.unit in ("number", "port", "ratio") else f" {feature.unit}"
-        return f"{feature.meaning.partition(';')[0]}: {_number(value)}{unit} (typically {_number(typical)})"
+        usual = f" (typically {_number(typical)})" if measured else ""
+        return f"{feature.meaning.partition(';')[0]}: {_number(value)}{unit}{usual}"
     if not feature.phrase or value <= typical:  # a low count is nothing that an operator can act on
         return None
     return feature.phrase.format(f"{value:.0%}" if feature.unit == "share" else f"{value:,.0f}")

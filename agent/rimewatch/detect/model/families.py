@@ -1,5 +1,9 @@
 """How a model's classes become kinds of incident. The trainer writes these settings into each bundle."""
 
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
 from rimewatch.incidents.finding import Family
 
 DENIAL = "Attempted Denial of Service"
@@ -87,6 +91,14 @@ KNOWN = {
         ),
     )
 }
+
+
+def numbered_apart(family: Family, earlier: Sequence[Sequence[Family]]) -> Family:
+    """Each bundle numbers its own classes from the same start, but a collector tells signatures apart by number."""
+    taken = {other.signature_id for families in earlier for other in families if other.name != family.name}
+    if family.signature_id not in taken:
+        return family
+    return replace(family, signature_id=family.signature_id + 1000 * len(earlier))
 
 
 def class_family(name: str, index: int) -> Family:

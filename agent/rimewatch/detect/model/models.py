@@ -1,4 +1,4 @@
-"""The site's model as a detector, with the advice for the families that it may find."""
+"""The site's models as one detector, with the advice for the families that it may find."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -70,10 +70,22 @@ ADVICE = {
 class Models(Detector):
     name = "model"
     families = ADVICE
+    samples = 0  # scored so far, by all the models together
 
     def configure(self, settings: Any) -> None:
-        self._model = ModelDetector(self.site.bundle, self.site.on_scored)
-        self.features, self.wants_finished = self.site.bundle.manifest.features, self._model.wants_finished
+        bundles = self.site.bundles
+        models = [ModelDetector(bundle, self.site.on_scored, bundles[:place]) for place, bundle in enumerate(bundles)]
+        features: list[str] = []
+        settled: list[str] = []
+        for model in models:
+            columns = settled if model.reads == "settled" else features
+            model.first_column, model.named = len(columns), len(models) > 1
+            columns += model.features
+        self._models, self.features, self.settled_features = models, features, settled
+        self.wants_finished = any(model.reads == "finished" for model in models)
 
     def observe(self, step: Step) -> Iterable[Finding]:
-        return self._model.observe(step)
+        for model in self._models:
+            if count := len(getattr(step, model.reads).rows):
+                self.samples += count
+                yield from model.observe(step)

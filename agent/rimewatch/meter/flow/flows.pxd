@@ -13,8 +13,11 @@ cdef struct Flow:
     int64_t stamp  # of the record's first packet
     int64_t expires
     int64_t sampled_at
+    int64_t look_at  # when its next snapshot is due
     uint32_t fresh  # activity since the last snapshot
     uint8_t forward  # which end of the key is CICFlowMeter's source
+    uint8_t rests  # how often its record has been written as settled ...
+    uint8_t grown  # ... and whether it has had a packet since
     Connection connection
     Record record
 

@@ -39,6 +39,7 @@ from rimewatch.meter.layout import PACKET, Rows
 LIFETIME = cython.declare(int64_t, int(METER_SETTINGS["flow_timeout_s"]) * SECOND)
 FIRST_LOOK = cython.declare(int64_t, 6 * SECOND // 10)  # long enough for an answer from the other side of the world
 SETTLE = cython.declare(int64_t, SECOND)  # from a flow's close or its waking to the snapshot
+IDLE = cython.declare(int64_t, 3 * SECOND)  # the silence that settles an open record; it doubles each time
 PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on
 BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sent BUSY packets since the last
 BUSY = cython.declare(cython.uint, 256)
@@ -58,6 +59,14 @@ def ends_record(flow: cython.pointer[Flow], packet: cython.pointer[Packet]) -> c
     return packet.icmp_type != flow.record.icmp_type and packet.icmp_code != flow.record.icmp_code
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def settles_at(flow: cython.pointer[Flow]) -> int64_t:
+    """When the record will have closed or fallen idle, unless another packet comes."""
+    return flow.record.last + (SETTLE if flow.record.state == CLOSED else IDLE << min(flow.rests, 6))
+
+
 @cython.final
 @cython.cclass
 class FlowTable:
@@ -68,6 +77,7 @@ class FlowTable:
     parsers = cython.declare(Dispatcher, visibility="readonly")
     snapshots = cython.declare(SampleWriter, visibility="public")  # None if they are not wanted
     finished = cython.declare(SampleWriter, visibility="public")
+    settled = cython.declare(SampleWriter, visibility="public")  # needs `snapshots`
     watches = cython.declare(cython.bint, visibility="readonly")  # follows connections and keeps the context
     now = cython.declare(int64_t, visibility="readonly")
     records = cython.declare(uint64_t, visibility="readonly")
@@ -148,8 +158,10 @@ class FlowTable:
     @cython.inline
     @cython.exceptval(check=False)
     def is_full(self) -> cython.bint:
-        return (self.snapshots is not None and self.snapshots.is_full()) or (
-            self.finished is not None and self.finished.is_full()
+        return (
+            (self.snapshots is not None and self.snapshots.is_full())
+            or (self.finished is not None and self.finished.is_full())
+            or (self.settled is not None and self.settled.is_full())
         )
 
     @cython.cfunc
@@ -166,6 +178,10 @@ class FlowTable:
                 return 0
             flow = self.open(packet, cython.address(key), sender, at)
         add_packet(cython.address(flow.record), packet, at, sender != flow.forward)
+        if self.settled is not None and packet.proto != ARP:
+            flow.grown = True
+            if settles_at(flow) < flow.timer.due:
+                self.schedule(flow, flow.look_at)
 
         connection: cython.pointer[Connection] = cython.address(flow.connection)
         if not self.watches:
@@ -180,7 +196,7 @@ class FlowTable:
             memset(connection, 0, cython.sizeof(Connection))
             aim(connection, self.payload, packet, True)
             self.connect(connection, packet, sender, PROBATION)
-            self.schedule(flow, min(flow.timer.due, self.now + FIRST_LOOK))
+            self.schedule(flow, min(flow.look_at, self.now + FIRST_LOOK))
         flow.fresh += track(
             connection, self.context, self.parsers, packet, sender == connection.identity.actor, self.now
         )
@@ -193,7 +209,7 @@ class FlowTable:
             due = self.now if flow.fresh >= 8 * BUSY else max(flow.sampled_at + BUSY_PERIOD, self.now)
         elif packet.flags & (FIN | RST):
             due = min(due, self.now + SETTLE)
-        if due < flow.timer.due:
+        if due < flow.look_at:
             self.schedule(flow, due)
         return 0
 
@@ -251,8 +267,10 @@ class FlowTable:
 
     @cython.cfunc
     def detail_for(self, flow: cython.pointer[Flow]) -> cython.pointer[Detail]:
-        if (self.snapshots is None or not self.snapshots.wants_detail) and (
-            self.finished is None or not self.finished.wants_detail
+        if not (
+            (self.snapshots is not None and self.snapshots.wants_detail)
+            or (self.finished is not None and self.finished.wants_detail)
+            or (self.settled is not None and self.settled.wants_detail)
         ):
             return cython.NULL
         place: cython.Py_ssize_t = flow - cython.cast(cython.pointer[Flow], self.flows.entries)
@@ -309,7 +327,9 @@ class FlowTable:
     @cython.inline
     @cython.exceptval(check=False)
     def schedule(self, flow: cython.pointer[Flow], due: int64_t) -> cython.void:
-        due = flow.expires if self.snapshots is None else min(due, flow.expires)
+        flow.look_at = due = flow.expires if self.snapshots is None else min(due, flow.expires)
+        if flow.grown:
+            due = min(due, settles_at(flow))
         if due != flow.timer.due:
             self.timers.set(cython.address(flow.timer), due, flow.slot.serial)
 
@@ -317,10 +337,22 @@ class FlowTable:
     def fire(self, flow: cython.pointer[Flow]) -> cython.int:
         if self.now >= flow.expires:
             return self.end(flow, True)
+        if flow.grown and self.now >= settles_at(flow):
+            self.settle(flow)
+        if self.now < flow.look_at:
+            self.schedule(flow, flow.look_at)
+            return 0
         self.snapshot(flow)
         # Silence is what a stalled connection does, so it is looked at again without a packet.
         self.schedule(flow, self.now + PERIOD if is_stalled(cython.address(flow.connection.progress)) else flow.expires)
         return 0
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def settle(self, flow: cython.pointer[Flow]) -> cython.void:
+        if self.settled is not None:
+            self.settled.write(flow, self.now, self.now - self.wall.offset, 1, not flow.rests)
+        flow.grown, flow.rests = False, min(flow.rests + 1, 0xFF)
 
     @cython.cfunc
     def snapshot(self, flow: cython.pointer[Flow]) -> cython.int:
@@ -343,6 +375,8 @@ class FlowTable:
     def end(self, flow: cython.pointer[Flow], may_continue: cython.bint) -> cython.int:
         if flow.fresh and self.snapshots is not None:
             self.snapshot(flow)
+        if flow.grown:
+            self.settle(flow)
         identity = cython.address(flow.connection.identity)
         if self.finished is not None and flow.record.proto != ARP:
             first: cython.bint = not identity.recorded
