@@ -105,7 +105,7 @@ def _verdicts(path: Path, *ends: tuple[str, str]) -> Counter:
         )
 
 
-def _markdown(header: list[str], rows: list[list[str]]) -> None:
+def markdown(header: list[str], rows: list[list[str]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(row), "|")
     print(flush=True)
@@ -130,8 +130,8 @@ def recipes(bench: Bench) -> bool:
             size = [f"{cost['model_bytes'] / 1000:,.0f}", f"{cost['cpu_us_per_sample']:.0f}"]
             costs.append([f"`{recipe}`", f"{run['cpu']:.0f}", f"{run['wall']:.0f}", *size, f"{same:,} of {total:,}"])
     ours = ["Accuracy", "Macro-F1", "False positives", "Features"]
-    _markdown(["Recipe", "Paper", *ours, "Data", "Seeds", "Benign captures that alarm"], figures)
-    _markdown(["Recipe", "CPU s", "Wall s", "Model kB", "CPU µs a flow", "Same verdict in replay and evaluate"], costs)
+    markdown(["Recipe", "Paper", *ours, "Data", "Seeds", "Benign captures that alarm"], figures)
+    markdown(["Recipe", "CPU s", "Wall s", "Model kB", "CPU µs a flow", "Same verdict in replay and evaluate"], costs)
     return agreed
 
 
@@ -145,7 +145,7 @@ def against_control(runs: dict[str, list[dict]]) -> None:
         wins = sum(mine > theirs for mine, theirs in zip(own, baseline, strict=True))
         verdict = "not shown" if p >= LEVEL else "yes" if mean(own) > mean(baseline) else "no, worse"
         rows.append([f"`{name}`", f"{mean(own):.3f}", f"{wins} of {len(own)}", f"{p:.2f}", verdict])
-    _markdown(["Entrant", "Test macro-F1", "Seeds won", "p (Holm)", "Beats the control?"], rows)
+    markdown(["Entrant", "Test macro-F1", "Seeds won", "p (Holm)", "Beats the control?"], rows)
 
 
 def main() -> int:

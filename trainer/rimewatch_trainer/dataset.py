@@ -42,6 +42,9 @@ class Dataset:
         present = {name: value for name in _PER_ROW if (value := getattr(self, name)) is not None}
         return replace(self, **{name: value[which] for name, value in present.items()})
 
+    def standing_for(self, rows: Rows) -> Self:
+        return replace(self, stands_for=rows)
+
     def columns(self, which: Sequence[str] | Sequence[int] | Rows) -> Self:
         """The features with these names or indexes, in that order, or those under this mask."""
         chosen = np.asarray(which)

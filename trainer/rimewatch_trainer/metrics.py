@@ -1,7 +1,7 @@
 """Scores predictions, measures what a bundle costs to run, and writes metrics.json."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle
+from rimewatch.detect.model.detector import judge
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.dataset import Dataset
 
@@ -28,13 +29,31 @@ def macro_f1(labels: Rows, predicted: Rows, weights: Rows | None = None) -> floa
     return _macro_f1(confusion(labels, predicted, int(max(labels.max(), predicted.max())) + 1, weights))
 
 
-def score(data: Dataset, probabilities: Rows) -> dict[str, Any]:
-    """The figures of held-out rows, at the class shares of the table that they were sampled from."""
-    matrix = confusion(data.labels, probabilities.argmax(axis=1), len(data.classes), data.stands_for)
-    figures = summarise(matrix, data.classes, data.benign)
-    for name, count in data.class_counts().items():
-        if name in figures["per_class"]:
-            figures["per_class"][name]["support"] = count
+def verdicts(probabilities: Rows, benign: int, thresholds: Rows | None = None) -> tuple[Rows, Rows]:
+    """As the agent gives them, with their scores: an attack below its class's threshold counts as benign."""
+    likeliest, scores = judge(probabilities, benign)
+    if thresholds is None:
+        return likeliest, scores
+    doubtful = (likeliest != benign) & (scores < thresholds[likeliest])
+    return np.where(doubtful, benign, likeliest), np.where(doubtful, probabilities[:, benign], scores)
+
+
+def score(data: Dataset, probabilities: Rows, thresholds: Rows | None = None) -> dict[str, Any]:
+    return score_verdicts(data, verdicts(probabilities, data.benign_index, thresholds)[0], probabilities)
+
+
+def score_verdicts(data: Dataset, called: Rows, probabilities: Rows) -> dict[str, Any]:
+    """The figures of held-out rows, at the class shares of the table that they were sampled from.
+
+    The confusion matrix counts the rows themselves, and `stands_for` says how each class's were weighted.
+    """
+    weighted, counted = (confusion(data.labels, called, len(data.classes), it) for it in (data.stands_for, None))
+    figures = summarise(weighted, data.classes, data.benign)
+    figures["confusion"]["counts"] = counted.tolist()
+    for name, mass, count in zip(data.classes, weighted.sum(axis=1), counted.sum(axis=1), strict=True):
+        figures["per_class"][name]["support"] = int(count)
+        if data.stands_for is not None:
+            figures["per_class"][name]["stands_for"] = _share(mass, count)
     return figures | {"rows": len(data), "curves": _curves(data, probabilities)}
 
 
@@ -64,12 +83,15 @@ def summarise(matrix: Rows, classes: Sequence[str], benign: str) -> dict[str, An
 
 
 def measure_cost(bundle: Bundle, values: Rows, seconds: float = 0.3) -> dict[str, Any]:
-    """Time the bundle as the agent runs it, on one thread: a row at a time, and in batches."""
+    return {"model_bytes": (bundle.folder / "model.onnx").stat().st_size} | time_scoring(bundle.score, values, seconds)
+
+
+def time_scoring(score: Callable[[Rows], Rows], values: Rows, seconds: float) -> dict[str, Any]:
+    """Time a model as the agent runs it, on one thread: a row at a time, and in batches."""
     rows = np.ascontiguousarray(values[np.random.default_rng(0).integers(len(values), size=8 * BATCH)], np.float32)
-    single, _ = _timed(bundle, rows, 1, seconds)
-    batched, cpu = _timed(bundle, rows, BATCH, seconds)
+    single, _ = _timed(score, rows, 1, seconds)
+    batched, cpu = _timed(score, rows, BATCH, seconds)
     return {
-        "model_bytes": (bundle.folder / "model.onnx").stat().st_size,
         "latency_us": {"p50": float(np.median(single)), "p99": float(np.percentile(single, 99))},
         "batch": BATCH,
         "batch_latency_us": float(np.median(batched)),
@@ -100,15 +122,15 @@ def _macro_f1(matrix: Rows) -> float:
     return float(np.mean(2 * matrix.diagonal()[present] / (true + called)[present]))
 
 
-def _timed(bundle: Bundle, rows: Rows, batch: int, seconds: float) -> tuple[list[float], float]:
+def _timed(score: Callable[[Rows], Rows], rows: Rows, batch: int, seconds: float) -> tuple[list[float], float]:
     """Each call's wall microseconds per sample, and the CPU microseconds per sample of them all."""
     walls: list[float] = []
-    bundle.score(rows[:batch])
+    score(rows[:batch])
     began = time.thread_time()
     while len(walls) < 3 or time.thread_time() - began < seconds:
         start = len(walls) * batch % len(rows)
         before = time.perf_counter()
-        bundle.score(rows[start : start + batch])
+        score(rows[start : start + batch])
         walls.append((time.perf_counter() - before) * 1e6 / batch)
     return walls, (time.thread_time() - began) * 1e6 / (batch * len(walls))
 

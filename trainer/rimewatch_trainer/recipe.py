@@ -24,6 +24,7 @@ Value = bool | int | float | str | None
 COUNTS = ("n_estimators", "n_neighbors", "rows")
 WORDS = ("max_features", "criterion", "grow_policy")
 UNBOUNDED = ("max_depth", "max_leaf_nodes")
+PREPARED = ("strength", "benign_weight")  # keys of `prepare` that a tuner may search too
 
 Kind = Literal["xgboost", "forest", "lightgbm", "knn", "svm"]
 Ranker = Literal["all", "forest", "anova", "vmf", "eliminate"]
@@ -41,6 +42,7 @@ class Prepare(_Part, frozen=True, kw_only=True):
     image: Literal["none", "tab2img", "gaf"] = "none"
     balance: Literal["none", "smote", "oversample", "weights"] = "none"
     strength: Share = 1.0  # of the balancing: 1 makes classes equal, 0.5 takes the square root of their ratios
+    benign_weight: Positive = 1.0  # benign rows count this many times more, after the balancing
 
 
 class Model(_Part, frozen=True, kw_only=True):
@@ -88,6 +90,10 @@ Space = dict[str, Range | Annotated[list[Value], Meta(min_length=1)]]
 
 class Tune(_Part, frozen=True, kw_only=True):
     method: Tuner = "none"
+    # `score` is the best validation score; `edge` is the least size and latency that hold the untuned model's quality.
+    objective: Literal["score", "edge"] = "score"
+    tolerance: Annotated[float, Meta(gt=0, le=1)] = 0.001  # edge: the accuracy that may be given up
+    search_rows: Annotated[int, Meta(ge=20)] | None = None  # edge: in place of the recipe's
     evaluations: Count = 20
     population: Annotated[int, Meta(ge=2, le=10_000)] = 4
     space: Space = {}  # empty: the model's usual ranges, for the parameters that `model.params` leaves open
@@ -95,6 +101,9 @@ class Tune(_Part, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         for name, choices in self.space.items():
             _check_values(name, choices if isinstance(choices, list) else [choices.low, choices.high])
+            if name in PREPARED:
+                for value in choices if isinstance(choices, list) else [choices.low, choices.high]:
+                    msgspec.convert({name: value}, Prepare)
             if isinstance(choices, list) and len(set(choices)) < len(choices):
                 raise ValueError(f"`{name}` lists a value twice; is there a decimal comma?")
 

@@ -1,3 +1,4 @@
+import math
 from datetime import UTC, datetime
 
 import numpy as np
@@ -7,6 +8,7 @@ from rimewatch.errors import InputError
 from rimewatch.meter.layout import SAMPLE, SECOND, halves
 from rimewatch_trainer.captures.manifests import Attack, Hosts, is_manifest, read_manifests
 from rimewatch_trainer.captures.times import parse_time
+from rimewatch_trainer.simulator.scene import EPOCH, Scene
 from tests.support.needs import shared
 from tests.support.tables import CLEAN, save
 
@@ -63,7 +65,7 @@ def test_several_rows_make_one_capture(tmp_path, content):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("2017-07-04 09:20", "04/07/2017 09:20", "line 2: .*ambiguous"),
+        ("2017-07-04 09:20", "July 2017 09:20", "line 2: .*not a whole date"),
         ("2017-07-04 09:20", "09:20", "needs a date"),
         ("2017-07-04 09:20", "2017-11-05 01:30", "change of the clocks"),
         ("2017-07-04 09:20", "4 July 2017 09:20 ADT", "timezone column"),
@@ -93,7 +95,7 @@ def test_refuses_what_would_mislabel(tmp_path, old, new, cause):
 
 @pytest.mark.parametrize("text", ["14/07/2017 9:20", "7/14/2017 9:20 AM", "2017/07/14 09:20", "2017-07-14T11:20+02:00"])
 def test_dates_with_one_reading(text):
-    assert parse_time(text, "utc") == datetime(2017, 7, 14, 9, 20, tzinfo=UTC)
+    assert parse_time(text, "utc", span=None) == datetime(2017, 7, 14, 9, 20, tzinfo=UTC)
 
 
 def test_a_folder_of_attack_benign_and_empty_manifests(tmp_path):
@@ -156,3 +158,26 @@ def test_which_alerts_name_an_attack():
     rows = samples(*[("10.0.0.1", "10.0.0.2", 0, 1, 1)] * 2)
     rows["src_mac"] = [0x000C291DB3B1, 1]
     assert spoofing.matches(rows, 0).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "days", "cause"),
+    [
+        ("04/07/2017", [0], None),
+        ("07/04/2017", [0], None),
+        ("04/07/2017", [20], "neither reading falls"),
+        ("04/07/2017", [-100, 0], "both readings fall"),
+    ],
+)
+def test_the_capture_decides_a_date_that_reads_two_ways(tmp_path, text, days, cause):
+    scene = Scene(1)
+    scene.first, scene.last, hosts = -math.inf, math.inf, scene.hosts(2)
+    for day in days:
+        scene.ping(*hosts, TUESDAY.timestamp() - EPOCH + day * 86400)
+    scene.write(tmp_path / "day.pcap")
+    manifest = save(tmp_path / "MANIFEST.csv", MANIFEST.replace("2017-07-04", text))
+    if cause:
+        with pytest.raises(InputError, match=f"line 2: .*ambiguous.*{cause}"):
+            read_manifests([manifest])
+    else:
+        assert read_manifests([manifest])[0].attacks == ATTACKS

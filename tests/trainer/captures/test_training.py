@@ -52,6 +52,45 @@ def test_a_single_origin_is_split_by_time(corpus, tmp_path):
     assert "blocks of time" in metrics["summary"]["split"] and "incidents" not in metrics
 
 
+def one_scan(folder, ports, origins=("a", "b")):
+    """A manifest of a scan and a quiet capture."""
+    attack, quiet = Scene(1), Scene(2)
+    scanner, target = attack.hosts(2)
+    for port in range(1, ports + 1):
+        attack.tcp(scanner, target, port, 0).refused()  # all at one moment, so no split by time parts them
+    client, server = quiet.hosts(2)
+    for at in range(40):
+        quiet.tcp(client, server, 80, at).open().exchange(b"ask", b"answer").close()
+    attack.write(folder / "scan.pcap")
+    quiet.write(folder / "quiet.pcap")
+    rows = f"scan.pcap,scan,{scanner.address},{origins[0]}\nquiet.pcap,benign,,{origins[1]}"
+    (folder / "m.csv").write_text(f"file,family,attackers,origin\n{rows}\n")
+    return attack, quiet
+
+
+@pytest.mark.parametrize("origins", ["ab", "aa"])
+def test_one_scan_and_one_benign_capture_make_a_bundle_that_catches_the_scan(tmp_path, capsys, origins):
+    attack, quiet = one_scan(tmp_path, 60, origins)
+    assert rimewatch("train", tmp_path / "m.csv", "-o", tmp_path / "model", *QUICK) == 0
+    assert "1 of 1 attacks caught; 0 of 1 benign captures alarmed" in capsys.readouterr().out
+    assert [family for family, _, _ in opened(alerts(attack, tmp_path / "model"))] == ["scan"]
+    assert alerts(quiet, tmp_path / "model") == []
+
+
+def test_a_threshold_that_would_miss_the_attack_is_lowered(tmp_path, monkeypatch):
+    attack, _ = one_scan(tmp_path, 60)
+    monkeypatch.setattr(fitting.IncidentValidation, "threshold", lambda *_: 1.0)
+    assert rimewatch("train", tmp_path / "m.csv", "-o", tmp_path / "model", *QUICK) == 0
+    assert len(opened(alerts(attack, tmp_path / "model"))) == 1
+
+
+def test_an_attack_too_short_for_an_incident_is_refused_as_such(tmp_path, capsys):
+    one_scan(tmp_path, 2)
+    assert rimewatch("train", tmp_path / "m.csv", "-o", tmp_path / "model", *QUICK) == 2
+    assert "scan.pcap: its scan is so short that it gives 2 snapshots" in capsys.readouterr().err
+    assert not (tmp_path / "model").exists()
+
+
 def test_an_attack_that_matches_no_flow_is_an_error(corpus, tmp_path, capsys):
     manifest = tmp_path / "manifest.csv"
     manifest.write_text(f"file,family,attackers,victims\n{corpus}/attack/guess_ftp-0.pcap,scan,203.0.113.9,*\n")

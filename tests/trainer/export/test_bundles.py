@@ -17,7 +17,8 @@ def contents(folder):
 
 def test_the_manifest_describes_the_data(tmp_path):
     manifest, data = write(tmp_path / "a" / "out"), flows()
-    assert [family.name for family in manifest.families] == ["PortScan", "DDoS"]
+    assert [family.name for family in manifest.families] == ["scan", "flood"]
+    assert manifest.family_of == {"PortScan": "scan", "DDoS": "flood"}
     assert manifest.typical == pytest.approx(np.median(data.values[data.labels == 0], axis=0), abs=1)
 
 

@@ -67,7 +67,7 @@ def test_time_is_shared_between_the_stages(monkeypatch):
     stages = [trial.stage for trial in result.history]
     assert result.fits < 24
     assert min(stages.count("selection (sboa)"), stages.count("tuning (rime)")) >= 5
-    assert len(result.notes) == 2
+    assert sum("cut short" in note for note in result.notes) == 2
 
 
 def test_a_spent_budget_still_gives_a_model():

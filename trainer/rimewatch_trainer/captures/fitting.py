@@ -12,7 +12,7 @@ from rimewatch.incidents.finding import Family
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.captures.committee import Committee, yielding
 from rimewatch_trainer.captures.examples import BENIGN, Examples
-from rimewatch_trainer.captures.validation import IncidentValidation, inner_folds
+from rimewatch_trainer.captures.validation import IncidentValidation, inner_folds, learnable
 from rimewatch_trainer.captures.weighting import grown_up, with_lone_signs
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.export.checks import check_parity, run_onnx
@@ -42,7 +42,8 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
         raise InputError("training needs both attacks and benign traffic, also once some are set aside for testing")
     split = partial(inner_folds, own_origins=recipe.captures.own_origins, count=recipe.folds, seed=seed)
     if not recipe.captures.members:
-        fitted, threshold = _search(data, recipe, IncidentValidation(examples, split(examples)), seed, budget)
+        validation = IncidentValidation(examples, learnable(split(examples), data, recipe.folds, seed))
+        fitted, threshold = _search(data, recipe, validation, seed, budget)
         families = [_family(name, place, threshold) for place, name in enumerate(data.classes) if place]
         return Detector(fitted.predictor, fitted.onnx, data.classes, families, {"": fitted})
 
@@ -52,8 +53,8 @@ def fit_detector(examples: Examples, recipe: Recipe, seed: int, budget: Budget) 
     for label, name, own in zip(present, names, _member_recipes(recipe, names), strict=True):
         member = recipe.captures.members.get(name, Member())
         taught = with_lone_signs(examples if name == MALFUNCTION else _faults_as_benign(examples), label, member)
-        validation = IncidentValidation(taught, split(taught), label)
         sides = against_rest(grown_up(taught, label, member), label)
+        validation = IncidentValidation(taught, learnable(split(taught), sides, recipe.folds, seed), label)
         searches[name], threshold = _search(sides, own, validation, seed, budget)
         families.append(_family(name, label, threshold))
     committee = Committee([fitted.predictor for fitted in searches.values()], yielding(names))

@@ -6,9 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
+from rimewatch.capture.files import read_frames
 from rimewatch.errors import InputError
+from rimewatch.meter.layout import SECOND
 from rimewatch_trainer.captures.attacks import Attack, Hosts, LabelledCapture
 from rimewatch_trainer.captures.times import parse_time
 from rimewatch_trainer.tables.numbers import Numbers
@@ -157,7 +160,7 @@ def _capture(folder: Path, row: Row) -> LabelledCapture:
         name=name,
         origin=fold(row.get("origin", "")),
         other_traffic_benign=benign or other == "benign",
-        attacks=[] if benign else [_attack(family, row)],
+        attacks=[] if benign else [_attack(family, row, folder / name)],
         licence=row.get("licence", ""),
         source=row.get("source") or row.get("source_repo", ""),
         other_traffic_known=benign or other in ("benign", "none"),
@@ -165,10 +168,10 @@ def _capture(folder: Path, row: Row) -> LabelledCapture:
     )
 
 
-def _attack(family: str, row: Row) -> Attack:
+def _attack(family: str, row: Row, capture: Path) -> Attack:
     if not row.get("attackers"):
         raise ValueError("`attackers` is missing; give addresses or networks, or * for many")
-    start, end = _moment(row, "start"), _moment(row, "end")
+    start, end = _moment(row, "start", capture), _moment(row, "end", capture)
     attackers, victims = Hosts.parse(row["attackers"]), Hosts.parse(row.get("victims", ""))
     ports, bystanders = _ports(row.get("ports", "")), Hosts.parse(row["bystanders"]) if row.get("bystanders") else None
     attack = Attack(family, row.get("subtype", ""), attackers, victims, start, end, ports, bystanders)
@@ -178,15 +181,24 @@ def _attack(family: str, row: Row) -> Attack:
     return attack
 
 
-def _moment(row: Row, edge: str) -> float | datetime | None:
+def _moment(row: Row, edge: str, capture: Path) -> float | datetime | None:
     seconds, local = row.get(f"attack_{edge}_s"), row.get(edge)
     if seconds and local:
         raise ValueError(f"give `{edge}` or `attack_{edge}_s`, not both")
     if seconds and not 0 <= float(seconds) < math.inf:
         raise ValueError(f"`attack_{edge}_s` is {seconds}, but counts seconds from the first packet")
     if local:
-        return parse_time(local, row.get("timezone", ""))
+        return parse_time(local, row.get("timezone", ""), lambda: _span(capture, capture.stat().st_mtime_ns))
     return float(seconds) if seconds else None
+
+
+@lru_cache(maxsize=64)
+def _span(capture: Path, _modified: int) -> tuple[float, float]:
+    """The times of its first and last frames."""
+    ends = [
+        int(it) for frames in read_frames([capture]) for it in (*frames.index["stamp"][:1], *frames.index["stamp"][-1:])
+    ]
+    return min(ends, default=0) / SECOND, max(ends, default=0) / SECOND
 
 
 def _ports(text: str) -> tuple[range, ...]:

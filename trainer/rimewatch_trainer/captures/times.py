@@ -1,16 +1,27 @@
-"""Reads the local times of an attack schedule. Whatever could mean two moments raises ValueError."""
+"""Reads the local times of an attack schedule. Whatever could still mean two moments raises ValueError."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 from dateutil import parser
 
 _ADVICE = "write it as 2017-07-04 09:20"
+_SLACK_S = 86400  # for the zone, and a schedule that overhangs the capture; two readings are weeks apart
 
 
-def parse_time(text: str, zone: str) -> datetime:
-    moment = _written(text)
+def parse_time(text: str, zone: str, span: Callable[[], tuple[float, float]]) -> datetime:
+    """`span` gives the capture's first and last times, which decide a date that reads two ways."""
+    readings = _written(text)
+    if len(readings) > 1:
+        first, last = span()
+        near = [it for it in readings if first - _SLACK_S <= it.replace(tzinfo=UTC).timestamp() <= last + _SLACK_S]
+        if len(near) != 1:
+            inside = "both readings fall" if near else "neither reading falls"
+            raise ValueError(f"{text!r} is ambiguous in day and month, and {inside} inside the capture; {_ADVICE}")
+        readings = near
+    moment = readings[0]
     if moment.tzinfo:
         return moment
     if not zone:
@@ -21,25 +32,24 @@ def parse_time(text: str, zone: str) -> datetime:
     return moment
 
 
-def _written(text: str) -> datetime:
+def _written(text: str) -> list[datetime]:
     if not re.search(r"\d:\d\d", text) or not re.search(r"(?<![\d:+])\d{4}", text):
         raise ValueError(f"{text!r} needs a date with a four-digit year and a time of day; {_ADVICE}")
     try:
-        return datetime.fromisoformat(text)
+        return [datetime.fromisoformat(text)]
     except ValueError:
         pass
-    # Parts that the text leaves out or leaves open differ between these two readings.
-    day_first = not re.match(r"\d{4}", text)
+
+    def read(default: datetime, day_first: bool) -> datetime:
+        return parser.parse(text, default=default, dayfirst=day_first, tzinfos=_only_utc)
+
     try:
-        readings = {
-            parser.parse(text, default=datetime(year, part, part), dayfirst=order, tzinfos=_only_utc)
-            for year, part, order in ((2000, 1, False), (2004, 3, day_first))
-        }
+        month_first = read(datetime(2000, 1, 1), False)
+        if month_first != read(datetime(2004, 3, 3), False):
+            raise parser.ParserError("a part of the date is left out")
+        return sorted({month_first, read(month_first, not re.match(r"\d{4}", text))})
     except (parser.ParserError, OverflowError):
-        raise ValueError(f"{text!r} is not a date and time; {_ADVICE}") from None
-    if len(readings) > 1:
-        raise ValueError(f"{text!r} is ambiguous, as day and month cannot be told apart; {_ADVICE}")
-    return readings.pop()
+        raise ValueError(f"{text!r} is not a whole date and time; {_ADVICE}") from None
 
 
 def _only_utc(name: str | None, offset: int | None) -> tzinfo | None:

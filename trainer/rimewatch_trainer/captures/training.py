@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ import numpy as np
 from rimewatch import __version__
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
+from rimewatch.incidents.finding import Family
 from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import Rows
 from rimewatch.meter.meter import LIFETIME_S
+from rimewatch.text import say
 from rimewatch_trainer import metrics
 from rimewatch_trainer.captures import evaluation, native
 from rimewatch_trainer.captures.attacks import LabelledCapture
@@ -23,6 +26,7 @@ from rimewatch_trainer.captures.committee import Committee
 from rimewatch_trainer.captures.examples import Examples, gather
 from rimewatch_trainer.captures.fitting import Detector, fit_detector
 from rimewatch_trainer.captures.manifests import read_manifests
+from rimewatch_trainer.captures.rehearsal import rehearse
 from rimewatch_trainer.captures.validation import deal
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.export.bundles import check_output, replacing, write_bundle
@@ -50,12 +54,13 @@ def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -
     budget = replace(options.budget, seconds=seconds and seconds / (len(folds) + 1))
 
     outcomes: list[evaluation.Outcome] = []
-    tested, probabilities = [], []
+    tested, probabilities, thresholds = [], [], []
     for number, (fit, held, unseen) in enumerate(folds, 1):
         log.info("cross-validation: fold %d of %d", number, len(folds))
         detector = fit_detector(examples.rows(fit), recipe, options.seed, budget)
         tested.append(held)
         probabilities.append(_predict(detector, examples.data.rows(held)))
+        thresholds.append(_thresholds(detector.families, examples.data))
         with tempfile.TemporaryDirectory() as scratch:
             bundle = _write(Path(scratch), detector, examples.data.rows(fit), recipe.name, {})
             outcomes += evaluation.replay_all(bundle, unseen, budget.jobs)
@@ -63,7 +68,19 @@ def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -
     log.info("fitting on everything")
     detector = fit_detector(examples, recipe, options.seed, budget)
     results = _search_results(detector, examples.data, recipe, options.seed)
-    results["test"] = metrics.score(examples.data.rows(np.concatenate(tested)), np.concatenate(probabilities))
+    rehearsal = None
+    if not outcomes:
+        with tempfile.TemporaryDirectory() as scratch:
+            bundle = _write(Path(scratch), detector, examples.data, recipe.name, {})
+            rehearsal = rehearse(bundle, captures, examples, budget.jobs)
+        detector = replace(detector, families=rehearsal.families)
+        thresholds = [_thresholds(detector.families, examples.data)] * len(folds)
+        results["own_captures"] = rehearsal.figures | {"misses": rehearsal.misses}
+        results["summary"]["on its own captures"] = " ".join([rehearsal.headline(), *rehearsal.misses])
+    if folds:
+        called = [metrics.verdicts(each, 0, own)[0] for each, own in zip(probabilities, thresholds, strict=True)]
+        test = examples.data.rows(np.concatenate(tested))
+        results["test"] = metrics.score_verdicts(test, np.concatenate(called), np.concatenate(probabilities))
     results["summary"]["split"] = f"{len(folds)} folds by origin" if outcomes else "by blocks of time within each class"
     if outcomes:
         results["incidents"] = evaluation.summarise(outcomes)
@@ -82,13 +99,13 @@ def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -
         write_report(folder, results, evaluation.sections(results["incidents"]) if outcomes else ())
 
     print(f"{out}: {len(detector.predictor.features)} features, {len(detector.onnx) / 1000:,.0f} kB")
-    if outcomes:
-        print(f"On origins that the model had not seen: {evaluation.headline(results['incidents'])}")
+    if rehearsal:
+        say([f"On the captures that it learnt from: {rehearsal.headline()}", *rehearsal.misses])
+        if folds:
+            print(f"On the latest fifth of the rows, fitted without them: macro-F1 {results['test']['macro_f1']:.3f}.")
+        print("With too few origins to leave one out, that says little about other networks.")
     else:
-        print(
-            f"On the latest fifth of the rows: macro-F1 {results['test']['macro_f1']:.3f}. "
-            "With too few origins to leave one out, that says little about other networks."
-        )
+        print(f"On origins that the model had not seen: {evaluation.headline(results['incidents'])}")
     print(f"Report: {out / 'report.html'}")
 
 
@@ -125,7 +142,16 @@ def _outer_folds(
     if folds and all((data.labels[fit] == 0).any() and data.labels[fit].any() for fit, _, _ in folds):
         yield from folds
     else:
-        yield *splits.split(replace(data, groups=None), seed), []
+        with suppress(InputError):  # too few different rows to test on any
+            fit, held = splits.split(replace(data, groups=None), seed)
+            if set(data.labels[held]) == set(data.labels[fit]) == set(data.labels):
+                yield fit, held, []
+
+
+def _thresholds(families: Sequence[Family], data: Dataset) -> Rows:
+    """For each of the data's classes."""
+    known = {family.name: family.threshold for family in families}
+    return np.array([known.get(name, np.inf) for name in data.classes])
 
 
 def _predict(detector: Detector, data: Dataset) -> Rows:

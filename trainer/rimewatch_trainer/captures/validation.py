@@ -1,11 +1,14 @@
 """Score a candidate by the attacks that it catches and the captures on which it cries wolf, on origins left out."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
+from rimewatch.errors import InputError
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.captures.examples import EVIDENCE, Examples
+from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.tables import splits
 
 ALARM_COST = 20  # one benign capture in a hundred that alarms costs as much as twenty attacks in a hundred missed
@@ -34,7 +37,7 @@ def inner_folds(examples: Examples, own_origins: Collection[str], count: int, se
     own = np.isin(data.groups, list(own_origins))
     names, groups = np.unique(np.where(own, examples.captures.astype(str), data.groups), return_inverse=True)
     if len(names) < 2:
-        return splits.folds(data, count, seed)
+        return _by_time(data, count, seed)
     kinds: dict[str, list[str]] = {name: [] for name in names}
     for row in np.unique(examples.captures * len(data.classes) + data.labels, return_index=True)[1]:
         kinds[names[groups[row]]].append(f"{data.labels[row]} {own[row]}")
@@ -42,7 +45,26 @@ def inner_folds(examples: Examples, own_origins: Collection[str], count: int, se
     fold = np.array([dealt[name] for name in names])[groups]
     sides = [(np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(count)]
     usable = [(fit, held) for fit, held in sides if len(held) and len(np.unique(data.labels[fit])) > 1]
-    return usable or splits.folds(data, count, seed)
+    return usable or _by_time(data, count, seed)
+
+
+def _by_time(data: Dataset, count: int, seed: int) -> list[splits.Split]:
+    try:
+        return splits.folds(replace(data, groups=None), count, seed)
+    except InputError:  # too few different rows
+        return []
+
+
+def learnable(folds: list[splits.Split], data: Dataset, count: int, seed: int) -> list[splits.Split]:
+    """The folds whose fit sees two classes. Of a few captures there may be none: then rows are dealt at random."""
+
+    def usable(sides: list[splits.Split]) -> list[splits.Split]:
+        return [(fit, held) for fit, held in sides if len(np.unique(data.labels[fit][data.weights[fit] > 0])) > 1]
+
+    if kept := usable(folds):
+        return kept
+    fold, every = np.random.default_rng(seed).permutation(len(data)) % count, np.arange(len(data))
+    return usable([(every[fold != it], every[fold == it]) for it in np.unique(fold)]) or [(every, every)]
 
 
 class IncidentValidation:

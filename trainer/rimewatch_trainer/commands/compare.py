@@ -25,6 +25,13 @@ from rimewatch_trainer.tables.options import table_options
 FORMAT = 1
 RECIPES = ["default", "rose-box", "rime-rf", "bird-taper", "multi-ids", "sgb"]
 EVALUATIONS = 20
+# A run's figure, and the factor that makes more of it better and puts it in the table's unit.
+RANKINGS = {
+    "macro-f1": ("macro_f1", 1),
+    "accuracy": ("accuracy", 1),
+    "size": ("model_bytes", -0.001),
+    "cpu": ("cpu_us_per_sample", -1),
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--recipe", action="append", metavar="NAME_OR_FILE", help="an entrant; repeat it (default: the six shipped)")
     add("--tuner", action="append", type=str.lower, choices=get_args(Tuner), help="enter each recipe with this tuner")
     add("--seeds", type=number(int, 1, 1000), default=6, metavar="N", help="runs of each entrant (default 6)")
+    add("--rank-by", choices=RANKINGS, default="macro-f1", help="what the tests compare (default: macro-f1)")
     add_search_options(parser, evaluations=f"candidates that each run may try in all (default {EVALUATIONS})")
 
 
@@ -47,7 +55,10 @@ def run(args: argparse.Namespace) -> None:
     data = read_tables(args.data, table_options(args), args.seed)
     with resumable(args, args.output or Path("compare")) as budget:
         runs = race(data, entrants, range(args.seed, args.seed + args.seeds), budget)
-        tests = rank_tests({name: [run["macro_f1"] for run in own] for name, own in runs.items()})
+        figure, factor = RANKINGS[args.rank_by]
+        tests = {"ranked_by": args.rank_by} | rank_tests(
+            {name: [factor * run[figure] for run in own] for name, own in runs.items()}
+        )
         if args.output:
             write_atomically(args.output, json.dumps({"format": FORMAT, "runs": runs} | tests, indent=2).encode())
     _show(runs, tests, args.seeds)
@@ -75,9 +86,9 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
 
 
 def _show(runs: dict[str, list[dict[str, Any]]], tests: dict[str, Any], seeds: int) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, width=max(Console().width, 110))
-    header = ("Entrant", "Macro-F1", "Accuracy", "False positives", "Features", "kB", "Tried", "CPU s", "Mean rank")
-    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False)
+    console = Console(markup=False, highlight=False, emoji=False, width=max(Console().width, 135))
+    header = ("Entrant", "Macro-F1", "Accuracy", "False positives", "Features", "kB", "Latency µs", "CPU µs")
+    table = Table(*header, "Tried", "Training CPU s", "Mean rank", box=box.SIMPLE_HEAD, show_edge=False)
     for name, rank in sorted(tests["mean_ranks"].items(), key=lambda item: item[1]):
         own = {key: np.array([run[key] for run in runs[name]], float) for key in runs[name][0]}
         table.add_row(
@@ -87,13 +98,18 @@ def _show(runs: dict[str, list[dict[str, Any]]], tests: dict[str, Any], seeds: i
             f"{own['false_positive_rate'].mean():.2%}",
             f"{own['features'].mean():.1f}",
             f"{own['model_bytes'].mean() / 1000:,.0f}",
+            f"{own['latency_us'].mean():.1f}",
+            f"{own['cpu_us_per_sample'].mean():.1f}",
             f"{own['evaluations'].mean():.0f}",
             f"{own['cpu_seconds'].mean():.0f}",
             f"{rank:.2f}",
         )
     console.print(table)
+    console.print("Latency is the median of one sample alone. CPU is for each sample in a full batch.")
     if friedman := tests["friedman"]:
-        console.print(f"\nFriedman test of macro-F1: χ² = {friedman['chi_square']:.2f}, p = {friedman['p']:.3g}")
+        console.print(
+            f"\nFriedman test of {tests['ranked_by']}: χ² = {friedman['chi_square']:.2f}, p = {friedman['p']:.3g}"
+        )
     pairs = Table("Wilcoxon signed-rank", "Difference", "p", "p (Holm)", "", box=box.SIMPLE_HEAD, show_edge=False)
     for pair in tests["wilcoxon"]:
         pairs.add_row(

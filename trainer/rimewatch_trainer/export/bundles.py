@@ -1,87 +1,20 @@
-"""Writing a bundle, so that the output folder is always the old one or the new one, whole."""
+"""From a graph and the rows behind it to a bundle."""
 
-import ctypes
 import hashlib
-import json
-import os
-import shutil
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import msgspec
 import numpy as np
 
-from rimewatch.detect.model.bundle import Bundle, Manifest
-from rimewatch.detect.model.families import class_family
+from rimewatch.detect.model.bundle import Bundle, Manifest, Scores
+from rimewatch.detect.model.classes import assign_families
+from rimewatch.detect.model.folder import check_output, replacing, save
 from rimewatch.errors import InputError
-from rimewatch.files import hand_over
 from rimewatch.incidents.finding import Family
 from rimewatch_trainer.dataset import Dataset
 
-BUNDLE_FILES = {"model.onnx", "manifest.json", "metrics.json", "report.html"}
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
-
-
-def check_output(out: Path, inputs: Iterable[Path] = (), also: Iterable[str] = ()) -> None:
-    """Refuse a folder that holds anything but an earlier bundle, whose further files `also` names."""
-    for path in inputs:
-        if path.resolve().is_relative_to(out.resolve()):
-            raise InputError(f"{out}: the output would replace the input {path}")
-    if not out.exists():
-        return
-    if not out.is_dir():
-        raise InputError(f"{out}: not a folder")
-    if out.samefile(Path.cwd()):
-        raise InputError(f"{out}: the current folder cannot be replaced; name a new one inside it")
-    ours = BUNDLE_FILES | set(also) if _is_bundle(out) else set()
-    if strangers := sorted(path.name for path in out.iterdir() if path.name not in ours or not path.is_file()):
-        raise InputError(f"{out}: holds {strangers[0]}, which is not part of a bundle, so it will not be replaced")
-
-
-def _is_bundle(folder: Path) -> bool:
-    try:
-        return {"format", "features", "sha256"} <= set(json.loads((folder / "manifest.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return False
-
-
-@contextmanager
-def replacing(out: Path, also: Iterable[str] = ()) -> Iterator[Path]:
-    """An empty folder to fill, which takes the place of `out` if the block ends well."""
-    also = list(also)
-    check_output(out, also=also)
-    out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch:
-        fresh = Path(scratch) / "new"
-        fresh.mkdir()
-        yield fresh
-        for path in fresh.iterdir():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
-                hand_over(file.fileno(), out.parent)
-        hand_over(fresh, out.parent)
-        check_output(out, also=also)
-        if out.exists():
-            shutil.copymode(out, fresh)
-            _exchange(fresh, out)
-        else:
-            fresh.rename(out)
-
-
-def _exchange(fresh: Path, out: Path) -> None:
-    """Swap two folders in one step where the system can (Linux), and otherwise in two."""
-    swap = getattr(ctypes.CDLL(None), "renameat2", None)
-    if not swap or swap(_AT_FDCWD, bytes(fresh), _AT_FDCWD, bytes(out), _RENAME_EXCHANGE) != 0:
-        old = out.rename(fresh.with_name("old"))
-        try:
-            fresh.rename(out)
-        except BaseException:
-            old.rename(out)
-            raise
+__all__ = ["check_output", "replacing", "write_bundle"]
 
 
 def write_bundle(
@@ -90,14 +23,16 @@ def write_bundle(
     data: Dataset,
     *,
     name: str,
-    scores: Literal["snapshots", "flows"] = "flows",
+    scores: Scores = "flows",
     families: Sequence[Family] | None = None,
+    mapping: Mapping[str, str] | None = None,
     meter: dict[str, float] | None = None,
     provenance: dict[str, Any] | None = None,
 ) -> Bundle:
-    """Write `model.onnx` and `manifest.json`, and load them back. `data` has the graph's features and classes."""
+    """`data` has the graph's features and classes. Without `families`, each class gets its usual or its mapped one."""
+    family_of: dict[str, str] = {}
     if families is None:
-        families = [class_family(label, index) for index, label in enumerate(data.classes) if label != data.benign]
+        families, family_of = assign_families(data.classes, data.benign, mapping or {}, features=data.features)
     benign = data.labels == data.benign_index
     if not benign.any():
         raise InputError(f"no {data.benign} rows are left to train on")
@@ -108,6 +43,7 @@ def write_bundle(
         classes=data.classes,
         benign=data.benign,
         families=list(families),
+        family_of=family_of,
         scores=scores,
         typical=typical.tolist(),
         sha256=hashlib.sha256(graph).hexdigest(),
@@ -116,6 +52,4 @@ def write_bundle(
         meter=meter or {},
         provenance=data.provenance | (provenance or {}),
     )
-    (folder / "model.onnx").write_bytes(graph)
-    (folder / "manifest.json").write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-    return Bundle(folder)
+    return save(folder, graph, manifest)

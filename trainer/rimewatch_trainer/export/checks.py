@@ -1,6 +1,7 @@
 """The ONNX export: its check against the native model, and the caps on its size and latency."""
 
 import time
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -26,15 +27,23 @@ class ParityError(InputError):
     pass
 
 
+class Cost(NamedTuple):
+    size_kb: float
+    latency_us: float
+
+
 class Excess(NamedTuple):
     ratio: float  # above 1, a cap is broken
     text: str
 
 
-def run_onnx(graph: bytes, values: np.ndarray) -> np.ndarray:
+def scorer(graph: bytes) -> Callable[[np.ndarray], np.ndarray]:
     session = open_session(graph)
-    batches = np.array_split(values, len(values) // BATCH + 1)
-    return np.concatenate([session.run(["probabilities"], {"features": batch})[0] for batch in batches])
+    return lambda values: session.run(["probabilities"], {"features": values})[0]
+
+
+def run_onnx(graph: bytes, values: np.ndarray) -> np.ndarray:
+    return np.concatenate(list(map(scorer(graph), np.array_split(values, len(values) // BATCH + 1))))
 
 
 def check_parity(predictor: Scorer, exported: np.ndarray, values: np.ndarray) -> float:
@@ -50,17 +59,25 @@ def check_parity(predictor: Scorer, exported: np.ndarray, values: np.ndarray) ->
 
 def latency_us(graph: bytes, values: np.ndarray) -> float:
     """CPU time for a sample in a full batch: the least of several tries, as other work can only add to it."""
-    session, batch = open_session(graph), np.resize(values, (BATCH, values.shape[1]))
+    score, batch = scorer(graph), np.resize(values, (BATCH, values.shape[1]))
     spent = []
     for _ in range(7):
         start = time.thread_time()
-        session.run(["probabilities"], {"features": batch})
+        score(batch)
         spent.append(time.thread_time() - start)
     return min(spent) / BATCH * 1e6
 
 
+def measure(graph: bytes, values: np.ndarray) -> Cost:
+    return Cost(len(graph) / 1000, latency_us(graph, values))
+
+
+def largest_kb(limits: Limits) -> float:
+    return min(limits.size_kb or np.inf, MAX_MODEL_BYTES / 1000)
+
+
 def worst_excess(graph: bytes, limits: Limits, values: np.ndarray) -> Excess:
-    size_kb, cap_kb = len(graph) / 1000, min(limits.size_kb or np.inf, MAX_MODEL_BYTES / 1000)
+    size_kb, cap_kb = len(graph) / 1000, largest_kb(limits)
     excess = Excess(size_kb / cap_kb, f"{size_kb:,.1f} kB against a cap of {cap_kb:,g}")
     if limits.latency_us and excess.ratio <= 1:
         latency = latency_us(graph, values)

@@ -21,6 +21,24 @@ class Tree(NamedTuple):
     threshold: np.ndarray
     value: np.ndarray  # [nodes, outputs]; read at leaves only
 
+    @property
+    def splits(self) -> bool:
+        return bool(self.left[0] >= 0)
+
+
+def visits(trees: Sequence[Tree], values: np.ndarray) -> np.ndarray:
+    """For each tree, the mean number of its nodes that a row passes, the leaf included."""
+    left, right, feature, threshold = (np.concatenate(column) for column in list(zip(*trees, strict=True))[:4])
+    roots = np.cumsum([0] + [len(tree.left) for tree in trees[:-1]])
+    rows, tree = np.indices((len(values), len(trees))).reshape(2, -1)
+    node, passed = roots[tree], np.zeros(len(trees))
+    while len(node):
+        passed += np.bincount(tree, minlength=len(trees))
+        inner = left[node] >= 0
+        rows, tree, node = rows[inner], tree[inner], node[inner]
+        node = roots[tree] + np.where(values[rows, feature[node]] <= threshold[node], left[node], right[node])
+    return passed / len(values)
+
 
 def write_sums(graph: Graph, x: str, trees: Sequence[Tree]) -> str:
     """For each output, the sum of the leaves that a row reaches."""
@@ -40,7 +58,7 @@ def write_sums(graph: Graph, x: str, trees: Sequence[Tree]) -> str:
         nodes_nodeids=node.tolist(),
         nodes_modes=np.where(leaf, "LEAF", "BRANCH_LEQ").tolist(),
         nodes_featureids=np.where(leaf, 0, feature).tolist(),
-        nodes_values=np.where(leaf, 0, _rounded_down(threshold)).tolist(),
+        nodes_values=np.where(leaf, 0, rounded_down(threshold)).tolist(),
         nodes_truenodeids=np.where(leaf, 0, left).tolist(),
         nodes_falsenodeids=np.where(leaf, 0, right).tolist(),
         target_treeids=tree[voter].tolist(),
@@ -52,8 +70,11 @@ def write_sums(graph: Graph, x: str, trees: Sequence[Tree]) -> str:
 
 def write_boosted(graph: Graph, x: str, trees: Sequence[Tree], start: np.ndarray) -> str:
     """Probabilities from a booster's sums. With two classes there is one sum, the second class's log-odds."""
+    # A tree that never splits adds the same to every row. A heavily pruned booster has mostly such trees.
+    kept = [tree for tree in trees[1:] if tree.splits]
+    start = start + sum(tree.value[0] for tree in trees[1:] if not tree.splits)
     # Not the operator's own `base_values`, which onnxruntime leaves out of an output that got no vote.
-    sums = graph.op("Add", write_sums(graph, x, trees), start.astype(np.float32))
+    sums = graph.op("Add", write_sums(graph, x, [trees[0], *kept]), start.astype(np.float32))
     if len(start) == 1:
         sums = graph.op("Mul", sums, np.array([0, 1], np.float32))
     return graph.op("Softmax", sums)
@@ -64,7 +85,7 @@ def for_output(values: np.ndarray, output: int, outputs: int) -> np.ndarray:
     return np.outer(values, np.arange(outputs) == output).astype(np.float32)
 
 
-def _rounded_down(exact: np.ndarray) -> np.ndarray:
+def rounded_down(exact: np.ndarray) -> np.ndarray:
     """The float32 nearest to a double threshold may be the very value that should go right."""
     nearest = exact.astype(np.float32)
     return np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)

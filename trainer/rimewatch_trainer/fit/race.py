@@ -8,13 +8,16 @@ import msgspec
 from msgspec.structs import replace
 
 from rimewatch import __version__
+from rimewatch_trainer import metrics
 from rimewatch_trainer.dataset import Dataset
-from rimewatch_trainer.fit.training import train_and_test
+from rimewatch_trainer.export.checks import scorer
+from rimewatch_trainer.fit.training import HEADLINES, train_and_test
 from rimewatch_trainer.fit.trials import Budget, Journal
 from rimewatch_trainer.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
+TIMING_S = 0.05
 SEARCHLESS = ("all", "anova", "vmf", "none")
 
 
@@ -27,7 +30,8 @@ def levelled(recipes: dict[str, Recipe], evaluations: int) -> dict[str, Recipe]:
         searches = {stage: part for stage, part in stages.items() if part.method not in SEARCHLESS}
         each = max(1, evaluations // max(1, len(searches)))
         shared = {stage: replace(part, evaluations=each) for stage, part in searches.items()}
-        entrants[name] = replace(recipe, **common, **shared)
+        entrant = replace(recipe, **common, **shared)
+        entrants[name] = replace(entrant, tune=replace(entrant.tune, search_rows=None))
     return entrants
 
 
@@ -50,10 +54,13 @@ def _figures(data: Dataset, recipe: Recipe, seed: int, budget: Budget) -> dict[s
     outcome = train_and_test(data, recipe, seed, budget)
     fitted = outcome.fitted
     tuning = [trial.score for trial in fitted.history if trial.stage.startswith("tuning")]
-    return {name: outcome.figures[name] for name in ("accuracy", "macro_f1", "false_positive_rate")} | {
+    cost = metrics.time_scoring(scorer(fitted.onnx), outcome.test.values, TIMING_S)
+    return {name: outcome.figures[name] for name in HEADLINES} | {
         "seed": seed,
         "features": len(fitted.features),
         "model_bytes": len(fitted.onnx),
+        "latency_us": cost["latency_us"]["p50"],
+        "cpu_us_per_sample": cost["cpu_us_per_sample"],
         "evaluations": len(fitted.history),
         "best_tuning_score": max(tuning, default=None),
         "seconds": outcome.seconds,

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,19 @@ import msgspec
 import numpy as np
 
 from rimewatch import __version__
+from rimewatch.detect.model.bundle import Bundle, Scores
+from rimewatch.detect.model.classes import read_mappings
+from rimewatch.detect.model.folder import save
 from rimewatch.errors import InputError
+from rimewatch.incidents.finding import Family
 from rimewatch_trainer import metrics
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.export.bundles import replacing, write_bundle
-from rimewatch_trainer.export.checks import check_parity, run_onnx
+from rimewatch_trainer.export.checks import check_parity, measure, run_onnx
 from rimewatch_trainer.fit import shap
+from rimewatch_trainer.fit.options import TrainOptions
 from rimewatch_trainer.fit.pipeline import Fitted, fit
+from rimewatch_trainer.fit.predictor import probe
 from rimewatch_trainer.fit.select.stage import FEWER
 from rimewatch_trainer.fit.trials import Budget
 from rimewatch_trainer.fit.validation import CrossValidation
@@ -24,6 +31,8 @@ from rimewatch_trainer.recipe import Recipe
 from rimewatch_trainer.tables.splits import describe_split, split
 
 log = logging.getLogger(__name__)
+
+HEADLINES = ("accuracy", "macro_f1", "false_positive_rate")
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ def train_and_test(data: Dataset, recipe: Recipe, seed: int, budget: Budget, *, 
     if not len(test_rows):
         raise InputError(f"too little data: none of the {len(data)} rows can be set aside for testing")
     validation = CrossValidation(train, recipe.folds, seed, recipe.search_rows)
-    fitted = fit(train, recipe, validation, seed, budget, curve=curve)
+    fitted = fit(train, recipe, validation, seed, budget, curve=curve, caps_in_search=True)
     for note in fitted.notes:
         log.info("%s", note)
     test = data.columns(fitted.features).rows(test_rows)
@@ -73,16 +82,24 @@ def search_metrics(fitted: Fitted) -> dict[str, Any]:
         "feature_curve": sorted(by_count.items()),
         "convergence": {stage: np.minimum.accumulate(losses).tolist() for stage, losses in stages.items()},
         "untuned_loss": untuned[0] if untuned else None,
+        "candidates": fitted.candidates,
         "evaluations": len(fitted.history),
         "evaluations_fitted": fitted.fits,
     }
 
 
-def write_results(out: Path, outcome: Outcome, recipe: Recipe, seed: int) -> dict[str, Any]:
-    """Replace `out` with the bundle, its metrics and its report."""
+def write_results(
+    out: Path,
+    outcome: Outcome,
+    recipe: Recipe,
+    options: TrainOptions,
+    scores: Scores = "flows",
+    quieten: Callable[[Bundle], list[Family]] | None = None,
+) -> dict[str, Any]:
+    """Replace `out` with the bundle, its metrics and its report. `quieten` gives a draft bundle's final families."""
     from rimewatch_trainer.report.page import write_report
 
-    fitted = outcome.fitted
+    fitted, test, seed = outcome.fitted, outcome.test, options.seed
     provenance = {"trainer": __version__, "seed": seed, "recipe": msgspec.to_builtins(recipe)}
     summary = {
         "recipe": recipe.name,
@@ -96,16 +113,33 @@ def write_results(out: Path, outcome: Outcome, recipe: Recipe, seed: int) -> dic
         "CPU seconds": round(outcome.cpu_seconds, 1),
         "largest ONNX difference": f"{outcome.parity:.1e}",
     } | ({"notes": "; ".join(fitted.notes)} if fitted.notes else {})
+    mapping = read_mappings(options.table.map)
     with replacing(out) as folder:
-        bundle = write_bundle(folder, fitted.onnx, outcome.train, name=recipe.name, provenance=provenance)
+        bundle = write_bundle(
+            folder, fitted.onnx, outcome.train, name=recipe.name, scores=scores, mapping=mapping, provenance=provenance
+        )
+        if quieten:
+            bundle = save(folder, fitted.onnx, msgspec.structs.replace(bundle.manifest, families=quieten(bundle)))
+        thresholds = bundle.manifest.thresholds()
         results = search_metrics(fitted) | {
             "name": recipe.name,
             "summary": summary,
-            "test": outcome.figures,
-            "cost": metrics.measure_cost(bundle, outcome.test.values),
+            "deployable": outcome.train.deployable,
+            "test": metrics.score(test, run_onnx(fitted.onnx, test.values), thresholds),
+            "cost": metrics.measure_cost(bundle, test.values),
+            "incidents_open": [(it.name, it.evidence, it.threshold, it.window_s) for it in bundle.manifest.families],
             "data": outcome.train.provenance,
             "importance": {"method": shap.METHOD, "per_class": shap.importance(fitted.predictor, outcome.train, seed)},
         }
+        if edge := fitted.edge:
+            graphs = {"untuned": edge.untuned, "chosen": fitted.onnx}
+            both = {name: _in_brief(graph, test, thresholds) for name, graph in graphs.items()}
+            results["edge"] = {"verdict": edge.verdict, "loss": edge.loss, **both}
         metrics.write_metrics(folder, results)
         write_report(folder, results)
     return results
+
+
+def _in_brief(graph: bytes, test: Dataset, thresholds: np.ndarray) -> dict[str, Any]:
+    figures = metrics.score(test, run_onnx(graph, test.values), thresholds)
+    return {name: figures[name] for name in HEADLINES} | measure(graph, probe(test))._asdict()

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rimewatch.errors import InputError
 from rimewatch_trainer.dataset import Dataset
-from rimewatch_trainer.fit.predictor import Candidate, fit_candidate
+from rimewatch_trainer.export.checks import BATCH, Cost, measure
+from rimewatch_trainer.fit.predictor import Candidate, fit_and_export, fit_candidate, shrink
 
 CONNECT_SECONDS = 10
 
@@ -21,15 +22,20 @@ class Fold(NamedTuple):
 
 
 class Pending(Protocol):
-    def result(self) -> np.ndarray: ...
+    def result(self) -> Any: ...
 
 
-# Starts fitting a candidate on the fold with this number. The result is its probabilities for the held rows.
-Submit = Callable[[Candidate, int], Pending]
+Job = Callable[[Candidate, Fold, int], Any]  # fits a candidate on a fold with a seed, and tries it on the held rows
+Submit = Callable[[Job, Candidate, int], Pending]  # starts a job on the fold with this number
 
 
-def predict_fold(candidate: Candidate, fold: Fold, seed: int) -> np.ndarray:
-    return fit_candidate(candidate, fold.fitted, seed).predict_proba(fold.held.columns(candidate.features).values)
+def predict_fold(candidate: Candidate, fold: Fold, seed: int) -> tuple[np.ndarray, Cost | None]:
+    """The held rows' probabilities, and for a candidate with limits what it costs."""
+    values = fold.held.columns(candidate.features).values
+    if (limits := candidate.limits) is None:
+        return fit_candidate(candidate, fold.fitted, seed).predict_proba(values), None
+    model = shrink(fit_and_export(candidate, fold.fitted, limits, seed), fold.fitted, limits, seed)
+    return model.predictor.predict_proba(values), measure(model.graph, values[:: len(values) // BATCH + 1])
 
 
 @contextmanager
@@ -38,7 +44,7 @@ def local_workers(folds: list[Fold], seed: int, jobs: int) -> Iterator[tuple[Sub
     pool = ThreadPoolExecutor(jobs)
     try:
         with threadpool_limits(1):
-            yield (lambda candidate, fold: pool.submit(predict_fold, candidate, folds[fold], seed)), jobs
+            yield (lambda job, candidate, fold: pool.submit(job, candidate, folds[fold], seed)), jobs
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -61,7 +67,7 @@ def cluster_workers(folds: list[Fold], seed: int, scheduler: str) -> Iterator[tu
         # Submitted, not scattered: the scheduler can then make a fold again when the worker that held it dies.
         shared = [client.submit(Fold, fold.fitted, fold.held, pure=False) for fold in folds]
 
-        def submit(candidate: Candidate, fold: int) -> Pending:
-            return client.submit(predict_fold, candidate, shared[fold], seed, pure=False)
+        def submit(job: Job, candidate: Candidate, fold: int) -> Pending:
+            return client.submit(job, candidate, shared[fold], seed, pure=False)
 
         yield submit, sum(client.nthreads().values())

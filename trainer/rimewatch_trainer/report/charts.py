@@ -11,10 +11,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from rimewatch.text import printable
 
+_QUALITIES = {"accuracy": "Accuracy", "false_positive_rate": "False positives", "score": "Validation score"}
+_COSTS = {"size_kb": "Size, kB", "latency_us": "Latency, µs a sample"}
 _STYLE: Any = {
     "text.parse_math": False,  # class names are not formulas
     "svg.fonttype": "none",  # so the browser's fonts draw them, in any script
@@ -81,6 +83,31 @@ def convergence(searches: Mapping[str, Sequence[float]]) -> bytes:
             _counted(axes, "Evaluations", "Best loss so far").set_title(_short(name))
             axes.step(range(1, len(losses) + 1), losses, where="post", marker="o" if len(losses) < 30 else "", ms=3)
             axes.ticklabel_format(axis="y", useOffset=False)
+    return svg.getvalue()
+
+
+def trade_off(candidates: Sequence[Mapping[str, Any]]) -> bytes:
+    """Each measure of quality that the candidates have, against each cost. The first of them is the untuned model."""
+    groups: dict[str, Any] = {
+        "falls short": ([it for it in candidates[1:] if not it["holds"]], {"color": "#9aa5b1", "marker": "x", "s": 18}),
+        "holds the untuned quality": ([it for it in candidates[1:] if it["holds"]], {"color": "tab:blue", "s": 18}),
+        "untuned": (candidates[:1], {"color": "tab:orange", "marker": "s"}),
+        "chosen": ([it for it in candidates if it["chosen"]], {"color": "tab:green", "marker": "*", "s": 130}),
+    }
+    qualities = {key: label for key, label in _QUALITIES.items() if key in candidates[0]}
+    with _figure(svg := io.BytesIO(), 10, 0.5 + 2.6 * len(qualities)) as figure:
+        grid = figure.subplots(len(qualities), 2, sharex="col", sharey="row", squeeze=False)
+        for row, (quality, label) in zip(grid, qualities.items(), strict=True):
+            for axes, (cost, unit) in zip(row, _COSTS.items(), strict=True):
+                for name, (members, style) in groups.items():
+                    axes.scatter([it[cost] for it in members], [it[quality] for it in members], label=name, **style)
+                axes.set(xscale="log", xlabel=unit, ylabel=label)
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                axes.xaxis.set_major_formatter("{x:,g}")
+                axes.xaxis.set_minor_formatter(NullFormatter())
+                axes.yaxis.set_major_formatter(PercentFormatter(1))
+                axes.label_outer()
+        figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return svg.getvalue()
 
 

@@ -67,6 +67,10 @@ def _per_class(test: Mapping[str, Any]) -> Section:
         rows.append(
             [name, figures["support"], *shares, *(_Number("n/a" if it is None else f"{it:.4f}") for it in areas)]
         )
+    if any("stands_for" in figures for figures in test["per_class"].values()):
+        header.append("Each row stands for")
+        text += " Large classes were sampled, so precision, F1 and the totals weigh each row by what it stands for."
+        rows = [[*row, figures["stands_for"]] for row, figures in zip(rows, test["per_class"].values(), strict=True)]
     return Section("Each class", text, header, rows)
 
 

@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rimewatch.meter.flow.catalogue import FEATURES
+from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES
 from rimewatch.meter.layout import SECOND, Rows
 from rimewatch_trainer.tables.columns import meter_name, role
 from rimewatch_trainer.tables.numbers import Numbers
 from rimewatch_trainer.tables.sheet import Sheet, squash
+
+TCP = 6
+BARE_SEGMENT = 40  # bytes of IP and TCP headers
+ENOUGH_ROWS = 20
 
 
 class Dialect(NamedTuple):
@@ -59,12 +63,19 @@ ORIGINAL = Dialect(
 )
 IOTID20 = Dialect("iotid20", "its rows are slices of flows, a tenth of a second long", cicflowmeter=True)
 RESCALED = Dialect("cicflowmeter-rescaled", "its durations are not microseconds", cicflowmeter=True)
+PYPI = Dialect(
+    "cicflowmeter-pypi",
+    "the Python package of that name, which counts whole frames and not payloads",
+    cicflowmeter=True,
+)
 CICIOT2023 = Dialect("ciciot2023", "its rows are windows of packets, not flows")
 OTHER = Dialect("other", "its columns are not CICFlowMeter's")
 
 _MARKED = {
     Dialect("rt-iot2022", "its columns come from Zeek"): {"fwdpktspersec", "fwdpktspayloadavg", "flowpktspayloadavg"},
     Dialect("unsw-nb15", "its columns come from Argus and Bro"): {"sttl", "ctsrvsrc", "ctstatettl"},
+    Dialect("nfstream", "its columns come from NFStream"): {"bidirectionalpackets", "src2dstpackets"},
+    Dialect("netflow", "its columns are NetFlow's fields"): {"inpkts", "l4srcport"},
     CICIOT2023: {"synflagnumber", "totsum"},
 }
 
@@ -77,21 +88,36 @@ def detect(sheet: Sheet) -> Dialect:
     names = [meter_name(heading) for heading in sheet.header if not role(heading)]
     if sum(map(bool, names)) <= len(names) * 2 / 3:
         return OTHER
+    if _counts_frames(sheet):
+        return PYPI
     duration, idle = _first_values(sheet, "Flow Duration"), _first_values(sheet, "Idle Max")
     if np.any(duration % 1) and np.abs(duration).max() < 1000:
         return RESCALED
     # IoTID20 shares its headings with CSE-CIC-IDS2018, but no other build calls a gap under a second idle.
     if "subcat" in keys or np.count_nonzero((idle >= 1) & (idle < SECOND)) > len(idle) / 2:
         return IOTID20
-    if _LATEST_ONLY.intersection(names):
+    if _LATEST_ONLY.intersection(names) or any(feature.name in names for feature in CONTEXT):
         return METER
     return CORRECTED if _CORRECTED_ONLY & keys else ORIGINAL
 
 
+def _counts_frames(sheet: Sheet) -> bool:
+    """The Python package has its own order of columns. Should that be lost, none of its TCP packets is empty."""
+    if "flow_duration,flow_byts_s,flow_pkts_s,fwd_pkts_s" in ",".join(sheet.header).lower():
+        return True
+    protocols, smallest = (_head_values(sheet, name) for name in ("Protocol", "Packet Length Min"))
+    tcp = smallest[protocols == TCP] if len(protocols) == len(smallest) else smallest[:0]
+    return len(tcp) >= ENOUGH_ROWS and bool((tcp >= BARE_SEGMENT).all())
+
+
 def _first_values(sheet: Sheet, name: str) -> Rows:
+    values = _head_values(sheet, name)
+    return values[np.isfinite(values)]
+
+
+def _head_values(sheet: Sheet, name: str) -> Rows:
     positions = [i for i, heading in enumerate(sheet.header) if meter_name(heading)]
     for position in positions:
         if meter_name(sheet.header[position]) == name:
-            values = Numbers(sheet, positions).read(sheet.head, position).to_numpy()
-            return values[np.isfinite(values)]
+            return Numbers(sheet, positions).read(sheet.head, position).to_numpy()
     return np.empty(0)

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle, Manifest
-from rimewatch.detect.model.detector import judge
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import CONTEXT
 from rimewatch.meter.layout import Rows
@@ -61,7 +60,8 @@ class TableEvaluation:
     def _classify(self, values: Rows) -> tuple[Rows, Rows]:
         """Verdicts and scores, by the agent's own rule. Small batches bound what a kNN model allocates."""
         parts = [self._bundle.score(values[i : i + metrics.BATCH]) for i in range(0, len(values), metrics.BATCH)]
-        verdicts, scores = judge(np.concatenate(parts), self._manifest.classes.index(self._manifest.benign))
+        benign = self._manifest.classes.index(self._manifest.benign)
+        verdicts, scores = metrics.verdicts(np.concatenate(parts), benign, self._manifest.thresholds())
         return self._numbers[verdicts], scores
 
     def _result(self, matrix: Rows, counts: Rows) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from rimewatch.detect.model.classes import assign_families, read_mappings
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import Rows
@@ -61,9 +63,11 @@ def read_tables(paths: Sequence[Path], options: TableOptions = TableOptions(), s
         deployable=all(table.dialect.shared.issuperset(features) for table in tables),
         dialect=" + ".join(sorted({table.dialect.name for table in tables})),
     )
+    _, family_of = assign_families(data.classes, data.benign, read_mappings(options.map), features)
     notes = [
         *_dialect_notes(tables, data),
         *_label_notes(tables, classes),
+        *_family_notes(family_of),
         *(f"Dropped {reason}: {', '.join(found)}." for reason, found in dropped.items()),
         *reading_notes(tables, unlabelled),
         _size_note(data, sum(rows_read.values())),
@@ -113,6 +117,10 @@ def reading_notes(tables: Sequence[Table], unlabelled: int) -> Iterable[str]:
 def _choose_columns(tables: list[Table], options: TableOptions, dropped: Dropped) -> tuple[list[str], set[str]]:
     """The columns to read, and those among them that hold text."""
     reasons: dict[str, str | None] = {}
+    for name in options.drop:
+        if all(table.position(name) is None for table in tables):
+            hint = "".join(f"; did you mean {it!r}?" for it in get_close_matches(name, tables[0].sheet.header, 1))
+            raise InputError(f"{tables[0].name}: no column {name!r} to drop{hint}")
     for table in tables:
         for position, name in table.names.items():
             if table is tables[0] or tables[0].position(name) is None:
@@ -135,6 +143,8 @@ def _choose_columns(tables: list[Table], options: TableOptions, dropped: Dropped
 
 def _reason_to_drop(tables: list[Table], table: Table, position: int, options: TableOptions) -> str | None:
     name = table.names[position]
+    if any(table.position(unwanted) == position for unwanted in options.drop):
+        return "on request"
     if (role := columns.role(name)) and not (role == "ports" and options.keep_ports):
         return role
     if any(other.position(name) is None for other in tables):
@@ -144,10 +154,13 @@ def _reason_to_drop(tables: list[Table], table: Table, position: int, options: T
             return "columns that the meter does not compute"
         same = all(name in other.dialect.shared for other in tables)
         return None if same else "columns that mean something else in the meter"
-    cells = table.sheet.head.column(position)
+    cells = table.first_cells(position)
     if table.is_text(position):
         return "free text" if cells.n_unique() > min(MAX_CATEGORIES, max(len(cells) // 2, MAX_ONE_HOT)) else None
-    steps = cells.cast(float, strict=False).diff().drop_nulls()
+    numbers = cells.cast(float, strict=False).drop_nulls()
+    if name not in FEATURES and columns.are_moments(numbers.to_numpy()):
+        return "timestamps"
+    steps = numbers.diff().drop_nulls()
     return "identifiers" if len(steps) >= 20 and (steps == 1).all() else None
 
 
@@ -214,6 +227,11 @@ def _label_notes(tables: list[Table], classes: Classes) -> Iterable[str]:
     }
     benign = classes.benign_labels + sorted(classes.seen[key] for key in classes.attempted)
     yield f"Labels come from {' and '.join(sorted(sources))}. Counted as benign: {', '.join(benign)}."
+
+
+def _family_notes(family_of: dict[str, str]) -> Iterable[str]:
+    for family in sorted(set(family_of.values())):
+        yield f"Alerts name the family {family} for {', '.join(it for it in family_of if family_of[it] == family)}."
 
 
 def _size_note(data: Dataset, read: int) -> str:

@@ -12,6 +12,8 @@ MIN_ROWS = 100
 class TableOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     label: str | None = None
     benign: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    map: tuple[str, ...] = ()  # CLASS=FAMILY
     binary: bool = False
     keep_ports: bool = False
     keep_repeats: bool = False
@@ -34,6 +36,12 @@ def add_label_options(parser: argparse._ActionsContainer) -> None:
 def add_table_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("flow tables")
     add_label_options(group)
+    repeated = {
+        "--drop": ("COLUMN", "leave this column out; repeat it, or separate names with commas"),
+        "--map": ("CLASS=FAMILY", "the family of incident that a class raises, such as 'DoS Hulk=flood'; repeat it"),
+    }
+    for flag, (value, job) in repeated.items():
+        group.add_argument(flag, metavar=value, action="append", default=[], help=job)
     for flag, job in {
         "--binary": "merge all attacks into one class",
         "--keep-ports": "use source and destination ports as features",
@@ -52,11 +60,17 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
 
 
 def benign_names(args: argparse.Namespace) -> tuple[str, ...]:
-    return tuple(name.strip() for names in args.benign for name in names.split(",") if name.strip())
+    return _listed(args.benign)
+
+
+def _listed(arguments: list[str]) -> tuple[str, ...]:
+    return tuple(name.strip() for names in arguments for name in names.split(",") if name.strip())
 
 
 def table_options(args: argparse.Namespace) -> TableOptions:
     if args.max_rows < MIN_ROWS:
         raise InputError(f"--max-rows must be at least {MIN_ROWS}")
     given = {name: getattr(args, name) for name in TableOptions.__struct_fields__}
-    return msgspec.structs.replace(TableOptions(**given), benign=benign_names(args))
+    return msgspec.structs.replace(
+        TableOptions(**given), benign=benign_names(args), drop=_listed(args.drop), map=tuple(args.map)
+    )

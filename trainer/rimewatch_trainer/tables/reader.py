@@ -4,6 +4,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from rimewatch.meter.layout import Rows
 from rimewatch_trainer.tables import columns, dialects
 from rimewatch_trainer.tables.labels import UNLABELLED, Classes, class_key, label_from_name
 from rimewatch_trainer.tables.numbers import MISSING, Numbers
-from rimewatch_trainer.tables.sheet import Block, Sheet, fold, squash
+from rimewatch_trainer.tables.sheet import HEAD_ROWS, Block, Sheet, fold, squash
 
 NO_VALUE = -1.0  # what the meter writes for a rate over no time, where the datasets have Infinity or NaN
 NO_LABEL = -1
@@ -60,8 +61,27 @@ class Table:
         keys = {class_key(label) for label in self.text(self.sheet.head, self.label).unique()}
         return bool(keys - UNLABELLED) or keys <= {""}
 
+    def first_cells(self, position: int) -> pl.Series:
+        """The cells by which a column's kind is judged: its first ones, or its first that hold anything."""
+        cells = self.text(self.sheet.head, position)
+        return cells if (cells != "").any() else self._late_cells.get(position, cells)
+
+    @cached_property
+    def _late_cells(self) -> dict[int, pl.Series]:
+        """Of the columns that start empty, as NFStream's server names do under a scan. One more pass finds them."""
+        head, found = self.sheet.head, dict[int, pl.Series]()
+        empty = [position for position in self.names if (self.text(head, position) == "").all()]
+        for block in self.sheet.blocks(empty) if len(head.lines) == HEAD_ROWS else ():
+            for position in set(empty) - set(found):
+                cells = self.text(block, position)
+                if len(given := cells.filter(cells != "")):
+                    found[position] = given.head(HEAD_ROWS)
+            if len(found) == len(empty):
+                break
+        return found
+
     def is_text(self, position: int) -> bool:
-        cells = self.text(self.sheet.head, position).str.to_lowercase()
+        cells = self.first_cells(position).str.to_lowercase()
         given = cells.filter(~cells.is_in([*MISSING, "nan", "inf", "-inf", "infinity", "-infinity"]))
         if given.is_empty():
             return bool((cells == "-").any())

@@ -6,6 +6,7 @@ import pytest
 from rimewatch_trainer.fit.search import masks, swarms
 from rimewatch_trainer.fit.search.run import minimise
 from rimewatch_trainer.fit.tune.stage import TUNERS
+from rimewatch_trainer.recipe import load_recipe, shipped_recipes
 
 OPTIMISERS = TUNERS | {"sboa": swarms.sboa, "cuckoo": swarms.cuckoo}
 OFF_CENTRE = np.array([0.8, 0.15, 0.65, 0.3, 0.9])  # several of these methods are drawn to zero or to the diagonal
@@ -32,6 +33,30 @@ def typical_loss(name, problem, evaluations=2000, population=20, seeds=21):
 @pytest.mark.parametrize("name", ["rime", "pso", "hho", "ao", "gbo", "sboa", "cuckoo"])
 def test_beats_random_search(name, problem):
     assert typical_loss(name, problem) < typical_loss("random", problem)
+
+
+def shipped_tuning_budgets():
+    recipes = (load_recipe(name).tune for name in shipped_recipes() if name != "captures")
+    return sorted({(tune.evaluations, tune.population) for tune in recipes if tune.method != "none"})
+
+
+@pytest.mark.parametrize(("evaluations", "population"), shipped_tuning_budgets())
+@pytest.mark.parametrize("name", OPTIMISERS)
+def test_at_the_shipped_budgets(name, evaluations, population):
+    """Each tries new points. Those of the recipes also beat random search; the rest need a longer run for that."""
+    seen = []
+    minimise(
+        OPTIMISERS[name],
+        lambda points: seen.extend(points.round(3).tolist()) or bowl(points),
+        5,
+        evaluations=evaluations,
+        population=population,
+        seed=0,
+    )
+    assert len(np.unique(seen, axis=0)) >= 0.8 * evaluations
+    if name in ("bayes", "rime", "pso"):
+        own, control = (typical_loss(it, bowl, evaluations, population) for it in (name, "random"))
+        assert own < control
 
 
 def test_bayes_beats_random_search():

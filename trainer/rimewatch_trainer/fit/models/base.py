@@ -1,14 +1,27 @@
 """What the pipeline asks of a classifier."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from typing import Any, ClassVar
+from collections.abc import Collection, Iterator
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from rimewatch_trainer.export.graph import Graph
 from rimewatch_trainer.fit.balance import Weighted
 from rimewatch_trainer.recipe import Space
+
+
+class Stage(NamedTuple):
+    """A model that is a part of a fitted one, such as a booster's first rounds."""
+
+    params: dict[str, Any]  # with which a fit would give it
+    scores: np.ndarray  # logarithms of its probabilities, give or take a constant for each row
+    size_share: float = 1.0
+    work: float | None = None  # what its latency is proportional to, if not to its size
+
+
+def logarithms(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, 1e-30))
 
 
 class Classifier(ABC):
@@ -30,6 +43,10 @@ class Classifier(ABC):
     def shrunk(cls, params: dict[str, Any], share: float) -> dict[str, Any] | None:
         """Parameters for a model of about this share of the size, or None if it cannot be made smaller."""
         return None
+
+    def stages(self, values: np.ndarray) -> Iterator[Stage]:
+        """The smaller models within this one, and last itself, each with its scores for `values`."""
+        yield Stage({}, logarithms(self.predict_proba(values)))
 
     @abstractmethod
     def fit(self, rows: Weighted) -> None:

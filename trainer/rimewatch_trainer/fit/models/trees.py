@@ -1,7 +1,8 @@
 """XGBoost, LightGBM and Random Forest."""
 
 import json
-from collections.abc import Collection
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
 from typing import Any, ClassVar
 
 import lightgbm
@@ -9,13 +10,15 @@ import numpy as np
 import xgboost
 from sklearn.ensemble import RandomForestClassifier
 
-from rimewatch_trainer.export.ensemble import Tree, for_output, write_boosted, write_sums
+from rimewatch_trainer.export.ensemble import Tree, for_output, visits, write_boosted, write_sums
 from rimewatch_trainer.export.graph import Graph
 from rimewatch_trainer.fit.balance import Weighted
-from rimewatch_trainer.fit.models.base import Classifier
+from rimewatch_trainer.fit.models.base import Classifier, Stage, logarithms
 from rimewatch_trainer.recipe import Range, Space
 
 FEWEST_TREES = 10
+MOST_STAGES = 24
+TRACED_ROWS = 200  # whose paths through the trees stand for all
 
 
 class Trees(Classifier):
@@ -26,6 +29,32 @@ class Trees(Classifier):
 
     def importance(self) -> np.ndarray:
         return self.estimator.feature_importances_
+
+    @abstractmethod
+    def trees(self) -> list[Tree]:
+        """Round by round."""
+
+    @abstractmethod
+    def sums(self, values: np.ndarray, first: int, end: int) -> np.ndarray:
+        """[rows, outputs]: what these rounds add. The starting score counts as part of round 0."""
+
+    def scores(self, sums: np.ndarray) -> np.ndarray:
+        """With two classes a booster has one sum, the second class's log-odds."""
+        return sums if sums.shape[1] > 1 else sums * np.array([0, 1], np.float32)
+
+    def stages(self, values: np.ndarray) -> Iterator[Stage]:
+        trees, rounds = self.trees(), self.params["n_estimators"]
+        written = np.array([tree.splits for tree in trees]) | (np.arange(len(trees)) == 0)
+        nodes = np.cumsum(written * [len(tree.left) for tree in trees])
+        work = np.cumsum(written * visits(trees, values[:: len(values) // TRACED_ROWS + 1]))
+        ends = range(1, rounds + 1) if rounds <= MOST_STAGES else np.geomspace(1, rounds, MOST_STAGES).round()
+        sums, first = self.sums(values, 0, 1), 1
+        each = 1 if isinstance(self, Forest) else sums.shape[1]
+        for end in sorted(set(map(int, ends))):
+            if first < end and first * each < len(trees):  # LightGBM stops when nothing is left to split
+                sums = sums + self.sums(values, first, end)
+            first, last = end, min(end * each, len(trees)) - 1
+            yield Stage({"n_estimators": end}, self.scores(sums), nodes[last] / nodes[-1], work[last])
 
     @classmethod
     def shrunk(cls, params: dict[str, Any], share: float) -> dict[str, Any] | None:
@@ -68,9 +97,8 @@ class XGBoost(Trees):
             n_jobs=self.threads,
         ).fit(rows.values, rows.labels, sample_weight=rows.weights)
 
-    def write(self, graph: Graph, x: str) -> str:
-        booster = self.estimator.get_booster()
-        model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    def trees(self) -> list[Tree]:
+        model = json.loads(self.estimator.get_booster().save_raw("json"))["learner"]["gradient_booster"]["model"]
         outputs = max(model["tree_info"]) + 1
         trees = []
         for tree, output in zip(model["trees"], model["tree_info"], strict=True):
@@ -78,6 +106,17 @@ class XGBoost(Trees):
             numbers = np.array(tree["split_conditions"], np.float32)  # a split's threshold, or a leaf's value
             below = np.nextafter(numbers, np.float32(-np.inf))  # XGBoost goes left on less, not on equal
             trees.append(Tree(left, right, feature, below, for_output(numbers, output, outputs)))
+        return trees
+
+    def sums(self, values: np.ndarray, first: int, end: int) -> np.ndarray:
+        booster = self.estimator.get_booster()
+        outputs = self.estimator.n_classes_ if self.estimator.n_classes_ > 2 else 1
+        start = np.zeros((len(values), outputs), np.float32) if first else None
+        sums = booster.inplace_predict(values, iteration_range=(first, end), predict_type="margin", base_margin=start)
+        return sums.reshape(len(values), outputs)
+
+    def write(self, graph: Graph, x: str) -> str:
+        booster, trees = self.estimator.get_booster(), self.trees()
         # How the starting score is stored differs between releases, so it is read off a prediction.
         row = xgboost.DMatrix(np.zeros((1, booster.num_features()), np.float32))
         leaves = booster.predict(row, pred_leaf=True, iteration_range=(0, 1)).ravel().astype(int)
@@ -125,12 +164,20 @@ class LightGBM(Trees):
         scores = np.asarray(self.estimator.booster_.predict(values, num_threads=self.threads))
         return scores if scores.ndim == 2 else np.column_stack([1 - scores, scores])
 
-    def write(self, graph: Graph, x: str) -> str:
+    def trees(self) -> list[Tree]:
         booster = self.estimator.booster_
         outputs = booster.num_model_per_iteration()
         texts = booster.model_to_string().split("end of trees")[0].split("\nTree=")[1:]
-        trees = [_lightgbm_tree(text, number % outputs, outputs) for number, text in enumerate(texts)]
-        return write_boosted(graph, x, trees, np.zeros(outputs))
+        return [_lightgbm_tree(text, number % outputs, outputs) for number, text in enumerate(texts)]
+
+    def sums(self, values: np.ndarray, first: int, end: int) -> np.ndarray:
+        sums = self.estimator.booster_.predict(
+            values, start_iteration=first, num_iteration=end - first, raw_score=True, num_threads=self.threads
+        )
+        return sums.reshape(len(values), -1)
+
+    def write(self, graph: Graph, x: str) -> str:
+        return write_boosted(graph, x, self.trees(), np.zeros(self.estimator.booster_.num_model_per_iteration()))
 
 
 def _lightgbm_tree(text: str, output: int, outputs: int) -> Tree:
@@ -164,10 +211,19 @@ class Forest(Trees):
         self.estimator = RandomForestClassifier(**self.params, random_state=self.seed, n_jobs=self.threads)
         self.estimator.fit(rows.values, rows.labels, sample_weight=rows.weights)
 
-    def write(self, graph: Graph, x: str) -> str:
+    def trees(self) -> list[Tree]:
         members = [member.tree_ for member in self.estimator.estimators_]
-        trees = [
+        return [
             Tree(it.children_left, it.children_right, it.feature, it.threshold, it.value[:, 0].astype(np.float32))
             for it in members
         ]
+
+    def sums(self, values: np.ndarray, first: int, end: int) -> np.ndarray:
+        return np.sum([member.predict_proba(values) for member in self.estimator.estimators_[first:end]], axis=0)
+
+    def scores(self, sums: np.ndarray) -> np.ndarray:
+        return logarithms(sums)
+
+    def write(self, graph: Graph, x: str) -> str:
+        trees = self.trees()
         return graph.op("Div", write_sums(graph, x, trees), np.array([len(trees)], np.float32))

@@ -7,6 +7,7 @@ import numpy as np
 from rimewatch_trainer.fit.search.run import Run
 
 INERTIA, PULL = 0.7, 1.5  # of a particle swarm
+STAIRS = 3  # in the decay of RIME's step
 
 
 def random_search(run: Run) -> None:
@@ -16,14 +17,21 @@ def random_search(run: Run) -> None:
 
 
 def rime(run: Run) -> None:
-    """RIME (Su et al., 2023), in the form of its inventors' code."""
+    """RIME (Su et al., 2023), in a form that still moves in a run of a few iterations.
+
+    Its inventors' code draws one step for the whole population, and scales it by cos(10πτ) and a staircase that ends at
+    zero. With four iterations three such steps are nothing. Here the cosine is the RIME-RF paper's, every step is drawn
+    anew, the staircase ends above zero, and the puncture comes first, so that it never makes a mere copy of the best.
+    """
     x, losses = run.start()
     for tau in run.schedule():
-        factor = run.rng.uniform(-1, 1) * math.cos(10 * math.pi * tau) * (1 - round(5 * tau) / 5)
-        soft = np.where(run.every() < math.sqrt(tau), run.best + factor * run.every(), x)
+        decay = 1 - round(STAIRS * tau) / (STAIRS + 2)
+        step = (2 * run.every() - 1) * math.cos(math.pi * tau / 10) * decay * run.every()
         badness = np.abs(losses) / (np.linalg.norm(losses) or 1)
-        hard = np.where(run.every() < badness[:, None], run.best, soft)
-        run.keep_better(x, losses, hard, strict=True)
+        punctured = np.where(run.every() < badness[:, None], run.best, x)  # hard rime
+        grows = run.every() < math.sqrt(tau)  # soft rime
+        grows[np.arange(len(x)), run.rng.integers(run.dims, size=len(x))] = True
+        run.keep_better(x, losses, np.where(grows, run.best + step, punctured), strict=True)
 
 
 def pso(run: Run) -> None:

@@ -8,7 +8,7 @@ from rimewatch_trainer.recipe import Range, Space, Value
 
 # For these, {low: 0, high: 1} means every fraction between, not the two whole numbers.
 CONTINUOUS = re.compile(
-    r"learning_rate|subsample$|colsample_|reg_|gamma|C$|.*_(weight|gain|decrease|alpha|step|score)$"
+    r"learning_rate|subsample$|colsample_|reg_|strength|gamma|C$|.*_(weight|gain|decrease|alpha|step|score)$"
 )
 
 

@@ -8,7 +8,7 @@ from rimewatch_trainer.fit.search.bayes import bayes
 from rimewatch_trainer.fit.search.run import Optimiser, minimise
 from rimewatch_trainer.fit.trials import Trials
 from rimewatch_trainer.fit.tune.space import decode
-from rimewatch_trainer.recipe import Tune
+from rimewatch_trainer.recipe import Space, Tune
 
 TUNERS: dict[str, Optimiser] = {
     "bayes": bayes,
@@ -24,19 +24,32 @@ TUNERS: dict[str, Optimiser] = {
 
 def tune(base: Candidate, settings: Tune, trials: Trials, seed: int) -> Candidate:
     """The best candidate found, or the untuned one if the search found nothing better."""
-    usual = CLASSIFIERS[base.model.kind].space
-    space = settings.space or {name: choices for name, choices in usual.items() if name not in base.model.params}
-    if settings.method == "none" or not space:
+    space = search_space(base, settings)
+    if not space:
         return base
     trials.begin("untuned", 1)
     (untuned,) = trials.score([base])
+    # A parameter with one choice is no dimension to search.
+    fixed = {name: choices[0] for name, choices in space.items() if isinstance(choices, list) and len(choices) == 1}
+    space = {name: choices for name, choices in space.items() if name not in fixed} or space
+
+    def at(point: np.ndarray) -> Candidate:
+        return base.with_params(fixed | decode(space, point))
 
     def losses(points: np.ndarray) -> list[float]:
-        return [1 - score for score in trials.score([base.with_params(decode(space, point)) for point in points])]
+        return [1 - score for score in trials.score([at(point) for point in points])]
 
     trials.begin(f"tuning ({settings.method})", settings.evaluations)
     optimiser = TUNERS[settings.method]
     run = minimise(
         optimiser, losses, len(space), evaluations=settings.evaluations, population=settings.population, seed=seed
     )
-    return base.with_params(decode(space, run.best)) if run.best_loss < 1 - untuned else base
+    return at(run.best) if run.best_loss < 1 - untuned else base
+
+
+def search_space(base: Candidate, settings: Tune) -> Space:
+    """Empty if there is nothing to tune."""
+    if settings.method == "none":
+        return {}
+    usual = CLASSIFIERS[base.model.kind].space
+    return settings.space or {name: choices for name, choices in usual.items() if name not in base.model.params}

@@ -1,0 +1,97 @@
+"""A user's fitted scikit-learn, XGBoost or LightGBM estimator as a graph, by those libraries' own converters."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from lightgbm import LGBMClassifier
+from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
+from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
+from skl2onnx import convert_sklearn, update_registered_converter
+from skl2onnx.common.data_types import FloatTensorType
+from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from xgboost import XGBClassifier
+
+from rimewatch.errors import InputError
+from rimewatch_trainer.export.ensemble import rounded_down
+from rimewatch_trainer.export.graph import Graph
+
+_OPSETS = {"": 15, "ai.onnx.ml": 3}  # old enough for every onnxruntime that the agent accepts
+
+for _kind, _converter in ((XGBClassifier, convert_xgboost), (LGBMClassifier, convert_lightgbm)):
+    update_registered_converter(
+        _kind,
+        _kind.__name__,
+        calculate_linear_classifier_output_shapes,
+        _converter,
+        options={"nocl": [True, False], "zipmap": [True, False]},
+    )
+
+
+@dataclass
+class Native:
+    """The estimator, as the parity check wants it."""
+
+    estimator: Any
+    features: list[str]
+
+    def predict_proba(self, values: np.ndarray) -> np.ndarray:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            return self.estimator.predict_proba(values.astype(float))
+
+
+def convert(estimator: Any, features: int) -> bytes:
+    """A graph with the input and the output `probabilities` that our own have."""
+    if not hasattr(estimator, "predict_proba") or not hasattr(estimator, "classes_"):
+        raise InputError(f"{type(estimator).__name__} is not a fitted classifier with predict_proba")
+    estimator = copy.deepcopy(estimator)
+    *steps, last = _steps(estimator)
+    if isinstance(last, XGBClassifier):
+        last.get_booster().feature_names = None  # the converter reads a feature's place off its default name
+    # Scaling in float32 would put rows on the other side of a tree's threshold.
+    options = {id(step): {"div": "div_cast"} for step in steps if isinstance(step, StandardScaler)}
+    try:
+        model = convert_sklearn(
+            estimator,
+            "rimewatch",
+            [(Graph.input, FloatTensorType([None, features]))],
+            target_opset=_OPSETS,
+            options=options | {id(last): {"zipmap": False}},
+        )
+    except (RuntimeError, ValueError, TypeError, NotImplementedError, NameError) as error:
+        raise InputError(f"skl2onnx cannot convert {type(last).__name__}: {str(error).splitlines()[0]}") from None
+    if isinstance(last, LGBMClassifier):
+        _round_down(model, last)
+    return model.SerializeToString()
+
+
+def _steps(estimator: Any) -> Iterator[Any]:
+    if isinstance(estimator, Pipeline):
+        for _, step in estimator.steps:
+            yield from _steps(step)
+    else:
+        yield estimator
+
+
+def _round_down(model: onnx.ModelProto, estimator: LGBMClassifier) -> None:
+    """The converter rounds LightGBM's thresholds to the nearest float32, which may be a value that should go right."""
+    lowered: dict[tuple[int, int, float], float] = {}
+    for number, tree in enumerate(estimator.booster_.dump_model()["tree_info"]):
+        nodes = [tree["tree_structure"]]
+        while nodes:
+            if "threshold" in (node := nodes.pop()) and node["decision_type"] == "<=":
+                exact = np.array(node["threshold"]).clip(-1e38, 1e38)
+                lowered[number, node["split_feature"], float(np.float32(exact))] = float(rounded_down(exact))
+                nodes += node["left_child"], node["right_child"]
+    for ensemble in (node for node in model.graph.node if node.op_type.startswith("TreeEnsemble")):
+        parts = {attribute.name: attribute for attribute in ensemble.attribute}
+        thresholds = parts["nodes_values"].floats
+        splits = zip(parts["nodes_treeids"].ints, parts["nodes_featureids"].ints, thresholds, strict=True)
+        thresholds[:] = [lowered.get(split, split[-1]) for split in splits]
