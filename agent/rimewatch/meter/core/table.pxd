@@ -17,13 +17,16 @@ cdef struct Key:
 
 cdef struct Slot:  # the first member of every entry
     Key key
-    Slot* chain
-    Slot* older
-    Slot* newer
     uint64_t serial  # 0 once removed
-    uint32_t bucket
+    uint32_t older  # a place, or 0
+    uint32_t newer
+    uint32_t hash
     uint16_t used_at  # the table's `tick`
     uint8_t tier
+
+cdef struct Bucket:
+    uint32_t hash
+    uint32_t place  # of the entry, in words from the first bucket; 0 if the bucket is empty
 
 cdef struct Link:  # a pointer that knows when its entry has gone
     Slot* slot
@@ -33,20 +36,21 @@ cdef struct Link:  # a pointer that knows when its entry has gone
 cdef class Table:
     cdef object memory
     cdef char* entries
-    cdef Slot** buckets
-    cdef Slot* spare
-    cdef Slot* oldest[3]
-    cdef Slot* newest[3]
+    cdef Bucket* buckets
+    cdef uint64_t bucket_count
+    cdef uint32_t spare
+    cdef uint32_t oldest[3]
+    cdef uint32_t newest[3]
     cdef Py_ssize_t sizes[3]
-    cdef uint64_t secret[13]
+    cdef uint64_t secret[8]
     cdef size_t stride
-    cdef int shift
     cdef Py_ssize_t touched
     cdef readonly Py_ssize_t capacity, used
     cdef uint64_t inserted
     cdef uint16_t tick  # in quarters of an hour. While it stands still, nothing is forgotten.
 
-    cdef uint32_t bucket_of(self, Key* key) noexcept
+    cdef void approach(self, Key* key) noexcept
+    cdef void expect(self, Key* key) noexcept
     cdef void enqueue(self, Slot* slot, int tier) noexcept
     cdef void dequeue(self, Slot* slot) noexcept
     cdef Slot* find(self, Key* key) noexcept

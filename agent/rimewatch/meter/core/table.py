@@ -4,84 +4,141 @@
 
 Entries queue by age in three tiers. The established tier may fill three quarters of the table, and only
 another established entry demotes one. Which entry goes never depends on the hash.
+The buckets are probed in a row and hold the hashes, so a search touches no entry but the one that it finds.
 """
 
 import mmap
 import os
 
 import cython
-from cython.cimports.libc.string import memcmp, memcpy, memset
-from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Slot
+from cython.cimports.libc.stdint import uint32_t, uint64_t
+from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.meter.core.bits import fold, prefetch
+from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Bucket, Key, Slot
 
 SHORT_MEMORY = cython.declare(cython.ushort, 2 * 4)  # in ticks: as long as an hour's window fades
 LONG_MEMORY = cython.declare(cython.ushort, 8 * 24 * 4)  # a weekly job's targets stay known
+BUCKETS_EACH = 3  # fewer, and searches run on for longer than they can be predicted
+MOST_BYTES = 1 << 34  # that places can tell apart
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def hash_of(table: Table, key: cython.pointer[Key]) -> uint32_t:  # noqa: F821
+    """Without the secret, nobody can choose keys that collide."""
+    secret: cython.pointer[uint64_t] = table.secret
+    ends: uint64_t = fold(key.a_hi ^ secret[0], key.a_lo ^ secret[1]) + fold(key.b_hi ^ secret[2], key.b_lo ^ secret[3])
+    rest: uint64_t = fold(key.segment ^ secret[4], (cython.cast(uint64_t, key.ports) << 32 | key.proto) ^ secret[5])
+    return fold(ends ^ secret[6], rest ^ secret[7]) >> 32
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_same(one: cython.pointer[Key], other: cython.pointer[Key]) -> cython.bint:
+    ends: uint64_t = one.a_hi ^ other.a_hi | one.a_lo ^ other.a_lo | one.b_hi ^ other.b_hi | one.b_lo ^ other.b_lo
+    return not (ends | one.ports ^ other.ports | one.proto ^ other.proto | one.segment ^ other.segment)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def home(table: Table, hashed: uint32_t) -> uint64_t:  # noqa: F821
+    return hashed * table.bucket_count >> 32
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def after(table: Table, bucket: uint64_t) -> uint64_t:  # noqa: F821
+    return bucket + 1 if bucket + 1 < table.bucket_count else 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def at(table: Table, place: uint32_t) -> cython.pointer[Slot]:  # noqa: F821
+    return cython.cast(cython.pointer[Slot], table.buckets + place)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def place_of(table: Table, slot: cython.pointer[Slot]) -> uint32_t:  # noqa: F821
+    return cython.cast(cython.pointer[Bucket], slot) - table.buckets
 
 
 class Table:
     def __init__(self, stride: int, budget_bytes: float) -> None:
         self.stride = stride
-        self.capacity = max(16, int(budget_bytes) // (stride + 16))
-        bits = int(self.capacity).bit_length()
-        self.shift = 64 - bits
-        index_bytes = cython.sizeof(cython.p_void) << bits
+        self.capacity = max(16, min(int(budget_bytes), MOST_BYTES) // (stride + BUCKETS_EACH * cython.sizeof(Bucket)))
+        self.bucket_count = BUCKETS_EACH * self.capacity
+        index_bytes = self.bucket_count * cython.sizeof(Bucket)
         # Anonymous pages cost nothing until they are written, so a quiet network keeps the process small.
         self.memory = mmap.mmap(-1, index_bytes + self.capacity * stride, flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
-        self.buckets = cython.cast(cython.pointer[cython.pointer[Slot]], cython.address(view[0]))
+        self.buckets = cython.cast(cython.pointer[Bucket], cython.address(view[0]))
         self.entries = cython.cast(cython.p_char, cython.address(view[index_bytes]))
-        for i in range(13):
-            self.secret[i] = int.from_bytes(os.urandom(8)) | 1
-
-    def bucket_of(self, key: cython.pointer[Key]) -> cython.uint:
-        """Pair-multiply-shift hashing: without the secret, nobody can choose keys that collide."""
-        words: cython.p_uchar = cython.cast(cython.p_uchar, key)
-        total: cython.ulonglong = 0
-        word: cython.ulonglong = 0
         i: cython.int
-        for i in range(6):
-            memcpy(cython.address(word), words + 8 * i, 8)
-            total += (self.secret[2 * i] + (word >> 32)) * (self.secret[2 * i + 1] + cython.cast(cython.uint, word))
-        return ((total ^ total >> 32) * self.secret[12]) >> self.shift
+        for i in range(8):
+            self.secret[i] = int.from_bytes(os.urandom(8))
 
     def enqueue(self, slot: cython.pointer[Slot], tier: cython.int) -> cython.void:
         slot.tier, slot.used_at = tier, self.tick
-        slot.older = self.newest[tier]
-        slot.newer = cython.NULL
+        slot.older, slot.newer = self.newest[tier], 0
+        self.newest[tier] = place_of(self, slot)
         if slot.older:
-            slot.older.newer = slot
+            at(self, slot.older).newer = self.newest[tier]
         else:
-            self.oldest[tier] = slot
-        self.newest[tier] = slot
+            self.oldest[tier] = self.newest[tier]
         self.sizes[tier] += 1
 
     def dequeue(self, slot: cython.pointer[Slot]) -> cython.void:
         if slot.older:
-            slot.older.newer = slot.newer
+            at(self, slot.older).newer = slot.newer
         else:
             self.oldest[slot.tier] = slot.newer
         if slot.newer:
-            slot.newer.older = slot.older
+            at(self, slot.newer).older = slot.older
         else:
             self.newest[slot.tier] = slot.older
         self.sizes[slot.tier] -= 1
 
+    def approach(self, key: cython.pointer[Key]) -> cython.void:
+        """Start to fetch a key's bucket from memory, so that the waits of several searches overlap."""
+        prefetch(self.buckets + home(self, hash_of(self, key)))
+
+    def expect(self, key: cython.pointer[Key]) -> cython.void:
+        """Start to fetch the entry itself, some packets before it is needed."""
+        hashed: uint32_t = hash_of(self, key)
+        bucket: Bucket = self.buckets[home(self, hashed)]
+        line: cython.size_t
+        if bucket.hash == hashed:
+            for line in range(0, self.stride, 64):
+                prefetch(cython.cast(cython.p_char, at(self, bucket.place)) + line)
+
     def find(self, key: cython.pointer[Key]) -> cython.pointer[Slot]:
-        slot: cython.pointer[Slot] = self.buckets[self.bucket_of(key)]
-        while slot and memcmp(cython.address(slot.key), key, cython.sizeof(Key)):
-            slot = slot.chain
-        return slot
+        hashed: uint32_t = hash_of(self, key)
+        bucket: uint64_t = home(self, hashed)
+        while self.buckets[bucket].place:
+            slot: cython.pointer[Slot] = at(self, self.buckets[bucket].place)
+            if self.buckets[bucket].hash == hashed and is_same(cython.address(slot.key), key):
+                return slot
+            bucket = after(self, bucket)
+        return cython.NULL
 
     def victim(self) -> cython.pointer[Slot]:
         """The entry that the next insertion would replace. While there is room, only a long-forgotten one."""
         tier: cython.int
         if self.used < self.capacity:
             for tier in range(3):
-                slot: cython.pointer[Slot] = self.oldest[tier]
+                slot: cython.pointer[Slot] = at(self, self.oldest[tier])
                 memory: cython.ushort = LONG_MEMORY if tier == ESTABLISHED else SHORT_MEMORY
-                if slot and cython.cast(cython.ushort, self.tick - slot.used_at) > memory:
+                if self.oldest[tier] and cython.cast(cython.ushort, self.tick - slot.used_at) > memory:
                     return slot
             return cython.NULL
-        return self.oldest[CROWD if self.sizes[CROWD] > self.capacity // 8 else PROBATION]
+        return at(self, self.oldest[CROWD if self.sizes[CROWD] > self.capacity // 8 else PROBATION])
 
     def insert(self, key: cython.pointer[Key], tier: cython.int) -> cython.pointer[Slot]:
         """Add a zeroed entry to one of the two lower tiers, for a key that is not in the table."""
@@ -89,31 +146,37 @@ class Table:
         if slot:
             self.remove(slot)
         if self.spare:
-            slot = self.spare
-            self.spare = slot.chain
+            slot = at(self, self.spare)
+            self.spare = slot.newer
         else:
             slot = cython.cast(cython.pointer[Slot], self.entries + self.touched * self.stride)
             self.touched += 1
         memset(slot, 0, self.stride)
         self.inserted += 1
         self.used += 1
-        slot.key = key[0]
-        slot.serial = self.inserted
-        slot.bucket = self.bucket_of(key)
-        slot.chain = self.buckets[slot.bucket]
-        self.buckets[slot.bucket] = slot
+        slot.key, slot.serial, slot.hash = key[0], self.inserted, hash_of(self, key)
+        bucket: uint64_t = home(self, slot.hash)
+        while self.buckets[bucket].place:
+            bucket = after(self, bucket)
+        self.buckets[bucket] = Bucket(hash=slot.hash, place=place_of(self, slot))
         self.enqueue(slot, tier)
         return slot
 
     def remove(self, slot: cython.pointer[Slot]) -> cython.void:
-        place: cython.pointer[cython.pointer[Slot]] = self.buckets + slot.bucket
-        while place[0] != slot:
-            place = cython.address(place[0].chain)
-        place[0] = slot.chain
+        hole: uint64_t = home(self, slot.hash)
+        while self.buckets[hole].place != place_of(self, slot):
+            hole = after(self, hole)
+        # Close the hole with each later entry whose search passes through it. The differences wrap around.
+        bucket: uint64_t = after(self, hole)
+        while self.buckets[bucket].place:
+            if bucket - home(self, self.buckets[bucket].hash) >= bucket - hole:
+                self.buckets[hole], hole = self.buckets[bucket], bucket
+            bucket = after(self, bucket)
+        self.buckets[hole].place = 0
         self.dequeue(slot)
-        slot.serial = 0
-        slot.chain = self.spare
-        self.spare = slot
+        if slot.newer:  # likely the next to go
+            prefetch(self.buckets + home(self, at(self, slot.newer).hash))
+        slot.serial, slot.newer, self.spare = 0, self.spare, place_of(self, slot)
         self.used -= 1
 
     def establish(self, slot: cython.pointer[Slot]) -> cython.void:
@@ -121,6 +184,6 @@ class Table:
         self.dequeue(slot)
         self.enqueue(slot, ESTABLISHED)
         if self.sizes[ESTABLISHED] > self.capacity * 3 // 4:
-            slot = self.oldest[ESTABLISHED]
+            slot = at(self, self.oldest[ESTABLISHED])
             self.dequeue(slot)
             self.enqueue(slot, PROBATION)

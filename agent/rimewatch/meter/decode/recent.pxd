@@ -1,11 +1,9 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint64_t
 
+from rimewatch.meter.core.bits cimport fold
 from rimewatch.meter.decode.entries cimport Node
 from rimewatch.meter.layout cimport Packet
-
-cdef extern from *:
-    ctypedef unsigned long long uint128_t "__uint128_t"
 
 @cython.final
 cdef class Recent:
@@ -25,8 +23,7 @@ cdef class Recent:
     cdef void* keep(self, void* found, uint64_t key) noexcept
 
 cdef inline uint64_t mix(Recent table, uint64_t a, uint64_t b) noexcept:
-    cdef uint128_t product = <uint128_t>(a ^ table.secret[0]) * (b ^ table.secret[1])
-    return <uint64_t>product ^ <uint64_t>(product >> 64)
+    return fold(a ^ table.secret[0], b ^ table.secret[1])
 
 cdef inline uint64_t source_key(Recent table, Packet* packet) noexcept:
     return mix(table, packet.src_hi, packet.src_lo)

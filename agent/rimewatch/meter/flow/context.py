@@ -126,17 +126,21 @@ class Context:
     def attach(self, links: cython.pointer[Links], now: int64_t, tier: cython.int) -> cython.void:
         self.sources.tick = self.destinations.tick = self.pairs.tick = now // (HOUR // 4)
         self.sweeps.tick = self.channels.tick = self.askers.tick = self.visitors.tick = self.sources.tick
-        key: Key = links.key
-        links.source = link_to(self.sources, host_key(cython.address(key), False), tier, False)
+        source_key: Key = host_key(cython.address(links.key), False)
+        sweep_key: Key = links.key
+        pair_key: Key = links.key
+        sweep_key.b_hi = sweep_key.b_lo = 0
+        pair_key.ports, pair_key.proto = 0, is_udp(links)
+        self.channels.approach(cython.address(links.key))
+        self.sweeps.approach(cython.address(sweep_key))
+        self.pairs.approach(cython.address(pair_key))
+        links.source = link_to(self.sources, source_key, tier, False)
         source = cython.cast(cython.pointer[Source], links.source.slot)
         scanning: cython.bint = source.dead_1h.current + source.dead_1h.previous > SCAN_TARGETS
-        links.destination = link_to(self.destinations, host_key(cython.address(key), True), PROBATION, scanning)
-        links.channel = link_to(self.channels, key, tier, scanning)
-        key.b_hi = key.b_lo = 0
-        links.sweep = link_to(self.sweeps, key, tier, scanning)
-        key = links.key
-        key.ports, key.proto = 0, is_udp(links)
-        links.pair = link_to(self.pairs, key, tier, scanning)
+        links.destination = link_to(self.destinations, host_key(cython.address(links.key), True), PROBATION, scanning)
+        links.channel = link_to(self.channels, links.key, tier, scanning)
+        links.sweep = link_to(self.sweeps, sweep_key, tier, scanning)
+        links.pair = link_to(self.pairs, pair_key, tier, scanning)
 
     def open(
         self, links: cython.pointer[Links], packet: cython.pointer[Packet], now: int64_t, probing: cython.bint

@@ -43,6 +43,7 @@ IDLE = cython.declare(int64_t, 3 * SECOND)  # the silence that settles an open r
 PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on
 BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sent BUSY packets since the last
 BUSY = cython.declare(cython.uint, 256)
+AHEAD = cython.declare(cython.int, 3)  # packets; `feed` keeps the keys of twice as many
 FLOW_SHARE = cython.sizeof(Flow) / float(cython.sizeof(Flow) + cython.sizeof(Detail))
 
 assert PACKET.itemsize == cython.sizeof(Packet)
@@ -112,8 +113,15 @@ class FlowTable:
         view: cython.uchar[::1] = packets.view("u1")
         first = cython.cast(cython.pointer[Packet], cython.address(view[0]))
         i: cython.Py_ssize_t
+        count: cython.Py_ssize_t = len(packets)
+        keys = cython.declare(Key[8])  # of the packets ahead
+        memset(keys, 0, cython.sizeof(keys))
         try:
-            for i in range(len(packets)):
+            for i in range(count):
+                if i + 2 * AHEAD < count:
+                    read_key(first + i + 2 * AHEAD, keys + (i + 2 * AHEAD) % 8)
+                    self.flows.approach(keys + (i + 2 * AHEAD) % 8)
+                    self.flows.expect(keys + (i + AHEAD) % 8)
                 if not self.run_until(self.clock(first[i].stamp)):
                     return i
                 first[i].time = self.now
