@@ -154,6 +154,6 @@ class MeasuredSensor(Sensor):
             delays = np.maximum(time.time() * 1e6 - scored.rows["stamp"], 0)
         else:  # a file's stamps say nothing about how long we took
             delays = np.full(len(scored.rows), (time.perf_counter() - self._fed_at) * 1e6)
-        self.statistics.record(scored.inference_us / len(scored.rows), delays)
+        self.statistics.record(scored.inference_us, delays)
         if self._samples:
             self._samples.write(scored, delays)

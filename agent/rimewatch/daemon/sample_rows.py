@@ -3,6 +3,7 @@
 """The text of the sample log's rows. It is compiled because a busy link gives thousands of them a second."""
 
 import functools
+from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
@@ -11,7 +12,7 @@ from cython.cimports.rimewatch.meter.layout import Sample
 from rimewatch.eve import timestamp
 from rimewatch.meter.layout import Rows, address
 
-ROW_BYTES = cython.declare(int64_t, 200)  # at most, without the cells that are given as bytes
+ROW_BYTES = cython.declare(int64_t, 240)  # at most, without the cells that are given as bytes
 SECOND = cython.declare(int64_t, 1_000_000)
 
 
@@ -54,6 +55,13 @@ class Text:
         return self.put(then)
 
     @cython.cfunc
+    @cython.inline
+    def decimal(self, value: cython.double, places: cython.int, unit: uint64_t) -> cython.int:
+        parts: uint64_t = cython.cast(uint64_t, value * unit + 0.5) if value > 0 else 0
+        self.number(parts // unit, 1, ord("."))
+        return self.number(parts % unit, places, ord(","))
+
+    @cython.cfunc
     def address(self, hi: uint64_t, lo: uint64_t) -> cython.int:
         if hi or lo >> 32 != 0xFFFF:
             self.add(_ipv6(hi, lo))
@@ -64,14 +72,15 @@ class Text:
         return self.number(lo & 255, 1, ord(","))
 
 
-def lines(rows: Rows, verdicts: Rows, scores: Rows, delays_us: Rows, classes: list, batch: bytes, cpu: bytes) -> bytes:
-    """`classes`, `batch` (its two columns) and `cpu` are ready cells, each with the separator that follows it."""
-    samples: cython.const[Sample][:] = rows
-    verdict: cython.const[int64_t][:] = verdicts.astype("i8", copy=False)
-    score: cython.const[cython.double][:] = scores.astype(float, copy=False)
+def lines(scored: Any, delays_us: Rows, classes: list, cpu: bytes) -> bytes:
+    """The rows of a `Scored`. `classes` and `cpu` are ready cells, each with the separator that follows it."""
+    samples: cython.const[Sample][:] = scored.rows
+    cost: cython.const[cython.double][:] = scored.inference_us
+    verdict: cython.const[int64_t][:] = scored.verdicts.astype("i8", copy=False)
+    score: cython.const[cython.double][:] = scored.scores.astype(float, copy=False)
     delay: cython.const[cython.double][:] = delays_us.astype(float, copy=False)
     text: Text = Text()
-    buffer = bytearray(samples.shape[0] * (ROW_BYTES + max(map(len, classes)) + len(batch) + len(cpu)))
+    buffer = bytearray(samples.shape[0] * (ROW_BYTES + max(map(len, classes)) + len(cpu)))
     text.data = buffer
     second: int64_t = -1
     date: bytes = b""
@@ -92,10 +101,9 @@ def lines(rows: Rows, verdicts: Rows, scores: Rows, delays_us: Rows, classes: li
         text.number(sample.dst_port, 1, ord(","))
         text.number(sample.proto, 1, ord(","))
         text.add(classes[verdict[number]])
-        parts: uint64_t = cython.cast(uint64_t, min(score[number], 1) * 10_000 + 0.5) if score[number] > 0 else 0
-        text.number(parts // 10_000, 1, ord("."))
-        text.number(parts % 10_000, 4, ord(","))
-        text.add(batch)
+        text.decimal(min(score[number], 1), 4, 10_000)
+        text.decimal(cost[number], 3, 1000)
+        text.number(samples.shape[0], 1, ord(","))
         text.number(cython.cast(uint64_t, delay[number]), 1, ord(","))
         text.add(cpu)
     return bytes(memoryview(buffer)[: text.size])

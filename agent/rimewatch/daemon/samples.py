@@ -67,10 +67,7 @@ class SampleLog:
             self._file.close()
 
     def _lines(self, scored: "Scored", delays_us: Rows) -> bytes:
-        count = len(scored.rows)
-        batch = f"{round(scored.inference_us / count, 3)},{count},".encode()
-        classes, cpu = list(map(_cell, scored.classes)), self._cpu_percent(scored.rows)
-        return lines(scored.rows, scored.verdicts, scored.scores, delays_us, classes, batch, cpu)
+        return lines(scored, delays_us, list(map(_cell, scored.classes)), self._cpu_percent(scored.rows))
 
     def _cpu_percent(self, rows: Rows) -> bytes:
         """CPU time over the time of the traffic that it went on. In a replay, that is what keeping pace would take."""

@@ -43,9 +43,9 @@ class Statistics:
         self.period = Span()
         self._before: Figures = {}
 
-    def record(self, share_us: float, delays_us: Rows) -> None:
+    def record(self, costs_us: Rows, delays_us: Rows) -> None:
         for span in (self.run, self.period):
-            span.latency.add(share_us, len(delays_us))
+            span.latency.add_all(costs_us)
             span.delay.add_all(delays_us)
 
     def of_run(self, counters: Figures) -> Figures:

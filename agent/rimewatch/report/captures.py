@@ -41,7 +41,7 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
 
     def scored(batch: Scored) -> None:
         if len(batch.rows):
-            health.latency.add(batch.rows["stamp"][-1] / SECOND, batch.inference_us, len(batch.rows))
+            health.latency.add(batch.rows["stamp"][-1] / SECOND, float(batch.inference_us.sum()), len(batch.rows))
 
     engine = assemble(config, options, lambda event: story.add(Alert.of(event)), on_scored=scored)
     beside = Site(engine.site.bundles, census)

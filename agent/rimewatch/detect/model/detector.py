@@ -1,6 +1,5 @@
 """The detector that scores samples with a bundle."""
 
-import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ from rimewatch.detect.model.bundle import Bundle, Manifest
 from rimewatch.detect.model.explain import MOST, reasons
 from rimewatch.detect.model.families import MALFUNCTION, numbered_apart
 from rimewatch.detect.model.found import found_open
+from rimewatch.detect.model.verdicts import Verdicts
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, METER_SETTINGS
@@ -31,7 +31,7 @@ class Scored(NamedTuple):
     verdicts: Rows
     scores: Rows
     classes: list[str]
-    inference_us: float  # for the whole batch
+    inference_us: Rows  # what each sample cost
     stamp: int  # the engine's wall clock when the batch was cut
 
 
@@ -81,7 +81,8 @@ class ModelDetector:
         self.reads = _reads(manifest)
         self.features = [*manifest.features, *[DURATION] * (self.reads != "snapshots")]
         self._on_scored = on_scored
-        self._benign = manifest.classes.index(manifest.benign)
+        benign = manifest.classes.index(manifest.benign)
+        self._verdicts = Verdicts(lambda values: judge(bundle.score(values), benign), bundle.splits())
         taken = [other.manifest.families for other in beside]
         self._families = {
             place: numbered_apart(family, taken) for place, family in enumerate(manifest.class_families()) if family
@@ -95,15 +96,14 @@ class ModelDetector:
             return
         manifest = self.bundle.manifest
         end = self.first_column + len(manifest.features)
-        values = given[:, self.first_column : end].astype(np.float32)
-        began = time.perf_counter_ns()
-        probabilities = self.bundle.score(values)
-        inference_us = (time.perf_counter_ns() - began) / 1000
-        verdicts, scores = judge(probabilities, self._benign)
+        values = given[:, self.first_column : end]
+        verdicts, scores, inference_us = self._verdicts.of(values)
         if self._on_scored:
             classes = [f"{self.bundle.label}:{name}" for name in manifest.classes] if self.named else manifest.classes
             self._on_scored(Scored(rows, verdicts, scores, classes, inference_us, step.stamp))
-        flagged = np.flatnonzero(scores >= self._thresholds[verdicts])
+        (flagged,) = (scores >= self._thresholds[verdicts]).nonzero()
+        if not len(flagged):
+            return
         for fields, place in zip(rows[flagged].tolist(), flagged.tolist(), strict=True):
             row = SimpleNamespace(**dict(zip(rows.dtype.names or (), fields, strict=True)))
             verdict = int(verdicts[place])
@@ -120,7 +120,7 @@ class ModelDetector:
                 dest_ip=address(row.dst_hi, row.dst_lo),
                 proto=row.proto,
                 score=float(scores[place]),
-                reasons=partial(self._reasons, values[place].copy(), verdict, row, step.answered),
+                reasons=partial(self._reasons, values[place].astype(np.float32), verdict, row, step.answered),
                 reminds=self._families[verdict].name != MALFUNCTION,
                 model=self.bundle.label,
                 src_port=row.icmp_type if icmp else row.src_port,
@@ -131,7 +131,7 @@ class ModelDetector:
                 flows=row.weight,
                 sources=row.sources,
                 targets=row.targets,
-                latency_us=inference_us / len(rows),
+                latency_us=float(inference_us[place]),
             )
 
     def _is_news(self, row: SimpleNamespace, verdict: int) -> bool:
