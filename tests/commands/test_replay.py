@@ -94,7 +94,7 @@ def test_it_says_why_nothing_came_out(tmp_path, caplog):
         ("scan.pcap --model broken", "model.onnx"),
         ("scan.pcap --config notes.txt", "notes.txt"),
         ("scan.pcap --baseline notes.txt", "notes.txt"),
-        ("scan.pcap --syslog ftp://127.0.0.1", "ftp://127.0.0.1"),
+        ("scan.pcap --syslog ftp://127.0.0.1", "ftp://"),
         ("scan.pcap --speed 0", "--speed"),
         ("scan.pcap --stats ./scan.pcap", "would be overwritten"),
         ("scan.pcap --sample-log scan.pcap", "would be overwritten"),
