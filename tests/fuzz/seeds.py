@@ -9,11 +9,15 @@ from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6, IPv6ExtHdrFragment, IPv6
 from scapy.layers.l2 import ARP, Dot1Q
 from scapy.layers.sctp import SCTP
 
+from rimewatch_trainer.simulator import Scene
+from rimewatch_trainer.simulator.beacons import Beacon
+from rimewatch_trainer.simulator.corpus import SCENARIOS
 from tests.detect.test_spoof import ATTACKS
 from tests.fuzz import industrial
 from tests.fuzz.decoder import RECORD
 from tests.support import lan, pcapng
 from tests.support.captures import pcap_bytes
+from tests.support.control import CONTROL, IRC
 from tests.support.wrappings import RECEIVER, SENDER, WRAPPINGS, ether
 
 OUT, BACK = IP(src="10.0.0.1", dst="10.0.0.2"), IP(src="10.0.0.2", dst="10.0.0.1")
@@ -42,8 +46,22 @@ def packet_seeds():
         yield _records([ether() / packet for packet in exchange])
     for _, traffic in ATTACKS.values():
         yield _records([frame for _, frame in sorted(traffic())[:12]])
+    for scene in _covert_scenes():
+        yield _records([frame for _, frame, _ in scene.recorded()][:12])
     switch = lan.lldp(0, SENDER, RECEIVER, "switch", "10.0.0.3", 4)
     yield _records([frame for _, frame in switch + lan.netbios(1, lan.HMI, "hmi") + lan.mdns(2, lan.HMI, "hmi")])
+
+
+def _covert_scenes():
+    for scenario in SCENARIOS:
+        if scenario.family == "tunnel" or scenario.name.startswith("made_up"):
+            scenario.play(scene := Scene(1))
+            scene.first = 0
+            yield scene
+    for speaks in ("binary", "tls", "http"):
+        scene = Scene(1)
+        Beacon(4444, 5, 4, False, speaks, name="a.duckdns.org").play(scene, scene.host(), scene.remote())
+        yield scene
 
 
 def _records(frames, link=1):
@@ -65,6 +83,7 @@ def _exchanges():
     yield _connection(23, b"root\r\n", b"Login incorrect\r\nlogin: ")
     yield _connection(1883, b"\x10\x0c\x00\x04MQTT\x04\xc2\x00\x3c\x00\x00", b"\x20\x02\x00\x05")
     yield _connection(443, b"\x16\x03\x01\x00\x04\x01\x00\x00\x00", b"\x17\x03\x03\x00\x01x")
+    yield from (_connection(4444, *turns) for turns in (*CONTROL.values(), IRC))
     yield [OUT / TCP(dport=port) for port in range(40)]
     yield [IP(src=f"10.1.0.{host}", dst="10.0.0.2") / UDP(dport=9) for host in range(60)]
     yield [OUT / UDP(dport=9), BACK / ICMP(type=3, code=3) / OUT / UDP(dport=9), OUT / ICMP(), BACK / ICMP(type=0)]

@@ -2,6 +2,7 @@
 
 from rimewatch.detect.arp.watch import ArpWatch
 from rimewatch.detect.baseline.detector import BaselineDetector
+from rimewatch.detect.control import ControlWatch
 from rimewatch.detect.detector import Advice, Detector
 from rimewatch.detect.logins import LoginWatch
 from rimewatch.detect.model.models import Models
@@ -13,6 +14,7 @@ DETECTORS: list[type[Detector]] = [
     ArpWatch,
     LoginWatch,
     SpoofWatch,
+    ControlWatch,
     BaselineDetector,
     PlantDetector,
 ]

@@ -1,0 +1,50 @@
+import pytest
+
+from rimewatch_trainer.simulator import Scene
+from tests.support.control import CONTROL, HONEST, IRC, converse
+from tests.support.scenes import alerts, opened
+
+
+@pytest.mark.parametrize("kind", CONTROL)
+def test_miners_and_reverse_shells_open_one_incident_for_their_host(kind):
+    scene = Scene(1)
+    host, peer = scene.host(), scene.remote()
+    for at in (0, 100):
+        converse(scene.tcp(host, peer, 4444, at).open(), CONTROL[kind])
+    events = alerts(scene)
+    assert opened(events) == [("c2", host.address, peer.address)]
+    assert ("mining pool" if "miner" in kind else "shell") in events[0]["rimewatch"]["reasons"][0]["text"]
+    assert events[0]["alert"]["severity"] == (2 if "miner" in kind else 1)
+
+
+@pytest.mark.parametrize("kind", HONEST)
+def test_look_alikes_are_quiet(kind):
+    scene = Scene(1)
+    host = scene.host()
+    scene.arp(host, scene.router, 0)
+    converse(scene.tcp(host, scene.remote(), 4444, 1000).open(), HONEST[kind])
+    assert not alerts(scene)
+
+
+@pytest.mark.parametrize("port", [23, 2323, 4001])
+@pytest.mark.parametrize("seen_from", [0, 5])
+def test_a_shell_that_a_server_offers_is_no_reverse_shell(port, seen_from):
+    scene = Scene(1)
+    talk = scene.tcp(scene.host(), scene.host(), port, 0).open().until(10)
+    for _ in range(3):
+        talk.answer(b"root@gateway:~# ").ask(b"id\n").answer(b"uid=0(root) gid=0(root)\n")
+    scene.first = seen_from
+    assert not alerts(scene)
+
+
+@pytest.mark.parametrize(("case", "count"), [("device", 1), ("browses", 0), ("just met", 0)])
+def test_irc_is_remote_control_only_from_a_device_known_to_be_no_pc(case, count):
+    scene = Scene(1)
+    host, peer = scene.host(), scene.remote()
+    scene.arp(host, scene.router, 0)
+    for number in range(60 if case == "browses" else 0):
+        scene.tcp(host, scene.remote(), 443, number).open().exchange(b"hello", b"hello").close()
+    talk = converse(scene.tcp(host, peer, 6667, 100).open(), IRC)
+    for at in range(200, 500 if case == "just met" else 1000, 100):
+        talk.until(at).answer(b"PING :irc.example\r\n").ask(b"PONG :irc.example\r\n")
+    assert opened(alerts(scene)) == [("c2", host.address, peer.address)] * count
