@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import pytest
 from scapy.asn1.asn1 import ASN1_GENERAL_STRING
 from scapy.layers import kerberos
@@ -41,6 +43,14 @@ def test_one_stale_password_counts_once(name):
     for at in range(6):
         login.session(client, 5 * at, GUESSES[:1])
     assert peak(looks(scene), "login_tries_1h") == 1
+
+
+def test_a_try_that_the_mirror_dropped_is_no_new_guess():
+    scene, login, client = service("mqtt")
+    for at in range(30):
+        login.session(client, 5 * at, GUESSES[:1])
+    kept = cycle([True, True, False])
+    assert peak(looks(scene, keep=lambda frame: b"MQTT" not in frame or next(kept)), "login_tries_1h") == 1
 
 
 @pytest.mark.parametrize("name", ["ssh", "ftp", "http_basic"])

@@ -34,6 +34,7 @@ cdef struct Account:  # one client's logins at one service
     uint16_t guesses  # rounds, or different passwords, since the last success
     uint8_t repeats  # this round is the last one over again
     uint8_t paced  # it was listed a while after the host before it
+    uint8_t was_shown  # the password of the try before could be seen
     uint8_t known  # the client has logged in here
 
 cdef struct Sprayer:  # one client's logins on one port

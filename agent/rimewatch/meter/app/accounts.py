@@ -105,11 +105,13 @@ def begin_round(account: cython.pointer[Account], now: int64_t) -> cython.void:
 @cython.exceptval(check=False)
 def count_try(account: cython.pointer[Account], message: cython.pointer[Message]) -> cython.void:
     session, now, credentials = message.session, message.packet.time, message.counts.credentials
-    repeats: cython.bint = was_tried(account, credentials)
+    was_lost: cython.bint = not credentials and account.was_shown  # the mirror dropped the packet that held them
+    account.was_shown = is_shown(credentials)
+    repeats: cython.bint = was_lost or was_tried(account, credentials)
     if is_shown(credentials):
         repeats |= credentials == account.believed
         account.guesses += not repeats
-    else:
+    elif not was_lost:
         # What one HTTP connection carries is many logins. What another does is the steps of one.
         if (not session.logs_in or message.counts.status) and now - account.round_began > SECOND:
             begin_round(account, now)
