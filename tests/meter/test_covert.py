@@ -118,31 +118,33 @@ def test_which_pings_carry_data(scene, kind):
 
 def rhythm(scene):
     found = looks(scene)
-    return tuple(peak(found, f"contact_{name}") for name in ("beats", "calls", "nameless", "odd_port"))
+    return tuple(peak(found, f"contact_{name}") for name in ("calls", "odd_calls", "odd_beats_5m", "false_beats"))
 
 
 @pytest.mark.parametrize("period", [4, 60, 1800])
 @pytest.mark.parametrize("reconnects", [False, True])
 @pytest.mark.parametrize("speaks", ["binary", "tls", "http"])
 def test_beats_are_counted_on_one_connection_or_many_despite_jitter(scene, period, reconnects, speaks):
-    Beacon(4444, period, 22, reconnects, speaks, jitter=0.2).play(scene, scene.client, scene.peer)
-    assert rhythm(scene) == (20, 20 * reconnects, 1, 1)  # the first two set the period
+    Beacon(22, period, 22, reconnects, speaks, jitter=0.2).play(scene, scene.client, scene.peer)
+    calls, odd_calls, lately, beats = rhythm(scene)
+    assert (calls, odd_calls, beats) == (20 * reconnects, 20 * reconnects, 20)  # the first two set the period
+    assert lately == pytest.approx(min(20, 300 // period), abs=1)
 
 
 @pytest.mark.parametrize(
     ("port", "speaks", "name", "expected"),
     [
-        (443, "tls", "", (10, 10, 1, 0)),
-        (23, "binary", "", (10, 10, 1, 2)),
+        (443, "tls", "", (10, 0, 0, 0)),
+        (23, "binary", "", (10, 10, 10, 10)),
         (502, "binary", "", (0, 0, 0, 0)),
         (4444, "binary", "maker.example", (0, 0, 0, 0)),
-        (4444, "binary", "anyone.duckdns.org", (10, 10, 0, 1)),
-        (4444, "tls", "maker.example", (10, 10, 0, 1)),
+        (4444, "binary", "anyone.duckdns.org", (0, 0, 10, 0)),
+        (4444, "tls", "maker.example", (0, 0, 10, 0)),
         (443, "tls", "maker.example", (0, 0, 0, 0)),
     ],
 )
 def test_what_vouches_for_a_peer(scene, port, speaks, name, expected):
-    Beacon(port, 30, 12, True, speaks, name=name).play(scene, scene.client, scene.peer)
+    Beacon(port, 20, 12, True, speaks, name=name).play(scene, scene.client, scene.peer)
     assert rhythm(scene) == expected
 
 
@@ -170,11 +172,11 @@ def test_contacts_that_are_not_judged(scene, case):
     for peer in peers:
         Beacon(4444, 5, 30, False).play(scene, scene.client, peer)
     scene.first = 1 if case == "older than the sensor" else -1
-    assert rhythm(scene)[0] == 0
+    assert not any(rhythm(scene))
 
 
 def test_traffic_at_random_times_builds_no_run(scene):
-    talk = scene.tcp(scene.client, scene.peer, 4444, 0).open()
+    talk = scene.tcp(scene.client, scene.peer, 22, 0).open()
     for at in scene.times(1 / 20, 20_000, 1, jitter=1):
         talk.until(at).ask(b"reading")
-    assert 0 < rhythm(scene)[0] < 12
+    assert 0 < rhythm(scene)[3] < 12

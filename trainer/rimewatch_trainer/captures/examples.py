@@ -127,6 +127,7 @@ def _meter_capture(
             labels = label_rows(capture, restored, matches, classes)
             if variation.direction == "replies" and capture.attacks:  # what only the victim sent accuses nobody
                 labels[(labels > 0) | _are_strays(rows)] = UNLABELLED
+                labels[values[:, covert].any(axis=1)] = UNLABELLED  # a resolver seems to ask what it only passes on
             if covert and "c2" in classes:  # a bot also scans and guesses, and that is no example of remote control
                 labels[(labels == classes.index("c2")) & ~values[:, covert].any(axis=1)] = UNLABELLED
             values[np.ix_(labels == 0, counts)] *= variation.busier

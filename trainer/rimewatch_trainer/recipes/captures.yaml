@@ -79,15 +79,8 @@ captures:
       ordinary: 0.9999
       rising: [dns_names_5m, dns_bytes_5m, dns_long_names_10m, dns_data_answers_10m, echo_carrying_10m]
     c2:
-      ordinary: 0.9
-      params: {n_estimators: 40}
-      rising:
-        - dns_missing_domains_1h
-        - contact_beats
-        - contact_beats_5m
-        - contact_calls
-        - contact_nameless
-        - contact_odd_port
+      ordinary: 0.9999
+      rising: [dns_missing_domains_1h, contact_calls, contact_odd_calls, contact_odd_beats_5m, contact_false_beats]
     malfunction:
       ordinary: 0.9999
       rising: [pair_retries_1m, crowd_retrying_1m]

@@ -75,17 +75,18 @@ def _drawn(dice: Dice, kind: str, periods: tuple[float, float], counts: tuple[in
 
 
 HOSTILE = {  # the ranges of period and count
-    "calls": ((2, 1800), (32, 120)),
-    "web_calls": ((2, 900), (60, 200)),
-    "heartbeat": ((1, 8), (40, 200)),
-    "weak_name": ((1, 8), (40, 200)),
-    "false_service": ((5, 600), (10, 60)),
+    "calls": ((2, 1800), (32, 80)),
+    "web_calls": ((2, 900), (56, 120)),
+    "heartbeat": ((1, 8), (40, 100)),
+    "weak_name": ((1, 8), (40, 100)),
+    "false_service": ((5, 600), (12, 40)),
 }
 HONEST = {
     "slow_heartbeat": ((28, 300), (30, 600)),
     "steady_heartbeat": ((28, 35), (30, 600)),
     "web_heartbeat": ((1, 60), (30, 600)),
     "brief_heartbeat": ((1, 10), (8, 16)),
+    "brief_false_service": ((5, 600), (3, 4)),
     "few_calls": ((2, 600), (6, 12)),
     "few_web_calls": ((2, 600), (12, 22)),
     "slow_weak_name": ((28, 600), (30, 200)),

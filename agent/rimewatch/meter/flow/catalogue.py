@@ -129,18 +129,6 @@ CONDUCT = [
     Feature("flow_held", "0 or 1", "An open TCP connection that was seen to open, or only trickles text"),
     Feature("flow_stalled", "0 or 1", "Held, with nothing for the server to answer or the answer left unread"),
     Feature("flow_is_udp", "0 or 1", "The flow is UDP, where silence and repetition are often normal"),
-    Feature(
-        "contact_nameless",
-        "0 or 1",
-        "A steady contact whose peer DNS did not name, and fewer than three devices call",
-        "no name for that address was seen in DNS or in the connection",
-    ),
-    Feature(
-        "contact_odd_port",
-        "0 to 2",
-        "A steady contact's port is the web's (0), no common service's (1), or another protocol's (2)",
-        "the port is not a usual one for what it sends",
-    ),
 ]
 
 # A name ends in its window. A target is a host and port; a dead one has never answered this source but to refuse.
@@ -375,18 +363,29 @@ COVERT = [
         "{} pings or replies in 10 minutes carried changing data",
     ),
     Feature(
-        "contact_beats",
-        "beats",
-        "The contact's beats",
-        "sent to one outside address at least {} times in a steady rhythm",
+        "contact_calls",
+        "flows",
+        "Beats that were new connections, if DNS did not name the peer and fewer than three devices call it",
+        "connected at least {} times, in a steady rhythm, to an outside address for which no name was seen",
     ),
     Feature(
-        "contact_beats_5m",
-        "beats",
-        "As many of those as fit into 5 minutes",
-        "sent to one outside address about {} times in 5 minutes, in a steady rhythm",
+        "contact_odd_calls",
+        "flows",
+        "Those on a port that is neither the web's nor a common service's",
+        "connected at least {} times, in a steady rhythm, to an unusual port of a nameless outside address",
     ),
-    Feature("contact_calls", "flows", "Those that were new connections", "connected anew for {} of those calls"),
+    Feature(
+        "contact_odd_beats_5m",
+        "beats",
+        "As many beats on such a port as fit into 5 minutes, on one connection or many",
+        "sent to an unusual port of one outside address about {} times in 5 minutes, in a steady rhythm",
+    ),
+    Feature(
+        "contact_false_beats",
+        "beats",
+        "Beats on the port of FTP, SSH, Telnet or mail, in another protocol",
+        "sent to one outside address at least {} times in a steady rhythm, in a protocol that is not the port's",
+    ),
 ]
 
 SURROUNDINGS = ACTIVITY + PROBING + COVERT

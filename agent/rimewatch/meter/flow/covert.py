@@ -75,7 +75,9 @@ class Covert:
         contact = cython.cast(cython.pointer[Contact], self.contacts.contacts.find(key))
         if not contact or not contact.beats or self.contacts.count_party(key[0], False, now, False) >= SWARM:
             return
-        out.contact_beats, out.contact_calls = contact.beats, contact.calls
-        out.contact_beats_5m = min(contact.beats, FIVE_MINUTES // contact.period)
-        out.contact_nameless = contact.nameless and self.contacts.count_party(key[0], True, now, False) < FLEET
-        out.contact_odd_port = contact.odd_port
+        if contact.nameless and self.contacts.count_party(key[0], True, now, False) < FLEET:
+            out.contact_calls = contact.calls
+        if contact.odd_port:
+            out.contact_odd_calls = out.contact_calls
+            out.contact_odd_beats_5m = min(contact.beats, FIVE_MINUTES // contact.period)
+            out.contact_false_beats = contact.beats if contact.odd_port == 2 else 0

@@ -58,11 +58,10 @@ cdef struct Values:
     double dns_data_answers_10m
     double dns_missing_domains_1h
     double echo_carrying_10m
-    double contact_beats
-    double contact_beats_5m
     double contact_calls
-    double contact_nameless
-    double contact_odd_port
+    double contact_odd_calls
+    double contact_odd_beats_5m
+    double contact_false_beats
 
     # Logins
     double login_tries_1m
