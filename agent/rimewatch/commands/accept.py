@@ -168,9 +168,9 @@ def _accept(args: argparse.Namespace, baseline: Baseline, log: ChangeLog, change
 def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, log: ChangeLog) -> Iterator[str]:
     command = shlex.join(map(str, ["rimewatch", "accept", *(["--baseline", path] if args.baseline else [])]))
     options = [word for capture in args.captures for word in ("--from", capture)]
-    options += [
-        word for name in ("config", "model") if options and vars(args)[name] for word in (f"--{name}", vars(args)[name])
-    ]
+    if options:
+        options += [word for model in args.model or () for word in ("--model", model)]
+        options += ["--config", args.config] if args.config else []
     yield f"{path}: {baseline.summary()}"
     for device in dict.fromkeys(change.device for change in log.waiting()):
         yield ""

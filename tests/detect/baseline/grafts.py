@@ -1,5 +1,6 @@
 """Cut captures in two, and give one host's traffic to another. All of it stays in files."""
 
+import math
 import random
 import struct
 from collections import Counter
@@ -59,6 +60,34 @@ def scan_by(address, mac, time):
     """It tries 200 ports of a neighbour."""
     target = plant.Host(address.rpartition(".")[0] + ".251", "00:80:f4:77:77:77")
     return plant.probes(time, plant.Host(address, mac), target, range(1, 201))
+
+
+def beacon(chance, host, start, seconds=1230):
+    """A call home of any period, jitter, size and kind: what it is, its server's address, and its packets."""
+    period, jitter = math.exp(chance.uniform(math.log(2), math.log(300))), chance.choice((0, 0.1, 0.2, 0.3, 0.5, 0.9))
+    size, port = (
+        round(math.exp(chance.uniform(2, 8.5))),
+        chance.choice((80, 443, 443, 8080, chance.randrange(1024, 32768))),
+    )
+    kind, named = (
+        chance.choice(("connections", "connections", "heartbeats", "datagrams", "unanswered")),
+        chance.random() < 0.4,
+    )
+    server, times = plant.outside(f"185.{chance.randrange(256)}.{chance.randrange(256)}.9"), [start]
+    while times[-1] < start + seconds:
+        times.append(times[-1] + period * chance.uniform(1 - jitter, 1 + jitter))
+    packets = plant.lookup(start - 0.1, host, f"cdn.{chance.randbytes(4).hex()}.top", server.address) if named else []
+    if kind == "heartbeats":
+        packets += plant.heartbeats(times, host, server, port, min(size, 1400))
+    else:
+        make, last = {
+            "connections": (plant.connection, size),
+            "datagrams": (plant.datagrams, bytes(min(size, 1400))),
+            "unanswered": (lambda time, host, server, port, _: plant.probes(time, host, server, [port]), None),
+        }[kind]
+        packets += plant.repeated(times, make, host, server, port, last)
+    told = f"{kind} to {'a name' if named else 'an address'} on {port}, every {period:.0f} s ± {jitter:.0%}"
+    return told, server.address, packets
 
 
 def _ports(frame):

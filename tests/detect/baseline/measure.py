@@ -1,6 +1,6 @@
 """Measure the baseline through the command line, and print the figures of docs/site.md.
 
-usage: python -m tests.detect.baseline.measure LAB_RECORDINGS [quiet] [grafts] [rules] [cost]
+usage: python -m tests.detect.baseline.measure LAB_RECORDINGS [quiet] [grafts] [beacons] [rules] [cost]
 """
 
 import argparse
@@ -18,13 +18,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.detect.baseline import grafts
+from tests.detect.baseline import grafts, plant
 from tests.detect.baseline.plant import in_process
 from tests.support.captures import START, write_pcap
 from tests.support.needs import SHARED
 
 SHORTEST_S = 360  # half of this is the least that makes a device steady
 LONG_S, STITCHED_S = 1800, 7 * 86400  # a capture that claims to be longer was put together from several
+GRAFT_S = 1260  # of the later half
 SPLITS = (1 / 3, 1 / 2, 2 / 3)
 OPTIONS = []  # for every command that runs the model
 
@@ -45,27 +46,50 @@ def manifest(folder):
         return [row | {"path": folder / row["file"]} for row in csv.DictReader(file)]
 
 
-def learned_sites(scratch):
-    """For each IoT or industrial capture that is long enough: its row, its first half's baseline, and both halves."""
-    for row in manifest(SHARED / "corpus/benign"):
-        if row["kind"] != "office" and float(row["duration_s"]) >= SHORTEST_S:
-            packets, link = grafts.read_packets(row["path"])
-            earlier, later = grafts.cut(packets)
-            baseline = scratch / "baseline.json"
-            rimewatch("learn", write_pcap(scratch / "earlier.pcap", earlier, link), "-o", baseline)
-            yield row, baseline, earlier, later, link
+def learned_sites(scratch, rows):
+    """For each capture: its row, its first half's baseline, and both halves."""
+    for row in rows:
+        packets, link = grafts.read_packets(row["path"])
+        earlier, later = grafts.cut(packets)
+        baseline = scratch / "baseline.json"
+        if (
+            link == 1
+            and not in_process("learn", write_pcap(scratch / "earlier.pcap", earlier), "-o", baseline, *OPTIONS)[0]
+        ):
+            yield row, baseline, earlier, [packet for packet in later if packet[0] < later[0][0] + GRAFT_S]
+
+
+def benign(*corpora, shortest_s):
+    rows = [row for corpus in corpora for row in manifest(SHARED / corpus / "benign")]
+    return [row for row in rows if shortest_s <= float(row["duration_s"]) <= STITCHED_S]
+
+
+def hosts_of(baseline, verdict):
+    """The untagged IPv4 devices with this verdict."""
+    devices = [each for each in devices_of(baseline) if each["verdict"] == verdict and not each.get("segment")]
+    return [
+        plant.Host(addresses[-1], each.get("mac") or each.get("via") or "02:00:5e:10:00:02")
+        for each in devices
+        if (addresses := [address for address in each["addresses"] if "." in address])
+    ]
 
 
 def devices_of(baseline):
     return json.loads(baseline.read_text())["devices"]
 
 
+def is_really_new(alert, earlier):
+    mac = bytes.fromhex(alert["rimewatch"].get("src_mac", "").replace(":", ""))
+    return alert["alert"]["signature_id"] in (1000201, 1000209) and not any(mac in frame for _, frame in earlier)
+
+
 def quiet(scratch, _):
-    """Learn the start of each long benign capture and replay the rest. Every alert of the baseline's is false."""
-    days, false, baseline = Counter(), Counter(), scratch / "baseline.json"
-    for row in manifest(SHARED / "corpus/benign") + manifest(SHARED / "corpus-b/benign"):
-        if not LONG_S <= float(row["duration_s"]) <= STITCHED_S:
-            continue
+    """Learn the start of each long benign capture and replay the rest.
+
+    Every alert of the baseline's is false, but that of a new device whose MAC is nowhere in the start.
+    """
+    days, false, new, baseline = Counter(), Counter(), 0, scratch / "baseline.json"
+    for row in benign("corpus", "corpus-b", shortest_s=LONG_S):
         packets, link = grafts.read_packets(row["path"])
         for share, tags in itertools.product(SPLITS, (False, True)[: 1 + (link == 1)]):
             earlier, later = grafts.cut(grafts.tagged(packets) if tags else packets, share)
@@ -77,13 +101,19 @@ def quiet(scratch, _):
             learned = "under an hour" if share * float(row["duration_s"]) < 3600 else "an hour or more"
             days[learned, tags] += judged
             for alert in alerts:
-                if alert["rimewatch"]["model"] == "baseline":
+                if alert["rimewatch"]["model"] != "baseline":
+                    continue
+                if is_really_new(alert, earlier):
+                    new += 1
+                else:
                     false[learned, tags] += 1
                     text = alert["rimewatch"]["reasons"][0]["text"]
                     print(f"  {row['file']} at {share:.2f}{', tagged' * tags}: {alert['alert']['severity']} {text}")
     for (learned, tags), count in sorted(days.items()):
         print(f"  learned {learned}, {'tagged' if tags else 'untagged'}: {false[learned, tags]} in {count:.1f}")
-    print(f"Quiet: {false.total()} false alerts in {days.total():.0f} device-days")
+    print(
+        f"Quiet: {false.total()} false alerts in {days.total():.0f} device-days, beside {new} of devices that were new"
+    )
     return 50 * false.total() <= days.total()
 
 
@@ -99,17 +129,13 @@ def behaviours(lab):
 
 def caught(scratch, lab):
     acts, cases, hits = behaviours(lab), Counter(), Counter()
-    for row, baseline, earlier, later, link in learned_sites(scratch):
-        steady = [device for device in devices_of(baseline) if device["verdict"] == "steady"]
-        steady = [device for device in steady if not device.get("segment") and "." in "".join(device["addresses"])]
-        if link != 1 or not steady:
+    rows = [row for row in benign("corpus", shortest_s=SHORTEST_S) if row["kind"] != "office"]
+    for row, baseline, earlier, later in learned_sites(scratch, rows):
+        if not (steady := hosts_of(baseline, "steady")):
             continue
-        later, crowded = [packet for packet in later if packet[0] < later[0][0] + 1200], scratch / "crowded.json"
-        laptops = grafts.crowd(earlier[0][0], earlier[-1][0] - earlier[0][0])
+        laptops, crowded = grafts.crowd(earlier[0][0], earlier[-1][0] - earlier[0][0]), scratch / "crowded.json"
         rimewatch("learn", write_pcap(scratch / "crowded.pcap", sorted(earlier + laptops)), "-o", crowded)
-        for device, (name, packets) in itertools.product(steady, acts.items()):
-            address = [address for address in device["addresses"] if "." in address][-1]
-            mac = device.get("mac") or device.get("via") or "02:00:5e:10:00:02"
+        for (address, mac), (name, packets) in itertools.product(steady, acts.items()):
             servers = {".".join(map(str, frame[30:34])) for _, frame, outward in packets if outward}
             for setting, learned, added in (
                 ("alone", baseline, []),
@@ -128,6 +154,41 @@ def caught(scratch, lab):
     for setting, count in cases.items():
         print(f"Grafts, {setting}: {hits[setting]} of {count}")
     return all(hits[setting] >= 0.9 * count for setting, count in cases.items())
+
+
+def beacons(scratch, _):
+    """Graft the two botnet captures of about 20 minutes, and simulated beacons, onto devices and PCs. Want `c2`."""
+    chance, cases, hits, false = random.Random(0), Counter(), Counter(), 0
+    rows = {row["path"].name: row for corpus in ("corpus", "corpus-b") for row in manifest(SHARED / corpus / "attack")}
+    real = [rows[name] for name in ("cic-ids2018-bot.pcap.gz", "ntop-miner-stratum.pcap.gz")]
+    acts = [grafts.behaviour(grafts.read_packets(row["path"])[0], row["attackers"], 0, row["victims"]) for row in real]
+    rows = benign("corpus", "corpus-b", shortest_s=60)
+    rows = [row for row in rows if row["kind"] == "office" or float(row["duration_s"]) >= LONG_S]
+    for row, baseline, _, later in learned_sites(scratch, rows):
+
+        def called(packets, baseline=baseline):
+            alerts = openings(write_pcap(scratch / "grafted.pcap", sorted(packets)), "--baseline", baseline)
+            return {(each["src_ip"], each["dest_ip"]) for each in alerts if each["rimewatch"]["family"] == "c2"}
+
+        hosts = [("devices", host) for host in hosts_of(baseline, "steady")[:2]]
+        hosts += [("PCs", host) for host in hosts_of(baseline, "varied")[:2]]
+        false += len(called(later)) if hosts else 0
+        for kind, host in hosts:
+            trials = [
+                ("simulated", *grafts.beacon(chance, host, later[0][0] + 10)) for _ in range(12 if kind == "PCs" else 3)
+            ]
+            trials = [(source, told, server, later + packets) for source, told, server, packets in trials]
+            for attack, packets in zip(real, acts, strict=True):
+                trials.append(("botnet", attack["subtype"], attack["victims"], grafts.graft(later, packets, *host)))
+            for source, told, server, packets in trials:
+                cases[kind, source] += 1
+                hits[kind, source] += (hit := (host.address, server) in called(packets))
+                if not hit:
+                    print(f"  missed {told} on {host.address} of {row['file']}")
+    for (kind, source), count in sorted(cases.items()):
+        print(f"Beacons, {source} on {kind}: {hits[kind, source]} of {count}")
+    print(f"  without a graft: {false} c2 incidents")
+    return not false and all(hits[key] >= 0.9 * count for key, count in cases.items())
 
 
 def rules(scratch, lab):
@@ -190,7 +251,7 @@ def cost(scratch, lab):
     return share <= 0.15 and watched[1] <= 150
 
 
-CHECKS = {"quiet": quiet, "grafts": caught, "rules": rules, "cost": cost}
+CHECKS = {"quiet": quiet, "grafts": caught, "beacons": beacons, "rules": rules, "cost": cost}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -66,6 +66,21 @@ def connection(time, client, server, port, sent=100):
     return _paced(time, [*opening, _tcp(client, server, up, ACK, 101, 501), *data, *closing])
 
 
+def heartbeats(times, client, server, port, sent=40, answered=30):
+    """One connection that is opened at the first of these times, and carries a message at each."""
+    up = next(_ports), port
+    frames = [_tcp(client, server, up, SYN, 100, 0), _tcp(server, client, up[::-1], SYN | ACK, 500, 101)]
+    packets = _paced(times[0] - 0.01, frames)
+    for number, time in enumerate(times):
+        seq, ack = 101 + number * sent, 501 + number * answered
+        turns = (
+            (client, server, up, PSH | ACK, seq, ack, sent),
+            (server, client, up[::-1], PSH | ACK, ack, seq + sent, answered),
+        )
+        packets += _paced(time, [_tcp(*turn) for turn in turns])
+    return packets
+
+
 def probes(time, client, server, ports):
     return _paced(time, [_tcp(client, server, (next(_ports), port), SYN, 100, 0) for port in ports])
 

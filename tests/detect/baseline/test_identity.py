@@ -10,12 +10,14 @@ from tests.detect.baseline.plant import (
     HMI,
     LAPTOP,
     PLC,
+    ROUTER,
     STRANGER,
     Host,
     arrival,
     browsing,
     connection,
     outside,
+    probes,
     repeated,
     routine,
 )
@@ -83,13 +85,23 @@ def test_random_macs_are_one_incident_a_day_and_leave_room_for_a_rogue_box(learn
     assert sum(reason["text"].startswith("70 new devices") for each in closed for reason in each["reasons"]) == 2
 
 
-def test_a_device_that_always_talks_and_stops_is_one_malfunction(learned):
-    (alert,) = learned.alerts(without(CAMERA, routine(3600, 45), 3900))
+def test_a_device_that_always_talks_and_stops_is_one_malfunction(bench):
+    bench.learn(routine(-600, 65))
+    (alert,) = bench.alerts(without(CAMERA, routine(3600, 45), 3900))
     assert (alert["rimewatch"]["family"], alert["src_ip"]) == ("malfunction", CAMERA.address)
 
 
+def test_a_lone_cloud_devices_silence_may_be_the_links(bench):
+    def alone(start, minutes):
+        asked = repeated(range(start, start + 60 * minutes, 30), arrival, ROUTER)
+        return asked + without(PLC, without(HMI, routine(start, minutes), start), start)
+
+    bench.learn(alone(-600, 65))
+    assert bench.alerts(without(CAMERA, alone(3600, 45), 3900)) == []
+
+
 def test_a_restart_of_a_device_and_a_gap_in_the_capture_are_no_silence(learned):
-    assert learned.alerts(without(CAMERA, routine(3600, 8), 3700) + routine(4080, 10) + routine(9000, 15)) == []
+    assert learned.alerts(without(PLC, routine(3600, 8), 3700) + routine(4080, 10) + routine(9000, 15)) == []
 
 
 def test_a_server_whose_only_client_has_stopped_is_not_blamed(bench):
@@ -103,5 +115,10 @@ def test_a_server_whose_only_client_has_stopped_is_not_blamed(bench):
 
 
 def test_a_device_that_was_off_for_a_while_when_learned_may_be_again(bench):
-    bench.learn(without(CAMERA, routine(0, 25), 600) + routine(1500, 10))
-    assert bench.alerts(without(CAMERA, routine(3600, 30), 3900)) == []
+    bench.learn(without(HMI, routine(0, 25), 600) + routine(1500, 10))
+    assert bench.alerts(without(HMI, routine(3600, 30), 3900)) == []
+
+
+def test_a_host_that_was_only_glimpsed_or_spoken_to_is_not_new(bench):
+    bench.learn(routine(0, 10) + probes(9, HMI, LAPTOP, [631]) + arrival(20, STRANGER))
+    assert bench.alerts(LATER + browsing(3600, LAPTOP, 3) + browsing(3600, STRANGER, 3)) == []

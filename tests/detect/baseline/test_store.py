@@ -201,8 +201,9 @@ def test_the_configuration_names_a_baseline(learned):
         Daemon(learned, SiteSettings(baseline=str(learned.baseline)))
 
 
-def test_everything_stopping_is_a_trouble_until_it_is_back(learned):
-    with running(learned, SiteSettings()) as daemon:
+def test_everything_stopping_is_a_trouble_until_it_is_back(bench):
+    bench.learn(routine(-600, 65))
+    with running(bench, SiteSettings()) as daemon:
         chatter = repeated(range(3600, 6000, 30), arrival, ROUTER)
         assert daemon.hears(routine(3600, 5) + chatter) == []
         assert daemon.troubles == {"outage"}

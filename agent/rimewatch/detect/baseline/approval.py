@@ -48,8 +48,8 @@ def accept_change(baseline: Baseline, device: Profile | None, change: Change) ->
     if device is None:
         return
     match change.kind:
-        case "uses" | "offers":
-            device.accepted.setdefault(f"{change.kind} {change.service}", []).append(change.peer)
+        case "uses" | "offers" | "calls":
+            device.accepted.setdefault(f"{change.side} {change.service}", []).append(change.peer)
         case "borrowed":
             device.accepted.setdefault(f"lends {change.service}", []).append(change.peer)
         case "volume":
@@ -76,7 +76,7 @@ def relearn(baseline: Baseline, device: Profile, seconds: float | None) -> None:
     adopt(baseline, device)
     device.relearn_s = 0 if baseline.learning else max(int(seconds or baseline.relearning_s()), 1)
     device.uses, device.offers, device.accepted, device.verdict = {}, {}, {}, "too little seen"
-    device.browses = device.overflowed = device.wide_domains = False
+    device.browses = device.hides_names = device.overflowed = device.wide_domains = False
     device.usual_bytes = device.peak_bytes = device.peak_peers = device.active_minutes = device.longest_pause_s = 0
     device.first_s = device.last_s = device.changed_s = baseline.observed_s
     device.edits += 1

@@ -40,6 +40,7 @@ class Profile(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_f
     last_s: Count = 0
     changed_s: Count = 0  # when it last showed a new habit
     browses: bool = False  # it turns to so many outside hosts that they are not kept
+    hides_names: bool = False  # most of those had no name, as the sensor does not see its look-ups
     overflowed: bool = False  # some habit did not fit
     wide_domains: bool = False  # learned before tenants were told apart, so a domain stands for all names under it
     relearn_s: Count = 0  # how much longer it is learned, if the site no longer is
@@ -93,8 +94,10 @@ class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     proposals: list[Proposal] = []
     exposures: list[Exposure] = []
     routers: list[Mac] = []  # MACs that carry other hosts' packets
+    glimpsed: list[Mac] = []  # heard while learning, but too little to be among the devices
     devices: Annotated[list[Profile], msgspec.Meta(max_length=MAX_DEVICES)] = []
     sections: dict[str, dict[str, Any]] = {}  # by detector; see `Section`
+    domains: bytes = b""  # see `Peers`
 
     def proposed(self) -> list[Proposal]:
         accepted = [rule.conditions() for rule in self.rules]
@@ -145,7 +148,7 @@ def _absorb(whole: Profile, part: Profile) -> None:
             ours[service] = list(dict.fromkeys(ours.get(service, []) + peers))
     for field in ("usual_bytes", "peak_bytes", "peak_peers", "active_minutes", "longest_pause_s", "last_s"):
         setattr(whole, field, max(getattr(whole, field), getattr(part, field)))
-    for field in ("name", "browses", "overflowed", "wide_domains", "relearn_s"):
+    for field in ("name", "browses", "hides_names", "overflowed", "wide_domains", "relearn_s"):
         setattr(whole, field, getattr(whole, field) or getattr(part, field))
     whole.first_s = min(whole.first_s, part.first_s)
     whole.verdict = min(whole.verdict, part.verdict, key=("varied", "steady", "too little seen").index)

@@ -17,7 +17,7 @@ MAX_NEWCOMERS = 512  # with a maker's MAC, and as many others
 
 Kind = Literal[
     "new_device", "uses", "offers", "volume", "fan_out", "replaced", "borrowed", "exposure", "visitors", "silence",
-    "section",
+    "calls", "section",
 ]  # fmt: skip
 
 
@@ -40,6 +40,11 @@ class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
     @property
     def key(self) -> tuple[str, str, str, str]:
         return self.device, self.kind, self.service, self.peer
+
+    @property
+    def side(self) -> str | None:
+        """Among which of the device's habits a contact would stand."""
+        return "offers" if self.kind == "offers" else "uses" if self.kind in ("uses", "calls") else None
 
     @property
     def rank(self) -> int:
@@ -73,9 +78,9 @@ def _waits(change: Change, profile: Profile | None, baseline: Baseline) -> bool:
     if profile.relearn_s:
         return False
     match change.kind:
-        case "uses" | "offers":
-            learned = getattr(profile, change.kind).get(change.service, [])
-            return change.peer not in learned + profile.accepted.get(f"{change.kind} {change.service}", [])
+        case "uses" | "offers" | "calls":
+            learned = (profile.offers if change.kind == "offers" else profile.uses).get(change.service, [])
+            return change.peer not in learned + profile.accepted.get(f"{change.side} {change.service}", [])
         case "volume" | "fan_out":
             return change.amount > (profile.peak_bytes if change.kind == "volume" else profile.peak_peers)
         case "borrowed":

@@ -9,6 +9,8 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.detect.baseline.focus import Focus, address_key
+from cython.cimports.rimewatch.detect.baseline.hosts import host_key, is_group, is_link_local, is_private
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
 
@@ -17,7 +19,7 @@ from rimewatch.meter import layout
 ARP = cython.declare(cython.int, layout.ARP)
 REQUEST = cython.declare(cython.int, layout.Opening.REQUEST)
 MINUTE = cython.declare(int64_t, 60 * layout.SECOND)
-SOON = cython.declare(int64_t, 50 * layout.SECOND)  # a contact's first repeats are passed on this far apart
+SOON = cython.declare(int64_t, 50 * layout.SECOND)  # an unanswered contact's first repeats are passed on this far apart
 EARLY_REPEATS = cython.declare(uint64_t, 2)
 LATER = cython.declare(int64_t, 600 * layout.SECOND)  # and the rest this far
 HOT_PASSES = cython.declare(uint64_t, 64)  # of a contact with an open incident, after each `follow`
@@ -74,59 +76,20 @@ def _text(hi: uint64_t, lo: uint64_t) -> str:
 
 
 @cython.cfunc
-@cython.exceptval(check=False)
-def _is_link_local(hi: uint64_t, lo: uint64_t) -> cython.bint:
-    return hi >> 54 == 0x3FA or (not hi and lo >> 16 & 0xFFFF == 0xA9FE)
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def _is_private(hi: uint64_t, lo: uint64_t) -> cython.bint:
-    if hi:
-        return hi >> 57 == 0x7E or _is_link_local(hi, lo)
-    top: uint64_t = lo >> 16 & 0xFFFF
-    return top >> 8 in (10, 127) or top >> 4 == 0xAC1 or top == 0xC0A8 or top >> 6 == 0x191 or top == 0xA9FE
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def _is_group(hi: uint64_t, lo: uint64_t, mac: uint64_t) -> cython.bint:
-    if mac >> 40 & 1 or hi >> 56 == 0xFF:
-        return True
-    return not hi and (lo >> 29 & 7 == 7 or (not mac and lo & 255 == 255))
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def _host(segment: uint64_t, hi: uint64_t, lo: uint64_t) -> uint64_t:
-    return mix(mix(segment + 1, hi), lo)
-
-
-@cython.cfunc
-def _address_key(address: str) -> uint64_t:
-    try:
-        hi, lo = layout.halves(address)
-    except ValueError:  # a slip in a file edited by hand matches nothing
-        return 1
-    return _host(0, hi, lo)
-
-
-@cython.cfunc
 def _contact(packet: cython.pointer[Packet]) -> Contact:
     contact: Contact = Contact.__new__(Contact)
     contact.time, contact.stamp, contact.segment = packet.time, packet.stamp, packet.segment
     contact.src, contact.dst = _text(packet.src_hi, packet.src_lo), _text(packet.dst_hi, packet.dst_lo)
     contact.src_mac, contact.dst_mac = packet.src_mac, packet.dst_mac
     contact.src_port, contact.dst_port, contact.proto = packet.src_port, packet.dst_port, packet.proto
-    contact.group = _is_group(packet.dst_hi, packet.dst_lo, packet.dst_mac)
+    contact.group = is_group(packet.dst_hi, packet.dst_lo, packet.dst_mac)
     same_subnet: cython.bint = packet.src_hi == packet.dst_hi and (
         packet.src_hi != 0 or packet.src_lo >> 8 == packet.dst_lo >> 8
     )
     unrouted: cython.bint = packet.dst_hi >> 48 == 0xFF02 or (
-        contact.group and _is_private(packet.src_hi, packet.src_lo)
+        contact.group and is_private(packet.src_hi, packet.src_lo)
     )
-    contact.near = same_subnet or unrouted or _is_link_local(packet.src_hi, packet.src_lo)
+    contact.near = same_subnet or unrouted or is_link_local(packet.src_hi, packet.src_lo)
     return contact
 
 
@@ -137,6 +100,7 @@ class ContactMeter:
     pairs: Cache  # two hosts: when the first last turned to the second
     heard: Cache  # an address that was asked about: when it last sent, and if it has at all
     skipped: Cache  # a source and a router, between which browsing is dropped
+    focus = cython.declare(Focus, visibility="readonly")
     listens: cython.bint
     budgets: Budget[4]
     shares: Budget[1024]  # by source
@@ -148,6 +112,7 @@ class ContactMeter:
 
     def __init__(self) -> None:
         self.passed, self.pairs, self.heard, self.skipped = Cache(15), Cache(12), Cache(14), Cache(12)
+        self.focus = Focus()
         self.memory = bytearray(BUCKETS * WAYS * cython.sizeof(Account))
         self.accounts = cython.cast(cython.pointer[Account], cython.cast(cython.p_char, self.memory))
         self.examples = np.zeros(BUCKETS * WAYS, layout.PACKET)
@@ -164,11 +129,11 @@ class ContactMeter:
 
     def skip_outside(self, contact: Contact) -> None:
         """For a while, drop this source's browsing."""
-        self.skipped.put(mix(mix(_address_key(contact.src), contact.src_mac), contact.dst_mac), 0, contact.time)
+        self.skipped.put(mix(mix(address_key(contact.src), contact.src_mac), contact.dst_mac), 0, contact.time)
 
     def last_heard(self, address: str, now: int64_t) -> int:
         """When it last sent a packet, or else when it was first asked about."""
-        key: uint64_t = _address_key(address)
+        key: uint64_t = address_key(address)
         if self.heard.slot(key).key != key:
             self.listens = True
             self.heard.put(key, 0, now)
@@ -176,7 +141,7 @@ class ContactMeter:
 
     def was_heard(self, addresses: list) -> bool:
         for address in addresses:
-            key: uint64_t = _address_key(address)
+            key: uint64_t = address_key(address)
             if self.heard.slot(key).key == key and self.heard.slot(key).value:
                 return True
         return False
@@ -207,8 +172,8 @@ class ContactMeter:
             packet = cython.address(rows[i])
             if packet.proto > ARP:
                 continue
-            key: uint64_t = _host(0, packet.src_hi, packet.src_lo)
-            self.charge(self.account(mix(key, packet.segment)), packet)
+            key: uint64_t = host_key(packet.src_hi, packet.src_lo)
+            self.charge(self.account(mix(key, packet.src_mac)), packet)
             if self.listens:
                 note: cython.pointer[CacheEntry] = self.heard.slot(key)
                 if note.key == key:
@@ -254,12 +219,14 @@ class ContactMeter:
             row = cython.address(rows[i])
             if row.proto == ARP or (not row.src_hi and not cython.cast(uint32_t, row.src_lo)):
                 continue
-            sender: uint64_t = _host(0, row.src_hi, row.src_lo)
-            source: uint64_t = mix(sender, row.segment)
-            key: uint64_t = source
             upkeep: cython.bint = _is_upkeep(row)
+            if not self.focus.wants(row, upkeep):
+                continue
+            sender: uint64_t = host_key(row.src_hi, row.src_lo)
+            source: uint64_t = mix(sender, row.src_mac)
+            key: uint64_t = source
             if not upkeep:
-                if not _is_private(row.dst_hi, row.dst_lo) and self.is_skipped(sender, row):
+                if not is_private(row.dst_hi, row.dst_lo) and self.is_skipped(sender, row):
                     continue
                 key = mix(mix(source, row.dst_hi), row.dst_lo)
                 if row.first and row.opening == REQUEST:
@@ -268,7 +235,7 @@ class ContactMeter:
                 key = mix(
                     mix(key, row.dst_mac), port << 32 | row.proto << 2 | (row.opening == REQUEST) << 1 | row.talked
                 )
-            key = mix(key, row.src_mac)
+            key = mix(key, row.segment)
             passed: uint64_t = self.admit(key, source, row)
             if passed:
                 contact: Contact = _from_sample(row)
@@ -299,7 +266,8 @@ class ContactMeter:
         passes: uint64_t = value & 0xFFFF
         hot: uint64_t = value >> 16 & 0xFFFF
         flows: uint64_t = (value >> 32) + (row.first != 0)
-        pause: int64_t = SECOND if hot and flows else SOON if hot or passes <= EARLY_REPEATS else LATER
+        unproven: cython.bint = passes <= EARLY_REPEATS and not row.talked
+        pause: int64_t = SECOND if hot and flows else SOON if hot or unproven else LATER
         if passes and row.time - note.time < pause:
             note.value = flows << 32 | hot << 16 | passes
             return 0
@@ -318,10 +286,10 @@ class ContactMeter:
 def _is_upkeep(row: cython.pointer[cython.const[Sample]]) -> cython.bint:
     """Traffic that every host has and none chooses: groups, DHCP, neighbour discovery and error reports."""
     if row.proto == 1 or row.proto == 58:
-        return row.icmp_type not in (8, 128) or _is_group(row.dst_hi, row.dst_lo, row.dst_mac)
+        return row.icmp_type not in (8, 128) or is_group(row.dst_hi, row.dst_lo, row.dst_mac)
     if row.proto == 17 and row.dst_port in (67, 68, 546, 547):
         return True
-    return _is_group(row.dst_hi, row.dst_lo, row.dst_mac)
+    return is_group(row.dst_hi, row.dst_lo, row.dst_mac)
 
 
 @cython.cfunc

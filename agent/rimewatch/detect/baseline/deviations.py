@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Profile
+from rimewatch.detect.baseline.calls import Calls
 from rimewatch.detect.baseline.changes import Change
-from rimewatch.detect.baseline.contacts import Contact
+from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.habits import COMMONS, INDUSTRIAL, TCP, UDP, is_outside, service_of, title_of
-from rimewatch.domains import is_provider
+from rimewatch.detect.baseline.peers import Peer, services_with
 from rimewatch.incidents.finding import Severity
 from rimewatch.meter.layout import SECOND
 from rimewatch.text import size
@@ -17,57 +18,38 @@ TIMES_USUAL, TIMES_PEAK = 20, 3
 LEAST_PEERS = 20
 PUBLIC_CLIENTS = 8  # a service with this many clients is there for anyone, unless it controls a plant
 PUBLIC_NETWORKS = 2  # and one reached from this many outside networks is there for the internet
-PERSISTENT = 100 * SECOND  # a doubtful peer is news once it was contacted three times over this long
-MANY_DOUBTS = 6  # or once one service has this many of them within DOUBT_SPAN
+# A doubtful peer is news after this many occasions over this long, and sooner if it is dialled by address over TCP.
+PERSISTENT, PERSISTENT_BY_ADDRESS = (6, 280 * SECOND), (4, 170 * SECOND)
+SHORTEST_GAP, LONGEST_GAP = 15 * SECOND, 900 * SECOND  # between two occasions; slower rhythms are left to `Calls`
+MANY_DOUBTS = 6  # or once one service has this many nameless ones within DOUBT_SPAN
 DOUBT_SPAN = 600 * SECOND
 MAX_DOUBTS = 256  # services
+UPLOAD_MINUTES, UPLOAD_GAP = 15, 180 * SECOND  # longer than a clip, or a look at a camera
 
 
 @dataclass(slots=True)
-class Peer:
-    """The other end of a contact."""
+class Run:
+    """The occasions on which a device has lately done something doubtful."""
 
-    address: str
-    name: str  # as habits list it: a device's id, a local address or an outside network
-    outside: bool = False
-    domain: str | None = None  # the owner of `hostname`
-    hostname: str = ""
-
-    def among(self, peers: list[str], wide_domains: bool = False) -> bool:
-        if not self.outside:
-            return self.name in peers or self.address in peers
-        if self.domain in peers or habits.host_network(self.address) in peers or self.address in peers:
-            return True
-        if wide_domains and any(self.hostname.endswith(f".{peer}") for peer in peers):
-            return True
-        return self.name in peers and not self._is_other_tenant(peers)
-
-    def _is_other_tenant(self, peers: list[str]) -> bool:
-        """Tenants of a cloud share its networks, so those do not vouch for one whose neighbour is known by name."""
-        cloud = (self.domain or "").partition(".")[2]
-        return any(peer.partition(".")[2] == cloud for peer in filter(habits.is_domain, peers)) and is_provider(cloud)
-
-    @property
-    def exact(self) -> str:
-        """What an alert shows, and accepting it stores."""
-        return (self.domain or self.address) if self.outside else self.name
-
-    def __str__(self) -> str:
-        return f"{self.address} ({self.domain})" if self.domain else self.address
+    began: int
+    last: int
+    count: int = 1
 
 
 def severity_of(service: str, peer: Peer) -> Severity:
     return (3, 2, 1)[peer.outside + habits.is_sensitive(service)]
 
 
-def is_accepted(device: Profile, side: str, service: str, peer: Peer) -> bool:
-    peers = device.accepted.get(f"{side} {service}", ())
-    return peer.exact in peers or peer.address in peers or peer.name in peers
-
-
 class Deviations:
-    def __init__(self) -> None:
-        self._doubts: dict[tuple[str, str], dict[str, tuple[int, int]]] = {}  # peer: (first time, contacts)
+    """A device that never goes outside does the same all its life, so anything new is news.
+
+    One that talks to a cloud is updated, looked at and sent to other servers. Of those things, only keeping at it is.
+    """
+
+    def __init__(self, meter: ContactMeter, calls: Calls) -> None:
+        self._meter, self._calls = meter, calls
+        self._doubts: dict[tuple[str, str], dict[str, Run]] = {}  # by device and service, and then by peer
+        self._uploads: dict[str, Run] = {}
 
     def uses(self, device: Profile, contact: Contact, server: Peer) -> Change | None:
         service = service_of(contact.proto, contact.dst_port)
@@ -81,11 +63,7 @@ class Deviations:
             return None
         if outside and habits.roams(peers):
             return None
-        # A provider may have moved the service, the maker may have opened another, and cloud devices send stray
-        # datagrams to find a way through NAT. Of these, only keeping at it is news.
-        doubtful = any(map(is_outside, peers)) or bool(server.domain and _services_with(device, server))
-        doubtful = doubtful or (goes_out and contact.proto == UDP)
-        if outside and doubtful and not self._persists(device, service, server, contact.time):
+        if goes_out and _is_doubtful(device, contact, server) and not self._persists(device, contact, server):
             return None
         title = title_of(contact.proto, contact.dst_port)
         if outside and not goes_out and not device.accepted:
@@ -102,8 +80,8 @@ class Deviations:
         clients = device.offers.get(service, [])
         if client.among(clients) or service in COMMONS or _is_side_channel(device, contact, client):
             return None
-        if contact.proto == UDP and not clients and _is_negotiable(contact):  # more likely an answer than a service
-            return None
+        if contact.proto == UDP and _is_negotiable(contact) and (not clients or habits.goes_outside(device)):
+            return None  # more likely an answer, or a way through NAT, than a service
         if device.verdict != "steady" and not _is_telling(device, contact, client):
             return None
         if client.outside:
@@ -121,8 +99,13 @@ class Deviations:
         peer, severity = client.address if client.outside else client.name, severity_of(service, client)
         return Change(device=device.id, kind="offers", service=service, peer=peer, severity=severity, text=text)
 
-    def volume(self, device: Profile, total: Contact, outside: bool) -> Change | None:
+    def volume(self, device: Profile, total: Contact, receiver: Peer) -> Change | None:
         if total.sent <= max(LEAST_BYTES, TIMES_USUAL * device.usual_bytes, TIMES_PEAK * device.peak_bytes):
+            return None
+        outside = receiver.outside
+        is_stranger = outside and total.proto == TCP and not (receiver.domain or services_with(device, receiver))
+        is_telling = is_stranger and not habits.dials_addresses(device)
+        if habits.goes_outside(device) and not is_telling and not self._keeps_uploading(device, total.time):
             return None
         text = (
             f"{device.label} sent {size(total.sent)} in a minute, mostly to {total.dst}; "
@@ -136,27 +119,50 @@ class Deviations:
         text = f"{device.label} turned to {total.peers} hosts in a minute; its most before was {device.peak_peers}"
         return Change(device=device.id, kind="fan_out", amount=total.peers, severity=2 if outside else 3, text=text)
 
-    def _persists(self, device: Profile, service: str, server: Peer, now: int) -> bool:
-        doubts = self._doubts.pop((device.id, service), {})
-        if len(self._doubts) >= MAX_DOUBTS:
+    def _persists(self, device: Profile, contact: Contact, server: Peer) -> bool:
+        key, now = (device.id, service_of(contact.proto, contact.dst_port)), contact.time
+        doubts = self._doubts[key] = self._doubts.pop(key, {})
+        if len(self._doubts) > MAX_DOUBTS:
             del self._doubts[next(iter(self._doubts))]
-        self._doubts[device.id, service] = doubts
-        name = server.domain or server.name
-        first, contacts = doubts.pop(name, (now, 0))
-        if len(doubts) >= MANY_DOUBTS:
+        run = doubts.pop(name := server.domain or server.name, None)
+        if run is None or now - run.last > LONGEST_GAP:
+            run = Run(now, now)
+        elif contact.flows and now - run.last >= SHORTEST_GAP:
+            run.last, run.count = now, run.count + 1
+        doubts[name] = run
+        if len(doubts) > 2 * MANY_DOUBTS:
             del doubts[next(iter(doubts))]
-        doubts[name] = first, contacts + 1
-        many = sum(now - since <= DOUBT_SPAN for since, _ in doubts.values()) >= MANY_DOUBTS
-        return many or (contacts >= 2 and now - first >= PERSISTENT)
+        is_dialled = contact.proto == TCP and server.outside and not server.domain
+        lately = sum(habits.is_network(peer) and now - each.began <= DOUBT_SPAN for peer, each in doubts.items())
+        if is_dialled and lately >= MANY_DOUBTS:
+            return True
+        occasions, lasting = PERSISTENT_BY_ADDRESS if is_dialled else PERSISTENT
+        if run.count < occasions or run.last - run.began < lasting:
+            if contact.flows:
+                self._meter.follow(contact)
+            return False
+        period_s = (run.last - run.began) / (run.count - 1) / SECOND
+        return not (server.outside and self._calls.has_moved(device, contact, run.began, period_s))
+
+    def _keeps_uploading(self, device: Profile, now: int) -> bool:
+        run = self._uploads.get(device.id)
+        if run is None or now - run.last > UPLOAD_GAP:
+            run = self._uploads[device.id] = Run(now, now, 0)
+        run.last, run.count = now, run.count + 1
+        return run.count >= UPLOAD_MINUTES
 
 
-def _services_with(device: Profile, peer: Peer) -> set[str]:
-    return {
-        service
-        for table in (device.uses, device.offers)
-        for service, peers in table.items()
-        if peer.among(peers, device.wide_domains)
-    }
+def _is_doubtful(device: Profile, contact: Contact, server: Peer) -> bool:
+    """Whether a device that talks to a cloud may do this now and then."""
+    service = service_of(contact.proto, contact.dst_port)
+    if not server.outside:  # it looks for players and lamps, on whatever port they announce
+        return _is_negotiable(contact) and not habits.is_sensitive(service) and service not in habits.PRIVATE
+    if any(map(is_outside, device.uses.get(service, ()))):
+        return True
+    if habits.is_sensitive(service):
+        return False
+    is_usual = contact.proto == UDP or contact.dst_port in habits.WEB_PORTS
+    return bool(is_usual or server.domain or services_with(device, server) or habits.dials_addresses(device))
 
 
 def _is_telling(device: Profile, contact: Contact, client: Peer) -> bool:
@@ -182,7 +188,7 @@ def _is_negotiable(contact: Contact) -> bool:
 
 def _is_side_channel(device: Profile, contact: Contact, peer: Peer) -> bool:
     """A passing port, a late answer or a ping, between two hosts that already know each other."""
-    shared = _services_with(device, peer)
+    shared = services_with(device, peer)
     if not shared:
         return False
     service = service_of(contact.proto, contact.dst_port)

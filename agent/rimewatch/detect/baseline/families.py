@@ -21,6 +21,14 @@ FAMILIES = {
     "borrowed": _anomaly(7, "address used by another machine", 2),
     "exposure": _anomaly(8, "service open to the outside", 2),
     "visitors": _anomaly(9, "new devices with random MACs", 4, quiet_s=12 * 3600.0),
+    "calls": Family(
+        "c2",
+        "Rimewatch: new regular contact with the outside",
+        1000520,
+        "Malware Command and Control Activity Detected",
+        2,
+        quiet_s=QUIET_S,
+    ),
     "silence": Family("malfunction", "Rimewatch: device gone silent", 1000621, "Misc activity", 3, quiet_s=150.0),
 }
 
@@ -60,8 +68,13 @@ EXPOSED = (
     "Remove the router's port forward to {target}, and reach it through a VPN.",
     "Unless you know {source}, assume that {target} was tampered with, and change its passwords.",
 )
+CALLED = (
+    "Find the program on {source} that calls {target}, and ask whether it was just installed or updated.",
+    "If it was, `rimewatch accept` lists the change and the command that accepts it.",
+    "If not, block {target} at the router, and take {source} off the network until it has been cleaned.",
+)
 ADVICE = (
     dict.fromkeys(FAMILIES.values(), CHANGED)
     | {FAMILIES[kind]: Advice(steps, packets="source", goes_on=True) for kind, steps in OWN_STEPS.items()}
-    | {FAMILIES["exposure"]: Advice(EXPOSED, goes_on=True)}
+    | {FAMILIES["exposure"]: Advice(EXPOSED, goes_on=True), FAMILIES["calls"]: Advice(CALLED, goes_on=True)}
 )

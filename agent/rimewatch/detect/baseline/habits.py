@@ -55,6 +55,7 @@ PRIVATE = {
 # PCs and phones open these among themselves, unasked: ident, UPnP, AirPlay, WSD, Windows updates, casting and syncing.
 CHATTER = {f"tcp/{port}" for port in (113, 1716, 2869, 3689, 5000, 5357, 7000, 7100, 7680, 8009, 17500, 22000, 27036)}
 
+WEB_PORTS = (80, 443)
 VIRTUAL_MACHINES = ("52:54:00", "02:42:")  # QEMU and Docker assign local MACs that are no phone's
 
 MAX_SERVICES = 48  # used, and as many offered
@@ -67,6 +68,7 @@ VARIED_PEERS = 20  # more domains and nameless networks than this mean a person'
 LEAST_SPAN_S = 180
 LEAST_ACTIVE_MINUTES = 3
 LEAST_TALKING_S = 480  # to be taken for a device that always talks, and also ...
+LEAST_TALKING_OUTSIDE_S = 3600  # (one that goes outside may be a phone, which comes and goes)
 PAUSES_IN_SPAN = 8  # ... this many times its longest pause
 SURE_SPAN_S = 86400  # after this long, a late new habit is a weekly job and not a sign of more to come
 
@@ -145,11 +147,18 @@ def verdict_on(device: Profile) -> Verdict:
 def always_talks(device: Profile) -> bool:
     if device.verdict != "steady" or device.relearn_s or not device.longest_pause_s or not device.addresses:
         return False
-    return device.last_s - device.first_s >= max(LEAST_TALKING_S, PAUSES_IN_SPAN * device.longest_pause_s)
+    least_s = LEAST_TALKING_OUTSIDE_S if goes_outside(device) else LEAST_TALKING_S
+    return device.last_s - device.first_s >= max(least_s, PAUSES_IN_SPAN * device.longest_pause_s)
 
 
 def goes_outside(device: Profile) -> bool:
     return device.browses or any(any(map(is_outside, peers)) for peers in device.uses.values())
+
+
+def dials_addresses(device: Profile) -> bool:
+    """Whether it finds servers without DNS, as from a list that its maker sends."""
+    lists = (peers for service, peers in device.uses.items() if service.startswith("tcp/") and service not in COMMONS)
+    return any(any(map(is_network, peers)) and not any(map(is_domain, peers)) for peers in lists)
 
 
 def turns_anywhere(device: Profile) -> bool:

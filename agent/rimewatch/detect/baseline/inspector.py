@@ -4,15 +4,17 @@ from ipaddress import IPv4Address
 
 from rimewatch.detect.baseline import addresses, habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Exposure, Profile
+from rimewatch.detect.baseline.beat import Beat
+from rimewatch.detect.baseline.calls import Calls
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
-from rimewatch.detect.baseline.deviations import Deviations, Peer, is_accepted
+from rimewatch.detect.baseline.deviations import Deviations
 from rimewatch.detect.baseline.learner import Learner
 from rimewatch.detect.baseline.masks import Masks
+from rimewatch.detect.baseline.peers import Peer, Peers, is_accepted
 from rimewatch.detect.baseline.reporter import Reporter, Sighting
 from rimewatch.detect.baseline.roster import Host, Roster, mac_number
 from rimewatch.devices.device import Arrival, Device, Takeover
-from rimewatch.domains import owner
 from rimewatch.meter.app.dhcp import Lease
 
 FIRST_DAY_S = 86400
@@ -21,8 +23,6 @@ SHORT_ABSENCE_S = 600
 
 
 class Inspector:
-    """`hostnames` has the name that DNS gave for each address."""
-
     def __init__(
         self,
         baseline: Baseline,
@@ -30,13 +30,14 @@ class Inspector:
         reporter: Reporter,
         masks: Masks,
         meter: ContactMeter,
-        hostnames: dict[str, str],
+        peers: Peers,
+        calls: Calls,
     ) -> None:
         self.learner = Learner(baseline, roster)
         self.judges_early = False  # after a device's first day, its first contact with the outside is news
         self._baseline, self._roster, self._reporter = baseline, roster, reporter
-        self._masks, self._meter, self._hostnames = masks, meter, hostnames
-        self._deviations = Deviations()
+        self._masks, self._meter, self._peers, self._calls = masks, meter, peers, calls
+        self._deviations = Deviations(meter, calls)
         self._leases: dict[str, int] = {}  # address: MAC
 
     def leased(self, lease: Lease) -> None:
@@ -67,6 +68,26 @@ class Inspector:
         elif contact.opened:
             self._judge(contact, client, server)
 
+    def beat(self, beat: Beat) -> bool:
+        """Learn or judge a contact that lasts, and tell whether that is the end of the matter."""
+        roster = self._roster
+        device = roster.host(beat.segment, beat.src, beat.src_mac, False, beat.time).profile
+        if not device or not roster.host(beat.segment, beat.dst, beat.dst_mac, False, beat.time).outside:
+            return beat.regular
+        if self._masks.covers(beat):
+            return False
+        if self._calls.learns(device):
+            if self._masks.taints(beat) or self._is_first_outing(device):
+                return False
+            self._calls.learn(device, beat)
+            return beat.regular
+        if not beat.regular:
+            return False
+        known = roster.directory.by_id(device.id)
+        if change := self._calls.judge(device, beat, bool(known and known.is_pc)):
+            self._reporter.report(change, beat)
+        return not change
+
     def minute(self, total: Contact) -> None:
         roster, masks = self._roster, self._masks
         device = roster.known(total.segment, total.src, total.src_mac)
@@ -80,7 +101,8 @@ class Inspector:
             self.learner.minute(device, None if volume or peers or (suspect and masks.taints(total)) else total)
         elif device.verdict == "steady":
             outside = roster.directory.is_outside(total.dst)
-            change = None if volume else self._deviations.volume(device, total, outside)
+            receiver = self._peer(Host(total.dst, None, outside))
+            change = None if volume else self._deviations.volume(device, total, receiver)
             if change := change or (None if peers else self._deviations.fan_out(device, total, outside)):
                 self._reporter.report(change, total)
 
@@ -90,11 +112,14 @@ class Inspector:
             return
         # A device that only speaks ARP makes no contact. An older baseline knows none of those, so they are not new.
         device, address = news.device, news.address
+        if self._baseline.full and not (address and self._roster.has_address(address)):
+            return
         if address and self._roster.directory.by_id(device.id) is device and not self._roster.of(device):
             suspect = address in self._masks.involved or self._masks.spoofs(device.id)
-            if device.mac and (not suspect if self._baseline.learning else not self._baseline.top_up_s):
-                seen = Sighting(news.stamp, news.segment, address, device.mac)
-                host = self._roster.host(news.segment, address, device.mac, True, news.time)
+            has_news = device.mac or not self._meter.focus.strangers  # or else its contacts tell of it
+            if has_news and (not suspect if self._baseline.learning else not self._baseline.top_up_s):
+                seen = Sighting(news.stamp, news.segment, address, device.mac or device.via)
+                host = self._roster.host(news.segment, address, seen.src_mac, bool(device.mac), news.time)
                 self._place(host, seen, None)
 
     def _learns(self, device: Profile) -> bool:
@@ -159,15 +184,18 @@ class Inspector:
                 return None
             self.learner.admit(profile := roster.create(device, seen.segment, address), contact)
             return profile
+        if baseline.full:
+            return None
         at_work = contact and habits.is_sensitive(habits.service_of(contact.proto, contact.dst_port))
         is_visitor = habits.has_random_mac(device.id) and not at_work
-        if baseline.full or not (is_visitor or reporter.welcomes(seen.stamp, not device.mac)):
+        is_new = not roster.was_glimpsed(device)
+        if is_new and not (is_visitor or reporter.welcomes(seen.stamp, not device.mac)):
             return None
         if oldest := reporter.remember(profile := roster.create(device, seen.segment, address)):
             roster.remove(oldest)
-        if is_visitor:
+        if is_new and is_visitor:
             reporter.visitor(profile, Sighting(seen.stamp, 0, seen.src, seen.src_mac))
-        else:
+        elif is_new:
             hardware = f", with MAC {profile.mac}," if profile.mac else ""
             text = f"{profile.label}{hardware} was not seen while the site was learned"
             reporter.report(Change(device=profile.id, kind="new_device", text=text), seen)
@@ -176,13 +204,12 @@ class Inspector:
     def _peer(self, host: Host) -> Peer:
         if not host.outside:
             return Peer(host.address, host.profile.id if host.profile else host.address)
-        hostname = self._hostnames.get(host.address, "")
-        return Peer(host.address, habits.network_of(host.address), True, owner(hostname), hostname)
+        return self._peers.outside(host.address)
 
     def _learn(self, contact: Contact, client: Host, server: Host) -> None:
         """If only one end is being learned, the other takes on the habit too."""
         if user := client.profile:
-            if server.outside and self._is_first_outing(user, contact):
+            if server.outside and self._is_first_outing(user):
                 self._judge_use(contact, user, self._peer(server))
             else:
                 self.learner.uses(user, contact, self._peer(server))
@@ -191,7 +218,7 @@ class Inspector:
             if client.outside and contact.opened:
                 self._note_exposure(provider, contact)
 
-    def _is_first_outing(self, device: Profile, contact: Contact) -> bool:
+    def _is_first_outing(self, device: Profile) -> bool:
         if not (self.judges_early and self._baseline.learning and device.last_s - device.first_s >= FIRST_DAY_S):
             return False
         known = self._roster.directory.by_mac(mac_number(device.mac))

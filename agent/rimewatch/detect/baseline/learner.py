@@ -3,14 +3,13 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
 from typing import NamedTuple
 
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Habits, Profile
 from rimewatch.detect.baseline.contacts import Contact
-from rimewatch.detect.baseline.deviations import Peer
 from rimewatch.detect.baseline.masks import Mask
+from rimewatch.detect.baseline.peers import Peer
 from rimewatch.detect.baseline.roster import Roster
 from rimewatch.meter.layout import SECOND
 
@@ -31,21 +30,22 @@ class Learner:
         self._baseline, self._roster = baseline, roster
         self._journal: deque[Entry] = deque(maxlen=JOURNAL)
         self._habits = sum(profile.habit_count() for profile in baseline.devices)
+        self._visitors = {each.id: each for each in baseline.devices if habits.has_random_mac(each.id)}  # in order
 
     def make_room(self, id: str) -> bool:
-        """For one more device. The random MAC that was seen longest ago gives way."""
-        devices = self._baseline.devices
-        if len(devices) < MAX_DEVICES:
-            return True
-        if visitors := [each for each in devices if habits.has_random_mac(each.id) and each.active_minutes < 1440]:
-            self._drop(min(visitors, key=attrgetter("last_s")))
-        elif not habits.has_random_mac(id):
-            self._baseline.full = True
-        return bool(visitors)
+        """For one more device. The random MAC that came longest ago gives way, unless it has stayed for a day."""
+        while len(self._baseline.devices) >= MAX_DEVICES and self._visitors:
+            if (visitor := self._visitors.pop(next(iter(self._visitors)))).active_minutes < 1440:
+                self._drop(visitor)
+        has_room = len(self._baseline.devices) < MAX_DEVICES
+        self._baseline.full |= not has_room and not habits.has_random_mac(id)
+        return has_room
 
     def admit(self, device: Profile, contact: Contact | None) -> None:
         device.first_s = device.last_s = device.changed_s = self._baseline.observed_s
         self._baseline.devices.append(device)
+        if habits.has_random_mac(device.id):
+            self._visitors[device.id] = device
         if contact:
             self._journal.append(Entry(contact, partial(self._dismiss, device)))
 
@@ -57,9 +57,15 @@ class Learner:
             self._add(device, device.uses, service, server.domain, contact)
         listed = device.uses.get(service, [])
         limit = habits.NAMED_NETWORKS if server.domain or service in habits.COMMONS else habits.MAX_NETWORKS
-        if server.name not in listed and (not server.outside or sum(map(habits.is_network, listed)) < limit):
-            self._add(device, device.uses, service, server.name, contact, telling=not server.domain)
+        if server.name not in listed:
+            networks = list(filter(habits.is_network, listed)) if server.outside else []
+            if server.domain and len(networks) == limit:  # the latest are those that it may have cached
+                self._remove(device.uses, service, networks.pop(0))
+            if len(networks) < limit:
+                self._add(device, device.uses, service, server.name, contact, telling=not server.domain)
         if server.outside and self._habits > before and habits.turns_anywhere(device):
+            named = sum(habits.is_domain(peer) for peers in device.uses.values() for peer in peers)
+            device.hides_names = named < habits.VARIED_PEERS // 2
             self._journal.append(Entry(contact, partial(self._restore, device, dict(device.uses))))
             inside = {key: [p for p in peers if not habits.is_outside(p)] for key, peers in device.uses.items()}
             self._replace_uses(device, {key: peers for key, peers in inside.items() if peers})
@@ -96,6 +102,8 @@ class Learner:
 
     def conclude(self, device: Profile) -> None:
         device.verdict = habits.verdict_on(device)
+        if (known := self._roster.directory.by_id(device.id)) and known.is_pc:  # it is switched off, or taken home
+            device.longest_pause_s = 0
         if device.longest_pause_s:
             device.longest_pause_s = max(device.longest_pause_s, self._baseline.observed_s - device.last_s)
 
@@ -160,6 +168,7 @@ class Learner:
         self._habits -= device.habit_count()
         self._baseline.devices[:] = [other for other in self._baseline.devices if other is not device]
         self._roster.remove(device)
+        self._visitors.pop(device.id, None)
 
 
 def _lower(device: Profile, peak: str, raised: int, before: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from rimewatch.detect.baseline.beat import Beat
 from rimewatch.detect.baseline.contacts import Contact
 from rimewatch.detect.baseline.habits import TCP
 from rimewatch.incidents.finding import Finding
@@ -65,6 +66,7 @@ class Masks:
     def __init__(self, is_outside: Callable[[str], bool]) -> None:
         self._is_outside = is_outside
         self._masks: dict[Incident, Mask] = {}
+        self.suspects: set[str] = set()  # the MACs of the first incidents' sources
         self.involved: dict[str, list[Mask]] = {}  # by the address that each is keyed on
 
     def __iter__(self) -> Iterator[Mask]:
@@ -75,6 +77,8 @@ class Masks:
             if len(self._masks) >= MAX_MASKS:
                 del self._masks[next(iter(self._masks))]
             mask = self._masks[incident] = Mask(incident, self._is_outside)
+            if mask.taints and incident.first.src_mac and len(self.suspects) < MAX_MASKS:
+                self.suspects.add(incident.first.src_mac)
         for finding in findings:
             mask.add(finding)
         return mask
@@ -91,12 +95,12 @@ class Masks:
         masks = (*self.involved.get(source, ()), *self.involved.get(target, ()))
         return [mask for mask in masks if mask.concerns(source, target, time)]
 
-    def covers(self, contact: Contact) -> bool:
+    def covers(self, contact: Contact | Beat) -> bool:
         port = contact.dst_port if contact.proto in PORTED else 0
         masks = self.between(contact.src, contact.dst, contact.time)
         return any(mask.covers(contact.src, contact.dst, port, contact.talked) for mask in masks)
 
-    def taints(self, contact: Contact) -> bool:
+    def taints(self, contact: Contact | Beat) -> bool:
         return any(mask.taints and mask.source for mask in self.between(contact.src, contact.dst, contact.time))
 
     def recurs(self, source: str) -> bool:

@@ -50,6 +50,9 @@ class Reporter:
     def logged(self, key: tuple[str, str, str, str]) -> Change | None:
         return self._changes.get(key)
 
+    def has_welcomed_enough(self, stamp: int) -> bool:
+        return any(self._welcomed[stamp // DAY, hidden] >= DAILY_NEWCOMERS for hidden in (False, True))
+
     def welcomes(self, stamp: int, hidden: bool) -> bool:
         """Whether another new device may be reported today. The rest wait for tomorrow."""
         today = stamp // DAY, hidden
@@ -95,7 +98,7 @@ class Reporter:
         if same and last is not None and self.now - last < FAMILIES[change.kind].quiet_s * SECOND:
             # Updates come during its first hour, and then daily.
             reminds = self.now - began < HOUR or (self.now - began) // DAY > (last - began) // DAY
-            self.found.append(self._finding(same, seen, reminds and change.kind in ("uses", "offers")))
+            self.found.append(self._finding(same, seen, reminds and bool(change.side)))
         elif same and abs(seen.stamp - same.stamp) < DAY:
             return False
         elif not self._within_quota(change, seen.stamp):
@@ -134,17 +137,18 @@ class Reporter:
 
     def _within_quota(self, change: Change, stamp: int) -> bool:
         """A change competes only with its own device's, and of those only with the ones that are as grave."""
-        if change.kind not in ("uses", "offers"):
+        if not change.side:
             return True
         today = [
             (other.kind, other.service)
             for other in self.log.changes
-            if other.device == change.device and other.rank == change.rank and abs(stamp - other.stamp) < DAY
+            if (other.device, other.rank, other.kind == "calls") == (change.device, change.rank, change.kind == "calls")
+            and abs(stamp - other.stamp) < DAY
         ]
         return len(today) < DAILY_PER_DEVICE and today.count((change.kind, change.service)) < DAILY_PER_SERVICE
 
     def _finding(self, change: Change, seen: Any, reminds: bool) -> Finding:
-        between = change.kind in ("uses", "offers")
+        between = bool(change.side)
         what = f"{change.service} {change.peer}".strip() or change.device
         reason = Reason(change.kind, change.amount or what, change.text)
         return Finding(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Profile
+from rimewatch.detect.baseline.focus import Focus
 from rimewatch.devices.device import Device
 from rimewatch.devices.directory import Directory
 from rimewatch.meter.layout import mac as mac_text
@@ -25,12 +26,14 @@ class Host(NamedTuple):
 
 
 class Roster:
-    def __init__(self, baseline: Baseline, newcomers: Iterable[Profile], directory: Directory) -> None:
-        self.directory, self._baseline = directory, baseline
+    def __init__(self, baseline: Baseline, newcomers: Iterable[Profile], directory: Directory, focus: Focus) -> None:
+        self.directory, self._baseline, self._focus = directory, baseline, focus
+        focus.clear(everything=baseline.learning)
         self.by_id: dict[str, Profile] = {}
         self._by_address: dict[str, list[Profile]] = {}
         self._by_frame: dict[tuple[str, int], Profile] = {}  # an address, and the MAC that its frames carry
         self._routers = set(map(mac_number, baseline.routers))
+        self._glimpsed: set[str] | None = None
         for profile in (*baseline.devices, *newcomers):
             if profile.id not in self.by_id:
                 self.add(profile)
@@ -60,6 +63,17 @@ class Roster:
             return Host(address, own, device=device)
         profile = (device and device.mac and self.by_id.get(device.id)) or self.holder(segment, address)
         return Host(address, profile, device=device)
+
+    def has_address(self, address: str) -> bool:
+        return address in self._by_address
+
+    def was_glimpsed(self, device: Device) -> bool:
+        """Whether a device without a profile was there while the site was learned, if only as a peer or a router."""
+        if self._glimpsed is None:
+            tables = (table for each in self._baseline.devices for table in (each.uses, each.offers))
+            peers = {peer for table in tables for peers in table.values() for peer in peers}
+            self._glimpsed = {*self._baseline.glimpsed, *self._baseline.routers, *peers}
+        return not self._glimpsed.isdisjoint((device.id, *device.addresses))
 
     def holders(self, segment: int, address: str) -> list[Profile]:
         return [profile for profile in self._by_address.get(address, ()) if _may_be_in(profile, segment)]
@@ -133,13 +147,19 @@ class Roster:
 
     def _index(self, profile: Profile, address: str) -> None:
         self._by_address.setdefault(address, []).append(profile)
-        self._by_frame[address, mac_number(profile.mac or profile.via)] = profile
+        mac = mac_number(profile.mac or profile.via)
+        is_plain = self._by_frame.get((address, mac), profile) is profile and not profile.relearn_s
+        self._by_frame[address, mac] = profile
+        self._focus.add(
+            address, mac, bool(profile.mac) and mac not in self._routers, profile.verdict if is_plain else None
+        )
 
     def _unindex(self, profile: Profile, address: str) -> None:
         if others := [other for other in self._by_address.pop(address, ()) if other is not profile]:
             self._by_address[address] = others
         if self._by_frame.get(frame := (address, mac_number(profile.mac or profile.via))) is profile:
             del self._by_frame[frame]
+            self._focus.add(*frame, False, None)
 
 
 def _may_be_in(profile: Profile, segment: int) -> bool:

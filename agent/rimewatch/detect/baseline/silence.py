@@ -3,7 +3,7 @@
 from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import ContactMeter
-from rimewatch.detect.baseline.habits import always_talks
+from rimewatch.detect.baseline.habits import always_talks, goes_outside
 from rimewatch.detect.baseline.reporter import Reporter, Sighting
 from rimewatch.detect.baseline.roster import mac_number
 from rimewatch.meter.layout import SECOND
@@ -19,11 +19,13 @@ class SilenceWatch:
     def __init__(self, meter: ContactMeter, reporter: Reporter) -> None:
         self._meter, self._reporter = meter, reporter
         self._watched: list[Profile] = []
+        self._routers: list[str] = []
         self._outage: set[str] = set()  # devices that stopped together
         self._since: dict[str, int] = {}  # a device's silence is counted from here at the earliest
 
     def watch(self, baseline: Baseline) -> None:
         self._watched = [] if baseline.learning else list(filter(always_talks, baseline.devices))
+        self._routers = baseline.routers
 
     def restart(self, now: int) -> None:
         """The sensor has heard nothing at all for a while, which says nothing about any one device."""
@@ -54,7 +56,8 @@ class SilenceWatch:
             if profile.id in self._outage or seconds < max(LEAST_S, TIMES_LONGEST * profile.longest_pause_s):
                 continue
             if self._is_reported(profile) or not (together := self._stopped_together(stopped, seconds)):
-                if now - heard_at < LEAST_S * SECOND // 2 and not _only_answers(profile, ids):
+                witnessed = not goes_outside(profile) or self._has_witness(ids)
+                if now - heard_at < LEAST_S * SECOND // 2 and witnessed and not _only_answers(profile, ids):
                     self._report(profile, seconds, stamp)
             else:
                 self._outage |= together
@@ -64,6 +67,10 @@ class SilenceWatch:
         due = sum(each.longest_pause_s + SLACK_S < seconds and not self._is_reported(each) for each in self._watched)
         together = {each.id for each in stopped if not self._is_reported(each)}
         return together if len(together) >= max(min(CROWD, due), 2) and 2 * len(together) > due else set()
+
+    def _has_witness(self, stopped: set[str]) -> bool:
+        """Without another device that still talks, a cloud device's silence may as well be the link's."""
+        return any(each.id not in stopped and each.mac not in self._routers for each in self._watched)
 
     def _is_reported(self, profile: Profile) -> bool:
         return self._reporter.logged((profile.id, "silence", "", "")) is not None

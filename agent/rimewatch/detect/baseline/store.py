@@ -99,7 +99,7 @@ class Store:
         if baseline.top_up_s and self._top_up_path:
             with contextlib.suppress(OSError, InputError):
                 if (saved := read(self._top_up_path)).id == baseline.id:
-                    baseline.top_up_s = saved.top_up_s
+                    baseline.top_up_s, baseline.domains = saved.top_up_s, saved.domains
                     for name, values in saved.sections.items():
                         baseline.sections[name] = values | baseline.sections.get(name, {})
 
@@ -129,8 +129,9 @@ class Store:
                     self._signature = _signature(self.path)
                     self.troubles.pop("unreadable", None)
                 elif due and topping_up and self._top_up_path:
-                    ours = watch.baseline
-                    write(self._top_up_path, Baseline(id=ours.id, top_up_s=ours.top_up_s, sections=ours.sections))
+                    ours = watch.summarise()
+                    added = Baseline(id=ours.id, top_up_s=ours.top_up_s, sections=ours.sections, domains=ours.domains)
+                    write(self._top_up_path, added)
             if state_dir and watch.reporter.dirty:
                 write(state_dir / FILE_NAME, watch.reporter.log)
                 watch.reporter.dirty = False
@@ -186,7 +187,7 @@ def _merged(stored: Baseline, ours: Baseline, learning: bool) -> Baseline:
                 values = {key: value for key, value in values.items() if id not in key.split()}
             values |= {key: theirs[key] for key in keys_naming(theirs, id)}
         stored.sections[name] = theirs | values
-    stored.top_up_s = min(stored.top_up_s, ours.top_up_s)
+    stored.top_up_s, stored.domains = min(stored.top_up_s, ours.top_up_s), ours.domains
     if not learning:
         return stored
     wanted = own if ours.learning or stored.learning else {each.id: own.get(each.id, each) for each in stored.devices}

@@ -5,18 +5,21 @@ Contacts wait one tick before they are looked at, so that an incident that they 
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from itertools import islice
 from operator import attrgetter
 from typing import Any
 
 from rimewatch.detect.baseline import deviations, habits
-from rimewatch.detect.baseline.baseline import Baseline
+from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline
+from rimewatch.detect.baseline.beat import Beat
+from rimewatch.detect.baseline.calls import Calls
 from rimewatch.detect.baseline.changes import ChangeLog
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.inspector import Inspector
 from rimewatch.detect.baseline.masks import Masks
+from rimewatch.detect.baseline.peers import Peers
 from rimewatch.detect.baseline.proposals import Proposer
 from rimewatch.detect.baseline.reporter import Reporter
+from rimewatch.detect.baseline.rhythms import Rhythms
 from rimewatch.detect.baseline.roster import Roster
 from rimewatch.detect.baseline.sections import Section
 from rimewatch.detect.baseline.silence import LEAST_S, SilenceWatch
@@ -30,7 +33,6 @@ from rimewatch.meter.layout import SECOND, Rows, Step
 TICK = 10 * SECOND
 MINUTE = 60 * SECOND
 LONGEST_LULL = 12 * 3600 * SECOND  # a longer silence is a dead link, or the gap between two captures
-MAX_HOSTNAMES = 6000
 
 _time = attrgetter("time")
 
@@ -44,12 +46,12 @@ class Watch:
         self.silence = SilenceWatch(self.meter, self.reporter)
         self.missed_at: int | None = None  # when an ordinary host's exchange last had to be left out
         self._masks = Masks(directory.is_outside)
-        self._hostnames: dict[str, str] = {}
+        self.rhythms, self._peers = Rhythms(), Peers()
         self._due: int | None = None
         self._ticked_at: int | None = None
         self._heard_at = self._clock_offset = self._missed = self._summarised_at = 0
         self._heard = self._minute_open = self._ended = False
-        self._fresh: list[Any] = []  # contacts, and the directory's news
+        self._fresh: list[Any] = []  # contacts, beats and the directory's news
         self._held: list[Any] = []
         self._held_totals: list[Contact] = []
         self._rest: tuple[Any, ...] | None = None  # the packets, snapshots and events of this step not yet taken
@@ -58,13 +60,16 @@ class Watch:
     def adopt(self, baseline: Baseline, log: ChangeLog) -> None:
         self.baseline = baseline
         self.reporter.adopt(log)
-        self.roster = Roster(baseline, log.newcomers, self._directory)
+        self.roster = Roster(baseline, log.newcomers, self._directory, self.meter.focus)
+        self._peers.adopt(baseline)
         self.sections: dict[str, Section] = {}
-        self._inspector = Inspector(baseline, self.roster, self.reporter, self._masks, self.meter, self._hostnames)
+        calls = Calls(baseline, lambda: self.section("calls"), self.rhythms, self._peers)
+        self._inspector = Inspector(baseline, self.roster, self.reporter, self._masks, self.meter, self._peers, calls)
         self._proposer = Proposer(baseline)
         self._relearning = [device for device in baseline.devices if device.relearn_s]
         self.silence.watch(baseline)
         self.meter.forget_passed()
+        self.meter.focus.strangers = not baseline.full
 
     @property
     def learning(self) -> bool:
@@ -83,7 +88,11 @@ class Watch:
                 profile.name = device.name
         if self.baseline.learning:
             self.baseline.routers = self.roster.routers()
+            heard = {device.id for device in self._directory.listed() if device.mac} - self._masks.suspects
+            glimpsed = heard.union(self.baseline.glimpsed).difference(self.roster.by_id)
+            self.baseline.glimpsed = sorted(glimpsed)[:MAX_DEVICES]
             self._proposer.update_rules()
+        self.baseline.domains = self._peers.domains()
         return self.baseline
 
     def lately(self) -> Baseline:
@@ -99,7 +108,7 @@ class Watch:
             self._inspector.learner.conclude(profile)
         baseline.learning = baseline.after_damage = False
         baseline.proposals[:] = [proposal for proposal in baseline.proposals if proposal.recurs]
-        self.silence.watch(baseline)
+        self.adopt(baseline, self.reporter.log)
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
         mask = self._masks.add(incident, findings)
@@ -146,19 +155,20 @@ class Watch:
         if len(rows):
             self._minute_open = True
             self.meter.sift(rows, self._fresh)
+            self.rhythms.read(rows, self._fresh)
+        learns = self.baseline.learning or bool(self.baseline.top_up_s)
         for event in events:
             if type(event) is Resolved:
-                self._hostnames.pop(event.address, None)
-                self._hostnames[event.address] = event.name
+                self._peers.resolved(event.address, event.name, learns)
             elif type(event) is Lease:
                 self._inspector.leased(event)
             else:
                 self._fresh.append(event)
 
     def _tick(self, now: int, ends_minute: bool) -> None:
-        inspector = self._inspector
         self.reporter.now = now
         self._count_time(now)
+        inspector = self._inspector
         self._masks.settle(now - 2 * MINUTE)
         inspector.judges_early = self.goal_s is not None
         # Contacts come first however the packets were cut, as they say more of a device than its arrival does.
@@ -166,7 +176,10 @@ class Watch:
             if type(contact) is Contact:
                 inspector.contact(contact)
         for news in self._held:
-            if type(news) is not Contact:
+            if type(news) is Beat:
+                if inspector.beat(news):
+                    self.rhythms.settle(news)
+            elif type(news) is not Contact:
                 inspector.news(news)
         for total in self._held_totals:
             inspector.minute(total)
@@ -177,9 +190,9 @@ class Watch:
             self.silence.check(now, now + self._clock_offset, self._heard_at)
         if self.meter.missed != self._missed:
             self._missed, self.missed_at = self.meter.missed, now
-        if len(self._hostnames) > MAX_HOSTNAMES:
-            for address in list(islice(self._hostnames, len(self._hostnames) - MAX_HOSTNAMES * 3 // 4)):
-                del self._hostnames[address]
+        self.rhythms.learns = self.learning or bool(self.baseline.top_up_s)
+        full = self.baseline.full or self.reporter.has_welcomed_enough(now + self._clock_offset)
+        self.meter.focus.strangers = not full
         self.on_tick(now)
 
     def _count_time(self, now: int) -> None:

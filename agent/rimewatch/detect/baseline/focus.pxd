@@ -1,0 +1,19 @@
+cimport cython
+from libc.stdint cimport uint8_t, uint64_t
+
+from rimewatch.meter.core.cache cimport Cache
+from rimewatch.meter.layout cimport Sample
+
+cdef uint64_t address_key(str address)
+
+@cython.final
+cdef class Focus:
+    cdef public bint everything
+    cdef public bint strangers
+    cdef Cache known
+    cdef uint8_t marks[32768]
+
+    cdef bint wants(self, const Sample* row, bint upkeep) noexcept
+    cdef int interest(self, uint64_t host, uint64_t mac) noexcept
+    cdef bint is_marked(self, uint64_t key) noexcept
+    cdef void mark(self, uint64_t key) noexcept

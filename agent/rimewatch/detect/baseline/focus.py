@@ -1,0 +1,84 @@
+# cython: language_level=3, cdivision=True, auto_pickle=False
+# mypy: disable-error-code="valid-type, attr-defined, has-type, index"
+"""Which snapshots a learned baseline could find fault with. The rest never reach Python."""
+
+from socket import AF_INET, AF_INET6, inet_pton
+
+import cython
+from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.detect.baseline.hosts import host_key, is_private
+from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
+from cython.cimports.rimewatch.meter.layout import Sample
+
+from rimewatch.meter import layout
+
+REQUEST = cython.declare(cython.int, layout.Opening.REQUEST)
+# What is of interest about one end of a connection. Each takes in those before it.
+NOTHING = cython.declare(cython.int, 0)
+OUTSIDE_CLIENTS = cython.declare(cython.int, 1)
+CLIENTS = cython.declare(cython.int, 2)
+HABITS = cython.declare(cython.int, 3)
+ALL = cython.declare(cython.int, 4)
+LEVELS: dict = {"too little seen": OUTSIDE_CLIENTS, "varied": CLIENTS, "steady": HABITS}
+
+
+def address_key(address: str) -> uint64_t:
+    try:
+        raw: bytes = inet_pton(AF_INET6, address) if ":" in address else b"\xff\xff" + inet_pton(AF_INET, address)
+    except (OSError, ValueError):  # a slip in a file edited by hand matches nothing
+        return 1
+    halves = cython.declare(uint64_t[2], [0, 0])
+    place: cython.int = 16 - len(raw)
+    octet: cython.uchar
+    for octet in raw:
+        halves[place >> 3] = halves[place >> 3] << 8 | octet
+        place += 1
+    return host_key(halves[0], halves[1])
+
+
+class Focus:
+    """Both tables err only towards passing a snapshot on. `strangers` is whether a new device would be reported."""
+
+    def __init__(self) -> None:
+        self.known = Cache(15)
+        self.everything = self.strangers = True
+
+    def clear(self, everything: bool) -> None:
+        self.known, self.everything = Cache(15), everything
+        memset(self.marks, 0, cython.sizeof(self.marks))
+
+    def add(self, address: str, mac: uint64_t, own_mac: cython.bint, verdict: str | None) -> None:
+        """A device uses this address under this MAC. With no verdict, all that it does is passed on."""
+        host: uint64_t = address_key(address)
+        self.known.put(mix(host, mac), LEVELS.get(verdict, ALL), 0)
+        self.mark(host)
+        if own_mac:
+            self.mark(mix(2, mac))
+
+    def wants(self, row: cython.pointer[cython.const[Sample]], upkeep: cython.bint) -> cython.bint:
+        if self.everything:
+            return True
+        client: cython.int = self.interest(host_key(row.src_hi, row.src_lo), row.src_mac)
+        if upkeep or client == ALL:
+            return client == ALL
+        if client == HABITS and row.opening == REQUEST:
+            return True
+        if not row.talked:
+            return False
+        server: cython.int = self.interest(host_key(row.dst_hi, row.dst_lo), row.dst_mac)
+        if server == OUTSIDE_CLIENTS and is_private(row.src_hi, row.src_lo):
+            return False
+        return server == ALL or (server != NOTHING and row.opening == REQUEST)
+
+    def interest(self, host: uint64_t, mac: uint64_t) -> cython.int:
+        entry: cython.pointer[CacheEntry] = self.known.slot(mix(host, mac))
+        if entry.key == mix(host, mac):
+            return entry.value
+        return ALL if self.strangers or self.is_marked(host) or self.is_marked(mix(2, mac)) else NOTHING
+
+    def is_marked(self, key: uint64_t) -> cython.bint:
+        return self.marks[key >> 49] >> (key >> 46 & 7) & 1
+
+    def mark(self, key: uint64_t) -> cython.void:
+        self.marks[key >> 49] |= 1 << (key >> 46 & 7)
