@@ -5,10 +5,13 @@ import re
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
+from rimewatch.config import Config
 from rimewatch.eve import timestamp
 from tests.detect.baseline.plant import MONITOR, PLC, Workbench, connection, in_process, outside, probes, routine
+from tests.support import lan
 from tests.support.bundles import tiny_bundle
 from tests.support.captures import START
 from tests.support.needs import need_tools
@@ -46,7 +49,7 @@ def test_a_capture_gives_incidents_devices_and_charts(bench):
     assert re.findall(r'<span class="badge">(\w+)', page).count("scan") == 1
     assert "made its first connection outside the site" in page and "Find out what 10.1.0.14 is" in page
     assert f"<b>{len(EVENTFUL):,}</b>packets" in page
-    assert f"<td>10.1.0.10</td><td>{PLC.mac}</td><td>tcp/23</td><td>tcp/502</td>" in page
+    assert re.search(f"<td>10.1.0.10</td><td>{PLC.mac}</td>.*<td>plc</td>\n<td>tcp/23</td><td>tcp/502</td>", page)
     assert page.count("<svg") == 3
     assert not re.search(r'src=|href="[^#]|url\(|@import', page)
 
@@ -72,6 +75,14 @@ def test_a_daemons_logs_are_read_through_rotation_and_a_power_cut(bench, tmp_pat
     assert "<b>60,000</b>packets" in page and "<b>120</b>packets dropped" in page
     assert "eve.json: 1 damaged line left out" in page and "Whole run: latency" in page
     assert page.count("<svg") == 4 and "<td>steady</td>" in page
+
+
+def test_a_daemons_directory_gives_its_logs_the_devices_and_their_configured_names(bench, tmp_path):
+    config = msgspec.convert({"devices": [{"address": lan.PLC.ip, "name": "<Press>", "critical": True}]}, Config)
+    lan.watch(lan.present(0, lan.PLC), config, state_dir=tmp_path)
+    (tmp_path / "eve.json").touch()
+    row = f"<td>{lan.PLC.ip} (&lt;Press&gt;)</td><td>{lan.PLC.mac}</td><td>Siemens AG</td><td>critical</td>"
+    assert row in page_of(bench, tmp_path)
 
 
 def test_an_empty_log_is_a_page_without_incidents(bench, tmp_path):

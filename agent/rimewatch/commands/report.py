@@ -8,7 +8,7 @@ from rimewatch.commands import learning
 from rimewatch.config import load_config
 from rimewatch.daemon.places import daemons_logs, state_beside
 from rimewatch.detect.baseline.settings import BASELINE_NAME
-from rimewatch.devices.directory import Directory
+from rimewatch.devices.directory import FILE_NAME, Directory
 from rimewatch.files import check_output, write_atomically
 from rimewatch.report.captures import read_captures
 from rimewatch.report.controllers import controllers_in
@@ -36,21 +36,15 @@ def run(args: argparse.Namespace) -> None:
     paths, options = args.files or [daemons_logs()], Options.of(args)
     logs = logs_among(paths)
     config = load_config(args.config)
-    baseline = args.baseline or (_baseline_beside(paths[0]) if logs else None)
+    state = state_beside(paths[0] if paths[0].is_dir() else paths[0].parent)
+    baseline = args.baseline or (state / BASELINE_NAME if logs and os.path.exists(state / BASELINE_NAME) else None)
     check_output(args.output, [*paths, *options.model_folders(config), *filter(None, (args.config, baseline))])
     story = read_logs(logs) if logs else read_captures(paths, config, options)
-    if logs and baseline:
-        list_devices(story, baseline)
     if logs:
-        story.controllers = controllers_in(Directory(_state_beside(paths[0])))
+        directory = Directory(state if os.path.exists(state / FILE_NAME) else None)
+        if args.config:
+            directory.configure(config.devices, config.output.home_networks)
+        list_devices(story, directory, baseline)
+        story.controllers = controllers_in(directory)
     write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
     say([f"{args.output}: {counted(story.incident_count, 'incident')}", *story.notes])
-
-
-def _baseline_beside(log: Path) -> Path | None:
-    path = _state_beside(log) / BASELINE_NAME
-    return path if os.path.exists(path) else None
-
-
-def _state_beside(log: Path) -> Path:
-    return state_beside(log if log.is_dir() else log.parent)

@@ -9,6 +9,7 @@ import msgspec
 from rimewatch.devices.device import Device
 from rimewatch.devices.identity import MAX_ADDRESSES, MAX_DEVICES, Identities, Sighting
 from rimewatch.devices.networks import packed
+from rimewatch.devices.settings import Known
 from rimewatch.files import write_atomically
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     segments: tuple[Segment, ...] = ()
     name: str = ""
     name_source: int = 0
+    known: Known | None = None  # for readers without the daemon's configuration
     roles: list[str] = []
     facts: dict[str, Any] = {}
     is_pc: bool = False
@@ -102,7 +104,7 @@ class Store:
             Address(each, list(held[each].segments), held[each].reach) if each in held else Address(each, [], 0)
             for each in device.addresses
         ]
-        same = "id", "first_seen", "last_seen", "mac", "via", "ports", "segments", "facts", "is_pc", "shared"
+        same = "id", "first_seen", "last_seen", "mac", "via", "ports", "segments", "facts", "is_pc", "shared", "known"
         return Record(
             addresses=addresses,
             name=device.names[-1][1] if device.names else "",
@@ -121,6 +123,7 @@ class Store:
         device.ports, device.segments, device.roles = record.ports, record.segments, set(record.roles)
         device.facts, device.is_pc, device.confirmed, device.settled = record.facts, record.is_pc, True, LONG_AGO
         device.shared_since = LONG_AGO if record.shared else None
+        device.known = record.known
         identities.macs.update(dict.fromkeys(record.ports, device))
         for each in record.addresses:
             if each.segments:

@@ -2,14 +2,13 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from ipaddress import ip_address
 from pathlib import Path
 
 import numpy as np
 
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config
-from rimewatch.detect.baseline.baseline import Baseline, Profile
+from rimewatch.detect.baseline.baseline import Baseline
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
 from rimewatch.engine import Scored
@@ -17,6 +16,7 @@ from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import SECOND, Frames, Step
 from rimewatch.report.controllers import controllers_in
+from rimewatch.report.devices import listing
 from rimewatch.report.story import Alert, Health, Story
 from rimewatch.sensor import Options, assemble
 
@@ -24,7 +24,7 @@ LAST_SECOND = 200_000_000_000  # a damaged stamp beyond this has no date
 
 
 class Census(BaselineDetector):
-    """Learns every device, attackers too, only to list them."""
+    """Learns what every device does, attackers too, only to show it."""
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
         pass
@@ -54,7 +54,7 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
         _count(health, frames, time.process_time() - began)
     engine.finish()
     health.detectors = engine.counters()["detectors"]
-    story.devices = _with_culprits(census.devices, story)
+    story.devices = listing(engine.devices.listed(), census.devices)
     story.controllers = controllers_in(engine.devices)
     story.notes += [
         f"The rule “{rule['rule']}” hid {rule['hidden']:,} findings."
@@ -65,14 +65,6 @@ def read_captures(paths: Sequence[Path], config: Config, options: Options) -> St
         f"{count:,} packets were skipped: {why}." for why, count in engine.counters()["skipped"].items() if count
     ]
     return story
-
-
-def _with_culprits(devices: list[Profile], story: Story) -> list[Profile]:
-    """A scanner that nobody answered has not proved to be a device, yet the reader will look for it."""
-    listed = {address for device in devices for address in device.addresses} | {"0.0.0.0"}
-    macs = {alert.src_ip: alert.rimewatch.src_mac for alert in story.incidents.values() if alert.rimewatch.sources <= 1}
-    missing = [address for address in macs if address not in listed and ip_address(address).is_private]
-    return devices + [Profile(id=each, verdict="too little seen", mac=macs[each], addresses=[each]) for each in missing]
 
 
 def _pieces(batches: Iterable[Frames]) -> Iterator[Frames]:

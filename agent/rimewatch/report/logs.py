@@ -13,8 +13,10 @@ import msgspec
 
 from rimewatch.detect.baseline.changes import log_for
 from rimewatch.detect.baseline.storage import read
+from rimewatch.devices.directory import Directory
 from rimewatch.errors import InputError
 from rimewatch.report.collected import event_in
+from rimewatch.report.devices import listing
 from rimewatch.report.samples import HEADER_START, read_samples
 from rimewatch.report.story import Alert, Health, Story, seconds_of
 from rimewatch.text import counted
@@ -85,10 +87,13 @@ def read_logs(paths: Sequence[Path], wanted: Callable[[Alert], bool] | None = No
     return reader.finish()
 
 
-def list_devices(story: Story, path: Path) -> None:
-    """Logs name only the hosts in incidents. The baseline at `path` has them all."""
-    baseline = read(path)
-    story.devices, story.judged = [*baseline.devices, *log_for(baseline, [path.parent]).newcomers], True
+def list_devices(story: Story, directory: Directory, path: Path | None) -> None:
+    """Logs name only the hosts in incidents. The daemon's directory has them all, and so has the baseline at `path`."""
+    profiles = []
+    if path:
+        baseline = read(path)
+        profiles, story.judged = [*baseline.devices, *log_for(baseline, [path.parent]).newcomers], True
+    story.devices = listing(directory.listed(), profiles)
 
 
 class _Reader:

@@ -28,7 +28,7 @@ def render(story: Story) -> str:
         timeline=axis and Markup(charts.timeline(axis, _traffic(story, axis), incidents, MAX_CARDS)),
         cards=incidents[:MAX_CARDS],
         named=named,
-        devices=sorted(devices, key=lambda pair: (-pair[0], -pair[1].peak_bytes)),
+        devices=sorted(devices, key=lambda pair: (-pair[0], -pair[1].habits.peak_bytes)),
         max_devices=MAX_DEVICES,
         charts={name: _charts(health, axis, story.live) if axis else {} for name, health in story.health.items()},
         version=__version__,

@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from rimewatch.detect.baseline.baseline import Mac, Profile
+from rimewatch.detect.baseline.baseline import Mac
 from rimewatch.eve import Event
 from rimewatch.report.controllers import Controller
+from rimewatch.report.devices import Listed
 
 MAX_INCIDENTS = 5000  # kept; past this, the oldest of the least severe go
 MAX_BINS = 20_000  # of one series
@@ -149,8 +150,8 @@ class Story:
     incidents: dict[str, Alert] = field(default_factory=dict)  # the latest alert of each
     incidents_dropped: int = 0
     health: dict[str, Health] = field(default_factory=dict)  # by sensor
-    devices: list[Profile] = field(default_factory=list)
-    judged: bool = False  # the devices are a baseline's
+    devices: list[Listed] = field(default_factory=list)
+    judged: bool = False  # the devices' habits are a baseline's
     controllers: list[Controller] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
