@@ -288,6 +288,11 @@ INNOCENTS = {
         SITES, lambda n, name: raced(9 + n, name, [HMI.ip, "203.0.113.5"], ["203.0.113.5", HMI.ip])
     ),
     "dns: ad blocker": lambda: lookups(HMI, lambda n: HMI.ip if n else "203.0.113.5"),
+    "dns: ad blocker that answers in the router's name": lambda: (
+        present(0, ROUTER, HMI)
+        + lookups(ROUTER, lambda n: "203.0.113.5", ["news.example"])
+        + [(time + 5, frame) for time, frame in lookups(HMI.at(ROUTER.ip), lambda n: HMI.ip)]
+    ),
     "dns: portal on the router": lambda: lookups(ROUTER, lambda n: ROUTER.ip),
     "dns: portal that DHCP appoints": lambda: (
         offer(0, ROUTER, LAPTOP, resolvers=[HMI.ip]) + lookups(HMI, lambda n: HMI.ip)

@@ -118,6 +118,23 @@ def test_a_relayed_lease_gives_a_routed_host_its_mac_and_name():
     assert (device.id, device.name, device.confirmed) == (camera.mac, "gate", True)
 
 
+def test_two_ports_that_send_from_one_address_are_one_device_but_a_spare_of_the_same_batch_is_not():
+    second = host(22).at(PLC.ip)
+    usual = present(0, HMI, PLC)
+    teamed = usual + [frame for time in range(1, 40) for frame in connection(time, HMI, (PLC, second)[time % 2], 502)]
+    assert listing(teamed) == own(HMI, PLC) and takeovers(teamed) == []
+    for replaced in (connection(60, HMI, second, 502), present(1.5, second)):
+        assert takeovers(usual + replaced) == [("moved", PLC.ip, PLC.mac, second.mac)]
+
+
+@pytest.mark.parametrize("mac", ["00:00:5e:00:01:07", "00:00:0c:07:ac:01", "00:07:b4:00:01:02"])
+def test_a_virtual_router_does_not_take_its_members_address(mac):
+    group, member = Host("01:00:5e:00:00:02", "224.0.0.2"), host(2)
+    hellos = [frame for time in range(3) for frame in packet(time, Host(mac, member.ip), group, UDP(dport=1985))]
+    traffic = hellos + present(5, member, Host(mac, ROUTER.ip))
+    assert listing(traffic) == own(member, Host(mac, ROUTER.ip)) and takeovers(traffic) == []
+
+
 def test_a_device_that_gets_new_leases_stays_one():
     moves = [LAPTOP.at(f"10.1.0.{last}") for last in (101, 102, 103, 104)]
     traffic = [
@@ -176,8 +193,8 @@ def test_forged_sources_are_no_devices():
 
 @pytest.mark.parametrize("repeats", [1, 2])
 def test_forged_macs_push_out_no_device_and_hide_no_newcomer(repeats):
-    flood = forged(12_000, 60, packet(0, INTRUDER, PLC, UDP(dport=9))[0][1], with_macs=True, repeats=repeats)
-    seen = watch([*present(0, PLC), *present(3000, PLC), *flood, *connection(3650, LAPTOP, PLC, 502)])
+    flood = forged(12_000, 150, packet(0, INTRUDER, PLC, UDP(dport=9))[0][1], with_macs=True, repeats=repeats)
+    seen = watch([*present(0, PLC), *present(3000, PLC), *flood, *connection(3740, LAPTOP, PLC, 502)])
     assert seen.devices.use()["used"] <= MAX_DEVICES and all(seen.devices.counters().values())
     assert seen.devices.at(0, PLC.ip).first_seen == START * 10**6
     assert seen.devices.at(0, LAPTOP.ip).confirmed

@@ -1,7 +1,11 @@
+# cython: language_level=3, annotation_typing=False, auto_pickle=False
 """One device of the site, and the news that the directory gives about devices."""
 
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
+
+import cython
+from cython.cimports.libc.string import memcmp
 
 from rimewatch.devices.makers import LOCALLY_ADMINISTERED, maker
 from rimewatch.devices.senders import Senders
@@ -23,12 +27,17 @@ class Source(IntEnum):
     DHCP = 5
 
 
-class Device:
-    __slots__ = (
-        *("_last", "_senders", "addresses", "confirmed", "facts", "first_seen", "id", "is_pc", "keys", "known", "mac"),
-        *("names", "ports", "roles", "segments", "settled", "shared_since", "source", "via"),
-    )
+@cython.locals(at=cython.Py_ssize_t, held=cython.p_char)
+def with_key(keys: bytes, key: int, most: int) -> bytes:
+    """Keys of entries among the senders are packed, 8 bytes each and the latest last."""
+    held = keys
+    for at in range(0, len(keys), 8):
+        if not memcmp(held + at, cython.address(key), 8):  # type: ignore[operator]
+            return keys
+    return keys[8 - 8 * most :] + cython.cast(cython.p_char, cython.address(key))[:8]
 
+
+class Device:
     def __init__(self, id: str, mac: int, via: int, stamp: int, senders: Senders) -> None:
         self.id = id  # its MAC, or its address if that is hidden
         self.mac, self.via = mac, via  # `via` is the router or extender that hides it
@@ -38,28 +47,50 @@ class Device:
         self.names: tuple[tuple[int, str], ...] = ()  # what it has called itself, each from that time on
         self.source = 0  # of the latest of those
         self.known: Known | None = None
-        self.roles: set[str] = set()
-        self.facts: dict[str, Any] = {}  # what detectors know of it, as JSON values
+        self._roles: set[str] | None = None  # most devices have neither
+        self._facts: dict[str, Any] | None = None
         self.is_pc = False  # or a phone: something that a person browses with
         self.confirmed = False  # it has sent more than the lone packet of a forged sender
-        self.settled: int | None = None  # the time at which it first sent from an address of its own
+        self.settled = 0  # the time at which it first sent from an address of its own, if it has
         self.shared_since: int | None = None  # and that from which other hosts' packets have carried its MAC
-        self.keys: tuple[int, ...] = ()  # its entries among the senders
+        self.keys = b""  # its entries among the senders
         self.first_seen = stamp
-        self._last, self._senders = (0, stamp), senders
+        self._last_time, self._last_stamp, self._senders = 0, stamp, senders
 
     def __repr__(self) -> str:
         return f"<Device {self.id} {self.label}>"
 
     def seen(self, time: int, stamp: int, key: int = 0) -> None:
-        if key and key not in self.keys:
-            self.keys = (*self.keys[1 - MAX_KEYS :], key)
-        self._last = max(self._last, (time, stamp))
+        if key:
+            self.keys = with_key(self.keys, key, MAX_KEYS)
+        if time > self._last_time or (time == self._last_time and stamp > self._last_stamp):
+            self._last_time, self._last_stamp = time, stamp
 
     def latest(self) -> tuple[int, int]:
         """The time and stamp of its last packet."""
-        self._last = max(self._last, self._senders.latest(self.keys))
-        return self._last
+        time, stamp = self._senders.latest(self.keys)
+        self.seen(time, stamp)
+        return self._last_time, self._last_stamp
+
+    @property
+    def roles(self) -> set[str]:
+        if self._roles is None:
+            self._roles = set()
+        return self._roles
+
+    def has_role(self, role: str) -> bool:
+        return self._roles is not None and role in self._roles
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What detectors know of it, as JSON values."""
+        if self._facts is None:
+            self._facts = {}
+        return self._facts
+
+    def noted(self) -> tuple[list[str], dict[str, Any]]:
+        """Its roles and facts, to read only. This takes no memory for those that it lacks."""
+        return sorted(self._roles or ()), self._facts or {}
 
     @property
     def last_seen(self) -> int:
@@ -90,7 +121,7 @@ class Device:
 
     def routes_at(self, time: int) -> bool:
         """It has carried other networks' packets, and does not merely say that it would."""
-        return self.is_shared_at(time) and "router" in self.roles
+        return self.is_shared_at(time) and self.has_role("router")
 
     @property
     def critical(self) -> bool:
@@ -111,7 +142,9 @@ class Device:
 
     @property
     def address(self) -> str | None:
-        return self.preferred()[0] if self.addresses else None
+        if len(self.addresses) > 1:
+            return self.preferred()[0]
+        return self.addresses[0] if self.addresses else None
 
     @property
     def label(self) -> str:
@@ -121,12 +154,13 @@ class Device:
     def describe(self) -> dict[str, Any]:
         """A line of `rimewatch devices --json`."""
         vlans = {segment & 0xFFF for segment in self.segments if segment and not segment >> 31}
+        roles, facts = self.noted()
         return {
             "mac": mac_text(self.mac),
             "addresses": self.preferred(),
             "name": self.name,
             "vendor": self.vendor,
-            "roles": sorted(self.roles),
+            "roles": roles,
             "first_seen": timestamp(self.first_seen),
             "last_seen": timestamp(self.last_seen),
             "critical": self.critical,
@@ -134,7 +168,7 @@ class Device:
             "vlans": sorted(vlans),
             "via": mac_text(self.via),
             "port_macs": [mac_text(port) for port in self.ports],
-        } | self.facts
+        } | facts
 
 
 def is_link_local(address: str) -> bool:

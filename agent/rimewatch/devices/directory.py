@@ -7,18 +7,19 @@ from typing import Any
 
 from rimewatch.devices import roles
 from rimewatch.devices.device import Arrival, Device, Source, Takeover
-from rimewatch.devices.identity import ADVERTISED, LEASED, MAX_DEVICES, Identities, Sighting
+from rimewatch.devices.identity import MAX_DEVICES, Identities
 from rimewatch.devices.senders import Senders
 from rimewatch.devices.settings import Known, KnownDevices
 from rimewatch.meter.app.dhcp import HostName, Lease, Offer
 from rimewatch.meter.app.lldp import Chassis
 from rimewatch.meter.app.naming import LocalName
 from rimewatch.meter.app.ndp import RouterAdvert
-from rimewatch.meter.layout import SECOND, AppEvent, Step, address
+from rimewatch.meter.layout import SECOND, Step, address
 
 FILE_NAME = "devices.json"  # in the daemon's state folder
 FIRST_SAVE = 600 * SECOND
 SAVE_EVERY = 3600 * SECOND  # the disk may be an SD card
+NEVER = 1 << 62
 GROUP_BIT = 1 << 40
 FEW_STRAYS = 32  # more MACs than this that sent one packet and nothing else are a flood, and no devices
 MAX_WAITING_NAMES = 256
@@ -56,9 +57,9 @@ class Directory:
         if step.events:
             self._pending = [event for event in reversed(step.events) if isinstance(event, self.EVENTS)]
         if len(step.packets) or len(step.snapshots.rows):
-            self._senders.read(step.packets, step.snapshots.rows, self)
+            self._senders.read(step.packets, step.snapshots.rows, self, self._next_event())
         if self._pending:
-            self._catch_up(step.time + 1)
+            self.catch_up(step.time + 1)
         if self.identities.changed:
             self._settle()
         if self._store and (self._save_due is None or step.time >= self._save_due):
@@ -149,11 +150,6 @@ class Directory:
     def use(self) -> dict[str, int]:
         return {"used": len(self.identities.devices), "capacity": MAX_DEVICES}
 
-    def sighted(self, time: int, *rest: Any) -> None:
-        if self._pending:
-            self._catch_up(time)
-        self.identities.sighted(Sighting(time, *rest))
-
     def serves(self, segment: int, mac: int, ip: str, proto: int, port: int) -> None:
         if (role := roles.SERVED.get((proto, port))) and (device := self._holder_behind(segment, ip, mac)):
             device.roles.add(role)
@@ -165,14 +161,18 @@ class Directory:
     def _holder_behind(self, segment: int, ip: str, mac: int) -> Device | None:
         """The address's holder, unless somebody else is using the address."""
         holder = self.at(segment, ip) if ip else None
-        return holder if holder and (mac in (0, holder.mac) or self.is_router(mac)) else None
+        return holder if holder and (mac in (0, holder.mac, *holder.ports) or self.is_router(mac)) else None
 
-    def _catch_up(self, time: int) -> None:
-        """Take the events before `time`, so that each follows the sighting of its own packet."""
+    def catch_up(self, time: int) -> int:
+        """Take the events before `time`, so each follows the sighting of its own packet. Returns when the next is."""
         while self._pending and self._pending[-1].time < time:
             event = self._pending.pop()
             self.identities.now = event.time
             _TAKERS[type(event)](self, event)
+        return self._next_event()
+
+    def _next_event(self) -> int:
+        return self._pending[-1].time if self._pending else NEVER
 
     def _take_host_name(self, event: HostName) -> None:
         if device := self.by_mac(event.mac):
@@ -185,7 +185,7 @@ class Directory:
 
     def _take_lease(self, event: Lease) -> None:
         if event.mac and not event.mac & GROUP_BIT:
-            self.identities.leased(_sighting(event, event.mac, address(0, 0xFFFF << 32 | event.address), LEASED))
+            self.identities.leased(event, address(0, 0xFFFF << 32 | event.address))
             if waiting := self._waiting.pop(event.mac, None):
                 self._take_host_name(waiting)
 
@@ -197,7 +197,7 @@ class Directory:
         if event.src_mac in self.identities.macs:
             inside = event.address if event.address and not self.is_outside(event.address) else ""
             chassis = event.mac or event.name or event.src_mac
-            device = self.identities.advertised(_sighting(event, event.src_mac, inside, ADVERTISED), chassis)
+            device = self.identities.advertised(event, inside, chassis)
             self._call(device, event.name, Source.LLDP, event.time)
             device.roles.update(role for bit, role in roles.ADVERTISED.items() if event.capabilities & bit)
 
@@ -244,10 +244,6 @@ _TAKERS: dict[type, Any] = {
     LocalName: Directory._take_local_name,
     RouterAdvert: Directory._take_advert,
 }
-
-
-def _sighting(event: AppEvent, mac: int, ip: str, reach: int) -> Sighting:
-    return Sighting(event.time, event.stamp, event.segment, mac, ip, reach, 0, 0)
 
 
 def _order(device: Device) -> tuple[int, int, str]:

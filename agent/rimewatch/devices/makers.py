@@ -12,6 +12,7 @@ from pathlib import Path
 LOCALLY_ADMINISTERED = 2 << 40
 VRRP_AND_HSRP = (0x00005E0001, 0x00005E0002, 0x00000C07AC)  # followed by the group's number, in 8 bits ...
 HSRP_2 = (0x00000C9FF, 0x000573A00)  # ... or in 12
+GLBP = 0x0007B4000000 >> 18
 PAGE = 512  # holds the rest of one line and the whole of the next
 SUBDIVIDED = "IEEE Registration Authority"  # the owner of a block that is shared out in smaller ones
 
@@ -38,7 +39,12 @@ def _owner(block: str) -> str | None:
 
 
 def is_virtual_router(mac: int) -> bool:
-    return mac >> 8 in VRRP_AND_HSRP or mac >> 12 in HSRP_2
+    return mac >> 8 in VRRP_AND_HSRP or mac >> 12 in HSRP_2 or mac >> 18 == GLBP
+
+
+def are_siblings(one: int, other: int, apart: int) -> bool:
+    """Neighbouring MACs from one maker are the ports of one machine. Made-up MACs say nothing."""
+    return one >> 8 == other >> 8 and abs(one - other) <= apart and one >> 24 != 0 and not one & LOCALLY_ADMINISTERED
 
 
 def maker(mac: int) -> str | None:

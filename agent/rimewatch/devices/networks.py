@@ -9,6 +9,7 @@ NEVER_OUTSIDE = (
     *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "fc00::/7", "fe80::/10"),
     *("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", "ff00::/8"),  # nobody, oneself, and groups
 )
+COMMONEST = ("192.168.", "10.", "fe80:")  # of those, told without parsing
 
 
 def packed(address: str) -> bytes:
@@ -37,6 +38,8 @@ class Networks:
             self.learned.add(subnet(address))
 
     def __contains__(self, address: str) -> bool:
+        if address.startswith(COMMONEST):
+            return True
         raw = packed(address)
         for first, last in self._ranges[len(raw)]:
             if first <= raw <= last:

@@ -14,6 +14,7 @@ from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcpy
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import ARP, ICMP6, SECOND, TCP
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
@@ -46,12 +47,14 @@ TALKED = cython.declare(cython.int, Proof.TALKED)
 SERVES = cython.declare(cython.int, 0)  # the budget for roles, beside those for each `Proof`
 
 BITS = cython.declare(cython.int, 14)
+WAYS = cython.declare(cython.int, 4)  # places that a key may have
 REFRESH_S = cython.declare(int64_t, 3600)  # a known sender is told again this often
 LONG_S = cython.declare(int64_t, 10)
 BURST = cython.declare(int64_t, 4096)  # a whole site may show itself at once, and after that ...
 PER_SECOND = cython.declare(int64_t, 20)
 MAC_BURST = cython.declare(int64_t, 512)  # of which one MAC gets this much, and one more a second
 LONE_MAC_BURST = cython.declare(int64_t, 16)
+LINK_GROUPS = cython.declare(uint64_t, 0xFFFFE00000)  # 224.0.0.0/24
 HTTPS = cython.declare(cython.int, 443)
 BROWSING_NETWORKS = cython.declare(cython.int, 16)  # /16s of HTTPS servers; an appliance has a handful ...
 BROWSING_WINDOW = cython.declare(int64_t, 600 * SECOND)  # ... in this time
@@ -119,7 +122,7 @@ def reach_of(packet: cython.pointer[cython.const[Packet]]) -> cython.int:
         return VOUCHED if reach != FAR or packet.icmp_type == 1 else FAR
     if is_link_local(hi, lo) or (packet.proto == ICMP6 and 133 <= packet.icmp_type <= 136):
         return VOUCHED
-    if packet.dst_mac >> 40 == 0xFF or packet.dst_hi >> 48 == 0xFF02 or packet.dst_lo >> 8 == 0xFFFFE00000:
+    if packet.dst_mac >> 40 == 0xFF or packet.dst_hi >> 48 == 0xFF02 or packet.dst_lo >> 8 == LINK_GROUPS:
         return NEAR
     if reach == FAR and packet.ttl in (64, 128, 255) and not is_private(packet.dst_hi, packet.dst_lo):
         return UNROUTED
@@ -131,6 +134,13 @@ def reach_of(packet: cython.pointer[cython.const[Packet]]) -> cython.int:
 @cython.exceptval(check=False)
 def key_of(segment: uint64_t, mac: uint64_t, hi: uint64_t, lo: uint64_t) -> uint64_t:
     return mix(mix(mix(segment + 1, hi), mac), lo)
+
+
+@cython.cfunc
+def key_at(keys: bytes, at: cython.Py_ssize_t) -> uint64_t:
+    key: uint64_t = 0
+    memcpy(cython.address(key), cython.cast(cython.p_char, keys) + at, 8)
+    return key
 
 
 @cython.cfunc
@@ -156,7 +166,7 @@ def spend(paid_until: cython.pointer[int64_t], now: int64_t, cost: int64_t, burs
 @cython.final
 @cython.cclass
 class Senders:
-    """Calls a listener's `sighted`, `serves` and `browses` in mid-loop, when `latest` is as of that packet."""
+    """Tells the directory of sightings, services and browsing in mid-loop, when `latest` is as of that packet."""
 
     memory: object
     entries: cython.pointer[Sender]
@@ -164,6 +174,8 @@ class Senders:
     budgets: int64_t[4]
     served_ports: uint8_t[8192]
     listener: object
+    sighted: object
+    next_event: int64_t
     shed = cython.declare(int64_t, visibility="readonly")
 
     def __init__(self, served_ports: Iterable[int]) -> None:
@@ -174,15 +186,15 @@ class Senders:
         for port in served_ports:
             self.served_ports[port >> 3] |= 1 << (port & 7)
 
-    def read(self, packets: Any, snapshots: Any, listener: Any) -> None:
-        """Take a step's packets and snapshots in order of time."""
+    def read(self, packets: Any, snapshots: Any, listener: Any, next_event: int64_t) -> None:
+        """Take a step's packets and snapshots in order of time, and let the listener `catch_up` on its events."""
         sent: cython.const[Packet][:] = packets if len(packets) else None
         looks: cython.const[Sample][:] = snapshots if len(snapshots) else None
         packet_count: cython.Py_ssize_t = len(packets)
         look_count: cython.Py_ssize_t = len(snapshots)
         look: cython.Py_ssize_t = 0
         i: cython.Py_ssize_t
-        self.listener = listener
+        self.listener, self.sighted, self.next_event = listener, listener.identities.sighted, next_event
         for i in range(packet_count):
             while look < look_count and looks[look].time <= sent[i].time:
                 self.take_snapshot(cython.address(looks[look]))
@@ -190,23 +202,23 @@ class Senders:
             self.take_packet(cython.address(sent[i]))
         for i in range(look, look_count):
             self.take_snapshot(cython.address(looks[i]))
-        self.listener = None
+        self.listener = self.sighted = None
 
-    def latest(self, keys: Iterable[int]) -> tuple[int, int]:
+    def latest(self, keys: bytes) -> tuple[int, int]:
         """The time and stamp of the last packet from any of these senders, or zeros."""
         time: int64_t = 0
         stamp: int64_t = 0
-        key: uint64_t
-        for key in keys:
+        for at in range(0, len(keys), 8):
+            key: uint64_t = key_at(keys, at)
             sender: cython.pointer[Sender] = self.place(key)
             if sender.key == key and sender.time >= time:
                 time, stamp = sender.time, sender.stamp
         return time, stamp
 
-    def remind(self, keys: Iterable[int], time: int64_t) -> None:
+    def remind(self, keys: bytes, time: int64_t) -> None:
         """Tell of these senders again at their first packet after `time`."""
-        key: uint64_t
-        for key in keys:
+        for at in range(0, len(keys), 8):
+            key: uint64_t = key_at(keys, at)
             sender: cython.pointer[Sender] = self.place(key)
             if sender.key == key:
                 sender.due_s = time // SECOND
@@ -215,15 +227,18 @@ class Senders:
     @cython.inline
     @cython.exceptval(check=False)
     def place(self, key: uint64_t) -> cython.pointer[Sender]:
-        """The entry under `key`, or else the one to replace: a lone packet's if possible, or the older."""
-        pair: cython.pointer[Sender] = self.entries + 2 * (key >> (65 - BITS))
-        if pair[0].key == key:
-            return pair
-        if pair[1].key == key:
-            return pair + 1
-        if min(pair[0].proof, REPEATED) != min(pair[1].proof, REPEATED):
-            return pair + (pair[1].proof < pair[0].proof)
-        return pair + (pair[1].time < pair[0].time)
+        """The entry under `key`, or else the one to replace: a lone packet's if possible, or the oldest."""
+        places: cython.pointer[Sender] = self.entries + WAYS * (key >> (66 - BITS))
+        way: cython.int
+        for way in range(WAYS):
+            if places[way].key == key:
+                return places + way
+        least: cython.pointer[Sender] = places
+        for way in range(1, WAYS):
+            firmer: cython.int = min(places[way].proof, REPEATED) - min(least.proof, REPEATED)
+            if firmer < 0 or (not firmer and places[way].time < least.time):
+                least = places + way
+        return least
 
     @cython.cfunc
     @cython.inline
@@ -284,9 +299,9 @@ class Senders:
         if end.mac >> 40 & 1 or not (end.mac or reach) or not self.affords(end, proof):
             return 0
         sender.reach, sender.proof, sender.due_s = max(reach, sender.reach), proof, end.time // SECOND + REFRESH_S
-        self.listener.sighted(
-            end.time, sender.stamp, end.segment, end.mac, address_of(end), sender.reach, proof, sender.key
-        )
+        if self.next_event < end.time:
+            self.next_event = self.listener.catch_up(end.time)
+        self.sighted(end.time, sender.stamp, end.segment, end.mac, address_of(end), sender.reach, proof, sender.key)
         return 0
 
     @cython.cfunc

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from rimewatch.devices.device import Device
-from rimewatch.devices.identity import MAX_ADDRESSES, MAX_DEVICES, Identities, Sighting
+from rimewatch.devices.identity import MAX_ADDRESSES, MAX_DEVICES, Identities
 from rimewatch.devices.networks import packed
 from rimewatch.devices.settings import Known
 from rimewatch.files import write_atomically
@@ -26,7 +26,7 @@ Segment = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 class Address(msgspec.Struct):
     address: str
     segments: list[Segment]  # empty if another device has taken it
-    reach: int
+    reach: Annotated[int, msgspec.Meta(ge=-1, le=255)]
 
     def __post_init__(self) -> None:
         try:
@@ -45,7 +45,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     addresses: Annotated[list[Address], msgspec.Meta(max_length=2 * MAX_ADDRESSES)] = []
     segments: tuple[Segment, ...] = ()
     name: str = ""
-    name_source: int = 0
+    name_source: Annotated[int, msgspec.Meta(ge=0, le=255)] = 0
     known: Known | None = None  # for readers without the daemon's configuration
     roles: list[str] = []
     facts: dict[str, Any] = {}
@@ -104,12 +104,14 @@ class Store:
             Address(each, list(held[each].segments), held[each].reach) if each in held else Address(each, [], 0)
             for each in device.addresses
         ]
-        same = "id", "first_seen", "last_seen", "mac", "via", "ports", "segments", "facts", "is_pc", "shared", "known"
+        same = "id", "first_seen", "last_seen", "mac", "via", "ports", "segments", "is_pc", "shared", "known"
+        roles, facts = device.noted()
         return Record(
             addresses=addresses,
             name=device.names[-1][1] if device.names else "",
             name_source=int(device.source),
-            roles=sorted(device.roles),
+            roles=roles,
+            facts=facts,
             **{field: getattr(device, field) for field in same},
         )
 
@@ -120,14 +122,16 @@ class Store:
         device = identities.add(record.id, record.mac, record.via, record.first_seen)
         device.seen(0, record.last_seen)
         device.call(record.name, record.name_source, LONG_AGO)
-        device.ports, device.segments, device.roles = record.ports, record.segments, set(record.roles)
-        device.facts, device.is_pc, device.confirmed, device.settled = record.facts, record.is_pc, True, LONG_AGO
+        device.ports, device.segments = record.ports, record.segments
+        if record.roles or record.facts:
+            device.roles.update(record.roles)
+            device.facts.update(record.facts)
+        device.is_pc, device.confirmed, device.settled = record.is_pc, True, LONG_AGO
         device.shared_since = LONG_AGO if record.shared else None
         device.known = record.known
         identities.macs.update(dict.fromkeys(record.ports, device))
         for each in record.addresses:
             if each.segments:
-                holding = identities.hold(device, Sighting(0, 0, 0, 0, each.address, each.reach, 0, 0))
-                holding.segments = tuple(each.segments)
+                identities.restore(device, each.address, tuple(each.segments), each.reach)
             else:
                 device.addresses.append(each.address)

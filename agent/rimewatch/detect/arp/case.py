@@ -23,6 +23,7 @@ from rimewatch.detect.arp.history import (
     Claimant,
     Sender,
 )
+from rimewatch.devices.makers import are_siblings
 from rimewatch.incidents.finding import Family, Finding, Reason
 from rimewatch.meter.app.arp import Claim
 from rimewatch.meter.layout import ARP, SECOND, mac
@@ -116,7 +117,7 @@ class Case:
             warm = self.warm or claim.sought or self.owner is not None
             return outlasts(thresholds.UNEXPLAINED) or (warm and not proxy)
         if self.owner:  # the ports of a load-balancing bond both push their one address
-            bond = claim.time - self.owner.pushed <= RECENT or _siblings(claim.mac, self.owner.mac)
+            bond = claim.time - self.owner.pushed <= RECENT or are_siblings(claim.mac, self.owner.mac, 255)
             return outlasts(thresholds.UNEXPLAINED) and not bond
         if claimant.answered > self.streak.began and not self.home:
             return False
@@ -180,11 +181,6 @@ class Case:
         if own := self.home or claim.own:
             reasons.append(Reason("own_address", _text(own), f"its own address is {_text(own)}"))
         return reasons[:3]
-
-
-def _siblings(one: int, other: int) -> bool:
-    """Neighbouring MACs from one maker are the ports of one machine. Made-up MACs say nothing."""
-    return one >> 8 == other >> 8 and one >> 24 != 0 and not one >> 41 & 1
 
 
 def _text(address: int) -> str:

@@ -60,7 +60,7 @@ class Starvation:
         while self.waiting and (now := self.waiting[0].time + GRACE) <= until:
             request = self.waiting.popleft()
             link, client = self._links.fetch(request.segment, Link), self._devices.by_mac(request.mac)
-            if client and client.settled is not None and client.settled <= now:
+            if client and client.settled and client.settled <= now:
                 note(link.used, request.mac, now, WINDOW, MOST)
             elif request.mac in self._offered or request.src_mac not in (0, request.mac):  # else the server is down
                 count = note(link.unused, request.mac, now, WINDOW, MOST)

@@ -118,7 +118,7 @@ class Forgery:
             query.reply = reply
         elif query.answered > query.asked:
             self.compare(parser, message, query, reply)
-        server: uint64_t = mix(mix(1, packet.src_mac), packet.src_lo)
+        server: uint64_t = mix(mix(1, packet.src_hi), packet.src_lo)  # not its MAC: a filter may answer in its name
         if not (is_private(reply.first) or reply.first == cython.cast(uint32_t, packet.src_lo)):
             if reply.first:
                 self.honest.put(server, 0, packet.time)
