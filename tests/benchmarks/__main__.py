@@ -6,20 +6,20 @@ import sys
 from pathlib import Path
 
 from rimewatch.detect.model.bundle import default_bundle
-from tests.benchmarks import days, flood, peers, polling, scale, scoring
+from tests.benchmarks import days, flood, peers, polling, scale, scoring, wide
 from tests.benchmarks.measure import Bench
 from tests.support.needs import REPO, SHARED
 
-PARTS = {"peers": peers, "scoring": scoring, "scale": scale, "days": days, "flood": flood, "polling": polling}
+PARTS = {part.__name__.rpartition(".")[2]: part for part in (peers, scoring, scale, days, flood, polling, wide)}
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default: all")
     parser.add_argument("--shared", type=Path, default=SHARED, help="the folder with corpus/ and tools/")
-    parser.add_argument("--work", type=Path, default=REPO / "build/bench", help="keeps 2 GB of captures between runs")
+    parser.add_argument("--work", type=Path, default=REPO / "build/bench", help="keeps 3 GB of captures between runs")
     parser.add_argument("--model", type=Path, default=default_bundle())
-    parser.add_argument("--rounds", type=int, default=3, help="the cheapest run of so many counts")
+    parser.add_argument("--rounds", type=int, default=3, help="the median of so many runs counts")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")

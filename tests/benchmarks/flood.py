@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.benchmarks.measure import openings, table
+from tests.benchmarks.measure import openings, softflowd, table, times
 from tests.benchmarks.traffic import FILE_HEADER, SYN, Traffic
 
 FLOWS, SECONDS = 2_000_000, 20
@@ -18,11 +18,13 @@ def write(path):
     for _, scanner, target in SCANS:
         traffic.scan(5, scanner, target)
     path.write_bytes(FILE_HEADER + traffic.records())
-    return path
 
 
 def run(bench):
-    ((cpu, mb, output),) = bench.cheapest([bench.replay(write(bench.work / "flood.pcap"))])
+    capture = bench.made("flood.pcap", write)
+    with softflowd(capture) as peer:
+        counting, ours = bench.paired([peer, bench.replay(capture)])
+    cpu, mb, output, _ = ours
     stats, incidents = bench.stats(), openings(output)
     rate, floods = stats["packets"] / cpu, [target for family, _, target in incidents if family == "flood"]
     scans = sum(scan in incidents for scan in SCANS)
@@ -31,7 +33,8 @@ def run(bench):
         ["Packets", "Per CPU-second", "Peak MB", "Samples scored", "Floods", "Scans found", "Other incidents"],
         [[*figures, len(floods), f"{scans} of {len(SCANS)}", len(incidents) - len(floods) - scans]],
     )
-    bench.require(rate >= 200_000, "the flood replays at 200,000 packets per CPU-second")
+    ratio = times(ours, counting)
+    bench.require(ratio <= 1, f"the flood costs no more than softflowd's {counting.cpu:.2f} s: {ratio:.2f} times")
     bench.require(mb <= 150, "the flood takes at most 150 MB")
     bench.require(floods == [VICTIM], "the flood is one incident")
     bench.require(scans == len(SCANS), "the scans hidden in the flood are reported")

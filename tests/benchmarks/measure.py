@@ -1,11 +1,14 @@
 """Run whole processes, and print what they cost."""
 
 import json
+import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 RIMEWATCH = Path(sys.executable).with_name("rimewatch")
@@ -15,6 +18,7 @@ class Cost(NamedTuple):
     cpu: float  # user and system seconds, children included
     mb: float  # peak resident memory of the largest process
     output: str
+    rounds: tuple[float, ...] = ()  # the CPU of each run, of which `cpu` is the median
 
 
 @dataclass
@@ -34,10 +38,16 @@ class Bench:
 
     def capture(self, packets=1_000_000):
         """The benign corpus played side by side as one busy network."""
-        path = self.work / f"network-{packets}.pcap"
+        tool = sys.executable, self.shared / "tools/make-bench-capture"
+        return self.made(
+            f"network-{packets}.pcap", lambda path: subprocess.run([*tool, path, str(packets)], check=True)
+        )
+
+    def made(self, name, write):
+        """A file that is kept between runs."""
+        path = self.work / name
         if not path.exists():
-            draft = path.with_suffix(".part")
-            subprocess.run([sys.executable, self.shared / "tools/make-bench-capture", draft, str(packets)], check=True)
+            write(draft := path.with_suffix(".part"))
             draft.rename(path)
         return path
 
@@ -48,10 +58,26 @@ class Bench:
         """Those of the latest replay."""
         return json.loads((self.work / "stats.json").read_text())
 
-    def cheapest(self, commands):
-        """The cheapest run of each. They take turns, so that all meet the same background load."""
+    def paired(self, commands):
+        """The median cost of each. They take turns, so that all meet the same background load."""
         rounds = [[cost(command) for command in commands] for _ in range(self.rounds)]
-        return [min(runs) for runs in zip(*rounds, strict=True)]
+        columns = (zip(*runs, strict=True) for runs in zip(*rounds, strict=True))
+        return [Cost(median(cpus), max(mbs), outputs[-1], cpus) for cpus, mbs, outputs, _ in columns]
+
+
+def times(ours, other):
+    """The median of the rounds' ratios."""
+    return median(one / two for one, two in zip(ours.rounds, other.rounds, strict=True))
+
+
+@contextmanager
+def softflowd(capture):
+    """The command. It wants somewhere to export to, and gzip to unpack for it."""
+    with socket.socket(type=socket.SOCK_DGRAM) as collector:
+        collector.bind(("127.0.0.1", 0))
+        command = ["softflowd", "-d", "-c", "none", "-n", f"127.0.0.1:{collector.getsockname()[1]}", "-v", "9", "-6"]
+        piped = ["sh", "-c", 'gzip -dc "$0" | "$@" -r /dev/stdin', capture, *command]
+        yield piped if capture.suffix == ".gz" else [*command, "-r", capture]
 
 
 def cost(command):

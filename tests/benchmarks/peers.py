@@ -1,10 +1,10 @@
-"""Whole-process cost beside tcpdump, softflowd and NFStream, on a million packets."""
+"""Whole-process cost beside tcpdump, softflowd, NFStream and, if it is installed, Suricata, on a million packets."""
 
-import socket
+import shutil
 import subprocess
 import sys
 
-from tests.benchmarks.measure import RIMEWATCH, cost, table
+from tests.benchmarks.measure import RIMEWATCH, cost, softflowd, table, times
 
 NFSTREAM = (
     "import sys, nfstream;"
@@ -23,28 +23,32 @@ def nfstream_python(work):
 
 
 def run(bench):
-    capture, csv = bench.capture(), bench.work / "flows.csv"
-    with socket.socket(type=socket.SOCK_DGRAM) as collector:  # softflowd wants somewhere to export to
-        collector.bind(("127.0.0.1", 0))
-        export = ["-n", f"127.0.0.1:{collector.getsockname()[1]}", "-v", "9", "-6"]
+    capture, csv, baseline = bench.capture(), bench.work / "flows.csv", bench.work / "baseline.json"
+    cost([RIMEWATCH, "learn", capture, "-o", baseline])
+    replay = bench.replay(capture)
+    with softflowd(capture) as peer:
         commands = {
-            "`tcpdump -r … -w /dev/null`": ["tcpdump", "-n", "-r", capture, "-w", "/dev/null"],
-            "softflowd": ["softflowd", "-d", "-r", capture, "-c", "none", *export],
-            "`rimewatch replay`": bench.replay(capture),
+            "softflowd": peer,
+            "`rimewatch replay` of a small capture": bench.replay(bench.capture(1000)),
+            "`rimewatch replay`": replay,
+            "with `--sample-log`": [*replay, "--sample-log", bench.work / "samples.csv"],
+            "with `--baseline`": [*replay, "--baseline", baseline],
             "`rimewatch flows`": [RIMEWATCH, "flows", capture, "-o", csv],
+            "`tcpdump -r … -w /dev/null`": ["tcpdump", "-n", "-r", capture, "-w", "/dev/null"],
         }
-        costs = dict(zip(commands, bench.cheapest(commands.values()), strict=True))
-    costs["NFStream"] = cost([nfstream_python(bench.work), "-c", NFSTREAM, capture, csv])
-    _, softflowd, replay, flows, nfstream = costs.values()
-    packets = bench.stats()["packets"]
+        if shutil.which("suricata"):
+            options = "-l", bench.work, "-S", "/dev/null", "-k", "none", "--runmode", "single"
+            commands["Suricata, with no rules"] = ["suricata", "-r", capture, *options]
+        commands["NFStream"] = [nfstream_python(bench.work), "-c", NFSTREAM, capture, csv]
+        costs = dict(zip(commands, bench.paired(commands.values()), strict=True))
+    counting, start, plain, logged, judged, flows, *_, nfstream = costs.values()
     table(
-        ["Program", "CPU seconds", "Times softflowd's", "Packets per CPU-second", "Peak MB"],
-        [
-            [name, f"{cpu:.2f}", f"{cpu / softflowd.cpu:.2f}", f"{round(packets / cpu, -3):,.0f}", f"{mb:.0f}"]
-            for name, (cpu, mb, _) in costs.items()
-        ],
+        ["Program", "CPU seconds", "Times softflowd's", "MiB"],
+        [[name, f"{it.cpu:.2f}", f"{times(it, counting):.2f}", f"{it.mb:.0f}"] for name, it in costs.items()],
     )
-    bench.require(replay.cpu <= 3 * softflowd.cpu, "`replay` takes at most 3 times softflowd's CPU")
-    bench.require(packets / replay.cpu >= 200_000, "`replay` handles 200,000 packets per CPU-second")
-    bench.require(replay.mb <= 100, "`replay` takes at most 100 MB")
-    bench.require(flows.cpu <= nfstream.cpu / 10, "`flows` takes at most a tenth of NFStream's CPU")
+    print(f"Without start-up, `replay` takes {(plain.cpu - start.cpu) / counting.cpu:.2f} times softflowd's CPU.\n")
+    bench.require(times(plain, counting) <= 1.5, "`replay` takes at most 1.5 times softflowd's CPU")
+    bench.require(plain.mb <= 90, "`replay` takes at most 90 MB")
+    bench.require(times(logged, plain) <= 1.25, f"the sample log adds at most 25%: {times(logged, plain) - 1:.0%}")
+    bench.require(times(judged, plain) <= 1.15, f"a baseline adds at most 15%: {times(judged, plain) - 1:.0%}")
+    bench.require(times(flows, nfstream) <= 0.1, "`flows` takes at most a tenth of NFStream's CPU")

@@ -4,7 +4,7 @@ import numpy as np
 
 from rimewatch_trainer.simulator import Scene
 from rimewatch_trainer.simulator.tcp import CLIENT, SERVER
-from tests.benchmarks.measure import openings, table
+from tests.benchmarks.measure import openings, table, times
 from tests.support.industrial import modbus_read
 
 POLLS, DEVICES, PER_SECOND = 1_000_000, 50, 1000
@@ -51,8 +51,8 @@ def run(bench):
     paths = [bench.work / "polls.pcap", bench.work / "polls-unreadable.pcap"]
     for path, readable in zip(paths, (True, False), strict=True):
         write(path, readable)
-    read, unread = bench.cheapest([bench.replay(path) for path in paths])
+    read, unread = bench.paired([bench.replay(path) for path in paths])
     rows = [[name, f"{each.cpu:.2f}", f"{each.mb:.0f}"] for name, each in (("Modbus", read), ("Unreadable", unread))]
     table(["Payloads", "CPU, s", "Memory, MB"], rows)
-    bench.require(read.cpu <= MOST * unread.cpu, f"{read.cpu / unread.cpu:.2f} times the CPU, of at most {MOST}")
+    bench.require(times(read, unread) <= MOST, f"{times(read, unread):.2f} times the CPU, of at most {MOST}")
     bench.require(not openings(read.output), "no incident")
