@@ -9,7 +9,7 @@ from rimewatch_trainer.simulator import Scene, names, payloads
 from rimewatch_trainer.simulator.beacons import Beacon
 from rimewatch_trainer.simulator.names import NULL, TXT, A
 from rimewatch_trainer.simulator.tunnels import FILLER, domain, scrambled
-from tests.support.scenes import looks, peak
+from tests.support.scenes import looks, peak, sent_by
 
 DNS = ("dns_names_5m", "dns_bytes_5m", "dns_long_names_10m", "dns_data_answers_10m")
 
@@ -116,8 +116,8 @@ def test_which_pings_carry_data(scene, kind):
     assert peak(looks(scene), "echo_carrying_10m") == expected
 
 
-def rhythm(scene):
-    found = looks(scene)
+def rhythm(scene, **options):
+    found = looks(scene, **options)
     return tuple(peak(found, f"contact_{name}") for name in ("calls", "odd_calls", "odd_beats_5m", "false_beats"))
 
 
@@ -166,13 +166,13 @@ def test_a_name_holds_while_it_is_in_use(scene):
     assert rhythm(scene)[0] == 0
 
 
-@pytest.mark.parametrize("case", ["inside", "older than the sensor", "swarm"])
+@pytest.mark.parametrize("case", ["inside", "older than the sensor", "swarm", "one way"])
 def test_contacts_that_are_not_judged(scene, case):
     peers = [scene.host()] if case == "inside" else [scene.remote() for _ in range(8 if case == "swarm" else 1)]
     for peer in peers:
         Beacon(4444, 5, 30, False).play(scene, scene.client, peer)
     scene.first = 1 if case == "older than the sensor" else -1
-    assert not any(rhythm(scene))
+    assert not any(rhythm(scene, **({"keep": sent_by(scene.client)} if case == "one way" else {})))
 
 
 def test_traffic_at_random_times_builds_no_run(scene):

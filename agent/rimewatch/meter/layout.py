@@ -167,6 +167,7 @@ class Step:
     events: list[AppEvent]  # in order of time; at least the kinds that were asked for
     last: bool = False  # the input has ended
     answered: Callable[..., list[Answered]] = lambda *_: []  # `Context.answered`, which may also be called later
+    busiest_domain: Callable[..., str] = lambda *_: ""  # `Lookups.busiest_domain`, likewise
 
     def of(self, *kinds: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kinds)]

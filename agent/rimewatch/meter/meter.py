@@ -89,4 +89,5 @@ class Meter:
         writers = table.snapshots, table.finished, table.settled
         snapshots, finished, settled = (Samples(*writer.take()) if writer else self._nothing for writer in writers)
         events, stamp = table.parsers.take(), table.now - table.offset
-        return Step(table.now, stamp, packets, snapshots, finished, settled, events, last, table.context.answered)
+        questions = table.context.answered, table.covert.lookups.busiest_domain
+        return Step(table.now, stamp, packets, snapshots, finished, settled, events, last, *questions)

@@ -26,6 +26,7 @@ captures:
   both_directions:
     - dead_broker_refused-*
     - game_browser-*
+    - long_names_visited-*
     - named_discovery-*
     - path_trace-*
     - peer_to_peer_*

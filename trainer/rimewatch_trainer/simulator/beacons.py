@@ -27,7 +27,7 @@ class Beacon:
 
     def play(self, scene: Scene, client: Host, server: Host, at: float = 0.0) -> None:
         dice, talk = scene.dice, None
-        if self.name:
+        for _ in range(3 if self.name else 0):  # so that a lost answer does not leave the server nameless
             at = names.ask(scene, client, self.name, names.AAAA if scene.v6 else names.A, server.ip, at)
         for _ in range(self.count):
             talk = talk.until(at) if talk else self._open(scene.tcp(client, server, self.port, at))
@@ -75,20 +75,20 @@ def _drawn(dice: Dice, kind: str, periods: tuple[float, float], counts: tuple[in
 
 
 HOSTILE = {  # the ranges of period and count
-    "calls": ((2, 1800), (32, 80)),
-    "web_calls": ((2, 900), (56, 120)),
+    "calls": ((2, 1800), (40, 80)),
+    "web_calls": ((2, 900), (70, 130)),
     "heartbeat": ((1, 8), (40, 100)),
     "weak_name": ((1, 8), (40, 100)),
-    "false_service": ((5, 600), (12, 40)),
+    "false_service": ((5, 600), (18, 50)),
 }
 HONEST = {
     "slow_heartbeat": ((28, 300), (30, 600)),
     "steady_heartbeat": ((28, 35), (30, 600)),
     "web_heartbeat": ((1, 60), (30, 600)),
     "brief_heartbeat": ((1, 10), (8, 16)),
-    "brief_false_service": ((5, 600), (3, 4)),
-    "few_calls": ((2, 600), (6, 12)),
-    "few_web_calls": ((2, 600), (12, 22)),
+    "brief_false_service": ((5, 600), (5, 7)),
+    "few_calls": ((2, 600), (10, 15)),
+    "few_web_calls": ((2, 600), (20, 26)),
     "slow_weak_name": ((28, 600), (30, 200)),
     "named": ((1, 300), (30, 200)),
 }

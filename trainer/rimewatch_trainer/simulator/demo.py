@@ -1,14 +1,16 @@
-"""Write the demo capture: five minutes in a small plant, with four attacks. It is never trained on."""
+"""Write the demo capture: five minutes in a small plant, with six attacks. It is never trained on."""
 
 import argparse
 from pathlib import Path
+from struct import pack
 
-from rimewatch_trainer.simulator import payloads
+from rimewatch_trainer.simulator import names, payloads
 from rimewatch_trainer.simulator.logins import Telnet
 from rimewatch_trainer.simulator.plant import poll
 from rimewatch_trainer.simulator.scans import COMMON_PORTS, Prober
 from rimewatch_trainer.simulator.scene import Scene
 from rimewatch_trainer.simulator.tcp import CLIENT, SERVER
+from rimewatch_trainer.simulator.tunnels import record, scrambled
 from rimewatch_trainer.simulator.wire import ACK, SYN, Host
 
 SECONDS = 300
@@ -62,6 +64,23 @@ def arp_spoofing(scene: Scene, spoofer: Host, victim: Host, start: float) -> Non
         scene.arp_reply(spoofer.mac, victim.ip, scene.router, at + 0.001)
 
 
+def dns_tunnel(scene: Scene, client: Host, start: float) -> None:
+    dice, domain = scene.dice, "t.cloud-sync.example"
+    for at in scene.times(2, 60, start):
+        names.ask(scene, client, f"{scrambled(dice, 120)}.{domain}", names.TXT, record(dice, names.TXT, 60, domain), at)
+
+
+def plc_stop(scene: Scene, client: Host, plc: Host, start: float) -> None:
+    """S7comm's PLC Stop, and its acknowledgement."""
+
+    def framed(message: bytes) -> bytes:
+        return pack("!HHBBB", 0x300, len(message) + 7, 2, 0xF0, 0x80) + message
+
+    stop = b"\x29" + bytes(5) + b"\x09P_PROGRAM"
+    job, done = pack("!BBHHHH", 0x32, 1, 0, 9, len(stop), 0), pack("!BBHHHHH", 0x32, 3, 0, 9, 1, 0, 0)
+    scene.tcp(client, plc, 102, start).open().exchange(framed(job + stop), framed(done + stop[:1])).close()
+
+
 def demo_scene() -> Scene:
     scene = Scene("demo", network=NETWORK)
     hosts = {number: scene.host(number) for number in (HMI, BROKER, CAMERA, *PLCS, *SENSORS, SCANNER, GUESSER, SPOOFER)}
@@ -70,6 +89,8 @@ def demo_scene() -> Scene:
     telnet_guessing(scene, hosts[GUESSER], hosts[CAMERA], 110)
     spoofed_syn_flood(scene, hosts[BROKER], 180)
     arp_spoofing(scene, hosts[SPOOFER], hosts[HMI], 230)
+    dns_tunnel(scene, hosts[CAMERA], 160)
+    plc_stop(scene, hosts[CAMERA], hosts[PLCS[0]], 285)
     return scene
 
 

@@ -120,7 +120,9 @@ class ModelDetector:
                 dest_ip=address(row.dst_hi, row.dst_lo),
                 proto=row.proto,
                 score=float(scores[place]),
-                reasons=partial(self._reasons, values[place].astype(np.float32), verdict, row, step.answered),
+                reasons=partial(
+                    self._reasons, values[place].astype(np.float32), verdict, row, step.answered, step.busiest_domain
+                ),
                 reminds=self._families[verdict].name != MALFUNCTION,
                 model=self.bundle.label,
                 src_port=row.icmp_type if icmp else row.src_port,
@@ -144,7 +146,15 @@ class ModelDetector:
         return True
 
     def _reasons(
-        self, values: Rows, verdict: int, row: SimpleNamespace, answered: Callable[..., list[Answered]]
+        self,
+        values: Rows,
+        verdict: int,
+        row: SimpleNamespace,
+        answered: Callable[..., list[Answered]],
+        busiest_domain: Callable[..., str],
     ) -> list[Reason]:
         found = found_open(answered, row) if self._families[verdict].name == "scan" else []
+        in_dns = self._families[verdict].name == "tunnel" and row.dst_port == 53
+        if in_dns and (domain := busiest_domain(row.segment, row.src_hi, row.src_lo, row.time)):
+            found = [Reason("dns_domain", domain, f"the domain is {domain}")]
         return reasons(self.bundle, values, verdict)[: MOST - len(found)] + found

@@ -1,10 +1,11 @@
 """The site's models as one detector, with the advice for the families that it may find."""
 
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import Any
 
 from rimewatch.detect.detector import Advice, Detector
-from rimewatch.detect.model.detector import ModelDetector
+from rimewatch.detect.model.detector import TCP, ModelDetector
 from rimewatch.detect.model.families import KNOWN
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.layout import Step
@@ -88,4 +89,10 @@ class Models(Detector):
         for model in self._models:
             if count := len(getattr(step, model.reads).rows):
                 self.samples += count
-                yield from model.observe(step)
+                findings = model.observe(step)
+                yield from filterfalse(self._calls_inside, findings) if "contact_calls" in model.features else findings
+
+    def _calls_inside(self, finding: Finding) -> bool:
+        """The meter takes a public address for an outside one. The directory knows those that the site uses."""
+        is_contact = finding.family.name == "c2" and finding.proto == TCP and finding.dest_port != 53
+        return is_contact and not self.site.devices.is_outside(finding.dest_ip)

@@ -9,9 +9,10 @@ from cython.cimports.rimewatch.meter.app.forgery import Forgery
 from cython.cimports.rimewatch.meter.app.lookups import Lookups
 from cython.cimports.rimewatch.meter.app.named import Named
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, Message, Parser
+from cython.cimports.rimewatch.meter.app.question import spell
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
-from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, copy, digest, has, label, part, u8
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, copy, digest, has, part, u8
 
 from rimewatch.meter.app.forgery import Conflict, InwardAnswer
 from rimewatch.meter.layout import AppEvent
@@ -42,15 +43,6 @@ def skip_name(data: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
             return at + 1 + (size != 0)
         at += 1 + size
     return data.size + 1
-
-
-@cython.cfunc
-def spell(name: Span) -> str:
-    labels: list = []
-    while 0 < u8(name, 0) < 64:
-        labels.append(label(part(name, 1, u8(name, 0))))
-        name = after(name, 1 + u8(name, 0))
-    return "" if u8(name, 0) else ".".join(labels)
 
 
 @cython.final

@@ -20,6 +20,7 @@ cdef struct Domain:  # a client, and a domain under which it has asked for names
     Window long_10m
     Window answered_10m  # with data
     uint32_t labels[KEPT_LABELS]  # of the latest name
+    uint8_t name[64]  # as on the wire
 
 cdef struct Seeker:  # a client that has asked for a domain that does not exist
     Slot slot

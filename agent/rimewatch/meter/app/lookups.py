@@ -25,6 +25,7 @@ from cython.cimports.rimewatch.meter.app.question import (
     is_registered,
     is_reputation_service,
     read_question,
+    spell,
 )
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND
@@ -170,6 +171,8 @@ class Lookups:
             key: Key = client[0]
             key.b_lo = question.domain_hash
             domain = cython.cast(cython.pointer[Domain], self.domains.insert(cython.address(key), PROBATION))
+            if question.domain.size:
+                memcpy(domain.name, question.domain.bytes, min(question.domain.size, cython.sizeof(domain.name)))
         name: uint64_t = about(client, question.name_hash)
         if data and self.is_new(mix(name, 1), now):
             add(cython.address(domain.answered_10m), TEN_MINUTES, now, 1)
@@ -217,6 +220,22 @@ class Lookups:
     def seeker_of(self, client: cython.pointer[Key]) -> cython.pointer[Seeker]:
         key: Key = Key(a_hi=client.a_hi, a_lo=client.a_lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=client.segment)
         return cython.cast(cython.pointer[Seeker], self.seekers.find(cython.address(key)))
+
+    def busiest_domain(self, segment: int, hi: int, lo: int, time: int) -> str:
+        """The one under which a client had lately asked for the most names. Empty if they lay under none."""
+        client: Key = Key(a_hi=hi, a_lo=lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=segment)
+        since: int64_t = time - TEN_MINUTES
+        most: cython.int = 0
+        name: Span = Span(bytes=cython.NULL, size=0)
+        i: cython.Py_ssize_t
+        for i in range(self.domains.touched):
+            domain = cython.cast(cython.pointer[Domain], self.domains.entries) + i
+            key: Key = domain.slot.key
+            names: cython.int = domain.names_5m.current + domain.names_5m.previous
+            ours: cython.bint = key.a_hi == client.a_hi and key.a_lo == client.a_lo and key.segment == client.segment
+            if ours and domain.slot.serial and domain.names_5m.start >= since and names > most:
+                most, name.bytes, name.size = names, domain.name, cython.sizeof(domain.name)
+        return spell(name)
 
     def visit(self, key: cython.pointer[Key], now: int64_t) -> cython.bint:
         """A client sends to an address, so the name that it had for it was a real one. True if that was dynamic."""

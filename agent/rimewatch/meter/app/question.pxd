@@ -17,6 +17,7 @@ cdef struct Question:  # a name is its front, which the asker is free to choose,
     Py_ssize_t end
     bint is_service  # a label such as _ldap or _dmarc says what it is for
 
+cdef str spell(Span name)
 cdef void read_question(Span data, Question* question) noexcept
 cdef bint is_registered(Question* question) noexcept
 cdef bint is_reputation_service(Question* question) noexcept

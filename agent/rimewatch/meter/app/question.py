@@ -8,6 +8,7 @@ from cython.cimports.rimewatch.meter.app.dnswire import HEADER_BYTES, MAX_LABELS
 from cython.cimports.rimewatch.meter.app.question import KEPT_LABELS, Question
 from cython.cimports.rimewatch.meter.core.cache import mix
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, has, part, starts, u8
+from cython.cimports.rimewatch.meter.core.span import label as text_of
 
 LONGEST_NAME = cython.declare(cython.int, 255)
 LONGEST_TLD = cython.declare(cython.int, 17)  # of those in use; a longer last label is data
@@ -42,6 +43,14 @@ def domain_labels(name: Span, places: cython.pointer[uint8_t], count: cython.int
         return 2
     second: Span = after(name, places[count - 2])
     return 3 if starts(second, b"\2co|\3com|\3net|\3org|\2ac|\3edu|\3gov|\2go|\2or|\2ne|\3gob") else 2
+
+
+def spell(name: Span) -> str:
+    labels: list = []
+    while 0 < u8(name, 0) < 64:
+        labels.append(text_of(part(name, 1, u8(name, 0))))
+        name = after(name, 1 + u8(name, 0))
+    return "" if u8(name, 0) else ".".join(labels)
 
 
 def read_question(data: Span, question: cython.pointer[Question]) -> cython.void:

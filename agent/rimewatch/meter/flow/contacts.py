@@ -137,8 +137,8 @@ class Contacts:
         key: cython.pointer[Key] = cython.address(connection.links.key)
         now: int64_t = packet.time
         dynamic: cython.bint = self.lookups.visit(key, now)
-        # Of a connection that is older than the sensor, nobody knows what name it was opened by.
-        if key.proto != TCP or connection.progress.opening != REQUEST or not connection.progress.accepted:
+        # Nobody knows what name a connection was opened by if it is older than the sensor, or if answers are not seen.
+        if key.proto != TCP or connection.progress.opening != REQUEST or not connection.progress.two_way:
             return cython.NULL
         if not leaves_site(key, packet.ttl):
             return cython.NULL
