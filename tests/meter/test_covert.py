@@ -162,7 +162,7 @@ def test_the_server_name_in_a_real_tls_hello_vouches_for_it(scene, host, beats, 
 
 
 def test_a_name_holds_while_it_is_in_use(scene):
-    Beacon(4444, 1800, 110, True, name="maker.example").play(scene, scene.client, scene.peer)
+    Beacon(4444, 1800, 110, True, name="maker.example", name_lasts=110).play(scene, scene.client, scene.peer)
     assert rhythm(scene)[0] == 0
 
 

@@ -23,13 +23,14 @@ class Beacon:
     speaks: Literal["binary", "tls", "http"] = "binary"  # none of them names the server
     jitter: float = 0.0  # a gap is the period, give or take this share
     size: int = 40
-    name: str = ""  # that is looked up first
+    name: str = ""  # that is looked up first ...
+    name_lasts: int = 8  # ... and again after this many beats
 
     def play(self, scene: Scene, client: Host, server: Host, at: float = 0.0) -> None:
         dice, talk = scene.dice, None
-        for _ in range(3 if self.name else 0):  # so that a lost answer does not leave the server nameless
-            at = names.ask(scene, client, self.name, names.AAAA if scene.v6 else names.A, server.ip, at)
-        for _ in range(self.count):
+        for number in range(self.count):
+            if self.name and number % self.name_lasts == 0:
+                at = names.ask(scene, client, self.name, names.AAAA if scene.v6 else names.A, server.ip, at)
             talk = talk.until(at) if talk else self._open(scene.tcp(client, server, self.port, at))
             talk.exchange(self._message(dice, server), self._reply(dice)).settle()
             if self.reconnects:
@@ -71,7 +72,9 @@ def _drawn(dice: Dice, kind: str, periods: tuple[float, float], counts: tuple[in
         return replace(beacon, name=f"{dice.word()}.duckdns.org")
     if "weak_name" in kind:
         return replace(beacon, name=f"{dice.word()}.example", speaks="tls")
-    return replace(beacon, name=f"{dice.word()}.example", speaks="binary") if "named" in kind else beacon
+    if "named" in kind:
+        return replace(beacon, name=f"{dice.word()}.example", speaks="binary", reconnects=True)
+    return beacon
 
 
 HOSTILE = {  # the ranges of period and count
@@ -83,9 +86,9 @@ HOSTILE = {  # the ranges of period and count
 }
 HONEST = {
     "slow_heartbeat": ((28, 300), (30, 600)),
-    "steady_heartbeat": ((28, 35), (30, 600)),
+    "steady_heartbeat": ((20, 25), (30, 600)),
     "web_heartbeat": ((1, 60), (30, 600)),
-    "brief_heartbeat": ((1, 10), (8, 16)),
+    "brief_heartbeat": ((1, 10), (20, 25)),
     "brief_false_service": ((5, 600), (5, 7)),
     "few_calls": ((2, 600), (10, 15)),
     "few_web_calls": ((2, 600), (20, 26)),

@@ -47,7 +47,7 @@ def dns_tunnel(scene: Scene, kind: str) -> Truth:
     asked = (
         dice.pick(A, A, AAAA, TXT) if kind in ("upload", "short_names") else dice.pick(TXT, NULL, KEY, MX, CNAME, SRV)
     )
-    count = dice.count(2400, 4000) if kind == "short_names" else dice.count(32, dice.pick(50, 1000))
+    count = dice.count(2400, 4000) if kind == "short_names" else dice.count(36, dice.pick(50, 1000))
     seconds = dice.uniform(60, 280) if kind == "short_names" else min(count * dice.wide(0.05, 20), 550)
     shortest, longest = {"polling": (6, 16), "short_names": (24, 40), "upload": (50, 180)}.get(kind, (18, 180))
     longest = dice.randint(shortest, longest)
@@ -67,7 +67,7 @@ def dns_tunnel(scene: Scene, kind: str) -> Truth:
 @scenario("tunnel", kinds=("packets", "shell", "upload"))
 def icmp_tunnel(scene: Scene, kind: str) -> Truth:
     dice, client, server = scene.dice, scene.host(), scene.anyone(0.8)
-    count, ident, size = dice.count(12, dice.pick(24, 600)), dice.getrandbits(16), dice.count(48, 1000)
+    count, ident, size = dice.count(14, dice.pick(24, 600)), dice.getrandbits(16), dice.count(48, 1000)
     request, reply = (128, 129) if scene.v6 else (8, 0)
     for number, at in enumerate(moments(scene, count, min(count * dice.wide(0.1, 15), 550))):
         head = pack("!HH", ident, number)
@@ -96,7 +96,7 @@ def made_up_domains(scene: Scene, kind: str) -> Truth:
 def many_lookups(scene: Scene, kind: str) -> None:
     """Reputation services, measurements that pages make, mail servers and inventories."""
     dice, client, server, parent = scene.dice, scene.host(), scene.anyone(), domain(scene.dice)
-    count = dice.randint(8, 11) if kind in ("probes", "records") else dice.count(200, 900)
+    count = dice.randint(10, 14) if kind in ("probes", "records") else dice.count(200, 900)
     size, alphabet, sport = dice.pick(26, 32, 40), dice.choice(ALPHABETS), dice.pick(None, client.next_port())
     for number, at in enumerate(moments(scene, count, dice.wide(20, 600))):
         verdict = dice.pick(None, bytes([127, 0, 0, dice.randrange(2, 6)]))
@@ -137,7 +137,7 @@ def odd_pings(scene: Scene, kind: str) -> None:
     """A search for the path's MTU, random filling, a site that shortens replies, a monitor's text, a bad link."""
     dice, client, server = scene.dice, scene.host(), scene.anyone()
     count, size, label = dice.count(30, 400), dice.count(56, 1400), dice.word(20, 60)
-    damaged = dice.sample(range(count), dice.randint(2, 4))
+    damaged = dice.sample(range(count), dice.randint(3, 5))
     request, reply = (128, 129) if scene.v6 else (8, 0)
     for number, at in enumerate(moments(scene, count, count * dice.wide(0.2, 5))):
         stamp, head = pack("<dQ", at, number), pack("!HH", 7, number)
