@@ -158,7 +158,8 @@ check-site: $(VENV)/installed ## Give the figures of docs/site.md
 METHODS ?= build/methods
 
 methods: $(VENV)/installed ## Give the tables of docs/methods.md; resumes from the runs kept in METHODS
-	$(BIN)/python -m tests.benchmarks.methods $(SHARED) $(METHODS) $(if $(JOBS),--jobs $(JOBS))
+	for part in edge own_models methods; do \
+		$(BIN)/python -m tests.benchmarks.$$part $(SHARED) $(METHODS) $(if $(JOBS),--jobs $(JOBS)) || exit; done
 
 check-big-table: $(VENV)/installed ## Train on 16 million rows in 4 GB of memory (takes 2 GB under TMPDIR)
 	$(BIN)/python -m tests.benchmarks.big_table $(SHARED)/tables/cse_cic_ids2018/four_attacks_plus_benign.csv.xz

@@ -1,84 +1,100 @@
 """Makes the tables of docs/methods.md on tuning for the edge. Every fit's figures are kept, so it can be resumed."""
 
 import argparse
+import operator
 import sys
+import time
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 import joblib
 from msgspec.structs import replace
 
-from rimewatch_trainer.export.checks import latency_us, run_onnx
-from rimewatch_trainer.fit.predictor import probe
+from rimewatch_trainer.export.checks import Cost, latency_us, run_onnx
+from rimewatch_trainer.fit.predictor import Candidate, probe
 from rimewatch_trainer.fit.ranks import signed_rank_p
 from rimewatch_trainer.fit.training import train_and_test
-from rimewatch_trainer.fit.trials import Budget, Journal
+from rimewatch_trainer.fit.trials import Budget, Journal, open_trials
+from rimewatch_trainer.fit.tune.edge import EdgeObjective
+from rimewatch_trainer.fit.tune.stage import tune
 from rimewatch_trainer.metrics import score
-from rimewatch_trainer.recipe import Select, load_recipe
+from rimewatch_trainer.recipe import load_recipe
 from rimewatch_trainer.tables.load import read_tables
-from tests.benchmarks.methods import CIC, markdown
+from rimewatch_trainer.tables.options import TableOptions
+from rimewatch_trainer.tables.splits import split
+from tests.benchmarks.methods import CIC, DDOS2019, markdown
 
-TABLES = [CIC, "cic_ddos2019/balanced_500_per_class.csv.xz", "rt_iot2022"]
+TABLES = [CIC, DDOS2019, "rt_iot2022"]
 FIGURES = ("accuracy", "macro_f1", "false_positive_rate")
+TUNERS = ("random", "bayes", "rime")
 TIMINGS = 10  # of each model, in turn
 
 
 class Runs:
     def __init__(self, shared: Path, out: Path, jobs: int) -> None:
         out.mkdir(parents=True, exist_ok=True)
-        self._read = cache(lambda table: read_tables([shared / "tables" / table]))
+        self._read = cache(lambda table, **options: read_tables([shared / "tables" / table], TableOptions(**options)))
         self._budget = Budget(jobs=jobs, cache=out / "edge.scores")
         self._done: Journal[dict] = Journal(out / "edge.runs")
 
-    def get(self, table: str, seed: int, tuner: str = "bayes") -> dict:
-        """What `rimewatch train TABLE --seed SEED --tuner TUNER` gives."""
-        key = f"{table} {seed} {tuner}"
+    def _once(self, key: str, run: Callable[[], dict]) -> dict:
         if key not in self._done.known:
-            self._done.add(key, self._run(table, seed, tuner))
+            self._done.add(key, run())
             print(key, self._done.known[key], file=sys.stderr, flush=True)
         return self._done.known[key]
 
-    def _run(self, table: str, seed: int, tuner: str) -> dict:
-        recipe = load_recipe("default")
-        if tuner != recipe.tune.method:  # selection does not depend on the tuner, and is not run again
-            features = self.get(table, seed)["features"]
-            recipe = replace(recipe, features=features, select=Select(), tune=replace(recipe.tune, method=tuner))
-        outcome = train_and_test(self._read(table), recipe, seed, self._budget)
+    def trained(self, table: str, seed: int) -> dict:
+        """What `rimewatch train TABLE --seed SEED` gives."""
+        return self._once(f"{table} {seed} bayes", lambda: self._train(table, seed))
+
+    def searched(self, tuner: str, seed: int, rows: int) -> dict:
+        """The tuning stage alone, on the CIC sample's features that seed 0 selects."""
+        return self._once(f"search {rows} {seed} {tuner}", lambda: self._search(tuner, seed, rows))
+
+    def _train(self, table: str, seed: int) -> dict:
+        outcome = train_and_test(self._read(table), load_recipe("default"), seed, self._budget)
         fitted, test = outcome.fitted, outcome.test
         graphs = {"untuned": fitted.edge.untuned, "tuned": fitted.onnx}
         timings = [{name: latency_us(graph, probe(test)) for name, graph in graphs.items()} for _ in range(TIMINGS)]
         result = {"features": fitted.features, "loss": fitted.edge.loss, "cpu_seconds": outcome.cpu_seconds}
-        result["losses"] = [1 - trial.score for trial in fitted.history if trial.stage.startswith("tuning")]
         for name, graph in graphs.items():
             figures = score(test, run_onnx(graph, test.values))
             cost = {"kb": len(graph) / 1000, "us": min(timing[name] for timing in timings)}
             result[name] = cost | {key: figures[key] for key in FIGURES}
         return result
 
-
-def _cells(models: list[dict]) -> list[str]:
-    kb, us, accuracy, f1, wrong = (mean(model[key] for model in models) for key in ("kb", "us", *FIGURES))
-    return [f"{kb:,.0f}", f"{us:.1f}", f"{accuracy:.2%}", f"{f1:.3f}", f"{wrong:.2%}"]
+    def _search(self, tuner: str, seed: int, rows: int) -> dict:
+        data, recipe = self._read(CIC, max_rows=rows).columns(self.trained(CIC, 0)["features"]), load_recipe("default")
+        data, started = data.rows(split(data, seed)[0]), time.process_time()
+        objective = EdgeObjective(data, recipe, seed, Cost(1, 1))  # there are no caps, so only ratios matter
+        untuned = Candidate(tuple(data.features), recipe.prepare, recipe.model)
+        with open_trials(data, objective, seed, self._budget) as trials:
+            tune(untuned, replace(recipe.tune, method=tuner), trials, seed)
+        return {"losses": [1 - trial.score for trial in trials.history], "cpu_seconds": time.process_time() - started}
 
 
 def against_untuned(runs: Runs) -> None:
     rows = []
     for table in TABLES:
-        results = [runs.get(table, seed) for seed in range(5)]
-        rows += [[table, name, *_cells([result[name] for result in results])] for name in ("untuned", "tuned")]
-    markdown(["Data", "Model", "kB", "µs a flow", "Accuracy", "Macro-F1", "False positives"], rows)
+        results = [runs.trained(table, seed) for seed in range(5)]
+        for name in ("untuned", "tuned"):
+            kb, accuracy, f1, wrong = (mean(result[name][key] for result in results) for key in ("kb", *FIGURES))
+            latency = mean(result[name]["us"] / result["untuned"]["us"] for result in results)
+            rows.append([table, name, f"{kb:,.0f}", f"{latency:.3f}", f"{accuracy:.2%}", f"{f1:.3f}", f"{wrong:.2%}"])
+    markdown(["Data", "Model", "kB", "Latency", "Accuracy", "Macro-F1", "False positives"], rows)
 
 
-def against_random(runs: Runs) -> None:
-    by_seed = [{tuner: runs.get(CIC, seed, tuner) for tuner in ("random", "bayes", "rime")} for seed in range(10)]
-    control, rows = [results["random"]["loss"] for results in by_seed], []
-    for tuner in by_seed[0]:
-        losses = [results[tuner]["loss"] for results in by_seed]
-        wins = sum(mine < theirs for mine, theirs in zip(losses, control, strict=True))
-        race = ["", ""] if tuner == "random" else [str(wins), f"{signed_rank_p(losses, control):.3f}"]
-        rows.append([f"`{tuner}`", f"{mean(losses):.3f}", *race, *_cells([it[tuner]["tuned"] for it in by_seed])])
-    markdown(["Tuner", "Cost", "Seeds won", "p", "kB", "µs a flow", "Accuracy", "Macro-F1", "False positives"], rows)
+def against_random(runs: Runs, most_rows: int) -> None:
+    by_seed = [{tuner: min(runs.searched(tuner, seed, most_rows)["losses"]) for tuner in TUNERS} for seed in range(10)]
+    control, rows = [costs["random"] for costs in by_seed], []
+    for tuner in TUNERS:
+        own = [costs[tuner] for costs in by_seed]
+        won, lost = (sum(map(better, own, control)) for better in (operator.lt, operator.gt))
+        race = ["", ""] if tuner == "random" else [f"{won} to {lost}", f"{signed_rank_p(own, control):.3f}"]
+        rows.append([f"`{tuner}`", f"{mean(own):.3f}", f"{median(own):.3f}", *race])
+    markdown(["Tuner", "Mean cost", "Median", "Seeds won to lost", "p"], rows)
 
 
 def main() -> None:
@@ -86,10 +102,11 @@ def main() -> None:
     parser.add_argument("shared", type=Path, help="the folder with tables/")
     parser.add_argument("out", type=Path, help="where runs are kept; delete it to measure again")
     parser.add_argument("--jobs", type=int, default=joblib.cpu_count(), help="cores for each run (default: all)")
+    parser.add_argument("--race-rows", type=int, default=5000, help="for the tuners' race (default: %(default)s)")
     args = parser.parse_args()
     runs = Runs(args.shared, args.out, args.jobs)
     against_untuned(runs)
-    against_random(runs)
+    against_random(runs, args.race_rows)
 
 
 if __name__ == "__main__":

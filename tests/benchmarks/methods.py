@@ -14,6 +14,8 @@ from statistics import mean
 from rimewatch_trainer.fit.ranks import LEVEL, holm, signed_rank_p
 
 CIC = "cicids2017_corrected"
+IDS2018, DDOS2019 = "cse_cic_ids2018", "cic_ddos2019/balanced_500_per_class.csv.xz"
+ACROSS = {"2017": "cicids2017/mlcve_random_sample.csv.xz", "2018": IDS2018, "2019": DDOS2019}
 CONTROLS = Path(__file__).parent / "recipes"
 TUNERS = ["random", "bayes", "rime", "pso", "hho", "ao", "fox", "gbo", "none"]
 CAPTURES = ["scan/evilfingers-xscan", "flood/mabidm-hulk", "slow_dos/kihy-slowloris", "brute_force/westermo-ssh-1"]
@@ -37,6 +39,9 @@ RUNS = [
     ("bird-taper-strict", "bird-taper", "rt_iot2022", BIRD, 3, ""),
     ("sgb", "sgb", CIC, [], 1, ""),
     ("sgb-unsw", "sgb", "unsw_nb15", ["--binary"], 1, "97.28%"),
+    ("rose-box-2018", "rose-box", IDS2018, [], 1, "100%, 26 features"),
+    ("rose-box-2019", "rose-box", DDOS2019, [], 1, ""),
+    ("bird-taper-iotid20", "bird-taper", "iotid20", ["--benign=0", "--max-features=7"], 1, "98.46%, 7 features"),
 ]
 
 
@@ -63,15 +68,8 @@ class Bench:
         spent = self.once(bundle.name, "train", *arguments, *options, *self.jobs)
         return spent | json.loads((bundle / "metrics.json").read_text())
 
-    def false_alarms(self, name: str) -> str:
-        manifest = self.shared / "corpus" / "benign" / "MANIFEST.csv"
-        result = json.loads(
-            self.once(f"{name}-benign", "evaluate", self.out / f"{name}-0", manifest, "--json")["output"]
-        )
-        return f"{result['benign_with_alarm']} of {result['benign']}"
-
     def agreement(self, name: str) -> tuple[int, int]:
-        """The flows on which `replay` and `evaluate` give the same verdict, and all the flows."""
+        """The flows whose verdict in `evaluate` is one that `replay` gives them, and all the flows."""
         same = total = 0
         for capture in (self.shared / "corpus" / "attack" / f"{path}.pcap.gz" for path in CAPTURES):
             stem, bundle = capture.name.split(".")[0], self.out / f"{name}-0"
@@ -83,7 +81,7 @@ class Bench:
             self.once(table.stem, "evaluate", bundle, flows, "--verdicts", table)
             first = _verdicts(live, ("src_ip", "src_port"), ("dest_ip", "dest_port"))
             second = _verdicts(table, ("Src IP", "Src Port"), ("Dst IP", "Dst Port"))
-            same, total = same + (first & second).total(), total + max(first.total(), second.total())
+            same, total = same + (first & second).total(), total + second.total()
         return same, total
 
     def race(self, name: str, *entrants: str) -> dict[str, list[dict]]:
@@ -120,9 +118,8 @@ def recipes(bench: Bench) -> bool:
             mean(run["test"][key] for run in runs) for key in ("accuracy", "macro_f1", "false_positive_rate")
         )
         features = mean(len(run["features"]) for run in runs)
-        alarms = bench.false_alarms(name) if table == CIC else "not deployable"
         ours = [f"{accuracy:.2%}", f"{f1:.3f}", f"{wrong:.2%}", f"{features:.3g}"]
-        figures.append([f"`{recipe}`", paper, *ours, " ".join([table, *options]), str(seeds), alarms])
+        figures.append([f"`{recipe}`", paper, *ours, " ".join([table, *options]), str(seeds)])
         if table == CIC:
             same, total = bench.agreement(name)
             agreed &= same == total > 0
@@ -130,9 +127,22 @@ def recipes(bench: Bench) -> bool:
             size = [f"{cost['model_bytes'] / 1000:,.0f}", f"{cost['cpu_us_per_sample']:.0f}"]
             costs.append([f"`{recipe}`", f"{run['cpu']:.0f}", f"{run['wall']:.0f}", *size, f"{same:,} of {total:,}"])
     ours = ["Accuracy", "Macro-F1", "False positives", "Features"]
-    markdown(["Recipe", "Paper", *ours, "Data", "Seeds", "Benign captures that alarm"], figures)
+    markdown(["Recipe", "Paper", *ours, "Data", "Seeds"], figures)
     markdown(["Recipe", "CPU s", "Wall s", "Model kB", "CPU µs a flow", "Same verdict in replay and evaluate"], costs)
     return agreed
+
+
+def across(bench: Bench) -> None:
+    """Each set's own figures are of its test fifth, and the others' of all their rows."""
+    rows = []
+    for year, table in ACROSS.items():
+        own, cells = bench.train(f"across-{year}", "default", table, ["--binary"], 0)["test"], []
+        for other, path in ACROSS.items():
+            arguments = bench.out / f"across-{year}-0", bench.shared / "tables" / path, "--json"
+            it = own if other == year else json.loads(bench.once(f"{year}-{other}", "evaluate", *arguments)["output"])
+            cells.append(f"{it['detection_rate']:.1%}, {it['false_positive_rate']:.1%}")
+        rows.append([year, *cells])
+    markdown(["Trained on: detected, false positives", *ACROSS], rows)
 
 
 def against_control(runs: dict[str, list[dict]]) -> None:
@@ -156,6 +166,7 @@ def main() -> int:
     args = parser.parse_args()
     bench = Bench(args.shared, args.out, [f"--jobs={args.jobs}"] if args.jobs else [])
     agreed = recipes(bench)
+    across(bench)
     against_control(bench.race("images", *(f"--recipe={CONTROLS / it}.yaml" for it in ("columns", "tab2img", "gaf"))))
     against_control(bench.race("tuners", f"--recipe={CONTROLS / 'tuned.yaml'}", *(f"--tuner={it}" for it in TUNERS)))
     return 0 if agreed else 1

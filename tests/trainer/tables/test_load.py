@@ -55,6 +55,38 @@ def test_every_original_heading_maps_to_the_column_in_its_place(name):
     assert [name for name in mapped if name != "Protocol"] == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "dialect"),
+    [("nfstream", "nfstream"), ("netflow-headings", "netflow"), ("pypi-cicflowmeter-0.1.6", "cicflowmeter-pypi")],
+)
+def test_other_meters_tables_are_not_deployable_and_keep_no_dates(name, dialect):
+    data = read_tables([shared("tables", "other-meters", f"{name}.csv.xz")])
+    assert (data.dialect, data.deployable) == (dialect, False)
+    assert np.median(data.values, axis=0).max() < 9e8 and not [it for it in data.features if "seen" in it]
+
+
+def test_dates_are_dropped_by_heading_or_by_value_and_a_column_on_request(tmp_path):
+    header = "x,y,src2dst_first_seen_ms,LAST_SWITCHED,when,Label\n"
+    rows = "".join(f"{i * i},{i % 7},{i % 5},{i % 3},{1_700_000_000_000 + i**3 * 10**5},{i % 2}\n" for i in range(40))
+    assert read(tmp_path, header + rows).features == ["x", "y"]
+    assert read(tmp_path, header + rows, drop=("Y",)).features == ["x"]
+    with pytest.raises(InputError, match="no column 'whem' to drop; did you mean 'when'"):
+        read(tmp_path, header + rows, drop=("whem",))
+
+
+def test_a_text_column_may_start_empty(tmp_path):
+    rows = "".join(f"{i * i},{'' if i < 2500 else 'ab'[i % 2]},{i % 2}\n" for i in range(2600))
+    assert "server=a" in read(tmp_path, "x,server,Label\n" + rows).features
+
+
+def test_a_table_that_counts_whole_frames_is_told_by_its_values(tmp_path):
+    def dialect(smallest):
+        rows = "".join(f"6,{i * i},{smallest + i},{i % 2}\n" for i in range(30))
+        return read(tmp_path, "protocol,flow_duration,pkt_len_min,label\n" + rows).dialect
+
+    assert (dialect(0), dialect(54)) == (ORIGINAL, "cicflowmeter-pypi")
+
+
 def test_the_corrected_datasets_wrapped_header_lengths_are_left_out():
     path = shared("tables", "dialects", "cicids2017_corrected.csv")
     assert read_tables([path], TableOptions(all_columns=True)).columns(["Bwd Header Length"]).values.min() < 0

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rimewatch.detect.model.bundle import Bundle
-from rimewatch.detect.model.detector import ModelDetector
+from rimewatch.detect.model.detector import ModelDetector, Scored
 from rimewatch.engine import table_memory_mb
 from rimewatch.incidents.finding import Family, Finding
 from rimewatch.incidents.tracker import key_of
@@ -55,7 +55,7 @@ def _peaks(folder: Path, capture: LabelledCapture, thresholds: Sequence[float]) 
     def accused(*ends: str | None) -> list[int]:
         return [place for place, attack in enumerate(capture.attacks, 1) if attack.names(*ends)] or [0]
 
-    for finding in _findings(bundle, capture.path):
+    for finding in findings(bundle, capture.path):
         for place in accused(finding.src_ip, finding.dest_ip, finding.src_mac):
             by_key[place, finding.family, key_of(finding)].append((finding.time, finding.score))
     most = np.zeros((1 + len(capture.attacks), len(families), len(thresholds)), int)
@@ -69,8 +69,9 @@ def _peaks(folder: Path, capture: LabelledCapture, thresholds: Sequence[float]) 
     return most
 
 
-def _findings(bundle: Bundle, capture: Path) -> Iterator[Finding]:
-    detector = ModelDetector(bundle)
+def findings(bundle: Bundle, capture: Path, on_scored: Callable[[Scored], None] | None = None) -> Iterator[Finding]:
+    """Of this model alone."""
+    detector = ModelDetector(bundle, on_scored)
     meter, settles = Meter((), snapshots=True, finished=False, memory_mb=table_memory_mb()), detector.reads == "settled"
     features, settled = ((), detector.features) if settles else (detector.features, ())
     meter.select(features, snapshots=True, finished=detector.reads == "finished", settled=settled)

@@ -1,0 +1,106 @@
+"""The Python interface, and the example in docs/python.md."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
+
+from rimewatch.cli import main
+from rimewatch.detect.model.bundle import Bundle
+from rimewatch_trainer import api
+from rimewatch_trainer.simulator import Scene
+from tests.support.scenes import alerts, opened
+from tests.support.training import flows
+
+EXAMPLE = dict(
+    reversed(re.findall(r"```(\w+)\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.S))
+)
+QUICK = "model: {params: {n_estimators: 4}}"
+
+
+def plant(seed, scan=False):
+    scene = Scene(seed, network="192.0.2.0/24")
+    sender, sink, client, server, scanner = map(scene.host, (10, 99, 20, 21, 66))
+    for at in range(30):
+        scene.tcp(sender, sink, 443, at).open().exchange(bytes(4000 + seed * at), b"ok").close()
+        scene.tcp(client, server, 80, at).open().exchange(b"GET /", bytes(900 + at)).close()
+        scene.tcp(client, server, 502, at).open().exchange(b"ping", b"o" * (at % 3)).close()
+    for port in range(1, 300 * scan):
+        scene.tcp(scanner, server, port, 5 + port / 100).refused()
+    return scene
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plant(1).write("plant.pcap")
+    Path("MANIFEST.csv").write_text(EXAMPLE["csv"])
+    Path("quick.yaml").write_text(QUICK)
+
+
+def test_the_example_alerts_beside_the_shipped_model(folder, capsys):
+    exec(EXAMPLE["python"], {})
+    plant(2, scan=True).write("today.pcap")
+    assert main([*shlex.split(EXAMPLE["sh"])[1:], "--json"]) == 0
+    events = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert sorted(opened(events)) == [("scan", "192.0.2.66", "192.0.2.21"), ("upload", "192.0.2.10", "192.0.2.99")]
+
+
+@pytest.mark.parametrize("kind", ["flows", "snapshots"])
+def test_a_dataframe_trains_a_bundle_of_its_kind(folder, kind):
+    table = getattr(api, kind)("MANIFEST.csv").drop_nulls("Label")
+    sizes = ["Total Length of Fwd Packet", "Total Length of Bwd Packet"]
+    results = api.train(table, "out", features=sizes, recipe="quick.yaml", families={"upload": "leak"})
+    assert (results["test"]["accuracy"], Bundle(Path("out")).manifest.scores) == (1, kind)
+    assert opened(alerts(plant(2), Path("out"))) == [("leak", "192.0.2.10", "192.0.2.99")]
+
+
+def test_benign_captures_raise_what_it_takes_to_open_an_incident(folder, capsys):
+    assert main(["flows", "--labels", "MANIFEST.csv", "-o", "flows.parquet"]) == 0
+    assert main(["train", "flows.parquet", "-o", "out", "--recipe=quick.yaml", "--benign-captures=plant.pcap"]) == 0
+    assert "upload: an incident takes 5 flows scored 0.9" in capsys.readouterr().out
+    assert alerts(plant(2), Path("out")) == []
+    assert json.loads(Path("out/metrics.json").read_text())["test"]["detection_rate"] == 0  # as the bundle will run
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        XGBClassifier(n_estimators=5, n_jobs=1),
+        LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        make_pipeline(StandardScaler(), DecisionTreeClassifier(random_state=0)),
+    ],
+    ids=["xgboost", "lightgbm", "linear", "tree"],
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_estimator_becomes_a_bundle_that_agrees_with_it(tmp_path, estimator, classes):
+    data = flows(classes=classes)
+    values = data.values + np.float32(1.2e8) * isinstance(estimator, LGBMClassifier)  # float32 steps by 8 there
+    table = pl.DataFrame(values, data.features, orient="row")
+    api.bundle(estimator.fit(table, data.labels), table, tmp_path / "out", features=data.features, classes=data.classes)
+    assert Bundle(tmp_path / "out").score(values) == pytest.approx(estimator.predict_proba(table), abs=1e-4)
+
+
+def test_an_estimator_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch):
+    data = flows(classes=2)
+    table, out = pl.DataFrame(data.values, data.features, orient="row"), tmp_path / "out"
+    with pytest.raises(api.InputError, match="not a fitted classifier with predict_proba"):
+        api.bundle(LinearSVC().fit(table, data.labels), table, out)
+    with pytest.raises(api.InputError, match="without column names"):
+        api.bundle(DecisionTreeClassifier().fit(data.values, data.labels), table, out)
+    monkeypatch.setattr(DecisionTreeClassifier, "predict_proba", lambda _, rows: np.full((len(rows), 2), 0.5))
+    with pytest.raises(api.InputError, match="disagrees with the trained model"):
+        api.bundle(DecisionTreeClassifier().fit(table, data.labels), table, out)
+    assert not out.exists()
