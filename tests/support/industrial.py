@@ -147,6 +147,12 @@ def mqtt_subscribe(*filters, codes=b"\0", properties=b""):
     return mqtt(0x82, b"\0\x08" + properties + listed), mqtt(0x90, b"\0\x08" + properties + codes)
 
 
+def search(client, hosts, protocols=("Modbus", "S7comm"), now=0.0):
+    """Lines on which each host refuses each protocol."""
+    lines = (Line(protocol, client, f"10.1.0.{host}", now=now + host / 10) for host in hosts for protocol in protocols)
+    return [line.send(0, b"", "S").send(1, b"", "RA") for line in lines]
+
+
 class Line:
     """The packets between a client and a device, on a connection that is older than the capture."""
 
@@ -155,9 +161,9 @@ class Line:
         self.ends = (client, 50000), (server, port or PORTS[protocol])
         self.sequence = [1000, 9000]
 
-    def send(self, side, data):
+    def send(self, side, data, flags="PA"):
         (source, sport), (target, dport) = self.ends[side], self.ends[1 - side]
-        numbers = {"seq": self.sequence[side], "ack": self.sequence[1 - side], "flags": "PA"}
+        numbers = {"seq": self.sequence[side], "ack": self.sequence[1 - side], "flags": flags}
         transport = UDP(sport=sport, dport=dport) if self.is_udp else TCP(sport=sport, dport=dport, **numbers)
         header = Ether(src=_mac(source), dst=_mac(target)) / IP(src=source, dst=target, ttl=_ttl(source))
         self.now += 0.002

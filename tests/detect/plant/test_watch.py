@@ -15,14 +15,14 @@ STRANGER = "203.0.113.9"
 def watch(tmp_path):
     """Gives the `ics_command` alerts for some lines of traffic. The engine is left in `watch.engine`."""
 
-    def alerts(*lines, config="{}", batch=4096):
+    def alerts(*lines, config="{}", batch=4096, family="ics_command"):
         (tmp_path / "config.yaml").write_text(config)
         events, packets = [], sorted(packet for line in lines for packet in line.packets)
         alerts.engine = engine = assemble(load_config(tmp_path / "config.yaml"), Options(), events.append)
         for start in range(0, len(packets), batch):
             engine.feed(frames(packets[start : start + batch]))
         engine.finish()
-        return [conforming(event) and event for event in events if event["rimewatch"].get("family") == "ics_command"]
+        return [conforming(event) and event for event in events if event["rimewatch"].get("family") == family]
 
     return alerts
 
@@ -170,6 +170,19 @@ def test_many_breakers_within_minutes(watch, points, pause, alerts):
     found = watch(*lines)
     assert states(found) == [("open", 1), ("close", 1)] * alerts
     assert not alerts or "told 3 controllers to operate 12 different breakers" in texts(found[-1])[0]
+
+
+@pytest.mark.parametrize("batch", [1, 4096])
+def test_a_small_search_for_controllers_is_a_scan(watch, batch):
+    opened, _ = watch(polling(), *wire.search("10.1.0.50", (30, 31, 32), now=5), family="scan", batch=batch)
+    assert (opened["src_ip"], opened["alert"]["signature_id"]) == ("10.1.0.50", 1000407)
+    assert texts(opened) == ["10.1.0.50 tried industrial ports (S7comm, Modbus) on 3 hosts that refused them"]
+
+
+def test_a_master_whose_devices_restart_does_not_search(watch):
+    assert not watch(polling(), *wire.search(HMI, range(30, 36), ["Modbus"], now=5), family="scan")
+    before = [polling(name, server=f"10.1.0.{host}") for host in (30, 31, 32) for name in ("Modbus", "S7comm")]
+    assert not watch(*before, *wire.search(HMI, (30, 31, 32), now=5), family="scan")
 
 
 def test_the_directory_says_who_reads_and_writes_and_what_it_is(watch):

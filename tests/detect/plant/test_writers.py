@@ -92,6 +92,14 @@ def test_an_accepted_writer_may_write_there_and_nowhere_else(judge):
     assert judge(Line("Modbus", READER).exchange(POLL, wire.modbus_write(400))) == [(READER, "new_area")]
 
 
+def test_what_a_scanner_writes_meanwhile_is_not_learned(judge, tmp_path):
+    scan = [*normal(), *wire.search(READER, (30, 31, 32), now=301), Line("Modbus", now=310).exchange(POLL)]
+    write = Line("Modbus", READER, now=320).exchange(USUAL)
+    days = capture(tmp_path / "1.pcap", scan), capture(tmp_path / "2.pcap", [write])
+    assert not main(["learn", *days, "-o", str(judge.baseline)])
+    assert judge(write) == [(READER, "new_writer")]
+
+
 def test_a_released_baseline_learns_the_writers_before_it_judges_them(judge):
     judge.baseline.write_bytes((REPO / "tests/released/17e4f14/baseline.json").read_bytes())  # of two hours
     hmi = Line("Modbus").exchange(*[USUAL] * 26, pause=300)

@@ -101,7 +101,10 @@ class Masks:
         return any(mask.covers(contact.src, contact.dst, port, contact.talked) for mask in masks)
 
     def taints(self, contact: Contact | Beat) -> bool:
-        return any(mask.taints and mask.source for mask in self.between(contact.src, contact.dst, contact.time))
+        return self.taints_between(contact.src, contact.dst, contact.time)
+
+    def taints_between(self, source: str, target: str, time: int) -> bool:
+        return any(mask.taints and mask.source for mask in self.between(source, target, time))
 
     def recurs(self, source: str) -> bool:
         return any(mask.source and not mask.taints for mask in self.involved.get(source, ()))

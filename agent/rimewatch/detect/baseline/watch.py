@@ -75,6 +75,10 @@ class Watch:
     def learning(self) -> bool:
         return self.baseline.learning or bool(self._relearning)
 
+    def distrusts(self, source: str, target: str, time: int) -> bool:
+        """Whether the source is behind an incident, so that nothing it does is learned."""
+        return self._masks.taints_between(source, target, time)
+
     def section(self, name: str) -> Section:
         if name not in self.sections:
             self.sections[name] = Section(name, self.baseline, self.roster.by_id, self.reporter)

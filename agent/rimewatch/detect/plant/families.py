@@ -21,6 +21,9 @@ FAMILIES = {  # by what a rule's `class` calls them
     "read": _family(1000406, "unexpected wildcard subscription", "Attempted Information Leak", 2),
 }
 
+# It has the name and key of the model's `scan`, so a scan that both see is one incident.
+SEARCH = Family("scan", "Rimewatch: search for controllers", 1000407, "Detection of a Network Scan", 3, quiet_s=1800)
+
 _ASK = "Ask whether somebody is working on {target} from {source}. If nobody is, disconnect {source}."
 _PLANNED = "For planned work, add a rule with this class, the source and the time at which it expires."
 _STEPS = {
@@ -40,3 +43,6 @@ _STEPS = {
     ),
 }
 ADVICE = {FAMILIES[kind]: Advice(steps, packets="hosts") for kind, steps in _STEPS.items()}
+ADVICE[SEARCH] = Advice(
+    ("Ask whether somebody is taking an inventory from {source}. If nobody is, disconnect it.",), packets="source"
+)

@@ -11,6 +11,7 @@ from rimewatch.detect.plant import facts
 from rimewatch.detect.plant.breakers import Breakers
 from rimewatch.detect.plant.families import SESSION_GAP_S
 from rimewatch.detect.plant.outside import is_from_outside, is_to_the_cloud
+from rimewatch.detect.plant.search import Search
 from rimewatch.detect.plant.walks import Walks
 from rimewatch.detect.plant.wording import finding, told
 from rimewatch.detect.plant.writers import Writers
@@ -39,6 +40,7 @@ class Watch:
         self.overloads = 0
         self._devices = site.devices
         self._writers, self._breakers, self._walks = Writers(site), Breakers(site.devices), Walks(site.devices)
+        self._search = Search(site.devices)
         self._asked: dict[int, list[Asked]] = {}  # by the key of the answer, the oldest first
         self._told: dict[tuple, int] = {}
         self._timers: list[tuple[int, int, Callable[[int], Finding | None]]] = []
@@ -66,7 +68,7 @@ class Watch:
                 self.overloads += 1
                 self._overload = event.time, event.protocol
         self._run_until(step.time)
-        return self._found
+        return [*self._found, *self._search.observe(step.packets)]
 
     def overloaded(self) -> str:
         """The protocol whose requests were lately left out, if any."""

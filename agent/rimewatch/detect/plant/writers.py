@@ -10,7 +10,7 @@ from rimewatch.meter.app.requests import Effect, Request
 from rimewatch.meter.layout import SECOND
 
 if TYPE_CHECKING:
-    from rimewatch.detect.baseline.roster import Host
+    from rimewatch.detect.baseline.roster import Host, Roster
 
 MOST_AREAS = 32  # a client that wrote to more than this in one device may write anywhere in it
 RATE_FACTOR = 8  # times its busiest minute, of which the parsers report at least half
@@ -32,6 +32,14 @@ def _id(host: "Host") -> str:
     return known.id if known else host.address
 
 
+def _ids(roster: "Roster", request: Request) -> tuple[str, str]:
+    """The client goes by its MAC, so a borrowed address does not help it. The server's MAC may be a spoofer's."""
+    client = roster.host(request.segment, request.src_ip, request.src_mac, True, request.time)
+    server = roster.host(request.segment, request.dest_ip, request.dst_mac, True, request.time)
+    holder = server.device and roster.holder(request.segment, request.dest_ip)  # a device only if the MAC is unusual
+    return _id(client), holder.id if holder else _id(server)
+
+
 class Writers:
     def __init__(self, site: Site) -> None:
         self._devices, self._baseline = site.devices, site.detector(BaselineDetector)
@@ -39,16 +47,17 @@ class Writers:
 
     def judge(self, request: Request, step_began: int, is_suspect: bool) -> Reason | None:
         """What is unusual about a write or a subscription, if anything. While the baseline learns, it teaches that."""
-        book = self._baseline.section_of("plant")
-        if book is None:
+        book, watch = self._baseline.section_of("plant"), self._baseline.watch
+        if book is None or watch is None:
             return None
-        client, server = self._ids(request)
+        client, server = _ids(watch.roster, request)
         verb = "subscribes" if request.function.effect == Effect.SUBSCRIBE else "writes"
         key = f"{verb} {client} {server}"
         # A write that came before the directory knew one of the two was learned under its address.
         others = (book.get(f"{verb} {a} {b}") for a in (client, request.src_ip) for b in (server, request.dest_ip))
         habit = next(filter(None, others), None)
         if book.learns(client, server, ahead_s=(request.time - step_began) / SECOND):
+            is_suspect = is_suspect or watch.distrusts(request.src_ip, request.dest_ip, request.time)
             if not is_suspect and (learned := _with(habit, request)) != habit:
                 book.put(key, learned)
             return None
@@ -75,12 +84,3 @@ class Writers:
             f"{client} made {request.writes:,} writes to {controller} in a minute; the baseline has {habit['peak']:,}"
         )
         return Reason("writes_per_minute", request.writes, text)
-
-    def _ids(self, request: Request) -> tuple[str, str]:
-        """The client goes by its MAC, so a borrowed address does not help it. The server's MAC may be a spoofer's."""
-        assert self._baseline.watch
-        roster, segment = self._baseline.watch.roster, request.segment
-        client = roster.host(segment, request.src_ip, request.src_mac, True, request.time)
-        server = roster.host(segment, request.dest_ip, request.dst_mac, True, request.time)
-        holder = server.device and roster.holder(segment, request.dest_ip)  # given only if the MAC is not the usual
-        return _id(client), holder.id if holder else _id(server)

@@ -1,0 +1,70 @@
+"""A client that looks for controllers: host after host refuses it on the ports of several industrial protocols.
+
+A driver knows what each of its devices speaks. On a small network the search is too few packets for the model.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from rimewatch.detect.plant.families import SEARCH
+from rimewatch.devices.directory import Directory
+from rimewatch.incidents.finding import Finding, Reason
+from rimewatch.meter.layout import SECOND, Rows, address, mac
+
+PROTOCOLS = {102: "S7comm", 502: "Modbus", 2404: "IEC 104", 20000: "DNP3", 44818: "EtherNet/IP"}
+TCP, RST_ACK = 6, 0x14
+HOSTS = 3  # that each refused two protocols
+WINDOW = 600 * SECOND
+MAX_CLIENTS = MAX_REFUSALS = 256  # the latter for each client, and in each step
+FIELDS = ["time", "stamp", "segment", "src_hi", "src_lo", "src_mac", "src_port", "dst_hi", "dst_lo", "dst_mac"]
+
+_IS_INDUSTRIAL = np.zeros(1 << 16, bool)
+_IS_INDUSTRIAL[list(PROTOCOLS)] = True
+
+
+def _refusals(packets: Rows) -> list[tuple[int, ...]]:
+    """The first of each host, port and client."""
+    resets = np.flatnonzero(packets["flags"] == RST_ACK)
+    if len(resets):
+        resets = resets[_IS_INDUSTRIAL[packets["src_port"][resets]] & (packets["proto"][resets] == TCP)]
+    if not len(resets):
+        return []
+    rows = packets[resets]
+    _, firsts = np.unique((rows["src_lo"] << 32 ^ rows["dst_lo"]) * 65537 + rows["src_port"], return_index=True)
+    return rows[FIELDS][np.sort(firsts)[:MAX_REFUSALS]].tolist()
+
+
+class Search:
+    def __init__(self, devices: Directory) -> None:
+        self._devices = devices
+        self._refused: dict[str, dict[tuple[str, int], int]] = {}  # by client: when each host and port first did
+
+    def observe(self, packets: Rows) -> Iterator[Finding]:
+        for time, stamp, segment, hi, lo, host_mac, port, client_hi, client_lo, client_mac in _refusals(packets):
+            host, client = address(hi, lo), address(client_hi, client_lo)
+            device = self._devices.find(segment, host, host_mac, time)
+            if device and PROTOCOLS[port] in device.facts.get("protocols", ()):  # it is restarting, or busy
+                continue
+            if text := self._take(client, host, port, time):
+                reasons = [Reason("industrial_ports_refused", len(self._refused[client]), text)]
+                found = Finding(SEARCH, time, stamp, client, host, TCP, 1.0, reasons.copy, "plant", dest_port=port)
+                found.segment, found.src_mac = segment, mac(client_mac)
+                yield found
+
+    def _take(self, client: str, host: str, port: int, time: int) -> str | None:
+        refused = self._refused[client] = self._refused.pop(client, {})
+        while refused and (len(refused) >= MAX_REFUSALS or time - next(iter(refused.values())) > WINDOW):
+            del refused[next(iter(refused))]
+        is_new = (host, port) not in refused
+        refused.setdefault((host, port), time)
+        if len(self._refused) > MAX_CLIENTS:
+            del self._refused[next(iter(self._refused))]
+        if not is_new:
+            return None
+        hosts = Counter(each for each, _ in refused)
+        if sum(count > 1 for count in hosts.values()) < HOSTS:
+            return None
+        tried = ", ".join(name for number, name in PROTOCOLS.items() if any(number == each for _, each in refused))
+        return f"{client} tried industrial ports ({tried}) on {len(hosts)} hosts that refused them"
