@@ -100,6 +100,13 @@ def test_what_a_scanner_writes_meanwhile_is_not_learned(judge, tmp_path):
     assert judge(write) == [(READER, "new_writer")]
 
 
+def test_a_minute_of_learning_tells_who_writes_but_not_where(judge, tmp_path):
+    brief = capture(tmp_path / "brief.pcap", [Line("Modbus").exchange(POLL, USUAL, POLL, pause=30)])
+    assert not main(["learn", brief, "-o", str(judge.baseline)])
+    both = Line("Modbus").exchange(POLL, wire.modbus_write(400)), Line("Modbus", READER).exchange(POLL, USUAL)
+    assert judge(*both) == [(READER, "new_writer")]
+
+
 def test_a_released_baseline_learns_the_writers_before_it_judges_them(judge):
     judge.baseline.write_bytes((REPO / "tests/released/17e4f14/baseline.json").read_bytes())  # of two hours
     hmi = Line("Modbus").exchange(*[USUAL] * 26, pause=300)

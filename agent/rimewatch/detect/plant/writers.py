@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MOST_AREAS = 32  # a client that wrote to more than this in one device may write anywhere in it
 RATE_FACTOR = 8  # times its busiest minute, of which the parsers report at least half
 RATE_FLOOR = 49  # writes in a minute: more than a person makes by hand
+SHORTEST_S = 180  # of a baseline whose areas and rates are judged: both go by the minute
 MAX_OFFERS = 256
 
 Habit = dict[str, Any]  # as the baseline stores it: "areas", and "peak" writes in a minute
@@ -60,6 +61,8 @@ class Writers:
             is_suspect = is_suspect or watch.distrusts(request.src_ip, request.dest_ip, request.time)
             if not is_suspect and (learned := _with(habit, request)) != habit:
                 book.put(key, learned)
+            return None
+        if habit and watch.baseline.observed_s < SHORTEST_S:
             return None
         reason = self._deviation(request, habit)
         if reason is None:
