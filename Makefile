@@ -153,6 +153,15 @@ check-sensitivity: $(VENV)/installed ## Find how small an attack still alerts
 check-site: $(VENV)/installed ## Give the figures of docs/site.md
 	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.detect.baseline.measure $(LAB_SITE)
 
+##@ Measure the plant watch (needs both corpora in SHARED, tshark and root)
+
+INDUSTRIAL = $(wildcard $(SHARED)/corpus*/benign/industrial/* $(SHARED)/corpus-b/attack/baseline/qut-s7-*)
+
+check-plant: $(VENV)/installed ## Give the figures of docs/plant.md
+	$(BIN)/python -m tests.detect.plant.against_tshark $(INDUSTRIAL) $(SHARED)/corpus-b/attack/ics_command/*
+	$(BIN)/python -m tests.detect.plant.halves $(INDUSTRIAL)
+	$(BIN)/pytest -s tests/lab/test_controllers.py
+
 ##@ Measure the trainer
 
 METHODS ?= build/methods

@@ -2,6 +2,7 @@
 
 import gzip
 
+from scapy.layers import kerberos
 from scapy.layers.dhcp import BOOTP, DHCP
 from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import ICMP, IP, TCP, UDP, fragment
@@ -12,6 +13,7 @@ from scapy.layers.sctp import SCTP
 from rimewatch_trainer.simulator import Scene
 from rimewatch_trainer.simulator.beacons import Beacon
 from rimewatch_trainer.simulator.corpus import SCENARIOS
+from rimewatch_trainer.simulator.logins import SERVICES
 from tests.detect.test_spoof import ATTACKS
 from tests.fuzz import industrial
 from tests.fuzz.decoder import RECORD
@@ -46,10 +48,27 @@ def packet_seeds():
         yield _records([ether() / packet for packet in exchange])
     for _, traffic in ATTACKS.values():
         yield _records([frame for _, frame in sorted(traffic())[:12]])
+    for frames in _logins():
+        yield _records(frames)
     for scene in _covert_scenes():
         yield _records([frame for _, frame, _ in scene.recorded()][:12])
     switch = lan.lldp(0, SENDER, RECEIVER, "switch", "10.0.0.3", 4)
     yield _records([frame for _, frame in switch + lan.netbios(1, lan.HMI, "hmi") + lan.mdns(2, lan.HMI, "hmi")])
+
+
+def _logins():
+    """A refused login at each service."""
+    for service in SERVICES.values():
+        scene = Scene(1)
+        login = service(scene, scene.host())
+        login.port = login.ports[0]
+        login.session(scene.host(), 0, [("admin", "guess")])
+        yield [frame[:300] for _, frame, _ in scene.recorded()][:24]
+    asked = kerberos.KRB_AS_REQ(reqBody=kerberos.KRB_KDC_REQ_BODY(cname=kerberos.PrincipalName.fromUPN("a@b")))
+    yield [
+        ether() / OUT / UDP(sport=999, dport=88) / kerberos.Kerberos(root=asked),
+        ether() / BACK / UDP(sport=88, dport=999) / kerberos.Kerberos(root=kerberos.KRB_ERROR(errorCode=24)),
+    ]
 
 
 def _covert_scenes():

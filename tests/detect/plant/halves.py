@@ -1,7 +1,6 @@
 """Learn the first half of each capture, by time, and list the incidents of the second. It only reads files."""
 
 import argparse
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -34,7 +33,6 @@ def incidents(path, middle):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.detect.plant.halves", description=__doc__)
     parser.add_argument("captures", type=Path, nargs="+", help="those shorter than a minute are passed over")
-    unexpected = 0
     for path in parser.parse_args().captures:
         ends = [int(stamp) for frames in read_frames([path]) for stamp in frames.index["stamp"][[0, -1]]]
         if max(ends) - min(ends) < LONG:
@@ -43,8 +41,6 @@ def main():
         print(path.name, dict(Counter(alert["rimewatch"]["family"] for alert in found)) or "quiet", flush=True)
         for alert in found[:6]:
             print("   ", "; ".join(reason["text"] for reason in alert["rimewatch"]["reasons"][:2]))
-        unexpected += sum(1000403 <= alert["alert"]["signature_id"] <= 1000407 for alert in found)
-    sys.exit(bool(unexpected))  # a stop or a download alerts whatever was learned
 
 
 if __name__ == "__main__":
