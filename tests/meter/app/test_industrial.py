@@ -64,6 +64,11 @@ def test_a_capture_may_begin_inside_an_answer(protocol):
     assert said(line) == [STREAMS[protocol][2:]]
 
 
+def test_on_its_own_port_a_protocol_is_recognised_however_late():
+    line = Line("Modbus").exchange(*[(b"\xee" * 9, None)] * 8, (b"SSH-2.0-x\r\n", None), wire.modbus_write())
+    assert said(line) == [("WRITE", "write holding register 40", True)]
+
+
 def test_a_command_is_read_across_its_own_transport_fragments():
     pdu = wire.s7_stop()[0][7:]
     s7 = Line("S7comm").send(0, wire.cotp(b"", False) + wire.cotp(pdu[:4], False)).send(0, wire.cotp(pdu[4:]))

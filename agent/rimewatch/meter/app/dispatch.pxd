@@ -26,7 +26,7 @@ cdef class Dispatcher:
     cdef void* listed[MAX_PARSERS + 1]
     cdef uint64_t by_protocol[512]  # a bit for each place in the list
     cdef uint64_t framed, taps
-    cdef uint8_t patient_ports[8192]  # a bit for each port
+    cdef uint8_t by_port[65536]  # the place of the parser that lists it, from 1
     cdef uint64_t partials_lost
 
     cdef int see(self, Packet* packet) except -1
@@ -34,6 +34,6 @@ cdef class Dispatcher:
     cdef int infer(self, Session* session, Packet* packet, uint32_t length, uint64_t flow, Counts* counts) except -1
     cdef int close(self, Session* session, Packet* packet, bint from_client) except -1
     cdef int count_login(self, Message* message) except -1
-    cdef int choose(self, Message* message) except -1
-    cdef bint is_patient(self, int port) noexcept
+    cdef int choose(self, Message* message, uint64_t among) except -1
+    cdef uint64_t owners(self, Packet* packet) noexcept
     cdef int read_stream(self, Parser parser, Message* message) except -1

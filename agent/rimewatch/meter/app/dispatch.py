@@ -20,6 +20,7 @@ from cython.cimports.rimewatch.meter.layout import Packet
 from rimewatch.meter.app import new_parsers
 
 NOTHING = cython.declare(Counts)
+ALL = cython.declare(uint64_t, 2**64 - 1)
 LOOKS = cython.declare(cython.int, 4)  # payloads of a flow that are offered before it is given up
 
 
@@ -52,7 +53,7 @@ class Dispatcher:
     def __init__(self, budget_bytes: float) -> None:
         self.parsers, self.events = new_parsers(), []
         self.accounts = Accounts(budget_bytes, self.events)
-        assert len(self.parsers) <= MAX_PARSERS
+        assert len(self.parsers) < MAX_PARSERS
         for place, parser in enumerate(self.parsers):
             bit: uint64_t = 1 << place
             self.listed[place + 1] = cython.cast(cython.p_void, parser)
@@ -61,7 +62,7 @@ class Dispatcher:
             for protocol in parser.protocols:
                 self.by_protocol[protocol] |= bit
             for port in parser.ports:
-                self.patient_ports[port >> 3] |= 1 << (port & 7)
+                self.by_port[port] = place + 1
         self.memory = mmap.mmap(-1, PARTIALS * cython.sizeof(Partial), flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
         self.partials = cython.cast(cython.pointer[Partial], cython.address(view[0]))
@@ -90,7 +91,7 @@ class Dispatcher:
             taps &= taps - 1
         if packet.proto >= ARP:
             message: Message = message_in(self.batch, cython.NULL, packet, True, 0)
-            place: cython.int = self.choose(cython.address(message))
+            place: cython.int = self.choose(cython.address(message), ALL)
             if place:
                 cython.cast(Parser, self.listed[place]).parse(cython.address(message))
         return 0
@@ -108,11 +109,11 @@ class Dispatcher:
         message.counts = counts[0]
         session.looks += session.looks < 255
         if packet.proto != TCP and packet.proto != UDP:
-            session.parser = self.choose(cython.address(message))
+            session.parser = self.choose(cython.address(message), ALL)
         elif not session.parser:
-            session.parser = self.choose(cython.address(message))
+            session.parser = self.choose(cython.address(message), self.owners(packet) if session.looks > LOOKS else ALL)
             if not session.parser and session.looks >= LOOKS:
-                session.done = not (self.is_patient(packet.src_port) or self.is_patient(packet.dst_port))
+                session.done = not self.owners(packet)
         if not session.parser:
             return 0
         if packet.proto == TCP and self.framed >> (session.parser - 1) & 1:
@@ -152,8 +153,8 @@ class Dispatcher:
             self.accounts.count(message)
         return 0
 
-    def choose(self, message: cython.pointer[Message]) -> cython.int:
-        candidates: uint64_t = self.by_protocol[message.packet.proto & 511]
+    def choose(self, message: cython.pointer[Message], among: uint64_t) -> cython.int:
+        candidates: uint64_t = self.by_protocol[message.packet.proto & 511] & among
         while candidates:
             place: cython.int = lowest_bit(candidates) + 1
             if cython.cast(Parser, self.listed[place]).recognise(message):
@@ -161,8 +162,11 @@ class Dispatcher:
             candidates &= candidates - 1
         return 0
 
-    def is_patient(self, port: cython.int) -> cython.bint:
-        return self.patient_ports[port >> 3] >> (port & 7) & 1
+    def owners(self, packet: cython.pointer[Packet]) -> uint64_t:
+        """The parsers that list one of its ports. Only they are offered a flow however late."""
+        one: uint64_t = 1
+        places: uint64_t = one << self.by_port[packet.src_port] | one << self.by_port[packet.dst_port]
+        return places >> 1 & self.by_protocol[packet.proto & 511]
 
     def read_stream(self, parser: Parser, message: cython.pointer[Message]) -> cython.int:
         """Parse each message that this segment completes. After a gap, a segment is taken to begin a message."""
