@@ -4,6 +4,7 @@ A client prints the name of each command and the time just before it sends it. A
 """
 
 import asyncio
+import socket
 import sys
 import time
 
@@ -35,6 +36,20 @@ def command_modbus(own, server):
         sending("stop")
         client.diag_force_listen_only(no_response_expected=True)
         time.sleep(0.2)
+
+
+def serve_silent(own):
+    """A Modbus device that takes the connection and never answers, as one does that has obeyed."""
+    with socket.create_server((own, 502)):
+        time.sleep(LIFETIME_S)
+
+
+def command_silent(own, server):
+    from pymodbus.client import ModbusTcpClient
+
+    with ModbusTcpClient(server, source_address=(own, 0), retries=0) as client:
+        sending("stop")
+        client.diag_force_listen_only(no_response_expected=True)
 
 
 def serve_s7(own):

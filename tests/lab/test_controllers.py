@@ -16,6 +16,7 @@ PEER = (sys.executable, REPO / "tests/lab/controllers.py")
 STRANGER = "203.0.113.9"
 SERVERS = {  # the last byte of its address, its port, and how the alerts of its commands end
     "modbus": (20, (502, "tcp"), ["write holding register 40, and it accepted", "stop answering, and "]),
+    "silent": (24, (502, "tcp"), ["stop answering, and no answer was seen"]),
     "s7": (21, (102, "tcp"), ["write DB7 byte 130, and it accepted", "stop, and it accepted"]),
     "iec104": (22, (2404, "tcp"), ["operate point 11 of station 1, and it accepted"]),
     "bacnet": (23, (47808, "udp"), ["write analog-value 1, and it accepted", "restart, and it refused"]),

@@ -107,7 +107,8 @@ def test_a_topics_area_is_its_first_level_and_commands_stand_apart():
 
 
 def test_what_a_broker_passes_on_is_no_publication_of_its_own():
-    assert not said(Line("MQTT").exchange(POLLS["MQTT"]).send(1, wire.mqtt_publish(b"hall/door/set")[0]))
+    line = Line("MQTT").send(1, wire.mqtt_publish(b"hall/door/set")[0]).exchange(wire.mqtt_publish(b"hall/temp"))
+    assert said(line) == [("PUBLISH", "publish to topic hall/temp", True)]
 
 
 def test_the_answer_to_a_later_poll_is_not_taken_for_a_commands():

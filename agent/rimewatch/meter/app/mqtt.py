@@ -12,6 +12,7 @@ from rimewatch.meter.app.requests import Effect, Function
 
 State = cython.struct(credentials=uint32_t, connected=uint8_t)
 
+PORT = cython.declare(cython.int, 1883)
 CONNECT = cython.declare(cython.int, 1)
 CONNACK = cython.declare(cython.int, 2)
 PUBLISH = cython.declare(cython.int, 3)
@@ -88,11 +89,19 @@ def aim(item: cython.pointer[Item], topic: Span) -> cython.void:
     item.name, item.stem = topic, 2 + until(after(topic, 1), b"/").size
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_to_broker(message: cython.pointer[Message]) -> cython.bint:
+    """In a connection older than the sensor, a broker that speaks first may have been taken for the client."""
+    is_turned: cython.bint = message.server_port != PORT and PORT in (message.packet.src_port, message.packet.dst_port)
+    return message.from_client != is_turned
+
+
 @cython.final
 @cython.cclass
 class Mqtt(Industrial):
     title = "MQTT"
-    ports = (1883,)
+    ports = (PORT,)
     functions = FUNCTIONS
 
     def place(self, code: int, space: int, name: str) -> str:
@@ -103,7 +112,9 @@ class Mqtt(Industrial):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         connects: cython.bint = u8(message.data, 0) == CONNECT << 4
-        return message.server_port == 1883 or (connects and holds(first(message.data, 64), b"\x04mqtt|\x06mqisdp"))
+        if is_to_broker(message) != message.from_client:
+            return NEED_MORE < self.measure(message) <= message.length
+        return message.server_port == PORT or (connects and holds(first(message.data, 64), b"\x04mqtt|\x06mqisdp"))
 
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
@@ -134,11 +145,12 @@ class Mqtt(Industrial):
         kind: cython.int = u8(message.data, 0) >> 4
         body: Span = after_varint(after(message.data, 1))
         self.follow_login(message, kind, body)
-        if message.from_client and kind in (CONNECT, PUBLISH, SUBSCRIBE):  # scaled up if the segment was captured short
+        to_broker: cython.bint = is_to_broker(message)
+        if to_broker and kind in (CONNECT, PUBLISH, SUBSCRIBE):  # scaled up if the segment was captured short
             message.counts.requests += max(1, message.packet.length // max(message.packet.captured, message.length))
         if not self.wanted:
             return 0
-        if not message.from_client:
+        if not to_broker:
             return self.read_answer(message, kind, body)
         if kind == PUBLISH:
             return self.read_publication(message, body)
