@@ -97,11 +97,12 @@ PINGS = {  # the request and the reply, and how many of 20 exchanges carry data
     "plain": (lambda dice: (dice.noise(16) + FILLER[16:56],) * 2, 0),
     "sizes": (lambda dice: (dice.noise(16) + FILLER[16 : dice.randint(16, 1400)],) * 2, 0),
     "noise": (lambda dice: (dice.noise(56),) * 2, 0),
-    "cut short": (lambda dice: (data := dice.noise(1000), data[:64]), 0),
+    "cut short": (lambda dice: (data := dice.noise(16) + FILLER[16:1000], data[:64]), 0),
     "padded": (lambda dice: (data := dice.noise(8), data + bytes(10)), 0),
     "zeroed": (lambda dice: (dice.noise(16) + FILLER[16:56], bytes(56)), 1),
     "commands": (lambda dice: (b"", dice.word().encode()), 20),
     "text": (lambda dice: (dice.word(60, 60).encode(),) * 2, 19),
+    "a file": (lambda dice: (dice.noise(1000),) * 2, 19),
     "packets": (lambda dice: (dice.noise(dice.randint(60, 1400)),) * 2, 19),
 }
 
@@ -114,6 +115,12 @@ def test_which_pings_carry_data(scene, kind):
         scene.icmp(scene.client, scene.peer, 128 if scene.v6 else 8, 0, pack("!HH", 1, number) + request, number)
         scene.icmp(scene.peer, scene.client, 129 if scene.v6 else 0, 0, pack("!HH", 1, number) + reply, number + 0.1)
     assert peak(looks(scene), "echo_carrying_10m") == expected
+
+
+def test_a_flood_of_noise_carries_nothing(scene):
+    for number in range(500):
+        scene.ping(scene.client, scene.peer, number / 500, number=number, data=scene.dice.noise(300, 1400))
+    assert peak(looks(scene), "echo_carrying_10m") == 0
 
 
 def rhythm(scene, **options):
@@ -135,6 +142,7 @@ def test_beats_are_counted_on_one_connection_or_many_despite_jitter(scene, perio
     ("port", "speaks", "name", "expected"),
     [
         (443, "tls", "", (10, 0, 0, 0)),
+        (443, "binary", "", (0, 0, 0, 0)),
         (23, "binary", "", (10, 10, 10, 10)),
         (502, "binary", "", (0, 0, 0, 0)),
         (4444, "binary", "maker.example", (0, 0, 0, 0)),

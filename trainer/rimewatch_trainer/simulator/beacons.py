@@ -65,7 +65,7 @@ def _drawn(dice: Dice, kind: str, periods: tuple[float, float], counts: tuple[in
         size=dice.count(2, 1200),
     )
     if "web" in kind:
-        return replace(beacon, port=dice.pick(80, 443))
+        return replace(beacon, port=dice.pick(80, 443), speaks=dice.choice(("tls", "http")))
     if "false_service" in kind:
         return replace(beacon, port=dice.pick(21, 22, 23, 23, 25), speaks="binary")
     if "weak_name" in kind and dice.chance(0.5):
@@ -82,14 +82,14 @@ HOSTILE = {  # the ranges of period and count
     "web_calls": ((2, 900), (70, 130)),
     "heartbeat": ((1, 8), (40, 100)),
     "weak_name": ((1, 8), (40, 100)),
-    "false_service": ((5, 600), (18, 50)),
+    "false_service": ((5, 600), (12, 40)),
 }
 HONEST = {
     "slow_heartbeat": ((28, 300), (30, 600)),
     "steady_heartbeat": ((20, 25), (30, 600)),
     "web_heartbeat": ((1, 60), (30, 600)),
     "brief_heartbeat": ((1, 10), (20, 25)),
-    "brief_false_service": ((5, 600), (5, 7)),
+    "brief_false_service": ((5, 600), (4, 5)),
     "few_calls": ((2, 600), (10, 15)),
     "few_web_calls": ((2, 600), (20, 26)),
     "slow_weak_name": ((28, 600), (30, 200)),

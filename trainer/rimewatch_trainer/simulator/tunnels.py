@@ -72,7 +72,8 @@ def icmp_tunnel(scene: Scene, kind: str) -> Truth:
     for number, at in enumerate(moments(scene, count, min(count * dice.wide(0.1, 15), 550))):
         head = pack("!HH", ident, number)
         if kind == "upload":
-            scene.ping(client, server, at, ident=ident, number=number, data=dice.word(size, size).encode())
+            data = dice.word(size, size).encode() if size < 256 else dice.noise(size)
+            scene.ping(client, server, at, ident=ident, number=number, data=data)
             continue
         up = dice.noise(40, 1400) if kind == "packets" else dice.word(0, 64).encode()
         down = dice.noise(40, 1400) if kind == "packets" else dice.word(2, 30).encode()
@@ -143,7 +144,7 @@ def odd_pings(scene: Scene, kind: str) -> None:
         stamp, head = pack("<dQ", at, number), pack("!HH", 7, number)
         data = {
             "sizes": stamp + FILLER[16 : dice.randint(16, 1472)],
-            "noise": dice.noise(size),
+            "noise": dice.noise(min(size, 128)),
             "labelled": f"{label} seq={number} sent={at:.3f}".encode(),
         }.get(kind, stamp + FILLER[16:size])
         back = (

@@ -11,6 +11,7 @@ cdef enum:
     SAMPLE_BYTES = 64
 
 cdef struct Content:  # of the latest message in one direction
+    int64_t time
     uint32_t length
     uint32_t size
     uint8_t bytes[SAMPLE_BYTES]

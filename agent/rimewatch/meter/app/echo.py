@@ -2,8 +2,8 @@
 # mypy: disable-error-code="attr-defined, has-type"
 """ICMP echoes: count those that carry something.
 
-An honest ping holds a time and then filler, the same bytes as the last, or noise of one size, and it comes back as it
-was sent.
+An honest ping holds a time and then filler, the same bytes as the last, or a little noise of one size, and it
+comes back as it was sent.
 """
 
 import cython
@@ -22,6 +22,8 @@ STAMP_BYTES = cython.declare(cython.int, 16)  # the time that ping puts first
 COMPARED = cython.declare(cython.int, 32)  # bytes of a reply; large sites cut theirs short, though not below this
 PADDED = cython.declare(cython.uint, 18)  # a small stack may echo the padding of the shortest Ethernet frame
 CHANGED = cython.declare(cython.int, 16)  # bytes, which is more than a counter and a clock account for
+BULKY = cython.declare(cython.uint, 256)  # a monitor that fills its pings with noise keeps them small
+HASTE = cython.declare(int64_t, SECOND // 50)  # noise that comes faster is a flood's
 PATIENCE = cython.declare(int64_t, 30 * SECOND)  # for a reply
 
 
@@ -38,8 +40,8 @@ def is_filler(body: Span) -> cython.bint:
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def says_more(last: cython.pointer[Content], body: Span, length: uint32_t) -> cython.bint:
-    """Whether this is other content than the last, and is text or of another size. It becomes the last."""
+def says_more(last: cython.pointer[Content], body: Span, length: uint32_t, now: int64_t) -> cython.bint:
+    """Whether this is other content than the last, and is text, bulky or of another size. It becomes the last."""
     changed: cython.int = 0
     text: cython.bint = True
     i: cython.Py_ssize_t
@@ -47,9 +49,11 @@ def says_more(last: cython.pointer[Content], body: Span, length: uint32_t) -> cy
         letter: cython.int = body.bytes[i]
         changed += i < last.size and letter != last.bytes[i]
         text &= 32 <= letter < 127 or letter in (9, 10, 13)
-    says: cython.bint = changed >= CHANGED and (text or length != last.length)
+    says: cython.bint = (
+        changed >= CHANGED and (text or length >= BULKY or length != last.length) and now - last.time >= HASTE
+    )
     memcpy(last.bytes, body.bytes, body.size)
-    last.size, last.length = body.size, length
+    last.size, last.length, last.time = body.size, length, now
     return says
 
 
@@ -94,7 +98,7 @@ class Echoes:
         pinger: cython.pointer[Pinger] = self.pinger_of(cython.address(key))
         if not pinger:
             pinger = cython.cast(cython.pointer[Pinger], self.pingers.insert(cython.address(key), PROBATION))
-        if differs or says_more(pinger.latest + replies, body, packet.length):
+        if differs or says_more(pinger.latest + replies, body, packet.length, now):
             add(cython.address(pinger.carrying_10m), TEN_MINUTES, now, 1)
             self.pingers.establish(cython.address(pinger.slot))
 

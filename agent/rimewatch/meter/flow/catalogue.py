@@ -359,7 +359,7 @@ COVERT = [
     Feature(
         "echo_carrying_10m",
         "packets",
-        "Echo replies unlike their requests, and echoes with new content that is text or changes in size",
+        "Echo replies unlike their requests, and echoes with new content that is text, bulky or changes in size",
         "{} pings or replies in 10 minutes carried changing data",
     ),
     Feature(

@@ -70,13 +70,15 @@ def leaves_site(key: cython.pointer[Key], ttl: cython.int) -> cython.bint:
 @cython.cfunc
 @cython.exceptval(check=False)
 def oddness(port: cython.int, greeting: cython.int, data: Span) -> cython.int:
-    """-1 for a service on its own port, 0 for the web's ports, 1 for any other, and 2 for a false service."""
+    """-1 for what is usual, 0 for the web on its ports, 1 for any other, and 2 for a false service."""
     if port in (21, 22, 23, 25, 110, 143):
         speaks_it: cython.bint = u8(data, 0) == IAC or u8(data, 0) in (10, 13) or 32 <= u8(data, 0) < 127
         return -1 if (starts(data, b"ssh-") if port == 22 else speaks_it) else 2
     if SERVICES[port]:
         return -1
-    return not (port in (80, 443) or (port in (8000, 8080, 8443) and greeting != OTHER))
+    if port in (80, 443) and greeting == OTHER:
+        return -1  # messengers and devices speak their own protocols there, to pass firewalls
+    return greeting == OTHER or port not in (80, 443, 8000, 8080, 8443)
 
 
 @cython.cfunc
