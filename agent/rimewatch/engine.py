@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
-import psutil
-
 from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import Scored
@@ -76,6 +74,8 @@ class Engine:
 
     def ignore(self, endpoints: Iterable[tuple[str, int]]) -> None:
         """Never alert on what this machine sends to these collectors. Anyone else's traffic to them still counts."""
+        import psutil  # which a replay, and a daemon with no collector, can do without
+
         own = [
             entry.address.partition("%")[0]
             for entries in psutil.net_if_addrs().values()

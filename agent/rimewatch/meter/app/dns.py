@@ -1,6 +1,7 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
 """DNS: the names that answers give to addresses."""
 
+from collections.abc import Collection
 from socket import AF_INET, AF_INET6, inet_ntop
 
 import cython
@@ -57,12 +58,17 @@ class Dns(Parser):
     passed: Cache
     budget: Budget
     shed: int64_t
+    tells_names: cython.bint
     forgery: Forgery
 
     def __init__(self) -> None:
         self.lookups = Lookups()
-        self.named, self.passed = Named(), Cache(12)
+        self.named, self.passed = Named(), Cache(14)
         self.forgery = Forgery()
+
+    def subscribe(self, kinds: Collection[type], events: list) -> None:
+        Parser.subscribe(self, kinds, events)
+        self.tells_names = Resolved in kinds
 
     def counters(self) -> dict[str, int]:
         return {"dns_answers_shed": self.shed + self.forgery.repeats.shed}
@@ -100,7 +106,7 @@ class Dns(Parser):
                 self.named.add(value, message.packet.time)
             elif kind == PTR:
                 self.named.add_reverse(question, message.packet.time)
-            if is_address and self.wanted and self.is_news(value, asked, message.packet.time):
+            if is_address and self.tells_names and self.is_news(value, asked, message.packet.time):
                 self.emit(
                     message, Resolved, (spell(question), inet_ntop(AF_INET if kind == A else AF_INET6, copy(value)))
                 )
