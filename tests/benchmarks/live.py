@@ -27,7 +27,6 @@ ORDINARY_RATES = (1_600, 16_000)
 WARM_S, ROUND_S, ROUNDS = 10, 8, 5
 SCANS = 5
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-LEARNING = {"site": {"learn": True}}
 CLIENTS = [f"10.1.0.{last}" for last in range(1, 201)]
 SERVERS = [f"10.2.0.{last}" for last in range(1, 21)]
 FLOWS, AT_ONCE = 50_000, 500
@@ -85,11 +84,11 @@ def link(network):
 def side_by_side(sender, sensor, traffic, folder, rate, released):
     """Each program's share of a core in each round. All of them read the same packets at the same time."""
     agents = {
-        "Rimewatch": Agent(sensor, folder / "default", "-i", "eth0", config=LEARNING),
+        "Rimewatch": Agent(sensor, folder / "default", "-i", "eth0"),
         "with the sample log": Agent(
-            sensor, folder / "samples", "-i", "eth0", config=LEARNING | {"telemetry": {"sample_log": True}}
+            sensor, folder / "samples", "-i", "eth0", config={"telemetry": {"sample_log": True}}
         ),
-        "0.1.0": Agent(sensor, folder / "released", "-i", "eth0", config=LEARNING, program=[released]),
+        "0.1.0": Agent(sensor, folder / "released", "-i", "eth0", program=[released]),
     }
     processes = {name: agent.start().process for name, agent in agents.items()}
     with sensor.entered(), socket.socket(type=socket.SOCK_DGRAM) as collector:  # softflowd must export somewhere
@@ -173,7 +172,7 @@ def idle(network, folder, _):
     sources = [f"10.0.0.{10 + number}" for number in range(SCANS)]
     scanner.add_addresses(*(f"{source}/24" for source in sources))
     with Rsyslog(folder / "collector", host=target, address="127.0.0.1") as collector:
-        agent = Agent(target, folder / "idle", "-i", "eth0", "--syslog", collector.url("udp"), config=LEARNING).start()
+        agent = Agent(target, folder / "idle", "-i", "eth0", "--syslog", collector.url("udp")).start()
         time.sleep(WARM_S)
         share = shares({"agent": agent.process}, IDLE_S)["agent"]
         delays = []
