@@ -112,13 +112,16 @@ class Engine:
         watchers = *self.site.detectors, self.devices
         return {(each.name, kind): text for each in watchers for kind, text in each.troubles().items()}
 
+    def totals(self) -> dict[str, Any]:
+        """Those of the counters that are cheap enough to read every second."""
+        return self._decoder.counters() | self._meter.totals() | {"samples": self.site.detector(Models).samples}
+
     def counters(self) -> dict[str, Any]:
-        incidents, counters = self._incidents, self._decoder.counters() | self._meter.counters()
+        incidents, counters = self._incidents, self.totals() | self._meter.counters()
         counters["tables"]["incidents"] = {"used": len(incidents.open), "capacity": incidents.capacity}
         counters["tables"]["devices"] = self.devices.use()
         counters["parsers"] |= self.devices.counters()
         return counters | {
-            "samples": self.site.detector(Models).samples,
             "incidents": incidents.opened,
             "incidents_closed_early": incidents.closed_early,
             "detectors": {each.name: dict(counts) for each in self.site.detectors if (counts := each.counters())},

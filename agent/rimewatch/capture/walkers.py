@@ -7,6 +7,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.rimewatch.meter.core.octets import Octets, be16, be32, be64, le16, le32, le64, u8
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Frame
 
 MAX_RECORD = 768 * 1024  # room for the largest offloaded frame, which is 512 KiB
@@ -54,14 +55,15 @@ class Walker(Octets):
     limit: cython.Py_ssize_t
     big_endian: cython.bint
     count: cython.Py_ssize_t
-    index: Frame[::1]
+    index: cython.pointer[Frame]
 
     def walk(self, data: Any, index: Any) -> int:
         """Fill `index` with the whole records from `at` on, and return how many there are."""
-        self.data, self.index = data, index
+        self.data, self.index = data, cython.cast(cython.pointer[Frame], first_row(index, cython.sizeof(Frame)))
+        room: cython.Py_ssize_t = len(index)
         self.end, self.limit, self.count = self.data.shape[0], MAX_RECORD, 0
         try:
-            while self.count < self.index.shape[0] and self.step():
+            while self.count < room and self.step():
                 pass
         except Damage:
             if not self.count:  # otherwise the next call meets it again, after the good records are delivered

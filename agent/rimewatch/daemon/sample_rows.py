@@ -7,6 +7,7 @@ from typing import Any
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Sample
 
 from rimewatch.eve import timestamp
@@ -74,18 +75,19 @@ class Text:
 
 def lines(scored: Any, delays_us: Rows, classes: list, cpu: bytes) -> bytes:
     """The rows of a `Scored`. `classes` and `cpu` are ready cells, each with the separator that follows it."""
-    samples: cython.const[Sample][:] = scored.rows
+    samples = cython.cast(cython.pointer[Sample], first_row(scored.rows, cython.sizeof(Sample)))
     cost: cython.const[cython.double][:] = scored.inference_us
     verdict: cython.const[int64_t][:] = scored.verdicts.astype("i8", copy=False)
     score: cython.const[cython.double][:] = scored.scores.astype(float, copy=False)
     delay: cython.const[cython.double][:] = delays_us.astype(float, copy=False)
+    count: cython.Py_ssize_t = len(scored.rows)
     text: Text = Text()
-    buffer = bytearray(samples.shape[0] * (ROW_BYTES + max(map(len, classes)) + len(cpu)))
+    buffer = bytearray(count * (ROW_BYTES + max(map(len, classes)) + len(cpu)))
     text.data = buffer
     second: int64_t = -1
     date: bytes = b""
     number: cython.Py_ssize_t
-    for number in range(samples.shape[0]):
+    for number in range(count):
         sample: cython.pointer[cython.const[Sample]] = cython.address(samples[number])
         stamp: int64_t = max(sample.stamp, 0)
         if stamp // SECOND != second:
@@ -103,7 +105,7 @@ def lines(scored: Any, delays_us: Rows, classes: list, cpu: bytes) -> bytes:
         text.add(classes[verdict[number]])
         text.decimal(min(score[number], 1), 4, 10_000)
         text.decimal(cost[number], 3, 1000)
-        text.number(samples.shape[0], 1, ord(","))
+        text.number(count, 1, ord(","))
         text.number(cython.cast(uint64_t, delay[number]), 1, ord(","))
         text.add(cpu)
     return bytes(memoryview(buffer)[: text.size])

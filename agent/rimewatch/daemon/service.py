@@ -145,22 +145,22 @@ class Service:
 
     def _tick(self) -> None:
         now = self._ticked = time.monotonic()
-        counters = self._counters()
-        self._recent.append((now, counters))
+        totals = self._sensor.engine.totals() | {"kernel_drops": self._capture.kernel_drops}
+        self._recent.append((now, totals))
         self._sensor.outputs.tick()
-        self._watch(now, counters)
+        self._watch(now, totals)
         if self._sensor.statistics.period.seconds() >= self._config.telemetry.interval_s:
-            log.info("%s", self._end_period(counters))
+            log.info("%s", self._end_period(self._counters()))
         if now - self._beaten >= self._config.telemetry.heartbeat_s:
             self._heartbeat("running")
         if self._exporter:
             self._exporter.status = self.status()
 
-    def _watch(self, now: float, counters: Figures) -> None:
-        states = {each["name"]: each["state"] for each in counters["interfaces"]}
-        packets = {each["name"]: each["packets"] for each in counters["interfaces"]}
+    def _watch(self, now: float, totals: Figures) -> None:
+        states = {name: each.state for name, each in self._capture.interfaces.items()}
+        packets = {name: each.packets for name, each in self._capture.interfaces.items()}
         blind_spots = self._sensor.troubles()
-        reading = Reading(now, states, packets, counters["kernel_drops"], counters["one_way_share"], blind_spots)
+        reading = Reading(now, states, packets, totals["kernel_drops"], totals["one_way_share"], blind_spots)
         for change in self._health.observe(reading):
             self._warn(change.kind, change.message, active=change.active)
             self._notifier.status(self._summary())

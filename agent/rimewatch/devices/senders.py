@@ -17,6 +17,7 @@ from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import ARP, ICMP6, SECOND, TCP
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
 
 
@@ -188,8 +189,8 @@ class Senders:
 
     def read(self, packets: Any, snapshots: Any, listener: Any, next_event: int64_t) -> None:
         """Take a step's packets and snapshots in order of time, and let the listener `catch_up` on its events."""
-        sent: cython.const[Packet][:] = packets if len(packets) else None
-        looks: cython.const[Sample][:] = snapshots if len(snapshots) else None
+        sent = cython.cast(cython.pointer[Packet], first_row(packets, cython.sizeof(Packet)))
+        looks = cython.cast(cython.pointer[Sample], first_row(snapshots, cython.sizeof(Sample)))
         packet_count: cython.Py_ssize_t = len(packets)
         look_count: cython.Py_ssize_t = len(snapshots)
         look: cython.Py_ssize_t = 0

@@ -68,6 +68,15 @@ class Meter:
     def evicted(self) -> int:
         return self._table.evicted
 
+    def totals(self) -> dict[str, Any]:
+        table = self._table
+        return {
+            "flows": table.records,
+            "flows_evicted": table.evicted,
+            "samples_shed": table.shed,
+            "one_way_share": round(table.one_way_share, 3),
+        }
+
     def counters(self) -> dict[str, Any]:
         table, context = self._table, self._table.context
         tables = {"flows": table.flows, "stubs": table.stubs, "logins": table.parsers.accounts.accounts} | {
@@ -75,12 +84,8 @@ class Meter:
             for name in ("sources", "destinations", "pairs", "sweeps", "channels", "askers", "visitors")
         }
         tables |= table.covert.tables()
-        return {
-            "flows": table.records,
-            "flows_evicted": table.evicted,
-            "samples_shed": table.shed,
+        return self.totals() | {
             "parsers": table.parsers.counters(),
-            "one_way_share": round(table.one_way_share, 3),
             "tables": {name: {"used": part.used, "capacity": part.capacity} for name, part in tables.items()},
         }
 

@@ -14,6 +14,7 @@ from cython.cimports.libc.stdint import int64_t, uint8_t, uint16_t, uint32_t, ui
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.rimewatch.capture.evidence.history import Entry
 from cython.cimports.rimewatch.capture.evidence.privacy import Payload, harmless_bytes
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Frame, Packet
 
 from rimewatch.meter.layout import Frames, Rows
@@ -121,12 +122,13 @@ class History:
     def keep(self, frames: Frames, decoded: Rows) -> None:
         """Take the frames that `decoded` came from. Those that the decoder skipped, copies among them, are left."""
         data: cython.const[uint8_t][::1] = frames.data
-        index: cython.const[Frame][:] = frames.index
-        packets: cython.const[Packet][::1] = decoded
+        index = cython.cast(cython.pointer[Frame], first_row(frames.index, cython.sizeof(Frame)))
+        packets = cython.cast(cython.pointer[Packet], first_row(decoded, cython.sizeof(Packet)))
         number: cython.Py_ssize_t
         done: cython.Py_ssize_t = 0
-        for number in range(index.shape[0]):
-            if done == packets.shape[0]:
+        count: cython.Py_ssize_t = len(decoded)
+        for number in range(len(frames.index)):
+            if done == count:
                 break
             frame: cython.pointer[cython.const[Frame]] = cython.address(index[number])
             packet: cython.pointer[cython.const[Packet]] = cython.address(packets[done])

@@ -1,10 +1,13 @@
 # cython: language_level=3, boundscheck=True, wraparound=False
 """Finds the frames in the blocks of a TPACKET_V3 ring. The offsets are those of <linux/if_packet.h>."""
 
+from typing import Any
+
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint16_t, uint32_t
 from cython.cimports.libc.string import memmove
 from cython.cimports.rimewatch.capture.live.barrier import fence
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Frame
 
 BLOCK_STATUS = cython.declare(cython.int, 8)  # struct tpacket_block_desc
@@ -83,11 +86,14 @@ def is_empty(block: uint8_t[::1]) -> bool:
     return _u32(block, BLOCK_COUNT) == 0
 
 
-def index_block(block: uint8_t[::1], link: uint16_t, index: Frame[::1]) -> tuple[int, int]:
+def index_block(block: uint8_t[::1], link: uint16_t, rows: Any) -> tuple[int, int]:
     """Describe a ready block's frames where they lie. Return how many there are, and where the last one ends."""
     at: int64_t = _u32(block, BLOCK_FIRST)
     prefix: int64_t = COOKED_BYTES if link == LINK_COOKED else 0
     remaining: int64_t = _u32(block, BLOCK_COUNT)
+    if remaining > len(rows):
+        raise IndexError("a block holds more frames than can fit in it")
+    index = cython.cast(cython.pointer[Frame], first_row(rows, cython.sizeof(Frame)))
     count: int64_t = 0
     end: int64_t = 0
     frame = cython.declare(Frame)

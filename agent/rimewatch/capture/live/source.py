@@ -23,7 +23,8 @@ from rimewatch.signals import STOP, Signals
 log = logging.getLogger(__name__)
 
 QUIET_WAIT_S = 0.5  # how often the clock moves on a link that has fallen quiet ...
-IDLE_WAIT_S = 2.0  # ... and on one that has been so for as long as this
+IDLE_WAIT_S = 4.0  # ... and on one that has been so ...
+IDLE_AFTER_S = 2.0  # ... for this long, by when every new flow has been looked at
 MERGE_WAIT_S = 0.05
 INSPECT_EVERY_S = 1.0
 DRAIN_LIMIT_S = 3.0
@@ -135,7 +136,7 @@ class LiveCapture:
         for tap in taps:
             tap.release()
         all_up = all(interface.state == "up" for interface in self.interfaces.values())
-        idle = all_up and time.monotonic() - self._heard >= IDLE_WAIT_S
+        idle = all_up and time.monotonic() - self._heard >= IDLE_AFTER_S
         timeout = MERGE_WAIT_S if self._merger else IDLE_WAIT_S if idle else QUIET_WAIT_S
         descriptors = [*wake_for, *(tap.fileno() for tap in taps)]
         self.readable = select.select(descriptors, [], [], min(timeout, longest_s))[0]

@@ -12,6 +12,7 @@ from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.detect.baseline.focus import Focus, address_key
 from cython.cimports.rimewatch.detect.baseline.hosts import host_key, is_group, is_link_local, is_private
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
 
 from rimewatch.meter import layout
@@ -165,10 +166,10 @@ class ContactMeter:
 
     def count(self, packets: Any) -> None:
         """Add packets to their senders' totals."""
-        rows: cython.const[Packet][:] = packets
+        rows = cython.cast(cython.pointer[Packet], first_row(packets, cython.sizeof(Packet)))
         packet: cython.pointer[cython.const[Packet]]
         i: cython.Py_ssize_t
-        for i in range(rows.shape[0]):
+        for i in range(len(packets)):
             packet = cython.address(rows[i])
             if packet.proto > ARP:
                 continue
@@ -212,10 +213,10 @@ class ContactMeter:
 
     def sift(self, snapshots: Any, contacts: list) -> None:
         """Append the snapshots that do not merely repeat a recent one to `contacts`."""
-        rows: cython.const[Sample][:] = snapshots
+        rows = cython.cast(cython.pointer[Sample], first_row(snapshots, cython.sizeof(Sample)))
         row: cython.pointer[cython.const[Sample]]
         i: cython.Py_ssize_t
-        for i in range(rows.shape[0]):
+        for i in range(len(snapshots)):
             row = cython.address(rows[i])
             if row.proto == ARP or (not row.src_hi and not cython.cast(uint32_t, row.src_lo)):
                 continue

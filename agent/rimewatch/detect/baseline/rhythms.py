@@ -12,6 +12,7 @@ from cython.cimports.rimewatch.detect.baseline.focus import address_key
 from cython.cimports.rimewatch.detect.baseline.hosts import host_key, is_group, is_private
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Sample
 
 from rimewatch.detect.baseline.beat import Beat
@@ -118,10 +119,10 @@ class Rhythms:
         self.bursts = Cache(10)
 
     def read(self, snapshots: Any, beats: list) -> None:
-        rows: cython.const[Sample][:] = snapshots
+        rows = cython.cast(cython.pointer[Sample], first_row(snapshots, cython.sizeof(Sample)))
         row = cython.declare(Sample)
         i: cython.Py_ssize_t
-        for i in range(rows.shape[0]):
+        for i in range(len(snapshots)):
             row = rows[i]
             if row.proto not in (TCP, UDP) or is_group(row.dst_hi, row.dst_lo, row.dst_mac):
                 continue

@@ -7,6 +7,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.decode.copies import Copies
 from cython.cimports.rimewatch.meter.decode.cursor import (
     COPY,
@@ -49,6 +50,7 @@ class Decoder:
     decoys: Decoys
     overhead: Overhead
     rows: Any
+    packets: Packet[::1]  # the same
     outcomes: uint64_t[9]  # frames that were decoded, then those under each skip
     tcp_packets: uint64_t
     udp_packets: uint64_t
@@ -65,17 +67,16 @@ class Decoder:
 
     def decode(self, frames: Frames) -> Rows:
         """`PACKET` rows that point into `frames.data`. They are valid until the next call."""
-        index: cython.const[Frame][:] = frames.index
-        if len(self.rows) < index.shape[0]:
-            self.rows = np.empty(index.shape[0], PACKET)
-        packets: Packet[::1] = self.rows
+        index = cython.cast(cython.pointer[Frame], first_row(frames.index, cython.sizeof(Frame)))
+        if len(self.rows) < len(frames.index):
+            self.packets = self.rows = np.empty(len(frames.index), PACKET)
         c: Cursor = self.cursor
         count: cython.Py_ssize_t = 0
         number: cython.Py_ssize_t
         c.data = frames.data
         try:
-            for number in range(index.shape[0]):
-                c.packet = cython.address(packets[count])
+            for number in range(len(frames.index)):
+                c.packet = cython.address(self.packets[count])
                 outcome: cython.int = dissect(c, index[number], self.decoys, self.overhead)
                 if outcome == DECODED:
                     outcome = self.admit(c)

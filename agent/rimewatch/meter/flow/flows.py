@@ -10,6 +10,7 @@ from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
 from cython.cimports.rimewatch.meter.core.clock import ORIGIN, Clock, time_of
 from cython.cimports.rimewatch.meter.core.octets import Octets
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, LINK, RST, SECOND, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.core.span import Span
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.core.timers import Timer, Timers
@@ -110,8 +111,7 @@ class FlowTable:
         self.parsers.batch = Span(bytes=cython.NULL, size=len(self.payload.data))
         if self.parsers.batch.size:
             self.parsers.batch.bytes = cython.address(self.payload.data[0])
-        view: cython.uchar[::1] = packets.view("u1")
-        first = cython.cast(cython.pointer[Packet], cython.address(view[0]))
+        first = cython.cast(cython.pointer[Packet], first_row(packets, cython.sizeof(Packet)))
         i: cython.Py_ssize_t
         count: cython.Py_ssize_t = len(packets)
         keys = cython.declare(Key[8])  # of the packets ahead

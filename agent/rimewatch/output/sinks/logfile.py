@@ -74,6 +74,7 @@ class _FileLink(Link):
     """Only urgent events are forced to the disk; the kernel gathers the rest."""
 
     batch = 1  # a write that fails then repeats nothing
+    idle_s = 60.0  # a file has nothing to say
 
     def __init__(self, file: RotatingFile) -> None:
         self._file = file
@@ -89,7 +90,7 @@ class _FileLink(Link):
     def listen(self) -> None:
         if self._unsynced and time.monotonic() >= self._next_sync:
             self._file.sync()
-            self._unsynced, self.idle_s, self._next_sync = False, Link.idle_s, time.monotonic() + SYNC_GAP_S
+            self._unsynced, self.idle_s, self._next_sync = False, _FileLink.idle_s, time.monotonic() + SYNC_GAP_S
 
     def close(self) -> None:
         try:
