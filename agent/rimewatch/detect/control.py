@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from rimewatch.detect.detector import Advice, Detector
+from rimewatch.detect.events import finding_of
 from rimewatch.incidents.finding import Family, Finding, Reason, Severity
 from rimewatch.meter.app.irc import Chatting
 from rimewatch.meter.app.shell import ReverseShell
 from rimewatch.meter.app.stratum import Mining
-from rimewatch.meter.layout import SECOND, AppEvent, Step, mac
+from rimewatch.meter.layout import SECOND, AppEvent, Step
 
 ACQUAINTANCE = 600 * SECOND  # a PC has shown itself by then, by its name or its browsing
 APPLIANCES = {"camera", "plc", "printer"}
@@ -63,19 +64,4 @@ def _peer(event: AppEvent) -> str:
 
 def _finding(family: Family, event: AppEvent, feature: str, text: str) -> Finding:
     reason = Reason(feature, event.dest_ip, text)
-    return Finding(
-        family=family,
-        time=event.time,
-        stamp=event.stamp,
-        src_ip=event.src_ip,
-        dest_ip=event.dest_ip,
-        proto=event.proto,
-        score=1.0,
-        reasons=[reason].copy,
-        model="control-watch",
-        src_port=event.src_port,
-        dest_port=event.dst_port,
-        segment=event.segment,
-        src_mac=mac(event.src_mac),
-        lasting=(reason,),
-    )
+    return finding_of(event, family, reason, "control-watch", lasting=(reason,))

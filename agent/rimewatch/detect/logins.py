@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rimewatch.detect.detector import Advice, Detector, Site
+from rimewatch.detect.events import finding_of
 from rimewatch.incidents.finding import Family, Finding, Reason
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.accounts import LoggedIn, Retrying
-from rimewatch.meter.layout import SECOND, AppEvent, Step, mac
+from rimewatch.meter.layout import SECOND, AppEvent, Step
 from rimewatch.text import counted, span
 
 GUESSING = "brute_force"
@@ -92,20 +93,4 @@ def _outdated(login: Retrying) -> Finding:
 
 
 def _finding(family: Family, login: AppEvent, reason: Reason, **more: Any) -> Finding:
-    return Finding(
-        family=family,
-        time=login.time,
-        stamp=login.stamp,
-        src_ip=login.src_ip,
-        dest_ip=login.dest_ip,
-        proto=login.proto,
-        score=1.0,
-        reasons=[reason].copy,
-        model="login-watch",
-        src_port=login.src_port,
-        dest_port=login.dst_port,
-        segment=login.segment,
-        src_mac=mac(login.src_mac),
-        verified=login.proto == 6,
-        **more,
-    )
+    return finding_of(login, family, reason, "login-watch", verified=login.proto == 6, **more)

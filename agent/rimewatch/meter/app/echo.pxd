@@ -24,7 +24,7 @@ cdef struct Pinger:  # a host and the one that it pings, once a payload was more
 @cython.final
 cdef class Echoes:
     cdef readonly Table pingers
-    cdef Cache requests, seen
+    cdef Cache requests, seen, made
 
     cdef void take(self, Message* message, bint replies) noexcept
     cdef Pinger* pinger_of(self, Key* key) noexcept

@@ -14,8 +14,9 @@ from cython.cimports.rimewatch.meter.app.lookups import TEN_MINUTES
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND
+from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, after, digest, first
-from cython.cimports.rimewatch.meter.core.table import PROBATION, Key, Table
+from cython.cimports.rimewatch.meter.core.table import Key, Table
 from cython.cimports.rimewatch.meter.core.window import add
 
 STAMP_BYTES = cython.declare(cython.int, 16)  # the time that ping puts first
@@ -60,7 +61,7 @@ def says_more(last: cython.pointer[Content], body: Span, length: uint32_t, now: 
 class Echoes:
     def __init__(self) -> None:
         self.pingers = Table(cython.sizeof(Pinger), 2**17)
-        self.requests, self.seen = Cache(11), Cache(11)
+        self.requests, self.seen, self.made = Cache(11), Cache(11), Cache(8)
 
     def take(self, message: cython.pointer[Message], replies: cython.bint) -> cython.void:
         packet = message.packet
@@ -97,7 +98,8 @@ class Echoes:
             return
         pinger: cython.pointer[Pinger] = self.pinger_of(cython.address(key))
         if not pinger:
-            pinger = cython.cast(cython.pointer[Pinger], self.pingers.insert(cython.address(key), PROBATION))
+            tier: cython.int = tier_of_new(self.made, cython.address(key), now)
+            pinger = cython.cast(cython.pointer[Pinger], self.pingers.insert(cython.address(key), tier))
         if differs or says_more(pinger.latest + replies, body, packet.length, now):
             add(cython.address(pinger.carrying_10m), TEN_MINUTES, now, 1)
             self.pingers.establish(cython.address(pinger.slot))

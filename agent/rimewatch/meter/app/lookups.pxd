@@ -34,7 +34,7 @@ cdef struct Asking:  # what a DNS flow keeps
 @cython.final
 cdef class Lookups:
     cdef readonly Table domains, seekers
-    cdef Cache seen, relayed, addresses
+    cdef Cache seen, relayed, addresses, made
 
     cdef void take(self, Message* message, Span data) noexcept
     cdef void ask(self, Key* client, Question* question, Asking* asking, int64_t now) noexcept

@@ -29,8 +29,9 @@ from cython.cimports.rimewatch.meter.app.question import (
 )
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND
+from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, be16, be32, be64, digest, first
-from cython.cimports.rimewatch.meter.core.table import PROBATION, Key, Table
+from cython.cimports.rimewatch.meter.core.table import CROWD, PROBATION, Key, Table
 from cython.cimports.rimewatch.meter.core.window import add, total
 
 HOUR = cython.declare(int64_t, 6 * TEN_MINUTES)
@@ -38,6 +39,7 @@ RELAY_TIME = cython.declare(int64_t, 30 * SECOND)  # a resolver may go on trying
 ROOMY = cython.declare(cython.int, 16)  # characters, from which a name has room for data
 LONG = cython.declare(cython.int, 44)  # more than a SHA-1 in hexadecimal, which is what a reputation service is asked
 KEPT_FROM = cython.declare(cython.int, 4)  # names or failures, from which newcomers cannot push an entry out
+CROWD_KEPT_FROM = cython.declare(cython.int, 16)  # the same for a host that is past its share
 IPV4 = cython.declare(uint64_t, 0xFFFF << 32)
 DYNAMIC = cython.declare(uint64_t, 1)  # stands in for a domain's hash
 NO_SUCH_NAME = cython.declare(cython.int, 3)
@@ -88,6 +90,7 @@ class Lookups:
         self.domains = Table(cython.sizeof(Domain), 2**19)
         self.seekers = Table(cython.sizeof(Seeker), 2**17)
         self.seen, self.relayed, self.addresses = Cache(14), Cache(11), Cache(11)
+        self.made = Cache(8)
 
     def take(self, message: cython.pointer[Message], data: Span) -> cython.void:
         packet = message.packet
@@ -170,7 +173,8 @@ class Lookups:
                 return cython.NULL
             key: Key = client[0]
             key.b_lo = question.domain_hash
-            domain = cython.cast(cython.pointer[Domain], self.domains.insert(cython.address(key), PROBATION))
+            tier: cython.int = tier_of_new(self.made, client, now)
+            domain = cython.cast(cython.pointer[Domain], self.domains.insert(cython.address(key), tier))
             if question.domain.size:
                 memcpy(domain.name, question.domain.bytes, min(question.domain.size, cython.sizeof(domain.name)))
         name: uint64_t = about(client, question.name_hash)
@@ -183,7 +187,9 @@ class Lookups:
                 add(cython.address(domain.names_5m), FIVE_MINUTES, now, 1)
                 add(cython.address(domain.bytes_5m), FIVE_MINUTES, now, size)
                 add(cython.address(domain.long_10m), TEN_MINUTES, now, size >= LONG)
-        if domain.names_5m.current + domain.names_5m.previous >= KEPT_FROM:
+        if domain.names_5m.current + domain.names_5m.previous >= (
+            CROWD_KEPT_FROM if domain.slot.tier == CROWD else KEPT_FROM
+        ):
             self.domains.establish(cython.address(domain.slot))
         rival: cython.pointer[Domain] = domain
         if asking.domain != question.domain_hash:

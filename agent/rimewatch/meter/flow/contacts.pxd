@@ -37,7 +37,7 @@ cdef class Contacts:
     cdef readonly Table contacts, parties
     cdef Named named
     cdef Lookups lookups
-    cdef Cache known
+    cdef Cache known, made
 
     cdef void take(self, Connection* connection, Packet* packet, Span batch) noexcept
     cdef Contact* meet(self, Connection* connection, Packet* packet, Span data) noexcept

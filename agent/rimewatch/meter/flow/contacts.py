@@ -13,6 +13,7 @@ from cython.cimports.rimewatch.meter.app.lookups import Lookups
 from cython.cimports.rimewatch.meter.app.named import Named
 from cython.cimports.rimewatch.meter.core.cache import Cache, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP
+from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, part, starts, u8
 from cython.cimports.rimewatch.meter.core.table import PROBATION, Key, Table
 from cython.cimports.rimewatch.meter.core.window import add, total
@@ -104,7 +105,7 @@ def beat(contact: cython.pointer[Contact], now: int64_t, calls: cython.bint) -> 
 
 class Contacts:
     def __init__(self, named: Named, lookups: Lookups) -> None:
-        self.named, self.lookups, self.known = named, lookups, Cache(11)
+        self.named, self.lookups, self.known, self.made = named, lookups, Cache(11), Cache(8)
         self.contacts = Table(cython.sizeof(Contact), 2**19)
         self.parties = Table(cython.sizeof(Party), 2**19)
 
@@ -153,7 +154,7 @@ class Contacts:
             return cython.NULL
         contact = cython.cast(cython.pointer[Contact], self.contacts.find(key))
         if not contact:
-            contact = cython.cast(cython.pointer[Contact], self.contacts.insert(key, PROBATION))
+            contact = cython.cast(cython.pointer[Contact], self.contacts.insert(key, tier_of_new(self.made, key, now)))
             self.count_party(key[0], False, now, odd == 1)
             self.count_party(key[0], True, now, True)
         contact.nameless, contact.odd_port = not named, odd
