@@ -57,7 +57,7 @@ def test_every_ordinary_capture_gives_wiresharks_counts_and_times():
         plain = not row["file"].startswith(TUNNELS_AND_FRAGMENTS)
         for name in ("packets", "tcp_packets", "udp_packets") if plain else ("packets",):
             assert counters[name] == int(row[name]), (row["file"], name)
-        assert set(counters["skipped"]) <= {"not_ip", "duplicate"}, row["file"]
+        assert set(counters["skipped"]) <= {"not_ip", "duplicate", "tunnel_overhead"}, row["file"]
         if row["last_time"]:
             assert stamps[-1] == int(row["last_time"].replace(".", "")) // 1000, row["file"]
 

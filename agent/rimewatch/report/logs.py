@@ -2,12 +2,13 @@
 
 import codecs
 import gzip
+import io
 import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, cast
+from typing import Annotated, Any
 
 import msgspec
 
@@ -64,7 +65,7 @@ def logs_in(path: Path) -> list[Path]:
         return []
     try:
         with _open(path) as file:
-            head = file.read(4096).lstrip(PADDING)
+            head = file.read1(4096).lstrip(PADDING)
     except BAD_GZIP:
         head = b""
     return [path] if head.startswith((b"{", HEADER_START)) or path.match("*.json*") else []
@@ -111,7 +112,7 @@ class _Reader:
         good = bad = 0
         try:
             with _open(path) as file:
-                if file.read(4096).lstrip(PADDING).startswith(HEADER_START):
+                if file.read1(4096).lstrip(PADDING).startswith(HEADER_START):
                     file.seek(0)
                     return read_samples(file, self.story.health.setdefault(path.name, Health(of_samples=True)))
             for record in _records(path):
@@ -168,10 +169,10 @@ class _Reader:
                 self._unnamed = {key: value for key, value in self._unnamed.items() if key in self.story.incidents}
 
 
-def _open(path: Path) -> BinaryIO:
+def _open(path: Path) -> io.BufferedIOBase:
     with open(path, "rb") as file:
         packed = file.read(2) == GZIP_MAGIC
-    return cast(BinaryIO, gzip.open(path)) if packed else open(path, "rb")
+    return gzip.open(path) if packed else open(path, "rb")
 
 
 def _records(path: Path) -> Iterator[bytes]:
