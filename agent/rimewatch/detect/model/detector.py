@@ -1,10 +1,9 @@
 """The detector that scores samples with a bundle."""
 
-from collections import OrderedDict
+from collections import OrderedDict, namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from types import SimpleNamespace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,14 @@ from rimewatch.detect.model.verdicts import Verdicts
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, METER_SETTINGS
-from rimewatch.meter.layout import Answered, Opening, Rows, Step, address, mac
+from rimewatch.meter.layout import SAMPLE, Answered, Opening, Rows, Step, address, mac
 
 TCP = 6
 ICMP_PROTOCOLS = (1, 58)
 DURATION = "Flow Duration"
 REMEMBERED = 4096  # flagged records, so that one that settles again is not evidence twice
+
+Row: Any = namedtuple("Row", SAMPLE.names or ())  # type: ignore[misc]
 
 
 class Scored(NamedTuple):
@@ -104,13 +105,13 @@ class ModelDetector:
         (flagged,) = (scores >= self._thresholds[verdicts]).nonzero()
         if not len(flagged):
             return
-        for fields, place in zip(rows[flagged].tolist(), flagged.tolist(), strict=True):
-            row = SimpleNamespace(**dict(zip(rows.dtype.names or (), fields, strict=True)))
-            verdict = int(verdicts[place])
+        picked = (column[flagged].tolist() for column in (rows, verdicts, scores, inference_us))
+        for place, fields, verdict, score, cost_us in zip(flagged.tolist(), *picked, strict=True):
+            row = Row._make(fields)
             if self.reads == "settled" and not self._is_news(row, verdict):
                 continue
             if self.reads != "snapshots":  # a record is dated by its last packet, not by when it was written
-                row.stamp = min(row.stamp, row.start + int(given[place, end]))
+                row = row._replace(stamp=min(row.stamp, row.start + int(given[place, end])))
             icmp = row.proto in ICMP_PROTOCOLS
             yield Finding(
                 family=self._families[verdict],
@@ -119,7 +120,7 @@ class ModelDetector:
                 src_ip=address(row.src_hi, row.src_lo),
                 dest_ip=address(row.dst_hi, row.dst_lo),
                 proto=row.proto,
-                score=float(scores[place]),
+                score=score,
                 reasons=partial(
                     self._reasons, values[place].astype(np.float32), verdict, row, step.answered, step.busiest_domain
                 ),
@@ -133,10 +134,10 @@ class ModelDetector:
                 flows=row.weight,
                 sources=row.sources,
                 targets=row.targets,
-                latency_us=float(inference_us[place]),
+                latency_us=cost_us,
             )
 
-    def _is_news(self, row: SimpleNamespace, verdict: int) -> bool:
+    def _is_news(self, row: Any, verdict: int) -> bool:
         key = row.flow, row.start, self._families[verdict].name
         if key in self._flagged:
             return False
@@ -149,7 +150,7 @@ class ModelDetector:
         self,
         values: Rows,
         verdict: int,
-        row: SimpleNamespace,
+        row: Any,
         answered: Callable[..., list[Answered]],
         busiest_domain: Callable[..., str],
     ) -> list[Reason]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from types import SimpleNamespace
+from typing import Any
 
 from rimewatch.incidents.finding import Reason
 from rimewatch.meter.layout import SECOND, Answered, address
@@ -12,7 +12,7 @@ LOOK_BACK = 86400 * SECOND  # as long as the slowest scan's ports are counted
 LISTED = 12  # hosts, and ports of each
 
 
-def found_open(answered: Callable[..., list[Answered]], probe: SimpleNamespace) -> list[Reason]:
+def found_open(answered: Callable[..., list[Answered]], probe: Any) -> list[Reason]:
     """Of the targets that answered the scanner, those that belong to the scan of which `probe`, a sample, is one try.
 
     They are on its host or its port, or were connected to and never used. The rest is the scanner's ordinary traffic.
