@@ -42,7 +42,8 @@ def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
     found: dict[str, Reason] = {}
     if bundle.manifest.classes[verdict] == "tunnel" and named.get("dns_names_5m") and "dns_bytes_5m" in named:
         names = float(named["dns_names_5m"])
-        lead = f"{_words(FEATURES['dns_names_5m'], names, 0)}, carrying about {size(named['dns_bytes_5m'])}"
+        asked = FEATURES["dns_names_5m"].phrase.format(f"{names:,.0f}")
+        lead = f"{asked}, carrying about {size(named['dns_bytes_5m'])}"
         found["dns_names"] = Reason("dns_names_5m", round(names, 3), lead)
     leading = 0.0  # the first count quoted
     for column in np.argsort(-credit, kind="stable"):
