@@ -124,7 +124,7 @@ def test_a_bad_url_or_a_missing_extra_is_refused(monkeypatch):
         validate(settings(notify=["nosuch://t0ps3cret"]))
     monkeypatch.setitem(sys.modules, "apprise", None)
     notify._load_apprise.cache_clear()
-    with pytest.raises(InputError, match=r"install rimewatch\[notify\]"):
+    with pytest.raises(InputError, match="pip install apprise"):
         validate(settings(notify=["json://127.0.0.1"]))
 
 
