@@ -2,7 +2,9 @@
 
 import json
 import signal
+import socket
 import stat
+import sys
 import time
 from pathlib import Path
 
@@ -12,8 +14,10 @@ from rimewatch.cli import main
 from rimewatch.eve import timestamp
 from rimewatch.output.storm import Tally
 from tests.daemon.test_evidence import shown
-from tests.support.agent import Agent, rimewatch, scan
+from tests.detect.test_registry import WITH_TOY
+from tests.support.agent import Agent, json_lines, rimewatch, scan
 from tests.support.alerts import alert
+from tests.support.needs import REPO
 from tests.support.netns import stop
 
 
@@ -36,6 +40,27 @@ def test_an_open_incident_leads_to_its_packets_and_outlives_a_crash(lan, tmp_pat
     agent.wait_for(lambda: (agent.logs / "eve.json").stat().st_size, "the log")
     stop(agent.process, signal.SIGKILL)
     assert "interrupted" in rimewatch("incidents", env=agent.env).stdout
+
+
+def test_every_open_incident_is_listed_though_a_storm_kept_it_from_the_log(lan, tmp_path):
+    sources = [f"10.0.0.{100 + number}" for number in range(12)]
+    lan.scanner.add_addresses(*(f"{source}/24" for source in sources))
+    config = {"toy": {"port": 23}, "output": {"storm": {"burst": 10}}}
+    program, env = (sys.executable, "-c", WITH_TOY), {"PYTHONPATH": REPO}
+    agent = Agent(lan.target, tmp_path, "-i", "eth0", config=config, program=program, env=env).start()
+
+    def missing():
+        listed = map(json.loads, rimewatch("incidents", "--json", env=agent.env).stdout.splitlines())
+        return set(sources) - {alert["src_ip"] for alert in listed}
+
+    with lan.scanner.entered():
+        for source in sources:
+            with socket.socket() as client:
+                client.bind((source, 0))
+                client.connect_ex((lan.target.address, 23))
+            time.sleep(0.15)  # more than eight a second would be thinned
+    agent.wait_for(lambda: not missing(), "every incident")
+    assert len(json_lines(agent.logs / "eve.json")) < len(sources)
 
 
 @pytest.fixture

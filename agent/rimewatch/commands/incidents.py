@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from rimewatch.daemon import lookup
 from rimewatch.daemon.lookup import Record
-from rimewatch.daemon.places import SOCKET_NAME, daemons_logs, runtime_beside
+from rimewatch.daemon.places import INCIDENTS_SOCKET_NAME, daemons_logs, runtime_beside
 from rimewatch.eve import to_json
 from rimewatch.output.readable import SEVERITY_NAMES
 from rimewatch.report import advice, wording
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     logs = daemons_logs()
-    socket = runtime_beside(logs) / SOCKET_NAME
+    socket = runtime_beside(logs) / INCIDENTS_SOCKET_NAME
     if args.id is not None:
         record = lookup.incident(logs, socket, args.id)
         return print(_json(record)) if args.json else say(_details(record))
@@ -78,6 +78,8 @@ def _details(record: Record) -> Iterator[str]:
     yield from ("", "Evidence")
     if record.evidence:
         yield f"  {record.evidence} ({size(record.evidence.stat().st_size)}), for Wireshark"
+    elif record.state == "summary":
+        yield "  A summary has none. Those of its incidents are in the log folder's `evidence`, named by their start."
     else:
         yield f"  {alert.rimewatch.evidence} has been deleted" if alert.rimewatch.evidence else "  None was kept"
     yield f"  Filter: {advice.wireshark_filter(alert)}"

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rimewatch.capture.evidence.settings import FOLDER_NAME
-from rimewatch.daemon.status_socket import NoDaemon, fetch_status
+from rimewatch.daemon.status_socket import NoDaemon, fetch
 from rimewatch.errors import InputError
+from rimewatch.eve import Event
 from rimewatch.output.storm import SUMMARY_PREFIX
 from rimewatch.report.logs import read_logs
 from rimewatch.report.story import Alert
@@ -35,13 +36,9 @@ class Records(NamedTuple):
 def incidents(logs: Path, socket: Path, *, since: float = -math.inf, prefix: str = "") -> Records:
     """Those that are open or went on after `since`, and whose ID starts with `prefix`."""
     live: list[Alert] = []
-    open_ids: set[str] = set()
     with contextlib.suppress(NoDaemon):
-        status = fetch_status(socket)
-        live, open_ids = (
-            [Alert.of(each, whole=True) for each in status["open_incidents"]],
-            set(status["open_incident_ids"]),
-        )
+        live = [Alert.of(each, whole=True) for each in fetch(socket, list[Event])]
+    open_ids = {alert.rimewatch.incident for alert in live}
 
     def wanted(alert: Alert) -> bool:
         incident = alert.rimewatch.incident

@@ -13,6 +13,8 @@ SERVICE_RUNTIME = Path("/run/rimewatch")
 SERVICE_LOGS = Path("/var/log/rimewatch")
 SOCKET_NAME = "status.sock"
 DEVICES_SOCKET_NAME = "devices.sock"
+INCIDENTS_SOCKET_NAME = "incidents.sock"
+SOCKET_NAMES = SOCKET_NAME, DEVICES_SOCKET_NAME, INCIDENTS_SOCKET_NAME
 
 
 class Places(NamedTuple):

@@ -18,7 +18,7 @@ from rimewatch.config import Config, PrometheusSettings
 from rimewatch.daemon.health import Health, Reading
 from rimewatch.daemon.measured import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
-from rimewatch.daemon.places import DEVICES_SOCKET_NAME, SOCKET_NAME
+from rimewatch.daemon.places import DEVICES_SOCKET_NAME, INCIDENTS_SOCKET_NAME, SOCKET_NAME
 from rimewatch.daemon.statistics import Figures, line, rates
 from rimewatch.daemon.status import Status
 from rimewatch.daemon.status_socket import StatusSocket
@@ -56,6 +56,7 @@ class Service:
         answers: dict[str, Callable[[], object]] = {
             SOCKET_NAME: self.status,
             DEVICES_SOCKET_NAME: sensor.engine.devices.describe,
+            INCIDENTS_SOCKET_NAME: lambda: list(map(sensor.outputs.signed, sensor.engine.open_incidents())),
         }
         self._sockets = [(each, answers[name]) for name, each in sockets.items()]
         sensor.outputs.interface_of = lambda alert: capture.interface_of(alert["rimewatch"].get("src_mac"))
@@ -107,7 +108,6 @@ class Service:
             "per_second": rates(counters, before, time.monotonic() - then),
             "open_incident_count": len(incidents),
             "open_incidents": list(map(self._sensor.outputs.signed, incidents[:MAX_INCIDENTS_SHOWN])),
-            "open_incident_ids": [alert["rimewatch"]["incident"] for alert in incidents],
             "sinks": self._sensor.sink_health(),
             "troubles": self._troubles(),
             "reloads": dict(self._reloads),

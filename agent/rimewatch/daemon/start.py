@@ -13,7 +13,7 @@ from rimewatch.capture.live.source import LiveCapture, with_interfaces
 from rimewatch.config import Config, load_config
 from rimewatch.daemon.measured import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
-from rimewatch.daemon.places import DEVICES_SOCKET_NAME, SOCKET_NAME, Places, claim, from_systemd, own_places
+from rimewatch.daemon.places import SOCKET_NAMES, Places, claim, from_systemd, own_places
 from rimewatch.daemon.service import Service
 from rimewatch.daemon.status_socket import StatusSocket
 from rimewatch.errors import InputError
@@ -45,7 +45,7 @@ def serve(options: Options, interfaces: Sequence[str], json: bool) -> None:
         places = _claim_places(held)
         folders = {"state_dir": places.state, "logs_dir": places.logs} if places else {}
         sensor = MeasuredSensor(config, options, _terminal(json, notifier.supervised), live=True, **folders)
-        sockets = {name: each for name in (SOCKET_NAME, DEVICES_SOCKET_NAME) if (each := _socket(name, places, held))}
+        sockets = {name: each for name in SOCKET_NAMES if (each := _socket(name, places, held))}
         Service(config, load, capture, sensor, sockets, notifier).run(signals)
 
 

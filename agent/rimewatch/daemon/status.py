@@ -76,7 +76,6 @@ class Status(TypedDict):
     incidents: int
     open_incident_count: int
     open_incidents: list[Event]  # the most severe
-    open_incident_ids: list[str]  # of them all
     alerts: dict[str, int]
     sinks: list[SinkStatus]
     reloads: dict[str, int]

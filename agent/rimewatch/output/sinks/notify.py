@@ -136,7 +136,9 @@ def _load_apprise() -> Any:
     try:
         import apprise
     except ImportError:
-        raise InputError("`output.notify` needs Apprise: run `pip install apprise` in Rimewatch's environment") from None
+        raise InputError(
+            "`output.notify` needs Apprise: run `pip install apprise` in Rimewatch's environment"
+        ) from None
     for name in ("apprise", "urllib3"):  # both write whole URLs into their logs
         logging.getLogger(name).propagate = False
         logging.getLogger(name).addHandler(_Complaints(logging.WARNING))
