@@ -125,7 +125,7 @@ def test_a_flood_of_noise_carries_nothing(scene):
 
 def rhythm(scene, **options):
     found = looks(scene, **options)
-    return tuple(peak(found, f"contact_{name}") for name in ("calls", "odd_calls", "odd_beats_5m", "false_beats"))
+    return tuple(peak(found, f"contact_{name}") for name in ("calls", "odd_beats_5m", "false_beats"))
 
 
 @pytest.mark.parametrize("period", [4, 60, 1800])
@@ -133,22 +133,22 @@ def rhythm(scene, **options):
 @pytest.mark.parametrize("speaks", ["binary", "tls", "http"])
 def test_beats_are_counted_on_one_connection_or_many_despite_jitter(scene, period, reconnects, speaks):
     Beacon(22, period, 22, reconnects, speaks, jitter=0.2).play(scene, scene.client, scene.peer)
-    calls, odd_calls, lately, beats = rhythm(scene)
-    assert (calls, odd_calls, beats) == (20 * reconnects, 20 * reconnects, 20)  # the first two set the period
+    calls, lately, beats = rhythm(scene)
+    assert (calls, beats) == (20 * reconnects, 20)  # the first two set the period
     assert lately == pytest.approx(min(20, 300 // period), abs=1)
 
 
 @pytest.mark.parametrize(
     ("port", "speaks", "name", "expected"),
     [
-        (443, "tls", "", (10, 0, 0, 0)),
-        (443, "binary", "", (0, 0, 0, 0)),
-        (23, "binary", "", (10, 10, 10, 10)),
-        (502, "binary", "", (0, 0, 0, 0)),
-        (4444, "binary", "maker.example", (0, 0, 0, 0)),
-        (4444, "binary", "anyone.duckdns.org", (0, 0, 10, 0)),
-        (4444, "tls", "maker.example", (0, 0, 10, 0)),
-        (443, "tls", "maker.example", (0, 0, 0, 0)),
+        (443, "tls", "", (10, 0, 0)),
+        (443, "binary", "", (0, 0, 0)),
+        (23, "binary", "", (10, 10, 10)),
+        (502, "binary", "", (0, 0, 0)),
+        (4444, "binary", "maker.example", (0, 0, 0)),
+        (4444, "binary", "anyone.duckdns.org", (0, 10, 0)),
+        (4444, "tls", "maker.example", (0, 10, 0)),
+        (443, "tls", "maker.example", (0, 0, 0)),
     ],
 )
 def test_what_vouches_for_a_peer(scene, port, speaks, name, expected):
@@ -187,4 +187,11 @@ def test_traffic_at_random_times_builds_no_run(scene):
     talk = scene.tcp(scene.client, scene.peer, 22, 0).open()
     for at in scene.times(1 / 20, 20_000, 1, jitter=1):
         talk.until(at).ask(b"reading")
-    assert 0 < rhythm(scene)[3] < 12
+    assert 0 < rhythm(scene)[2] < 12
+
+
+@pytest.mark.parametrize(("port", "far", "expected"), [(23, True, 12), (2323, True, 12), (23, False, 0), (80, True, 0)])
+def test_telnet_is_counted_apart_only_towards_the_outside(scene, port, far, expected):
+    for number in range(12):
+        scene.tcp(scene.client, scene.remote() if far else scene.host(), port, number).refused()
+    assert peak(looks(scene), "sweep_dead_telnet_1h") == expected

@@ -42,6 +42,7 @@ captures:
         - sweep_dead_hosts_1h
         - sweep_dead_neighbours_1h
         - sweep_dead_share_1h
+        - sweep_dead_telnet_1h
         - sweep_block_hosts
         - pair_dead_ports_1h
         - pair_dead_low_ports_1h
@@ -81,7 +82,7 @@ captures:
       rising: [dns_names_5m, dns_bytes_5m, dns_long_names_10m, dns_data_answers_10m, echo_carrying_10m]
     c2:
       ordinary: 0.9999
-      rising: [dns_missing_domains_1h, contact_calls, contact_odd_calls, contact_odd_beats_5m, contact_false_beats]
+      rising: [dns_missing_domains_1h, contact_calls, contact_odd_beats_5m, contact_false_beats]
     malfunction:
       ordinary: 0.9999
       rising: [pair_retries_1m, crowd_retrying_1m]

@@ -78,7 +78,7 @@ def _drawn(dice: Dice, kind: str, periods: tuple[float, float], counts: tuple[in
 
 
 HOSTILE = {  # the ranges of period and count
-    "calls": ((2, 1800), (40, 80)),
+    "calls": ((2, 1800), (56, 100)),
     "web_calls": ((2, 900), (70, 130)),
     "heartbeat": ((1, 8), (40, 100)),
     "weak_name": ((1, 8), (40, 100)),
@@ -90,7 +90,7 @@ HONEST = {
     "web_heartbeat": ((1, 60), (30, 600)),
     "brief_heartbeat": ((1, 10), (20, 25)),
     "brief_false_service": ((5, 600), (4, 5)),
-    "few_calls": ((2, 600), (10, 15)),
+    "few_calls": ((2, 600), (16, 22)),
     "few_web_calls": ((2, 600), (20, 26)),
     "slow_weak_name": ((28, 600), (30, 200)),
     "named": ((1, 300), (30, 200)),
@@ -119,3 +119,24 @@ def nameless_peers(scene: Scene, kind: str) -> None:
     for _ in range(dice.randint(3, 6) if kind == "fleet" else dice.randint(8, 20)):
         ends = (scene.host(), server) if kind == "fleet" else (client, scene.remote())
         drawn.play(scene, *ends, dice.uniform(0, drawn.period))
+
+
+def _try_telnet(scene: Scene, host: Host, count: int) -> None:
+    dice, port = scene.dice, scene.dice.pick(23, 23, 2323)
+    for _, at in zip(range(count), scene.times(dice.wide(0.05, 5), 3000), strict=False):
+        talk = scene.tcp(host, scene.remote(), port, at)
+        talk.refused() if dice.chance(0.2) else talk.unanswered(dice.pick(1, 3))
+
+
+@scenario("scan", kinds=("brief", "longer"), v6_share=0)
+def telnet_search(scene: Scene, kind: str) -> Truth:
+    """A bot looks for its next victim."""
+    host = scene.host()
+    _try_telnet(scene, host, scene.dice.count(26, 40) if kind == "brief" else scene.dice.count(40, 90))
+    return Truth(host.address, "*")
+
+
+@scenario("benign", v6_share=0)
+def dead_consoles(scene: Scene) -> None:
+    """Somebody goes through an old list of remote consoles."""
+    _try_telnet(scene, scene.host(), scene.dice.randint(6, 10))

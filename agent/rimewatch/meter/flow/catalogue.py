@@ -287,6 +287,12 @@ PROBING = [
         "tried {} hosts in the same way that refused or were silent",
     ),
     Feature(
+        "sweep_dead_telnet_1h",
+        "hosts",
+        "The same, if the port is Telnet's and the host is far outside, which is how a bot looks for victims",
+        "tried Telnet on {} hosts that refused or were silent",
+    ),
+    Feature(
         "src_swept_share_1h",
         "share",
         "The share of the source's dead targets that were swept",
@@ -377,7 +383,7 @@ COVERT = [
     Feature(
         "contact_odd_beats_5m",
         "beats",
-        "As many beats on such a port as fit into 5 minutes, on one connection or many",
+        "As many beats as fit into 5 minutes, on a port that is neither the web's nor a common service's",
         "sent to an unusual port of one outside address about {} times in 5 minutes, in a steady rhythm",
     ),
     Feature(

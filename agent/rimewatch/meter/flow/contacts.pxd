@@ -32,6 +32,8 @@ cdef struct Party:  # a host, or an outside address and port, and how many conta
     Slot slot
     Window contacts_1d
 
+cdef bint leaves_site(Key* key, int ttl) noexcept
+
 @cython.final
 cdef class Contacts:
     cdef readonly Table contacts, parties

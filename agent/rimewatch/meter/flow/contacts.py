@@ -56,8 +56,6 @@ def is_private(hi: uint64_t, lo: uint64_t) -> cython.bint:
     return ip >> 20 == 0xAC1 or ip >> 16 in (0xC0A8, 0xA9FE) or ip >> 22 == 0x191  # 172.16, 192.168, 169.254, 100.64
 
 
-@cython.cfunc
-@cython.exceptval(check=False)
 def leaves_site(key: cython.pointer[Key], ttl: cython.int) -> cython.bint:
     """A site may use public addresses inside. Its hosts are then known by having passed at most two routers."""
     if is_private(key.b_hi, key.b_lo):

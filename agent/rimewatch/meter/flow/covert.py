@@ -6,11 +6,11 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.rimewatch.meter.app.echo import Pinger
 from cython.cimports.rimewatch.meter.app.lookups import FIVE_MINUTES, TEN_MINUTES, Asking, Domain, Seeker
-from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6
+from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, TCP
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.core.window import total
 from cython.cimports.rimewatch.meter.flow.connection import Connection
-from cython.cimports.rimewatch.meter.flow.contacts import FOLLOWED, Contact, Contacts
+from cython.cimports.rimewatch.meter.flow.contacts import FOLLOWED, Contact, Contacts, leaves_site
 from cython.cimports.rimewatch.meter.flow.entries import HOUR
 from cython.cimports.rimewatch.meter.flow.values import Values
 
@@ -47,6 +47,8 @@ class Covert:
                 out.echo_carrying_10m = total(cython.address(pinger.carrying_10m), TEN_MINUTES, now)
         elif key.ports == 53 and connection.session.parser:
             self.write_lookups(connection, now, out)
+        elif key.proto == TCP and key.ports in (23, 2323) and leaves_site(key, 64):  # from near or far
+            out.sweep_dead_telnet_1h = out.sweep_dead_hosts_1h
 
     def write_lookups(
         self, connection: cython.pointer[Connection], now: int64_t, out: cython.pointer[Values]

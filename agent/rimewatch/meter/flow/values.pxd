@@ -45,6 +45,7 @@ cdef struct Values:
     double pair_dead_low_ports_1h
     double sweep_dead_hosts_1m
     double sweep_dead_hosts_1h
+    double sweep_dead_telnet_1h
     double src_swept_share_1h
     double sweep_dead_share_1h
     double src_dead_share_1h
