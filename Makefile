@@ -115,6 +115,7 @@ SYNTHETIC ?= build/synthetic
 SYNTHETIC_SEED ?= 1
 LAB ?= build/lab
 LAB_HOUR ?= build/lab-hour
+HOUR_SEEDS ?= $(shell shuf -i 1000-999999 -n 3)
 LAB_SITE ?= build/lab-site
 
 synthetic: $(VENV)/installed ## Simulate the training scenes into SYNTHETIC
@@ -123,8 +124,8 @@ synthetic: $(VENV)/installed ## Simulate the training scenes into SYNTHETIC
 lab: $(VENV)/installed ## Record the training scenes into LAB
 	$(BIN)/python -m tests.lab training $(LAB)
 
-lab-hour: $(VENV)/installed ## Record a benign hour into LAB_HOUR
-	$(BIN)/python -m tests.lab hour $(LAB_HOUR) --seed 3
+lab-hour: $(VENV)/installed ## Record a benign hour into LAB_HOUR/SEED for each of HOUR_SEEDS; by default three, drawn at random
+	printf '%s\n' $(HOUR_SEEDS) | xargs -t -P 0 -I SEED $(BIN)/python -m tests.lab hour $(LAB_HOUR)/SEED --seed SEED
 
 lab-site: $(VENV)/installed ## Record a site and its changes into LAB_SITE
 	$(BIN)/python -m tests.lab site $(LAB_SITE)
@@ -145,7 +146,10 @@ model-control: $(VENV)/installed synthetic ## Train the card's control, which se
 check-robustness: $(VENV)/installed ## Score altered copies of the corpus
 	$(BIN)/python -m tests.benchmarks.robustness $(SHARED)/corpus
 
-check-sensitivity: $(VENV)/installed ## Find how small an attack still alerts
+check-pressure: $(VENV)/installed ## Find ten attacks among ten million benign packets, and nothing else
+	$(BIN)/python -m tests.benchmarks pressure --shared $(SHARED)
+
+check-sensitivity: $(VENV)/installed ## Find how small an attack still alerts, and how large an honest program does not
 	$(BIN)/python -m tests.benchmarks.sensitivity
 
 ##@ Measure the baseline (needs the corpus in SHARED, and `make lab-site`)

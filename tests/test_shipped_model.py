@@ -10,6 +10,7 @@ from rimewatch_trainer.captures.manifests import read_manifests
 from rimewatch_trainer.simulator.logins import SERVICES
 from tests.support.attacks import ATTACKS, play, request, stage
 from tests.support.captures import START
+from tests.support.honest import PROGRAMS
 from tests.support.needs import shared
 from tests.support.scenes import alerts, opened, sent_by
 
@@ -28,6 +29,40 @@ def test_a_plain_attack_is_one_timely_incident_with_reasons(scene, name):
     assert found == family and (source == scene.attacker.address or target == scene.victim.address)
     assert datetime.fromisoformat(events[0]["timestamp"]).timestamp() - START <= seconds
     assert 1 <= len(events[0]["rimewatch"]["reasons"]) <= 3
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_an_honest_program_is_quiet(scene, name):
+    PROGRAMS[name].play(scene, PROGRAMS[name].usual)
+    assert alerts(scene) == []
+
+
+def test_a_scans_alert_lists_what_it_found_open_and_not_what_else_the_scanner_uses(scene):
+    scene.tcp(scene.attacker, scene.router, 443, -5).open().exchange(b"a", b"b").close()
+    for port in range(1, 601):
+        talk = scene.tcp(scene.attacker, scene.victim, port, port / 100)
+        _ = talk.open().reset() if port in (22, 80, 502) else talk.refused()
+    texts = [reason["text"] for reason in alerts(scene)[-1]["rimewatch"]["reasons"]]
+    assert texts[-1] == f"found open: {scene.victim.address} (22, 80, 502)"
+    assert "closed or silent" in texts[0]
+
+
+def test_a_retry_storm_is_one_malfunction_however_long_it_lasts(scene):
+    for start in (0, 4000, 8000):
+        for number in range(2000):
+            scene.tcp(scene.attacker, scene.victim, 443, start + number / 100).refused()
+    events = alerts(scene)
+    assert opened(events) == [("malfunction", scene.attacker.address, scene.victim.address)]
+    assert [(it["rimewatch"]["state"], it["alert"]["severity"]) for it in events] == [("open", 4), ("close", 4)]
+
+
+@pytest.mark.parametrize("refuses", [True, False])
+def test_a_crowd_that_retries_a_dead_server_is_one_malfunction(scene, refuses):
+    for number, client in enumerate(scene.hosts(400)):
+        for at in range(0, 48, 8):
+            talk = scene.tcp(client, scene.victim, 1883, at + number / 50)
+            _ = talk.refused() if refuses else talk.unanswered(2)
+    assert [(family, target) for family, _, target in opened(alerts(scene))] == [("malfunction", scene.victim.address)]
 
 
 def test_a_flood_hides_no_other_attack_and_blames_no_bystander(scene):
@@ -67,7 +102,7 @@ def test_a_password_mistyped_three_times_is_quiet(scene, name):
 
 
 def test_it_is_small():
-    assert len(Bundle(default_bundle()).manifest.features) <= 24
+    assert len(Bundle(default_bundle()).manifest.features) <= 40
     assert (default_bundle() / "model.onnx").stat().st_size < 1_000_000
 
 

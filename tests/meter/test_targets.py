@@ -4,7 +4,7 @@ import pytest
 
 from rimewatch_trainer.simulator import Scene, names, payloads
 from rimewatch_trainer.simulator.tcp import CLIENT, SERVER
-from rimewatch_trainer.simulator.wire import ACK, SYN
+from rimewatch_trainer.simulator.wire import ACK, SYN, arp_frame
 from tests.support.scenes import looks, peak, sent_by
 
 
@@ -49,6 +49,27 @@ def test_a_range_is_counted_whatever_the_order_and_whoever_answers(scene):
     for number, host in enumerate(scene.dice.sample(hosts, 200) * 2):
         scene.ping(scene.client, host, number)
     assert peak(looks(scene), "sweep_block_hosts") == 200
+
+
+def test_a_poller_that_is_served_walks_no_range(scene):
+    for number in range(2, 202):
+        scene.tcp(scene.client, scene.host(number), 502, number).open().exchange(b"a", b"b").close()
+    assert peak(looks(scene), "sweep_block_hosts") == 0
+
+
+def test_a_router_that_checks_on_its_neighbours_walks_no_range():
+    scene = Scene(3)
+    for number in range(2, 202):
+        host = scene.host(number)
+        scene.frame(host.mac + arp_frame(1, scene.router.mac, scene.router.ip, None, host.ip)[6:], number)
+    found = looks(scene)
+    assert (len(found), peak(found, "sweep_block_hosts")) == (200, 0)
+
+
+def test_a_client_that_retries_many_ports_is_no_crowd(scene):
+    for number in range(100):
+        scene.tcp(scene.client, scene.server, 8000 + number % 20, number / 10).refused()
+    assert peak(looks(scene), "crowd_retrying_1m") == 1
 
 
 def test_a_day_holds_the_ports_that_an_hour_has_lost_and_each_once(scene):

@@ -12,8 +12,48 @@ def stage():
     return scene
 
 
-def raw(flags, port=lambda number: 80, source=lambda scene: scene.attacker, sport=None):
-    return lambda s, n, at: s.tcp(source(s), s.victim, port(n), at, sport).raw().segment(CLIENT, flags)
+def raw(flags, port=lambda number: 80, source=lambda scene: scene.attacker, sport=None, data=b""):
+    return lambda s, n, at: s.tcp(source(s), s.victim, port(n), at, sport).raw().segment(CLIENT, flags, data)
+
+
+def in_view(shot):
+    """The victim's own requests are seen, so an answer to nothing can be known for one."""
+
+    def shoot(scene, number, at):
+        if not number:
+            scene.tcp(scene.victim, scene.router, 80, at - 1).open().exchange(b"a", b"b").close()
+        shot(scene, number, at)
+
+    return shoot
+
+
+def echo_reply(scene, number, at):
+    scene.icmp(scene.attacker, scene.victim, 0, 0, number.to_bytes(4) + bytes(56), at)
+
+
+def sweep(answers):
+    return lambda s, n, at: s.arp(s.attacker, s.host(n + 2), at, answered=answers(n))
+
+
+def missing_page(scene, number, at):
+    talk = scene.tcp(scene.attacker, scene.victim, 80, at).open()
+    talk.exchange(payloads.http_request(scene.victim, f"/admin{number}"), payloads.http_response(90, 404)).close()
+
+
+def spray(*passwords):
+    def attempt(scene, number, at):
+        login = SERVICES["ftp"](scene, scene.host(number + 2))
+        login.port = 21
+        for password in passwords:
+            at = login.session(scene.attacker, at, [("admin", password)])
+
+    return attempt
+
+
+def trickle(scene, _, at):
+    talk = scene.tcp(scene.attacker, scene.victim, 80, at)
+    for _ in range(3):
+        talk.ask(b"X-a: b\r\n").wait(10)
 
 
 def guess(name):
@@ -33,8 +73,8 @@ def ping_host(scene, number, at):
     scene.ping(scene.attacker, scene.host(number + 2), at, answered=number % 9 == 0)
 
 
-def datagram(port, filling):
-    return lambda s, n, at: s.udp(s.attacker, s.victim, 4000, port(n), filling, at)
+def datagram(port, filling, sport=4000):
+    return lambda s, n, at: s.udp(s.attacker, s.victim, sport, port(n), filling, at)
 
 
 def stall(scene, _, at):
@@ -45,8 +85,14 @@ ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
     "port scan": ("scan", 1000, 1000, 2, raw(SYN, lambda n: n + 1)),
     "high ports only": ("scan", 1000, 1000, 2, raw(SYN, lambda n: n + 20000)),
     "slow port scan": ("scan", 100, 0.2, 500, raw(SYN, lambda n: n + 1)),
+    "a port every five minutes": ("scan", 280, 1 / 300, 86400, raw(SYN, lambda n: 3 * n + 20000)),
+    "padded SYN scan": ("scan", 300, 50, 5, raw(SYN, lambda n: n + 20000, data=bytes(400))),
+    "padded UDP scan": ("scan", 400, 20, 20, datagram(lambda n: n + 20000, bytes(400))),
+    "UDP scan from port 53": ("scan", 400, 20, 20, in_view(datagram(lambda n: n + 20000, bytes(30), 53))),
+    "web scan": ("scan", 300, 10, 30, missing_page),
     "UDP scan": ("scan", 1000, 200, 2, datagram(lambda n: n + 1, b"")),
-    "ARP sweep": ("scan", 250, 200, 2, lambda s, n, at: s.arp(s.attacker, s.host(n + 2), at, answered=n % 9 == 0)),
+    "ARP sweep": ("scan", 250, 200, 2, sweep(lambda n: n % 9 == 0)),
+    "ARP sweep of a nearly full subnet": ("scan", 253, 50, 6, sweep(lambda n: n % 15)),
     "slow ping sweep": ("scan", 250, 0.3, 800, ping_host),
     "infected device": ("scan", 400, 5, 80, lambda s, n, at: s.tcp(s.attacker, s.remote(), 23, at).unanswered(1)),
     "SYN flood": ("flood", 3000, 1000, 2, raw(SYN)),
@@ -54,12 +100,19 @@ ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
     "forged MACs too": ("flood", 9000, 5000, 2, raw(SYN, source=Scene.forged)),
     "ACK flood on one tuple": ("flood", 9000, 3000, 2, raw(ACK, sport=4000)),
     "RST flood": ("flood", 9000, 3000, 2, raw(RST)),
+    "SYN-ACK flood": ("flood", 3000, 1000, 2, in_view(raw(SYN | ACK))),
+    "RST-ACK flood": ("flood", 3000, 1000, 2, in_view(raw(RST | ACK))),
+    "echo reply flood": ("flood", 3000, 1000, 2, in_view(echo_reply)),
     "ping flood": ("flood", 3000, 1000, 2, lambda s, n, at: s.ping(s.attacker, s.victim, at, number=n)),
     "UDP flood": ("flood", 20000, 8000, 2, datagram(lambda n: 80, bytes(512))),
     "UDP to random ports": ("flood", 9000, 3000, 2, datagram(lambda n: n * 7 + 1, bytes(512))),
     "reflection": ("flood", 9000, 3000, 2, lambda s, n, at: s.udp(s.remote(), s.victim, 123, 4000, bytes(440), at)),
     "HTTP flood": ("flood", 1500, 500, 2, request),
     "slow headers": ("slow_dos", 150, 20, 30, stall),
+    "slow headers, older than the sensor": ("slow_dos", 150, 20, 40, trickle),
+    "default passwords on many hosts": ("brute_force", 40, 1, 40, spray("admin", "1234", "root")),
+    "one password on many hosts": ("brute_force", 120, 2, 60, spray("admin")),
+    "one host every 20 minutes": ("brute_force", 30, 1 / 1200, 36000, spray("admin")),
     "SSH guessing": ("brute_force", 20, 1, 30, guess("ssh")),
     "Telnet guessing over an hour": ("brute_force", 30, 1 / 120, 3600, guess("telnet")),
 }  # fmt: skip

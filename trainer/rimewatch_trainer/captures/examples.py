@@ -24,6 +24,7 @@ UNLABELLED = -1
 EVIDENCE = 3  # flagged rows that stand for an incident
 ROWS_A_RUN = 250  # of one class, in a small capture; a large one keeps more
 PACKETS_A_ROW = 400
+STRESS = 8  # on the weight of a hard negative, which its many easy siblings would otherwise drown
 
 
 @dataclass(frozen=True)
@@ -68,17 +69,22 @@ def gather(
     sizes = [len(part.labels) for _, part in parts]
     numbers, runs = np.repeat([number for number, _ in parts], sizes), np.repeat(np.arange(len(parts)), sizes)
     origins = np.array([capture.origin for capture in captures])[numbers]
+    stress = np.array([STRESS if _is_among(capture, settings.hard_negatives) else 1 for capture in captures])
     data = Dataset(
         values=values,
         labels=labels,
         features=features,
         classes=classes,
         benign=BENIGN,
-        weights=_weights(labels, origins, numbers, runs),
+        weights=_weights(labels, origins, numbers, runs) * np.where(labels == 0, stress[numbers], 1),
         groups=origins,
         times=stamps,
     )
     return Examples(data, numbers, runs)
+
+
+def _is_among(capture: LabelledCapture, patterns: Sequence[str]) -> bool:
+    return any(fnmatch(capture.path.name, pattern) for pattern in patterns)
 
 
 def _pick(captures: list[LabelledCapture], rng: np.random.Generator) -> LabelledCapture | None:
@@ -110,12 +116,13 @@ def _meter_capture(
     opening = next(read_packets(capture.path), None)
     first_stamp = int(opening[1]["stamp"][0]) if opening else 0
     variations = draw(capture, settings.variations, rng)
-    if any(fnmatch(capture.path.name, pattern) for pattern in settings.both_directions):
+    if _is_among(capture, settings.both_directions):
         variations = [replace(variation, direction="both") for variation in variations]
     runs = [(variation, read_packets(capture.path)) for variation in variations]
     if settings.variations and background and (merged := _laid_over(capture, background)):
         runs.append((Variation(), iter([merged])))
-    counts = [is_count(name) for name in features]
+    counts = [is_count(name) and not FEATURES[name].bounded for name in features]
+    junk = [name == "pair_junk_5s" for name in features]
     covert = [place for place, name in enumerate(features) if FEATURES[name] in COVERT]
     parts, unmatched = [], set(range(len(capture.attacks)))
     for variation, batches in runs:
@@ -128,6 +135,9 @@ def _meter_capture(
             if variation.direction == "replies" and capture.attacks:  # what only the victim sent accuses nobody
                 labels[(labels > 0) | _are_strays(rows)] = UNLABELLED
                 labels[values[:, covert].any(axis=1)] = UNLABELLED  # a resolver seems to ask what it only passes on
+            if capture.attacks and (variation.loss or variation.direction == "replies"):
+                # With the attack's own packets missing, the victim's answers to them are a flood of answers to nothing.
+                labels[(labels == 0) & values[:, junk].any(axis=1)] = UNLABELLED
             if covert and "c2" in classes:  # a bot also scans and guesses, and that is no example of remote control
                 labels[(labels == classes.index("c2")) & ~values[:, covert].any(axis=1)] = UNLABELLED
             values[np.ix_(labels == 0, counts)] *= variation.busier

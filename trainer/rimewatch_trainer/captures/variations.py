@@ -44,7 +44,7 @@ class Variation:
             kept[:skip] = False
             skip = max(0, skip - len(packets))
             if self.direction != "both":
-                shown = _are_requests(capture, packets) == (self.direction == "requests")
+                shown = _go_one_way(capture, packets, self.direction == "requests")
                 kept &= shown | ((packets["proto"] == ARP) & (not capture.attacks))  # every host's ARP is broadcast
             packets = packets[kept]
             packets["stamp"] = first_stamp + (packets["stamp"] - first_stamp) * self.stretch
@@ -62,12 +62,13 @@ class Variation:
         return rows
 
 
-def _are_requests(capture: LabelledCapture, packets: Rows) -> Rows:
+def _go_one_way(capture: LabelledCapture, packets: Rows, requests: bool) -> Rows:
     if not capture.attacks:
         ports = packets["src_port"].astype(int) - packets["dst_port"]
-        return np.where(ports, ports > 0, packets["src_lo"] < packets["dst_lo"])
+        return np.where(ports, ports > 0, packets["src_lo"] < packets["dst_lo"]) == requests
+    attacker, victim = ("src", "dst") if requests else ("dst", "src")
     return np.logical_or.reduce(
-        [attack.attackers.mask(packets, "src") & attack.victims.mask(packets, "dst") for attack in capture.attacks]
+        [attack.attackers.mask(packets, attacker) & attack.victims.mask(packets, victim) for attack in capture.attacks]
     )
 
 

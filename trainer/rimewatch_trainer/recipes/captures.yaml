@@ -25,22 +25,38 @@ captures:
   not_learnt: [arp_spoof, ics_command, spoof]
   both_directions:
     - dead_broker_refused-*
+    - ftp_files_active-*
+    - full_gateway_*
     - game_browser-*
     - long_names_visited-*
     - named_discovery-*
     - path_trace-*
     - peer_to_peer_*
     - retry_storm_*
+    - scada_persistent-*
     - served_lookups_*
     - uptime_monitor_*
     - walled_in-*
+  hard_negatives:
+    - calling_home_*
+    - full_gateway_large-*
+    - game_browser-*
+    - heavy_page-*
+    - hub_logins_*
+    - long_names_visited-*
+    - missing_pages_*
+    - named_discovery-*
+    - nameless_peers_*
+    - peer_to_peer_*
+    - scada_persistent-*
+    - served_*
+    - uptime_monitor_*
   members:
     scan:
       ordinary: 0.999  # a machine cell that powers up looks like a small sweep
       params: {n_estimators: 60}
       rising:
         - sweep_dead_hosts_1h
-        - sweep_dead_neighbours_1h
         - sweep_dead_share_1h
         - sweep_dead_telnet_1h
         - sweep_block_hosts
@@ -60,10 +76,10 @@ captures:
         - crowd_junk_5s
         - crowd_dead_flows_5s
         - crowd_half_open_1m
-        - dst_requests_5s
+        - service_requests_5s
         - pair_flows_5s
         - Packet Length Mean
-      falling: [flow_is_reply, pair_dead_ports_1h, service_stalled_1m]
+      falling: [flow_is_reply, pair_dead_ports_1h, pair_retries_1m, service_stalled_1m]
       either: [flow_is_useful, flow_is_udp, service_held_1m]
     slow_dos:
       ordinary: 0.9999  # a gateway holds a few hundred connections too

@@ -38,11 +38,14 @@ def uptime_monitor(scene: Scene, kind: str) -> None:
             _ = talk.refused() if (server, port) in down else talk.open().end()
 
 
-@scenario("benign", kinds=("tcp", "udp"))
+@scenario("benign", kinds=("tcp", "udp", "both"))
 def peer_to_peer(scene: Scene, kind: str) -> None:
-    """A node dials peers, mostly on the protocol's own port, and the private addresses that they advertise."""
+    """A node dials peers, mostly on the protocol's own port, and the private addresses that they advertise.
+
+    With both protocols it turns to TCP only where UDP was not answered, so all of its TCP tries fail.
+    """
     dice, node = scene.dice, scene.host()
-    port, usual, alive = dice.high_port(), dice.pick(1, 1, dice.random()), dice.uniform(0.25, 0.8)
+    port, usual, alive = dice.high_port(), dice.pick(1, 1, dice.random()), dice.uniform(0.3, 0.8)
     count, rate, private = dice.count(100, 2000), dice.wide(0.2, 30), dice.pick(0, dice.uniform(0, 0.5))
     for at in scene.times(rate, count / rate):
         tries = [(scene.remote(), dice.chance(alive))]
@@ -52,10 +55,11 @@ def peer_to_peer(scene: Scene, kind: str) -> None:
             tries[1][0].ip += bytes([dice.count(2, 254)])
         for peer, up in tries:
             dport = port if dice.chance(usual) else dice.randrange(1024, 65536)
-            if kind == "udp":
+            if kind != "tcp":
                 scene.udp_exchange(node, peer, dport, dice.noise(20, 150), dice.noise(60) if up else None, at, port)
-                continue
-            talk = scene.tcp(node, peer, dport, at)
+                if up or kind == "udp":
+                    continue
+            talk = scene.tcp(node, peer, dport, at + 3)
             if up:
                 talk.open().exchange(dice.noise(48), dice.noise(48, 200)).close()
             else:

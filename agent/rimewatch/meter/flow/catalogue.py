@@ -10,6 +10,7 @@ class Feature(NamedTuple):
     phrase: str = ""  # how an alert words a value; {} stands for it
     share_of: str = ""  # for a share, the count that it is the share of
     field: str = ""  # its dotted place in `values.pxd`, if that is not its name
+    bounded: bool = False  # a count that has a ceiling, so that a busier network does not raise it in proportion
 
 
 _SPREADS = {"Max": "Largest", "Min": "Smallest", "Mean": "Mean", "Std": "Sample standard deviation of the"}
@@ -234,8 +235,10 @@ ACTIVITY = [
     Feature(
         "sweep_block_hosts",
         "hosts",
-        "Addresses of one /24 tried on this port within four hours, answered or not; 0 but for a first try",
+        "Addresses of one /24 tried on this port within four hours, answered or not; 0 but for a first try that "
+        "holds no exchange by TCP or UDP",
         "tried {} of the 256 addresses of one range",
+        bounded=True,
     ),
 ]
 

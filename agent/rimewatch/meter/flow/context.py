@@ -184,8 +184,8 @@ class Context:
             if channel.failures < FAILURES:
                 channel.failures += 1
             else:
-                renew(cython.address(destination.retrying_1m), MINUTE, channel.retried_at, now)
-                channel.retried_at = now
+                renew(cython.address(destination.retrying_1m), MINUTE, pair.retried_at, now)
+                channel.retrying, pair.retried_at = True, now
         if probing:
             count_target(links, packet, now)
 
@@ -196,13 +196,16 @@ class Context:
         if links.channel.slot.serial != links.channel.serial:
             return
         channel = cython.cast(cython.pointer[Channel], links.channel.slot)
-        retract(cython.address(destination.retrying_1m), MINUTE, channel.retried_at, 1)
-        channel.failures = channel.retried_at = 0
+        pair = cython.cast(cython.pointer[Pair], entry(links.pair))
+        if channel.retrying:
+            retract(cython.address(destination.retrying_1m), MINUTE, pair.retried_at, 1)
+            pair.retried_at = 0
+        channel.failures = channel.retrying = 0
         if channel.answered_at:
             return
         channel.answered_at = now
         self.channels.establish(links.channel.slot)
-        add(cython.address(cython.cast(cython.pointer[Pair], entry(links.pair)).unused_1h), HOUR, now, 1)
+        add(cython.address(pair.unused_1h), HOUR, now, 1)
         if channel.dead_since:
             count_dead_target(links, 0)
 

@@ -52,6 +52,7 @@ cdef struct Pair:  # a source and a destination, with UDP apart from the rest
     int64_t seen
     int64_t busy_at  # when it last sent so much that some of its flows may have been lost or evicted
     int64_t traced_at
+    int64_t retried_at  # when it was last counted among the destination's retrying clients
     Sketch dead
     Window flows_5s
     Window junk_5s
@@ -91,13 +92,13 @@ cdef struct Channel:  # a source and a target
     int64_t seen
     int64_t dead_since
     int64_t answered_at  # for the first time
-    int64_t retried_at
     Window flows_5s
     Window requests_5s
     Window held_1m
     Window stalled_1m
     uint8_t alive  # it has held a real exchange
     uint8_t failures  # connections in a row that were not accepted
+    uint8_t retrying  # they were enough to call it that
     uint8_t named  # DNS gave its address
     uint8_t padded  # first tried with more payload than a port scan's probes carry
     uint8_t near  # to the source's previous new target

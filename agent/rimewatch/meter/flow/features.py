@@ -79,13 +79,13 @@ def write_context(
     out.crowd_half_open_1m = 0 if out.flow_is_useful else total(cython.address(destination.half_open_1m), MINUTE, now)
     if links.key.proto == TCP and progress.opening == REQUEST and not (progress.accepted or progress.talked):
         out.pair_retries_1m = total(cython.address(pair.retries_1m), MINUTE, now)
-        out.crowd_retrying_1m = total(cython.address(destination.retrying_1m), MINUTE, now) if channel.retried_at else 0
+        out.crowd_retrying_1m = total(cython.address(destination.retrying_1m), MINUTE, now) if channel.retrying else 0
     if channel.visitor.slot:
         visitor = cython.cast(cython.pointer[Visitor], entry(channel.visitor))
         missed: cython.double = most(cython.address(visitor.missed))
         missed = at_most(cython.address(visitor.misses_1h), HOUR, now, missed)
         out.web_misses_1h = max(0, missed - SERVED_WEIGHT * total(cython.address(visitor.served_1h), HOUR, now))
-    if links.probes:
+    if links.probes and not (progress.talked and links.key.proto in (TCP, UDP)):
         out.sweep_block_hosts = sweep.block.hosts
     if probe:
         write_probing(links, now, out)

@@ -4,7 +4,7 @@
 import cython
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
+from cython.cimports.rimewatch.meter.core.protocol import ARP, TCP, UDP
 from cython.cimports.rimewatch.meter.core.sketch import Sketch, clear, mark
 from cython.cimports.rimewatch.meter.core.window import is_empty, renew, total
 from cython.cimports.rimewatch.meter.flow.entries import (
@@ -126,7 +126,8 @@ def count_target(links: cython.pointer[Links], packet: cython.pointer[Packet], n
         channel.swept = total(cython.address(sweep.dead_1h), HOUR, now) >= SWEPT_HOSTS
         source.last_hi = sweep.last_hi = links.key.b_hi
         source.last_lo = sweep.last_lo = links.key.b_lo
-    cover(cython.address(sweep.block), links, now)
+    if packet.proto != ARP or not packet.dst_mac or packet.dst_mac >> 40 & 1:  # not a check on a known neighbour
+        cover(cython.address(sweep.block), links, now)
     renew(cython.address(source.targets_1h), HOUR, channel.seen, now)
     renew(cython.address(sweep.hosts_1h), HOUR, channel.seen, now)
     channel.seen = now
