@@ -4,6 +4,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import cython
 import numpy as np
@@ -23,7 +24,7 @@ MOST_SPLITS = 0xFFFF  # of one feature
 class Verdicts:
     """`judge` gives float32 rows their verdicts and scores. Without `splits`, it is asked about every row."""
 
-    judge: object
+    judge: Any
     caches: cython.bint
     used: cython.Py_ssize_t
     thresholds: cython.float[::1]  # each feature's in ascending order, one feature after another
@@ -49,7 +50,8 @@ class Verdicts:
         count: cython.Py_ssize_t = len(values)
         began = time.perf_counter_ns()
         if not self.caches or count > CAPACITY:
-            return *self.judge(values.astype(np.float32)), np.full(count, since(began) / count)
+            judged = self.judge(values.astype(np.float32))
+            return judged[0], judged[1], np.full(count, since(began) / count)
         if values.shape[1] != self.sides.shape[1]:
             raise ValueError("the samples do not have the model's features")
         if self.used + count > CAPACITY:
@@ -78,11 +80,11 @@ class Verdicts:
         return result
 
     @cython.cfunc
-    def fill(self, values: object, first: cython.Py_ssize_t) -> cython.double:
+    def fill(self, values: Any, first: cython.Py_ssize_t) -> cython.double:
         """Ask the model about the new cells. Returns the microseconds that it took."""
         began = time.perf_counter_ns()
         try:
-            verdicts, scores = self.judge(values.astype(np.float32))  # type: ignore[attr-defined, operator]
+            verdicts, scores = self.judge(values.astype(np.float32))
         except BaseException:
             self.forget()
             raise

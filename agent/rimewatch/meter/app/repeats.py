@@ -1,4 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: disable-error-code="attr-defined"
 """Thins one kind of event: repeats are dropped, and no sender can use up the budget of the others."""
 
 import cython
