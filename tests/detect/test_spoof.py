@@ -317,8 +317,10 @@ def test_an_attack_opens_one_incident_that_names_the_senders_mac(name):
     traffic = make()
     (alert,), (one_by_one,) = opened(traffic), opened(traffic, batch=1)
     assert (alert["alert"]["signature_id"], alert["rimewatch"]["src_mac"]) == (1000300 + number, INTRUDER.mac)
-    assert [one_by_one["timestamp"], one_by_one["rimewatch"]["reasons"]] == [
+    assert (":" in alert["src_ip"]) == (":" in alert["dest_ip"])
+    assert [one_by_one["timestamp"], one_by_one["src_ip"], one_by_one["rimewatch"]["reasons"]] == [
         alert["timestamp"],
+        alert["src_ip"],
         alert["rimewatch"]["reasons"],
     ]
 

@@ -97,6 +97,10 @@ class Directory:
             return None
         return next((device for until, device in holding.former if time < until), holding.device)
 
+    def held_by(self, device: Device | None, segment: int, time: int) -> list[str]:
+        """The addresses that a device held, as people know it by them."""
+        return [ip for ip in device.preferred() if self.at(segment, ip, time) is device] if device else []
+
     def find(self, segment: int, ip: str, mac: int = 0, time: int | None = None) -> Device | None:
         """The device that a packet with this address and MAC is from or for."""
         sender, holder = self.identities.macs.get(mac), self.at(segment, ip, time)

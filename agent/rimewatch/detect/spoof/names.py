@@ -34,7 +34,7 @@ class LocalNames:
     """Names count by the address that they lead to, so sleep proxies, reflectors and WINS servers have one each."""
 
     def __init__(self) -> None:
-        self._answerers: Recent[Answerer] = Recent(1024)
+        self._answerers: Recent[Answerer] = Recent(512)
 
     def take(self, event: LocalName) -> Finding | None:
         answerer = self._answerers.fetch((event.src_mac or event.src_ip, event.address), Answerer)
@@ -48,13 +48,13 @@ class LocalNames:
         if name in answerer.own:
             return None
         names, many = (answerer.defended, MANY_DEFENDED) if event.defended else (answerer.answered, MANY_NAMES)
-        count = note(names, name, event.time, HOUR)
+        count = note(names, name, event.time, HOUR, MANY_DEFENDED)
         if count < many and event.protocol == "LLMNR":
-            count = note(answerer.by_llmnr, name, event.time, HOUR)
+            count = note(answerer.by_llmnr, name, event.time, HOUR, MANY_BY_LLMNR)
             many = MANY_BY_LLMNR - (not BAIT.isdisjoint(answerer.by_llmnr))
         if count < many:
             return None
-        text = f"answered questions on the LAN for {count} different names within an hour, each with {event.address}"
+        text = f"answered questions on the LAN for at least {count} names within an hour, each with {event.address}"
         latest = f"the latest was `{event.name}`, by {event.protocol}"
         return finding(POISONING, event, [Reason("names_answered", count, text), Reason("name", event.name, latest)])
 
@@ -84,8 +84,11 @@ class DnsAnswers:
         text = f"one query for {event.name} got two different answers in the name of {event.src_ip}: {answers}"
         reasons = [Reason("conflicting_answers", event.name, text)]
         if forger := self._forger(event, senders):
-            own = (each for each in forger.preferred() if each not in (event.src_ip, event.dest_ip))
-            return finding(FORGED_DNS, event, reasons, forger.mac, src_ip=next(own, "0.0.0.0"))
+            led_to = given[forger is devices.by_mac(event.src_mac)]
+            candidates = *devices.held_by(forger, segment, event.time), *(each for each in inward if each == led_to)
+            ends, is_ipv6 = (event.src_ip, event.dest_ip), ":" in event.dest_ip
+            own = next((each for each in candidates if each not in ends and (":" in each) == is_ipv6), None)
+            return finding(FORGED_DNS, event, reasons, forger.mac, src_ip=own or ("::" if is_ipv6 else "0.0.0.0"))
         # Nothing shows who sent it, so the host to look at is the one that it leads to.
         source = inward[0] if len(inward) == 1 else event.src_ip
         holder = devices.at(segment, source, event.time)

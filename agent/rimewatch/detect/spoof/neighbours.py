@@ -52,8 +52,8 @@ class Neighbours:
         else:
             return None
         sender = claim.src_mac or claim.mac
-        device = self._devices.by_mac(sender)
-        own = [each for each in (device.addresses if device else ()) if (claim.segment, each) not in self._disputes]
+        held = self._devices.held_by(self._devices.by_mac(sender), claim.segment, claim.time)
+        own = [each for each in held if ":" in each and (claim.segment, each) not in self._disputes]
         source = own[0] if own else "::" if claim.src_ip == claim.address else claim.src_ip  # never its victim's
         victim = claim.address if claim.dest_ip.startswith("ff") else claim.dest_ip
         return finding(

@@ -78,7 +78,7 @@ class Starvation:
         sender = request.src_mac if request.src_mac != request.mac and not request.relayed else 0
         if not sender:
             reasons.append(Reason("example_mac", str(mac(request.mac)), f"one of them is {mac(request.mac)}"))
-        device = self._devices.by_mac(sender)
-        source = device.address if device and device.address else request.src_ip
+        held = self._devices.held_by(self._devices.by_mac(sender), request.segment, link.reported)
+        source = next((each for each in held if ":" not in each), request.src_ip)
         when = {"time": link.reported, "stamp": request.stamp + delay}
         return finding(STARVATION, request, reasons, sender, src_ip=source, key="starvation", **when)
