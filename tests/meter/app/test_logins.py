@@ -192,3 +192,24 @@ def test_mqtt_messages_are_counted_inside_a_segment():
     talk = payloads.mqtt_open(scene.tcp(*scene.hosts(2), 1883, 0))
     talk.ask(payloads.mqtt_publish("t", b"1") * 20)
     assert peak(looks(scene), "service_requests_5s") == 21
+
+
+@pytest.mark.parametrize(("status", "failed"), [(b"401 No", 6), (b"302 Found\r\nLocation: /home", 0)])
+def test_an_answer_that_overtakes_the_form_is_still_its_verdict(status, failed):
+    scene = Scene(3)
+    client, server = scene.hosts(2)
+    for at in range(6):
+        talk = scene.tcp(client, server, 8080, at).open()
+        talk.exchange(b"POST /in HTTP/1.1\r\nContent-Length: 32\r\n\r\n", b"HTTP/1.1 " + status + b"\r\n\r\n")
+        talk.exchange(b'{"user": "u%d", "password": "p%d"}' % (at, at), b"").end()
+    assert peak(looks(scene), "login_failed_1h") == failed
+
+
+def test_a_client_that_vnc_has_locked_out_goes_on_failing():
+    scene = Scene(3)
+    client, server = scene.hosts(2)
+    for at in range(6):
+        scene.tcp(client, server, 5900, at).open().answer(
+            b"RFB 003.003\n\0\0\0\0\0\0\0\x1aToo many security failures"
+        ).end()
+    assert peak(looks(scene), "login_failed_1h") == 6

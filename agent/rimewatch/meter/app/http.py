@@ -19,7 +19,9 @@ from cython.cimports.rimewatch.meter.app.login import (
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, holds, starts, u8, until
 
-State = cython.struct(form=Form, credentials=uint32_t, path=uint32_t, awaits=uint8_t, body_segments=uint8_t)
+State = cython.struct(
+    form=Form, credentials=uint32_t, path=uint32_t, awaits=uint8_t, body_segments=uint8_t, early=uint8_t
+)
 
 HEADER = cython.declare(cython.int, 1)  # the verdict on an Authorization header
 FORM = cython.declare(cython.int, 2)
@@ -52,6 +54,8 @@ def read_fields(message: cython.pointer[Message], text: Span) -> cython.int:
         state.awaits, state.body_segments = FORM, 0
         state.credentials = shown(state.form.user, state.form.password)
         attempt(message, state.credentials)
+        if state.early:
+            conclude(message, state.early)
     return 0
 
 
@@ -61,7 +65,7 @@ def read_request(message: cython.pointer[Message], data: Span) -> cython.int:
     line: Span = until(data, b"\r\n")
     path: Span = until(line, b"?")
     message.counts.requests = 1
-    state.path, state.awaits, state.body_segments = digest(0, path), 0, 0
+    state.path, state.awaits, state.body_segments, state.early = digest(0, path), 0, 0, UNDECIDED
     state.form.user = state.form.password = state.form.is_plain = 0
     headers: Span = after(data, line.size)
     authorization: Span = after(headers, find(headers, b"\nauthorization: "))
@@ -82,18 +86,28 @@ def read_response(message: cython.pointer[Message], data: Span) -> cython.int:
         return 0
     message.counts.status, message.counts.path = status, state.path
     verdict: cython.int = UNDECIDED
+    if state.body_segments:  # a server may answer a request's headers, before its body has come
+        state.early = form_verdict(status, data)
+        state.body_segments = state.early != UNDECIDED
+        return 0
     if state.awaits == FORM:
         verdict = form_verdict(status, data)
     elif state.awaits and status in (401, 403):  # a digest's nonce that has expired says nothing of the password
         verdict = UNDECIDED if holds(data, b'stale=true|stale="true') else REFUSED
     elif state.awaits and status < 400:
         verdict = ACCEPTED
+    return conclude(message, verdict)
+
+
+@cython.cfunc
+def conclude(message: cython.pointer[Message], verdict: cython.int) -> cython.int:
+    state = cython.cast(cython.pointer[State], message.state)
     if verdict == REFUSED:
         refuse(message, state.credentials, is_shown(state.credentials))
     elif verdict == ACCEPTED:
         message.counts.accepted = SURELY if state.awaits == HEADER else PERHAPS
         message.counts.credentials = state.credentials
-    state.awaits = state.body_segments = 0
+    state.awaits = 0
     return 0
 
 

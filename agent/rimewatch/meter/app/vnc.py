@@ -5,11 +5,12 @@ import cython
 from cython.cimports.libc.stdint import uint8_t, uint32_t
 from cython.cimports.rimewatch.meter.app.login import accept, accept_if_bulky, refuse
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
-from cython.cimports.rimewatch.meter.core.span import be32, has, starts
+from cython.cimports.rimewatch.meter.core.span import be32, first, has, holds, starts
 
 State = cython.struct(volume=uint32_t, answered=uint8_t)
 
 ANSWER_BYTES = cython.declare(cython.int, 16)
+GREETINGS = cython.declare(cython.int, 3)  # both versions, and the security types or a refusal
 OK = cython.declare(uint32_t, 0)
 FAILED = cython.declare(uint32_t, 1)
 
@@ -31,5 +32,7 @@ class Vnc(Parser):
                 refuse(message, 0, False)
             elif be32(message.data, 0) == OK:
                 accept(message)
+        elif message.session.looks <= GREETINGS and holds(first(message.data, 64), b"too many "):
+            refuse(message, 0, False)  # the server has locked this client out for its failures
         accept_if_bulky(message, cython.address(state.volume))
         return 0
