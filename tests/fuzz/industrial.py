@@ -1,33 +1,28 @@
 """The fuzz target for the industrial parsers. Its input is payloads alone, so no mutation is wasted on headers."""
 
 import struct
-from collections import Counter
 
 import numpy as np
 
 from rimewatch.meter.app.requests import EVENTS, Request
 from rimewatch.meter.layout import PACKET, SECOND
-from rimewatch.meter.meter import Meter
+from tests.fuzz.kept import KeptMeter
 from tests.support.industrial import EXAMPLES, IDENTITIES, PORTS, dnp3_frame
 
 TURN = struct.Struct("<BB")  # flags, and the bytes that follow
 FROM_SERVER, LATER, SNAPPED, GAP, LONG = 1, 2, 4, 8, 16
 ODD_PORT, DATAGRAMS, FRAMED = 32, 64, 128  # in the first byte, above the protocol's number
 PROTOCOLS = list(PORTS)
-runs = Counter()  # by protocol
+METER = KeptMeter((), EVENTS)
 
 
 def target(data):
     if not data:
         return
     protocol = PROTOCOLS[(data[0] & 31) % len(PROTOCOLS)]
-    runs[protocol] += 1
-    meter = Meter((), snapshots=True, finished=False, memory_mb=0.01)
-    meter.subscribe(EVENTS)
-    for payload, rows in _packets(data, protocol):
-        for step in meter.feed(payload, rows):
-            for request in step.of(Request):
-                assert (request.function.action.format(request.target) + request.area).isprintable()
+    for step in METER.steps(_packets(data, protocol)):
+        for request in step.of(Request):
+            assert (request.function.action.format(request.target) + request.area).isprintable()
 
 
 def _packets(data, protocol):
