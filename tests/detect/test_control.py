@@ -1,3 +1,6 @@
+import socket
+import subprocess
+
 import pytest
 
 from rimewatch_trainer.simulator import Scene
@@ -48,3 +51,19 @@ def test_irc_is_remote_control_only_from_a_device_known_to_be_no_pc(case, count)
     for at in range(200, 500 if case == "just met" else 1000, 100):
         talk.until(at).answer(b"PING :irc.example\r\n").ask(b"PONG :irc.example\r\n")
     assert opened(alerts(scene)) == [("c2", host.address, peer.address)] * count
+
+
+@pytest.mark.parametrize("shell", [("bash", "--norc", "-i"), ("sh", "-i")], ids=" ".join)
+@pytest.mark.parametrize("joined", [False, True], ids=["each write alone", "joined after the first"])
+def test_the_greeting_of_a_real_shell_is_known_however_tcp_cuts_it(shell, joined):
+    ours, its = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with ours, its:
+        subprocess.run(shell, stdin=subprocess.DEVNULL, stdout=its, stderr=its, start_new_session=True, timeout=30)
+        its.close()
+        writes = list(iter(lambda: ours.recv(4096), b""))
+    scene = Scene(1)
+    host, peer = scene.host(), scene.remote()
+    talk = scene.tcp(host, peer, 4444, 0).open()
+    for data in (writes[0], b"".join(writes[1:])) if joined else writes:
+        talk.ask(data)
+    assert opened(alerts(scene)) == [("c2", host.address, peer.address)], writes

@@ -25,6 +25,8 @@ def is_banner(data: Span) -> cython.bint:
     """What a shell prints when it starts without a terminal."""
     if starts(data, b"microsoft windows [version|microsoft windows xp [|microsoft windows 2000 [|windows powershell\r"):
         return True
+    if starts(data, b"can't access tty; job control"):  # dash writes its own name apart
+        return True
     if not starts(data, b"bash: |sh: |/bin/sh: |/bin/bash: |/bin/ash: |\n\nbusybox v|\r\n\r\nbusybox v"):
         return False
     return holds(first(data, 160), b"no job control|can't access tty|cannot set terminal process|built-in shell")
