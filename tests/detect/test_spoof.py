@@ -111,6 +111,10 @@ ATTACKS = {
             + false_offer(60.2, router=ROUTER.ip, resolvers=["198.51.100.7", ROUTER.ip])
         ),
     ),
+    "dhcp: only the resolver, from the start": (
+        1,
+        lambda: offer(0.1, ROUTER, PHONE) + false_offer(0.2, router=ROUTER.ip, resolvers=["198.51.100.7"]),
+    ),
     "dhcp: a spare router, in its own subnet": (
         1,
         lambda: lease(0, LAPTOP) + lease(60, PHONE) + offer(60.2, INTRUDER, PHONE.at("192.168.0.9"), "192.168.0.1"),
@@ -172,7 +176,10 @@ ATTACKS = {
         5,
         lambda: each_of(NAMES, lambda n, name: netbios(n, INTRUDER, name, HMI.ip, LAPTOP)),
     ),
-    "names: mDNS": (5, lambda: each_of(NAMES, lambda n, name: asked_by_mdns(n, name, sender=INTRUDER, defended=False))),
+    "names: mDNS": (
+        5,
+        lambda: each_of(range(8), lambda n, _: asked_by_mdns(n, f"pc{n}", sender=INTRUDER, defended=False)),
+    ),
     "dns: raced from the LAN": (
         6,
         lambda: (
@@ -276,6 +283,9 @@ INNOCENTS = {
         NAMES, lambda n, name: asked_by_mdns(n, name, sender=ROUTER, address=host(30 + n).ip, defended=False)
     ),
     "names: WINS": lambda: each_of(NAMES, lambda n, name: netbios(n, HMI, name, host(30 + n).ip, LAPTOP)),
+    "names: a few careless aliases": lambda: each_of(
+        NAMES, lambda n, name: asked_by_mdns(n, name, sender=HMI, defended=False)
+    ),
     "names: published aliases": lambda: each_of(NAMES, lambda n, name: asked_by_mdns(n, name, sender=HMI)),
     "names: registered aliases": lambda: each_of(
         NAMES, lambda n, name: netbios(n, HMI, name) + netbios(60 + n, HMI, name, asker=LAPTOP)
@@ -323,6 +333,11 @@ def test_an_attack_opens_one_incident_that_names_the_senders_mac(name):
         alert["src_ip"],
         alert["rimewatch"]["reasons"],
     ]
+
+
+def test_a_poisoner_is_not_called_by_a_name_that_it_forged():
+    (alert,) = opened(ATTACKS["names: mDNS"][1]())
+    assert "src_name" not in alert["rimewatch"]
 
 
 @pytest.mark.parametrize("name", INNOCENTS)

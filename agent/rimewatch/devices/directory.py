@@ -211,6 +211,8 @@ class Directory:
         if device and event.address in device.addresses:
             if event.asked and not event.defended:
                 self._call(device, event.name, Source.ANSWER, event.time)
+                if device.source == Source.ANSWER and device.names and device.names[-1][1][:15] != event.name[:15]:
+                    device.names = ()  # it answers for any name, so none is its own
             else:
                 self._call(device, event.name, Source.MDNS if event.protocol == "mDNS" else Source.NETBIOS, event.time)
 

@@ -80,7 +80,7 @@ class Servers:
         in_turn = last is not server and server.since < last.since and offer.time - last.latest.time < IN_TURN
         return (last if in_turn else None), False
 
-    def _suspicion(self, server: Server, *pair: Server) -> tuple[bool, bool, bool, bool, int]:
+    def _suspicion(self, server: Server, *pair: Server) -> tuple[int, ...]:
         """The false one is the one whose router carries no traffic, or else the newcomer."""
         came_later = server.since - min(each.since for each in pair) > SAME_REQUEST
         offer = server.latest
@@ -88,7 +88,8 @@ class Servers:
         met = max(each.since for each in pair)
         true_router = any(router and router.is_shared_at(met) for router in routers)
         usual_router = any(address.endswith((".1", ".254")) for address in offer.routers)
-        return server.rival is not None, not true_router, came_later, not usual_router, -server.since
+        leads_away = not set(offer.resolvers[:1]) <= set(offer.routers)
+        return server.rival is not None, not true_router, came_later, not usual_router, leads_away, -server.since
 
 
 def _sender(offer: Offer) -> int | str:

@@ -14,6 +14,7 @@ from rimewatch.meter.layout import SECOND, address
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 MANY_NAMES = 4  # in an hour. A host has its own, and perhaps an alias or two.
+MANY_BY_MDNS = 8  # where aliases are common
 MANY_BY_LLMNR = 3  # which has no aliases, though a host may be renamed
 BAIT = {"wpad", "isatap"}  # Windows asks for these by itself, and trusts whoever has them
 MANY_DEFENDED = 16  # a home server may publish a name for each of its services, properly
@@ -47,7 +48,8 @@ class LocalNames:
             return None
         if name in answerer.own:
             return None
-        names, many = (answerer.defended, MANY_DEFENDED) if event.defended else (answerer.answered, MANY_NAMES)
+        many = MANY_DEFENDED if event.defended else MANY_BY_MDNS if event.protocol == "mDNS" else MANY_NAMES
+        names = answerer.defended if event.defended else answerer.answered
         count = note(names, name, event.time, HOUR, MANY_DEFENDED)
         if count < many and event.protocol == "LLMNR":
             count = note(answerer.by_llmnr, name, event.time, HOUR, MANY_BY_LLMNR)
