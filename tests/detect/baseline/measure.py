@@ -170,13 +170,11 @@ def beacons(scratch, _):
             alerts = openings(write_pcap(scratch / "grafted.pcap", sorted(packets)), "--baseline", baseline)
             return {(each["src_ip"], each["dest_ip"]) for each in alerts if each["rimewatch"]["family"] == "c2"}
 
-        hosts = [("devices", host) for host in hosts_of(baseline, "steady")[:2]]
-        hosts += [("PCs", host) for host in hosts_of(baseline, "varied")[:2]]
+        hosts = [*hosts_of(baseline, "varied"), *hosts_of(baseline, "steady")][:2]
+        kind = "PCs" if row["kind"] == "office" else "devices"
         false += len(called(later)) if hosts else 0
-        for kind, host in hosts:
-            trials = [
-                ("simulated", *grafts.beacon(chance, host, later[0][0] + 10)) for _ in range(12 if kind == "PCs" else 3)
-            ]
+        for host in hosts:
+            trials = [("simulated", *grafts.beacon(chance, host, later[0][0] + 10)) for _ in range(4)]
             trials = [(source, told, server, later + packets) for source, told, server, packets in trials]
             for attack, packets in zip(real, acts, strict=True):
                 trials.append(("botnet", attack["subtype"], attack["victims"], grafts.graft(later, packets, *host)))

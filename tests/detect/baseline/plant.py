@@ -41,7 +41,8 @@ def _mac(host):
 
 
 def _ip(source, target, proto, body):
-    header = struct.pack("!BBHIBBH", 0x45, 0, 20 + len(body), 0, 64, proto, 0)
+    hops_left = 57 if source.mac == ROUTER.mac and source != ROUTER else 64
+    header = struct.pack("!BBHIBBH", 0x45, 0, 20 + len(body), 0, hops_left, proto, 0)
     ends = inet_aton(source.address) + inet_aton(target.address)
     return _mac(target) + _mac(source) + b"\x08\x00" + header + ends + body
 

@@ -109,7 +109,7 @@ def test_a_server_whose_only_client_has_stopped_is_not_blamed(bench):
         sensors = [Host(f"10.1.0.{last}", f"00:1b:00:00:00:{last:02x}") for last in (20, 21, 22)]
         return [each for host in sensors for each in repeated(range(start, start + 60 * minutes, 30), arrival, host)]
 
-    bench.learn(routine(0, 10) + others(0, 10))
+    bench.learn(routine(-600, 65) + others(-600, 65))
     alerts = bench.alerts(without(PLC, without(HMI, routine(3600, 20), 3700), 3700) + others(3600, 20))
     assert [alert["src_ip"] for alert in alerts] == [HMI.address]
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rimewatch.detect.baseline.baseline import MAX_DEVICES
+from rimewatch.detect.baseline.inspector import Inspector
 from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine
@@ -169,6 +170,24 @@ def test_more_devices_than_fit_are_refused_and_said(bench):
     said = bench.learn([packet for at, host in enumerate(hosts) for packet in connection(at / 9, host, PLC, 502)])
     assert len(json.loads(bench.baseline.read_text())["devices"]) == MAX_DEVICES
     assert "new devices will not be reported" in said
+
+
+def test_python_sees_a_known_habit_once(learned, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Inspector, "contact", lambda self, contact: seen.append((contact.src, contact.dst)))
+    learned.alerts(repeated(range(3600, 7200, 5), connection, HMI, PLC, 502))
+    assert seen == [(HMI.address, PLC.address)]
+
+
+def test_more_phones_than_are_kept_are_each_counted_once(learned):
+    phones = [Host(f"10.1.{1 + n // 200}.{1 + n % 200}", f"da:00:00:01:{n >> 8:02x}:{n & 255:02x}") for n in range(600)]
+    visits = [
+        each
+        for at, host in enumerate(phones * 2)
+        for each in arrival(3600 + at, host) + connection(3600 + at, host, C2, 443)
+    ]
+    *_, closed = learned.events(visits)
+    assert any(reason["text"].startswith("600 new devices") for reason in closed["rimewatch"]["reasons"])
 
 
 def test_a_crowd_of_new_devices_is_capped_and_hides_no_change(learned):

@@ -2,7 +2,7 @@
 
 from rimewatch.detect.baseline.baseline import Profile
 from rimewatch.detect.baseline.changes import Change
-from rimewatch.detect.baseline.habits import always_talks, is_industrial
+from rimewatch.detect.baseline.habits import always_talks, is_in_plant, is_industrial
 from rimewatch.detect.baseline.roster import Roster, mac_number
 from rimewatch.devices.device import Device, is_link_local
 
@@ -15,8 +15,7 @@ def displaced(roster: Roster, segment: int, address: str, device: Device) -> Pro
     for profile in reversed(holders):
         moved = (own := roster.directory.by_mac(mac_number(profile.mac))) and own.address not in (None, address)
         if profile.verdict == "steady" and not (moved and own and address not in own.addresses):
-            plant = any(map(is_industrial, (*profile.uses, *profile.offers)))
-            return profile if plant or always_talks(profile) or (own and own.critical) else None
+            return profile if is_in_plant(profile) or always_talks(profile) or (own and own.critical) else None
     return None
 
 
@@ -32,7 +31,7 @@ def borrowing(profile: Profile, address: str, device: Device, own: str) -> Chang
     if device.id in profile.accepted.get(f"lends {address}", ()):
         return None
     text = f"{_named(profile, address)} belongs to {profile.mac}, and is used by {_made(device)}, whose own is {own}"
-    severity = 1 if any(map(is_industrial, (*profile.uses, *profile.offers))) else 2
+    severity = 1 if is_in_plant(profile) else 2
     return Change(device=profile.id, kind="borrowed", service=address, peer=device.id, severity=severity, text=text)  # type: ignore[arg-type]
 
 

@@ -98,4 +98,4 @@ class Calls:
             return True
         if server.domain:
             return not beat.browsed
-        return beat.reconnects or not (beat.browsed or device.hides_names)
+        return beat.reconnects or beat.dst_port == 80 or not (beat.browsed or device.hides_names)

@@ -1,4 +1,4 @@
-# cython: language_level=3, boundscheck=True, wraparound=False, cdivision=True
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # mypy: disable-error-code="valid-type, operator, index, arg-type"
 """Boils packets and snapshots down to what a baseline needs: who contacted whom, and how much each host sent."""
 
@@ -23,6 +23,7 @@ MINUTE = cython.declare(int64_t, 60 * layout.SECOND)
 SOON = cython.declare(int64_t, 50 * layout.SECOND)  # an unanswered contact's first repeats are passed on this far apart
 EARLY_REPEATS = cython.declare(uint64_t, 2)
 LATER = cython.declare(int64_t, 600 * layout.SECOND)  # and the rest this far
+SELDOM = cython.declare(int64_t, 6 * 3600 * layout.SECOND)  # a real exchange is learned or judged at first sight
 HOT_PASSES = cython.declare(uint64_t, 64)  # of a contact with an open incident, after each `follow`
 SECOND = cython.declare(int64_t, layout.SECOND)
 # Contacts in ten seconds: each source's first few draw on one budget and the rest on another, and those that were
@@ -124,6 +125,12 @@ class ContactMeter:
         if contact.key and note.key == contact.key:
             note.value = note.value >> 32 << 32 | HOT_PASSES << 16 | note.value & 0xFFFF
 
+    def postpone(self, contact: Contact) -> None:
+        """It could be neither learned nor judged, so pass it on again before long."""
+        note: cython.pointer[CacheEntry] = self.passed.slot(contact.key)
+        if contact.talked and note.key == contact.key:
+            note.time = contact.time + LATER - SELDOM
+
     def forget_passed(self) -> None:
         """Pass on every contact anew, as what is known of them has changed."""
         self.passed, self.skipped = Cache(15), Cache(12)
@@ -169,11 +176,14 @@ class ContactMeter:
         rows = cython.cast(cython.pointer[Packet], first_row(packets, cython.sizeof(Packet)))
         packet: cython.pointer[cython.const[Packet]]
         i: cython.Py_ssize_t
+        takes_in: cython.bint = (
+            self.focus.learning and self.focus.strangers
+        )  # any host may be a device by the minute's end
         for i in range(len(packets)):
             packet = cython.address(rows[i])
-            if packet.proto > ARP:
-                continue
             key: uint64_t = host_key(packet.src_hi, packet.src_lo)
+            if not (self.focus.counts(key) or takes_in) or packet.proto > ARP:
+                continue
             self.charge(self.account(mix(key, packet.src_mac)), packet)
             if self.listens:
                 note: cython.pointer[CacheEntry] = self.heard.slot(key)
@@ -204,7 +214,8 @@ class ContactMeter:
             account = self.accounts + i
             if not account.key:
                 continue
-            if account.lead >= 0 and (account.sent >= least_sent or account.peers >= least_peers):
+            counts: cython.bint = self.focus.counts(host_key(self.examples[i].src_hi, self.examples[i].src_lo))
+            if counts and account.lead >= 0 and (account.sent >= least_sent or account.peers >= least_peers):
                 total: Contact = _contact(cython.address(self.examples[i]))
                 total.sent, total.peers = account.sent, account.peers
                 totals.append(total)
@@ -268,7 +279,7 @@ class ContactMeter:
         hot: uint64_t = value >> 16 & 0xFFFF
         flows: uint64_t = (value >> 32) + (row.first != 0)
         unproven: cython.bint = passes <= EARLY_REPEATS and not row.talked
-        pause: int64_t = SECOND if hot and flows else SOON if hot or unproven else LATER
+        pause: int64_t = SECOND if hot and flows else SOON if hot or unproven else SELDOM if row.talked else LATER
         if passes and row.time - note.time < pause:
             note.value = flows << 32 | hot << 16 | passes
             return 0

@@ -1,6 +1,6 @@
 # cython: language_level=3, cdivision=True, auto_pickle=False
 # mypy: disable-error-code="valid-type, attr-defined, has-type, index"
-"""Which snapshots a learned baseline could find fault with. The rest never reach Python."""
+"""Which snapshots a baseline could learn from or find fault with. The rest never reach Python."""
 
 from socket import AF_INET, AF_INET6, inet_pton
 
@@ -38,27 +38,28 @@ def address_key(address: str) -> uint64_t:
 
 
 class Focus:
-    """Both tables err only towards passing a snapshot on. `strangers` is whether a new device would be reported."""
+    """The tables err only towards passing a snapshot on. `strangers` is whether a new device would be taken note of."""
 
     def __init__(self) -> None:
-        self.known = Cache(15)
-        self.everything = self.strangers = True
+        self.known = Cache(14)
+        self.strangers = True
 
-    def clear(self, everything: bool) -> None:
-        self.known, self.everything = Cache(15), everything
+    def clear(self, learning: bool) -> None:
+        self.known, self.learning = Cache(14), learning
         memset(self.marks, 0, cython.sizeof(self.marks))
+        memset(self.counted, 0, cython.sizeof(self.counted))
 
     def add(self, address: str, mac: uint64_t, own_mac: cython.bint, verdict: str | None) -> None:
         """A device uses this address under this MAC. With no verdict, all that it does is passed on."""
         host: uint64_t = address_key(address)
-        self.known.put(mix(host, mac), LEVELS.get(verdict, ALL), 0)
+        level: cython.int = ALL if self.learning else LEVELS.get(verdict, ALL)
+        self.known.put(mix(host, mac), level, 0)
+        self.counted[host >> 51] |= (level >= HABITS) << (host >> 48 & 7)
         self.mark(host)
         if own_mac:
             self.mark(mix(2, mac))
 
     def wants(self, row: cython.pointer[cython.const[Sample]], upkeep: cython.bint) -> cython.bint:
-        if self.everything:
-            return True
         client: cython.int = self.interest(host_key(row.src_hi, row.src_lo), row.src_mac)
         if upkeep or client == ALL:
             return client == ALL

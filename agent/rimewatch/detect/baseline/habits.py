@@ -68,8 +68,8 @@ VARIED_PEERS = 20  # more domains and nameless networks than this mean a person'
 LEAST_SPAN_S = 180
 LEAST_ACTIVE_MINUTES = 3
 LEAST_TALKING_S = 480  # to be taken for a device that always talks, and also ...
-LEAST_TALKING_OUTSIDE_S = 3600  # (one that goes outside may be a phone, which comes and goes)
 PAUSES_IN_SPAN = 8  # ... this many times its longest pause
+LEAST_STAY_S = 3600  # before that, a host that is no part of a plant may be a phone, which comes and goes
 SURE_SPAN_S = 86400  # after this long, a late new habit is a weekly job and not a sign of more to come
 
 
@@ -147,8 +147,15 @@ def verdict_on(device: Profile) -> Verdict:
 def always_talks(device: Profile) -> bool:
     if device.verdict != "steady" or device.relearn_s or not device.longest_pause_s or not device.addresses:
         return False
-    least_s = LEAST_TALKING_OUTSIDE_S if goes_outside(device) else LEAST_TALKING_S
-    return device.last_s - device.first_s >= max(least_s, PAUSES_IN_SPAN * device.longest_pause_s)
+    return device.last_s - device.first_s >= max(LEAST_TALKING_S, PAUSES_IN_SPAN * device.longest_pause_s)
+
+
+def would_be_missed(device: Profile) -> bool:
+    return always_talks(device) and (is_in_plant(device) or device.last_s - device.first_s >= LEAST_STAY_S)
+
+
+def is_in_plant(device: Profile) -> bool:
+    return any(map(is_industrial, (*device.uses, *device.offers)))
 
 
 def goes_outside(device: Profile) -> bool:

@@ -1,6 +1,6 @@
 """Looks at each contact, minute and piece of news about a device, and has it learned or judged."""
 
-from ipaddress import IPv4Address
+from socket import inet_ntoa
 
 from rimewatch.detect.baseline import addresses, habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Exposure, Profile
@@ -41,13 +41,15 @@ class Inspector:
         self._leases: dict[str, int] = {}  # address: MAC
 
     def leased(self, lease: Lease) -> None:
-        self._leases[str(IPv4Address(lease.address))] = lease.mac
+        self._leases[inet_ntoa(lease.address.to_bytes(4))] = lease.mac
         if len(self._leases) > MAX_DEVICES:
             del self._leases[next(iter(self._leases))]
 
     def contact(self, contact: Contact) -> None:
         involved = self._masks.involved
         suspect = contact.src in involved or contact.dst in involved
+        if suspect:
+            self._meter.postpone(contact)
         if suspect and self._baseline.learning and self._masks.taints(contact):
             return
         if suspect and self._masks.covers(contact):
@@ -107,15 +109,18 @@ class Inspector:
                 self._reporter.report(change, total)
 
     def news(self, news: Arrival | Takeover) -> None:
+        is_known = news.address and self._roster.has_address(news.address)
         if isinstance(news, Takeover):
-            self._takeover(news)
+            if is_known:
+                self._takeover(news)
             return
         # A device that only speaks ARP makes no contact. An older baseline knows none of those, so they are not new.
         device, address = news.device, news.address
-        if self._baseline.full and not (address and self._roster.has_address(address)):
+        is_welcome = habits.has_random_mac(device.id) or self._reporter.has_room(news.stamp, _sort(device))
+        if not is_known and (self._baseline.full or not is_welcome):
             return
         if address and self._roster.directory.by_id(device.id) is device and not self._roster.of(device):
-            suspect = address in self._masks.involved or self._masks.spoofs(device.id)
+            suspect = address in self._masks.involved or device.id in self._masks.spoofers
             has_news = device.mac or not self._meter.focus.strangers  # or else its contacts tell of it
             if has_news and (not suspect if self._baseline.learning else not self._baseline.top_up_s):
                 seen = Sighting(news.stamp, news.segment, address, device.mac or device.via)
@@ -146,7 +151,8 @@ class Inspector:
             leased = self._leases.get(address) == device.mac
             own = profile.address if profile else device.address if address not in device.addresses else None
             if own and not leased:
-                if not self._masks.spoofs(device.id) and (change := addresses.borrowing(holder, address, device, own)):
+                change = addresses.borrowing(holder, address, device, own)
+                if change and device.id not in self._masks.spoofers:
                     self._reporter.report(change, seen)
                 return profile
             if not own and not (leased and device.random_mac):
@@ -161,7 +167,7 @@ class Inspector:
     def _takeover(self, news: Takeover) -> None:
         holder, other = self._roster.of(news.before), self._roster.of(news.now)
         seen = Sighting(news.stamp, news.segment, news.address, news.now.mac)
-        if self._masks.spoofs(news.now.id):
+        if news.now.id in self._masks.spoofers:
             return
         if news.how == "borrowed" and holder and self._baseline.learning:
             lenders = holder.accepted.setdefault(f"lends {news.address}", [])
@@ -189,12 +195,14 @@ class Inspector:
         at_work = contact and habits.is_sensitive(habits.service_of(contact.proto, contact.dst_port))
         is_visitor = habits.has_random_mac(device.id) and not at_work
         is_new = not roster.was_glimpsed(device)
-        if is_new and not (is_visitor or reporter.welcomes(seen.stamp, not device.mac)):
+        if not reporter.welcome(seen.stamp, "glimpsed" if not is_new else "visitor" if is_visitor else _sort(device)):
+            if is_new and is_visitor and not contact:  # past those that are kept, each is counted as it arrives
+                reporter.visitor(device.id, device.label, seen)
             return None
         if oldest := reporter.remember(profile := roster.create(device, seen.segment, address)):
             roster.remove(oldest)
         if is_new and is_visitor:
-            reporter.visitor(profile, Sighting(seen.stamp, 0, seen.src, seen.src_mac))
+            reporter.visitor(profile.id, profile.label, seen)
         elif is_new:
             hardware = f", with MAC {profile.mac}," if profile.mac else ""
             text = f"{profile.label}{hardware} was not seen while the site was learned"
@@ -261,3 +269,7 @@ class Inspector:
     def _report(self, change: Change, contact: Contact) -> None:
         if self._reporter.report(change, contact):
             self._meter.follow(contact)
+
+
+def _sort(device: Device) -> str:
+    return "direct" if device.mac else "routed"

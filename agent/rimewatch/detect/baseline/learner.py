@@ -15,6 +15,7 @@ from rimewatch.meter.layout import SECOND
 
 MAX_HABITS = 16_000  # in all; past that, a device gets room only up to its ...
 OWN_SHARE = 16  # ... so that no crowd can use up another's
+RESIDENT_MINUTES = 1440  # active for this long, a device with a random MAC is no visitor
 JOURNAL = 1024
 JUST_BEFORE = 300 * SECOND  # all that an attacker began in this time before its first finding is forgotten
 LONG_BEFORE = 3600 * SECOND  # and in this time, its probes and its use of the service attacked
@@ -33,12 +34,18 @@ class Learner:
         self._visitors = {each.id: each for each in baseline.devices if habits.has_random_mac(each.id)}  # in order
 
     def make_room(self, id: str) -> bool:
-        """For one more device. The random MAC that came longest ago gives way, unless it has stayed for a day."""
-        while len(self._baseline.devices) >= MAX_DEVICES and self._visitors:
-            if (visitor := self._visitors.pop(next(iter(self._visitors)))).active_minutes < 1440:
+        """For one more device. The earliest random MAC gives way, though to another only if it has left."""
+        baseline = self._baseline
+        while len(baseline.devices) >= MAX_DEVICES and self._visitors:
+            visitor = next(iter(self._visitors.values()))
+            if visitor.active_minutes >= RESIDENT_MINUTES:
+                del self._visitors[visitor.id]
+            elif habits.has_random_mac(id) and baseline.observed_s - visitor.last_s < habits.LEAST_STAY_S:
+                break
+            else:
                 self._drop(visitor)
-        has_room = len(self._baseline.devices) < MAX_DEVICES
-        self._baseline.full |= not has_room and not habits.has_random_mac(id)
+        has_room = len(baseline.devices) < MAX_DEVICES
+        baseline.full |= not has_room and not habits.has_random_mac(id)
         return has_room
 
     def admit(self, device: Profile, contact: Contact | None) -> None:
@@ -107,9 +114,9 @@ class Learner:
         if device.longest_pause_s:
             device.longest_pause_s = max(device.longest_pause_s, self._baseline.observed_s - device.last_s)
 
-    def forget(self, mask: Mask, ports: set[int], wholly: bool) -> None:
+    def forget(self, mask: Mask, ports: set[int], wholly: bool) -> list[Contact]:
         """Undo what was learned from the run-up to an incident that opened on these ports, or only its own flows."""
-        began, kept = mask.incident.first.time, []
+        began, kept, undone = mask.incident.first.time, [], []
         for entry in reversed(self._journal):
             contact = entry.contact
             involved = mask.source in ("", contact.src) and mask.target in ("", contact.dst)
@@ -121,9 +128,11 @@ class Learner:
                 and (wholly or mask.covers(contact.src, contact.dst, contact.dst_port, contact.talked))
             ):
                 entry.undo()
+                undone.append(contact)
             else:
                 kept.append(entry)
         self._journal = deque(reversed(kept), maxlen=JOURNAL)
+        return undone
 
     def _add(
         self, device: Profile, table: Habits, service: str, peer: str, contact: Contact, telling: bool = True

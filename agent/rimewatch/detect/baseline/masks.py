@@ -67,6 +67,7 @@ class Masks:
         self._is_outside = is_outside
         self._masks: dict[Incident, Mask] = {}
         self.suspects: set[str] = set()  # the MACs of the first incidents' sources
+        self.spoofers: set[str | None] = set()  # those of the present ones that pose as another
         self.involved: dict[str, list[Mask]] = {}  # by the address that each is keyed on
 
     def __iter__(self) -> Iterator[Mask]:
@@ -87,7 +88,8 @@ class Masks:
         """Index the incidents that can still cover traffic from `oldest` on."""
         if self._masks:
             self._masks = {incident: mask for incident, mask in self._masks.items() if incident.ends >= oldest}
-            self.involved = {}
+            spoofs = (mask for mask in self._masks.values() if mask.family in ("arp_spoof", "spoof"))
+            self.involved, self.spoofers = {}, {mask.incident.first.src_mac for mask in spoofs}
             for mask in self._masks.values():
                 self.involved.setdefault(mask.source or mask.target, []).append(mask)
 
@@ -119,9 +121,3 @@ class Masks:
 
     def explains_peers(self, total: Contact) -> bool:
         return any(mask.family in ("scan", "brute_force") for mask in self.between(total.src, total.dst, total.time))
-
-    def spoofs(self, mac: str | None) -> bool:
-        return any(
-            mask.family in ("arp_spoof", "spoof") and mask.incident.first.src_mac == mac
-            for mask in self._masks.values()
-        )

@@ -15,7 +15,7 @@ HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 DAILY_PER_SERVICE = 3  # of one device, kind and severity
 DAILY_PER_DEVICE = 12  # of one severity
-DAILY_NEWCOMERS = 50  # with a MAC, and as many behind routers
+DAILY_NEWCOMERS = {"direct": 50, "routed": 50, "visitor": 200, "glimpsed": 100}  # only the first two are alerts
 
 
 class Sighting(NamedTuple):
@@ -39,7 +39,7 @@ class Reporter:
         self.now = self.muted = 0
         self.turned_away_at: int | None = None  # when a new device last had to wait for the next day
         self._ongoing: dict[tuple[str, ...], tuple[int, int]] = {}  # when it began, and was last seen
-        self._welcomed: Counter[tuple[int, bool]] = Counter()  # by day, and whether behind a router
+        self._welcomed: Counter[tuple[int, str]] = Counter()  # by day and sort
         self.adopt(log)
 
     def adopt(self, log: ChangeLog) -> None:
@@ -51,14 +51,19 @@ class Reporter:
         return self._changes.get(key)
 
     def has_welcomed_enough(self, stamp: int) -> bool:
-        return any(self._welcomed[stamp // DAY, hidden] >= DAILY_NEWCOMERS for hidden in (False, True))
+        return any(self._welcomed[stamp // DAY, sort] >= most for sort, most in DAILY_NEWCOMERS.items())
 
-    def welcomes(self, stamp: int, hidden: bool) -> bool:
+    def has_room(self, stamp: int, sort: str) -> bool:
         """Whether another new device may be reported today. The rest wait for tomorrow."""
-        today = stamp // DAY, hidden
-        if self._welcomed[today] >= DAILY_NEWCOMERS:
-            self.turned_away_at = self.now
+        if self._welcomed[stamp // DAY, sort] >= DAILY_NEWCOMERS[sort]:
+            self.turned_away_at = self.now if sort in ("direct", "routed") else self.turned_away_at
             return False
+        return True
+
+    def welcome(self, stamp: int, sort: str) -> bool:
+        if not self.has_room(stamp, sort):
+            return False
+        today = stamp // DAY, sort
         self._welcomed = Counter({key: count for key, count in self._welcomed.items() if key[0] == today[0]})
         self._welcomed[today] += 1
         return True
@@ -73,7 +78,7 @@ class Reporter:
                 return newcomers.pop(alike[0])
         return None
 
-    def visitor(self, profile: Profile, seen: Any) -> None:
+    def visitor(self, id: str, label: str, seen: Any) -> None:
         """Count a new device with a random MAC into the day's one incident."""
         change = self._changes.get(("", "visitors", "", ""))
         if not change or not 0 <= seen.stamp - change.stamp < DAY - HOUR:
@@ -81,8 +86,8 @@ class Reporter:
         change.amount += 1
         several = f"{change.amount} new devices with random MACs, as phones use, have" if change.amount > 1 else ""
         change.text = f"{several or 'a new device with a random MAC, as phones use, has'} appeared in a day"
-        finding = self._finding(change, seen._replace(segment=0), reminds=False)
-        one = Reason("visitor", profile.id, f"{profile.label}, with random MAC {profile.mac}, is new")
+        finding = self._finding(change, Sighting(seen.stamp, 0, seen.src, seen.src_mac), reminds=False)
+        one = Reason("visitor", id, f"{label}, with random MAC {id}, is new")
         finding.key, finding.flows = f"visitors {change.number}", 1
         finding.reasons, finding.lasting = [one].copy, (one, Reason("visitors", "in a day", change.text))
         self.found.append(finding)

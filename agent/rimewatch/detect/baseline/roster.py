@@ -28,7 +28,7 @@ class Host(NamedTuple):
 class Roster:
     def __init__(self, baseline: Baseline, newcomers: Iterable[Profile], directory: Directory, focus: Focus) -> None:
         self.directory, self._baseline, self._focus = directory, baseline, focus
-        focus.clear(everything=baseline.learning)
+        focus.clear(learning=baseline.learning)
         self.by_id: dict[str, Profile] = {}
         self._by_address: dict[str, list[Profile]] = {}
         self._by_frame: dict[tuple[str, int], Profile] = {}  # an address, and the MAC that its frames carry

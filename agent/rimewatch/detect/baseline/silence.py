@@ -3,7 +3,7 @@
 from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import ContactMeter
-from rimewatch.detect.baseline.habits import always_talks, goes_outside
+from rimewatch.detect.baseline.habits import goes_outside, would_be_missed
 from rimewatch.detect.baseline.reporter import Reporter, Sighting
 from rimewatch.detect.baseline.roster import mac_number
 from rimewatch.meter.layout import SECOND
@@ -24,7 +24,7 @@ class SilenceWatch:
         self._since: dict[str, int] = {}  # a device's silence is counted from here at the earliest
 
     def watch(self, baseline: Baseline) -> None:
-        self._watched = [] if baseline.learning else list(filter(always_talks, baseline.devices))
+        self._watched = [] if baseline.learning else list(filter(would_be_missed, baseline.devices))
         self._routers = baseline.routers
 
     def restart(self, now: int) -> None:
@@ -44,7 +44,7 @@ class SilenceWatch:
             silent_s[profile.id] = (now - max(last, self._since.get(profile.id, last))) // SECOND
             if silent_s[profile.id] > profile.longest_pause_s + SLACK_S:
                 stopped.append(profile)
-            elif self._meter.was_heard(profile.addresses):
+            elif self._is_reported(profile) and self._meter.was_heard(profile.addresses):
                 self._reporter.drop((profile.id, "silence", "", ""))
         ids = {profile.id for profile in stopped}
         if self._outage and 2 * len(ids & self._outage) < len(self._outage):  # the rest get time to come back

@@ -15,7 +15,7 @@ from rimewatch.detect.baseline.calls import Calls
 from rimewatch.detect.baseline.changes import ChangeLog
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.inspector import Inspector
-from rimewatch.detect.baseline.masks import Masks
+from rimewatch.detect.baseline.masks import NOT_HOSTILE, Masks
 from rimewatch.detect.baseline.peers import Peers
 from rimewatch.detect.baseline.proposals import Proposer
 from rimewatch.detect.baseline.reporter import Reporter
@@ -33,6 +33,8 @@ from rimewatch.meter.layout import SECOND, Rows, Step
 TICK = 10 * SECOND
 MINUTE = 60 * SECOND
 LONGEST_LULL = 12 * 3600 * SECOND  # a longer silence is a dead link, or the gap between two captures
+
+EVENTS = frozenset((Resolved, Lease))
 
 _time = attrgetter("time")
 
@@ -119,8 +121,10 @@ class Watch:
         # A monitor that sweeps all day has other business too, which would be news later if it were never learned.
         if self.baseline.learning and self._proposer.follow(mask, findings, opened):
             mask.taints = False
-        if opened and self.learning:
-            self._inspector.learner.forget(mask, {finding.dest_port for finding in findings}, mask.taints)
+        if opened and self.learning and mask.family not in NOT_HOSTILE:
+            ports = {finding.dest_port for finding in findings}
+            for contact in self._inspector.learner.forget(mask, ports, mask.taints):
+                self.meter.postpone(contact)
 
     def review(self, step: Step, until: int) -> list[Finding]:
         packets, rows, events = self._rest or (step.packets, step.snapshots.rows, self._events(step))
@@ -145,7 +149,7 @@ class Watch:
         return found
 
     def _events(self, step: Step) -> list[Any]:
-        answers, news = step.of(Resolved, Lease), self._directory.news
+        answers, news = [event for event in step.events if type(event) in EVENTS], self._directory.news
         return sorted([*answers, *news], key=_time) if news else answers
 
     def _take(self, packets: Rows, rows: Rows, events: list[Any]) -> None:
@@ -196,6 +200,7 @@ class Watch:
             self._missed, self.missed_at = self.meter.missed, now
         self.rhythms.learns = self.learning or bool(self.baseline.top_up_s)
         full = self.baseline.full or self.reporter.has_welcomed_enough(now + self._clock_offset)
+        full = full or (self.baseline.learning and len(self.baseline.devices) >= MAX_DEVICES)
         self.meter.focus.strangers = not full
         self.on_tick(now)
 
