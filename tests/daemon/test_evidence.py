@@ -1,6 +1,7 @@
 """Evidence captures, as tshark reads them."""
 
 import json
+import re
 import stat
 import subprocess
 
@@ -12,17 +13,23 @@ from scapy.layers.l2 import Ether
 from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.cli import main
 from rimewatch.daemon.evidence import Evidence
+from rimewatch.detect.registry import family_names
 from rimewatch.eve import timestamp
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import SECOND
+from rimewatch.output import notes
 from rimewatch.report.advice import wireshark_filter
 from rimewatch.report.story import Alert
 from rimewatch_trainer.simulator import Scene
+from rimewatch_trainer.simulator.corpus import SCENARIOS, write_capture
+from tests.detect import test_spoof as spoof
 from tests.golden.outputs import CASES
 from tests.support import attacks
-from tests.support.captures import START, at, frames
+from tests.support.captures import START, at, frames, write_pcap
 from tests.support.disks import small_disk
+from tests.support.lan import stamped
 from tests.support.needs import need_tools
+from tests.support.schema import conforming
 
 
 @pytest.fixture
@@ -31,7 +38,7 @@ def replay(tmp_path, capsys):
         """The last alert of each incident, with its file."""
         capsys.readouterr()
         assert main(["replay", *map(str, (capture, "--json", "--evidence", tmp_path / "kept", *words))]) == 0
-        alerts = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+        alerts = [conforming(json.loads(line)) for line in capsys.readouterr().out.splitlines()]
         last = {alert["rimewatch"]["incident"]: alert for alert in alerts}
         return [(alert, tmp_path / "kept" / alert["rimewatch"]["evidence"]) for alert in last.values()]
 
@@ -44,17 +51,55 @@ def shown(path, display_filter="frame", field="frame.time_epoch"):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
 
 
-@pytest.mark.parametrize("name", ["scan", "flood", "slow_dos", "logins", "arp_spoof", "anomaly"])
-def test_an_alerts_filter_finds_its_packets_from_before_it_opened(name, replay, tmp_path):
+def golden(name):
+    return lambda _: CASES / f"{name}.pcap.gz"
+
+
+def simulated(name):
+    [scenario] = (each for each in SCENARIOS if each.name == name)
+    return lambda folder: folder / write_capture(scenario, folder, 1, 0)["file"]
+
+
+def on_the_lan(make):
+    return lambda folder: write_pcap(folder / "lan.pcap", stamped(make()))
+
+
+FAMILIES = [  # with a filter of our own for the offending packets
+    ("scan", golden("scan"), "tcp.flags == 2 || arp"),
+    ("flood", golden("flood"), "icmp.type == 8"),
+    ("slow_dos", golden("slow_dos"), "tcp.dstport == 80 && tcp.len > 0"),
+    ("brute_force", golden("logins"), "tcp.len > 0"),
+    ("arp_spoof", golden("arp_spoof"), "arp.opcode == 2"),
+    ("anomaly", golden("anomaly"), "modbus"),
+    ("ics_command", golden("ics_command"), "s7comm.param.func == 0x29"),
+    ("tunnel", simulated("dns_tunnel_upload"), "dns.qry.name.len > 50"),
+    ("tunnel", simulated("icmp_tunnel_packets"), "data.len > 0"),
+    ("c2", simulated("made_up_domains_burst"), "dns.flags.rcode == 3"),
+    ("c2", simulated("beacon_calls"), "tcp.len > 0"),
+    ("malfunction", simulated("stale_password_often"), "tcp.len > 0"),
+    ("spoof", on_the_lan(spoof.ATTACKS["dhcp: answers first"][1]), "dhcp.option.dhcp == 2"),
+    ("spoof", on_the_lan(lambda: spoof.each_of(spoof.clients(70, b""), spoof.offered)), "dhcp.option.dhcp == 1"),
+]
+
+
+def test_every_family_is_tried():
+    assert {family for family, _, _ in FAMILIES} == family_names()
+
+
+@pytest.mark.parametrize(("family", "capture", "offending"), FAMILIES)
+def test_an_alerts_filter_finds_its_packets_from_before_it_opened(family, capture, offending, replay, tmp_path):
     options = []
-    if (normal := CASES / f"{name}.learn.pcap.gz").exists():
+    if (normal := CASES / f"{family}.learn.pcap.gz").exists():
         options = ["--baseline", tmp_path / "baseline.json"]
         assert main(["learn", str(normal), "-o", str(options[1])]) == 0
-    alert, path = replay(CASES / f"{name}.pcap.gz", *options)[0]
+    alert, path = next(each for each in replay(capture(tmp_path), *options) if each[0]["rimewatch"]["family"] == family)
     typed = msgspec.convert(alert, Alert)
-    times = [float(each) for each in shown(path, wireshark_filter(typed))]
-    assert times == sorted(times) and times[0] <= typed.start
+    times = [float(each) for each in shown(path, f"{wireshark_filter(typed)} && ({offending})")]
+    assert times == sorted(times) and times[0] <= typed.end
+    assert float(shown(path)[0]) <= typed.start
     assert [stat.S_IMODE(each.stat().st_mode) & 0o027 for each in (path, path.parent)] == [0, 0]
+    title, body = notes.message([notes.note(alert, "pi")], "pi")
+    assert not re.search(r"Rimewatch|0\.0\.0\.0", title) and "What to do: " in body
 
 
 def test_passwords_are_kept_only_on_request(replay, tmp_path):

@@ -10,8 +10,9 @@ from rimewatch.detect.registry import advice_for
 from rimewatch.eve import Event
 from rimewatch.incidents.alert import PROTOCOLS
 from rimewatch.meter.layout import SECOND, Rows, halves
+from rimewatch.output.readable import NO_ADDRESS
 
-NOBODY = ("0.0.0.0", "::", "255.255.255.255")
+NOBODY = (*NO_ADDRESS, "255.255.255.255")
 _NUMBERS = {name: number for number, name in PROTOCOLS.items()}
 
 

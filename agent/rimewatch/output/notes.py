@@ -33,9 +33,11 @@ def note(event: Event, hostname: str) -> Note:
     from rimewatch.detect.registry import advice_for  # late, so that the outputs load without the models' runtime
 
     advice = advice_for(ours["family"], event["alert"]["signature_id"])
-    steps = advice.worded(readable.host(event, "src"), readable.host(event, "dest"), ours.get("src_mac"))
+    steps = advice.worded(readable.actor(event), readable.host(event, "dest"), ours.get("src_mac"))
     rise = f", up from {readable.SEVERITY_NAMES[ours['previous_severity']]}" if "previous_severity" in ours else ""
-    flow = f"{readable.source(event)} -> {readable.target(event)} {event['proto']}"
+    flow = readable.actor(event) if event["src_ip"] in readable.NO_ADDRESS else readable.source(event)
+    if event["dest_ip"] not in readable.NO_ADDRESS:
+        flow += f" -> {readable.target(event)} {event['proto']}"
     lines = [
         ", ".join([flow, *readable.whereabouts(event)]),
         *(f"- {reason}" for reason in readable.reasons(event)[:MAX_REASONS]),

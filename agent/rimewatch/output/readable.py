@@ -1,11 +1,13 @@
 """Events in words, for terminals and for syslog's text format."""
 
+import re
 from typing import Literal
 
 from rimewatch.eve import Event
 from rimewatch.text import counted, printable
 
 SEVERITY_NAMES = {1: "high", 2: "medium", 3: "low", 4: "info"}
+NO_ADDRESS = ("0.0.0.0", "::")
 
 
 def host(alert: Event, side: Literal["src", "dest"], address: str | None = None) -> str:
@@ -16,6 +18,13 @@ def host(alert: Event, side: Literal["src", "dest"], address: str | None = None)
 
 def source(alert: Event) -> str:
     return _side(host(alert, "src"), alert["rimewatch"].get("sources", 1))
+
+
+def actor(alert: Event) -> str:
+    """The source for a person: by its MAC if it has no address of its own."""
+    if alert.get("src_ip") not in NO_ADDRESS:
+        return host(alert, "src")
+    return host(alert, "src", alert["rimewatch"].get("src_mac", "an unknown device"))
 
 
 def target(alert: Event) -> str:
@@ -43,8 +52,9 @@ def whereabouts(alert: Event) -> list[str]:
 
 def headline(alert: Event) -> str:
     """What happened and who did it, short enough for a lock screen."""
-    what = alert["alert"]["signature"].replace("Rimewatch: ", "")
-    return printable(f"{'TEST ' * ('test' in alert['rimewatch'])}{what[:1].upper()}{what[1:]}: {source(alert)}")
+    ours, what = alert["rimewatch"], re.sub("Rimewatch:? ", "", alert["alert"]["signature"])
+    who = _side(actor(alert), ours.get("sources", 1))
+    return printable(f"{'TEST ' * ('test' in ours)}{what[:1].upper()}{what[1:]}: {who}")
 
 
 def reasons(alert: Event) -> list[str]:
