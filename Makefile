@@ -29,8 +29,13 @@ demo: .venv-demo/installed ## Install the agent, and replay five simulated minut
 
 ##@ Develop
 
-test: $(VENV)/installed ## Install everything, and run the tests
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest
+WORKERS ?= auto
+PYTEST = pytest --numprocesses $(WORKERS) --maxprocesses 4 --dist loadfile $(TESTS)
+
+venv: $(VENV)/installed ## Install everything in .venv, and compile what has changed
+
+test: $(VENV)/installed ## Install everything, and run the tests in WORKERS processes; TESTS picks some
+	PATH="$(abspath $(BIN)):$$PATH" $(PYTEST)
 
 lint: $(VENV)/installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -47,7 +52,7 @@ test-floors: ## Test a copy of the checkout with the oldest versions that pyproj
 	$(PYTHON) -m venv $(FLOORS)/.venv
 	cd $(FLOORS) && .venv/bin/pip install --quiet -c floors.txt setuptools cython
 	cd $(FLOORS) && .venv/bin/pip install --quiet -c floors.txt --no-build-isolation --editable '.[$(EXTRAS)]'
-	cd $(FLOORS) && RIMEWATCH_SHARED=$(abspath $(SHARED)) PATH="$$PWD/.venv/bin:$$PATH" pytest $(TESTS)
+	cd $(FLOORS) && RIMEWATCH_SHARED=$(abspath $(SHARED)) PATH="$$PWD/.venv/bin:$$PATH" $(PYTEST)
 
 golden: $(VENV)/installed ## Rewrite the expected outputs in tests/golden
 	$(BIN)/python -m tests.golden

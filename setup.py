@@ -27,7 +27,11 @@ setup(
     package_data={"": ["*.yaml", "*.html", "*.css", "**/*.yaml", "templates/*"], "rimewatch_models": ["default/*"]},
     include_package_data=False,
     ext_modules=cythonize(
-        extensions, build_dir="build/cython", include_path=[str(AGENT)], shared_utility_qualified_name=SHARED
+        extensions,
+        build_dir="build/cython",
+        include_path=[str(AGENT)],
+        shared_utility_qualified_name=SHARED,
+        nthreads=os.cpu_count(),
     ),
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
