@@ -129,9 +129,11 @@ def _relearn(args: argparse.Namespace, baseline: Baseline, device: Profile) -> l
 
 
 def _numbered(log: ChangeLog, number: int) -> Change:
-    for change in log.waiting():
-        if change.number == number:
-            return change
+    found = [change for change in log.waiting() if change.number == number]
+    if len(found) > 1:
+        raise InputError(f"several changes have the number {number}: name the device, with --only SERVICE")
+    if found:
+        return found[0]
     raise InputError(f"no change {number} is waiting: `rimewatch accept` lists those that are")
 
 

@@ -70,7 +70,7 @@ def _cells(record: Record) -> list[str]:
 
 def _details(record: Record) -> Iterator[str]:
     alert = record.alert
-    yield f"{alert.rimewatch.family}: {wording.source(alert)} -> {wording.target(alert)}"
+    yield f"{alert.rimewatch.family}: {wording.source(alert)} -> {wording.target(alert)}".removesuffix(" -> ")
     yield f"Incident {alert.rimewatch.incident}, {record.state}"
     yield ", ".join(wording.facts(alert, name_sensor=True))
     yield from ("", "Why", *(f"  - {reason.text}" for reason in alert.rimewatch.reasons))

@@ -80,7 +80,7 @@ def _cells(alert: Event) -> list[str]:
         readable.SEVERITY_NAMES[alert["alert"]["severity"]],
         ours["family"],
         readable.source(alert),
-        f"{readable.target(alert)} {alert['proto']}",
+        "-" if alert["proto"] == "0" else f"{readable.target(alert)} {alert['proto']}",  # news of one device
         f"{ours['flows']:,}",
         f"{ours['score']:.2f}",
     ]

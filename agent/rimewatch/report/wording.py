@@ -13,6 +13,9 @@ def source(alert: Alert) -> str:
 
 
 def target(alert: Alert) -> str:
+    """Empty for news of one device, such as its silence."""
+    if alert.proto == "0":
+        return ""
     port = f" port {alert.dest_port}" if alert.dest_port else ""
     return _party(alert.dest_ip + port, alert.rimewatch.dest_name, alert.rimewatch.targets)
 
@@ -25,7 +28,7 @@ def facts(alert: Alert, name_sensor: bool) -> list[str]:
         local_time(alert.start) + lasted,
         f"{SEVERITY_NAMES[alert.alert.severity]} severity",
         details.flows > 1 and not by_mac and f"{details.flows:,} flows",
-        alert.proto,
+        alert.proto if target(alert) else "",
         details.src_mac and not by_mac and f"MAC {details.src_mac}",
         details.src_vendor and f"made by {details.src_vendor}",
         *(f"VLAN {vlan}" for vlan in alert.vlan),

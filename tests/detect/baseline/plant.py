@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import struct
-from socket import inet_aton
+from socket import AF_INET6, inet_aton, inet_pton
 from typing import NamedTuple
 
 from scapy.layers.dns import DNS, DNSQR, DNSRR
@@ -42,6 +42,10 @@ def _mac(host):
 
 def _ip(source, target, proto, body):
     hops_left = 57 if source.mac == ROUTER.mac and source != ROUTER else 64
+    if ":" in source.address:
+        ends = inet_pton(AF_INET6, source.address) + inet_pton(AF_INET6, target.address)
+        header = struct.pack("!IHBB", 6 << 28, len(body), proto, hops_left)
+        return _mac(target) + _mac(source) + b"\x86\xdd" + header + ends + body
     header = struct.pack("!BBHIBBH", 0x45, 0, 20 + len(body), 0, hops_left, proto, 0)
     ends = inet_aton(source.address) + inet_aton(target.address)
     return _mac(target) + _mac(source) + b"\x08\x00" + header + ends + body
@@ -86,15 +90,15 @@ def probes(time, client, server, ports):
     return _paced(time, [_tcp(client, server, (next(_ports), port), SYN, 100, 0) for port in ports])
 
 
-def datagrams(time, client, server, port, question=b"ping", answer=b"pong"):
-    own = next(_ports)
+def datagrams(time, client, server, port, question=b"ping", answer=b"pong", own=None):
+    own = own or next(_ports)
     turns = (client, server, own, port, question), (server, client, port, own, answer)
     return _paced(time, [_ip(a, b, 17, struct.pack("!HHHH", p, q, 8 + len(say), 0) + say) for a, b, p, q, say in turns])
 
 
-def lookup(time, client, name, address):
+def lookup(time, client, name, address, resolver=ROUTER):
     answer = DNS(qr=1, qd=DNSQR(qname=name), an=DNSRR(rrname=name, rdata=address))
-    return datagrams(time, client, ROUTER, 53, bytes(DNS(qd=DNSQR(qname=name))), bytes(answer))
+    return datagrams(time, client, resolver, 53, bytes(DNS(qd=DNSQR(qname=name))), bytes(answer))
 
 
 def arrival(time, host):

@@ -63,6 +63,18 @@ def test_an_accepted_change_is_quiet_at_both_ends_and_others_still_alert(learned
     assert [alert["dest_port"] for alert in learned.alerts(changed)] == [22]
 
 
+def test_a_printed_command_takes_in_its_own_change_after_others_were_accepted(learned):
+    news = (
+        connection(3700, HMI, CAMERA, 80)
+        + connection(3750, PLC, CAMERA, 81)
+        + connection(3800, outside("203.0.113.9"), PLC, 23)
+    )
+    capture = learned.capture(LATER + news, "changed.pcap")
+    for number in re.findall(r"change (\d+), severity 3", learned.accept("--from", capture)):
+        learned.accept("--from", capture, "--change", number)
+    assert [alert["dest_port"] for alert in learned.alerts(LATER + news)] == [23]
+
+
 def test_a_new_device_is_accepted_and_then_judged(learned):
     polling = LATER + repeated(range(3605, 4200, 30), connection, STRANGER, PLC, 502)
     assert "learned anew, steady" in learned.accept(STRANGER.address, "--from", learned.capture(polling, "new.pcap"))

@@ -10,6 +10,7 @@ from tests.detect.baseline.plant import (
     CAMERA,
     LAPTOP,
     PLC,
+    Host,
     Workbench,
     arrival,
     connection,
@@ -77,6 +78,10 @@ ORDINARY = {
     "a keep-alive under a known name, at a new address": (
         lookup(3609, LAPTOP, "other.chat.net", C2.address) + heartbeats(MINUTES, LAPTOP, C2, 5222)
     ),
+    "a new chat program": lookup(3609, LAPTOP, "chat.new.com", C2.address) + heartbeats(MINUTES, LAPTOP, C2, 443),
+    "a new mail account": lookup(3609, LAPTOP, "imap.new.com", C2.address)
+    + repeated(MINUTES, connection, LAPTOP, C2, 993),
+    "a game": [each for time in range(3610, 4800, 2) for each in datagrams(time, LAPTOP, C2, 27015, own=50000)],
     "a known nameless contact": repeated(MINUTES, connection, LAPTOP, outside("91.7.2.2"), 8443),
     "a new page that stays open": [
         *lookup(3609, LAPTOP, "www.news.example.com", C2.address),
@@ -93,6 +98,19 @@ ORDINARY = {
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_what_pcs_ordinarily_do_is_not(site, kind):
     assert called(site, broker(3600) + ORDINARY[kind]) == []
+
+
+@pytest.mark.parametrize("port", [53, 123])
+def test_a_beacon_on_the_port_of_dns_or_ntp_is_c2_and_a_new_server_of_those_is_not(site, port):
+    assert called(site, repeated(MINUTES, datagrams, CAMERA, C2, port, bytes(90))) == [(CAMERA.address, C2.address)]
+    times = repeated(MINUTES, datagrams, CAMERA, C2, 123, bytes(48), bytes(48))
+    names = repeated(MINUTES, lookup, CAMERA, "time.camera-maker.com", "52.0.0.9", C2)
+    assert called(site, times if port == 123 else names) == []
+
+
+def test_a_beacon_over_ipv6_beside_the_known_contact_is_no_move(site):
+    own, far = Host("2001:db8:1::c", CAMERA.mac), outside("2a01:4f8::5")
+    assert called(site, broker(3600) + heartbeats(MINUTES, own, far, 8883)) == [(own.address, far.address)]
 
 
 def test_a_service_that_has_moved_is_no_news(site):

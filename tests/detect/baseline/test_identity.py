@@ -16,6 +16,7 @@ from tests.detect.baseline.plant import (
     arrival,
     browsing,
     connection,
+    heartbeats,
     outside,
     probes,
     repeated,
@@ -55,6 +56,19 @@ def test_a_new_mac_at_a_known_address_is_news_about_that_address(learned, role, 
     (alert,) = learned.alerts(routine(3600, 15, **{role: Host(host.address, STRANGER.mac)}))
     assert told([alert]) == [(1000206, host.address, severity)]
     assert STRANGER.mac in (text := alert["rimewatch"]["reasons"][0]["text"]) and host.mac in text
+
+
+def test_a_client_that_waits_before_it_speaks_to_the_replacement_is_not_blamed(learned):
+    new = Host(PLC.address, STRANGER.mac)
+    polls = heartbeats(range(3610, 3900, 10), HMI, new, 502)
+    polls = [(time - 2 * (place < 2), frame) for place, (time, frame) in enumerate(polls)]
+    assert told(learned.alerts(arrival(3600, new) + polls)) == [(1000206, PLC.address, 3)]
+
+
+def test_a_device_is_followed_onto_an_ipv6_prefix_that_was_never_announced(learned):
+    own, far = Host("2001:db8:1::10", PLC.mac), outside("2a01:4f8::5")
+    (alert,) = learned.alerts(LATER + connection(3700, own, far, 443))
+    assert told([alert]) == [(1000202, own.address, 2)]
 
 
 @pytest.mark.parametrize("hmi_is_on", [True, False])

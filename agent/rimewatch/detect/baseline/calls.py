@@ -17,6 +17,11 @@ from rimewatch.text import span
 PCS = "pcs"  # they share one set of habits, as their users share programs
 HANDOVER = 120 * SECOND  # an old connection may linger this long beside the one that replaces it
 SAME_PACE = 3  # a service that has moved is called at most this many times as often as before
+CONTINUOUS_S = 25  # a flow that never pauses seems to have a period below this
+MAIL = {f"tcp/{port}" for port in (110, 143, 465, 587, 993, 995)}
+CHAT = {"tcp/443", "udp/443", "tcp/5222", "tcp/6697"}
+# Devices ping these resolvers to see whether they are online.
+LANDMARKS = {"8.8.8.8", "8.8.4.4", "1.1.1.1", "1.0.0.1", "9.9.9.9", "114.114.114.114", "223.5.5.5", "208.67.222.222"}
 # PCs and phones keep these open to addresses that their programs are told: VPNs, STUN, push messages, encrypted DNS.
 KEEP_ALIVES = {"udp/500", "udp/4500", "udp/3478", "udp/19302", "udp/high", "tcp/5223", "tcp/5228", "tcp/853"}
 
@@ -40,17 +45,21 @@ class Calls:
 
     def judge(self, device: Profile, beat: Beat, is_pc: bool) -> Change | None:
         service, server = service_of(beat.proto, beat.dst_port), self._peers.outside(beat.dst)
-        if service in habits.COMMONS or self._is_known(device, service, server):
+        is_steady = device.verdict == "steady" and not is_pc
+        if service in habits.COMMONS and not (is_steady and self._is_disguise(device, service, server, beat)):
             return None
-        if device.verdict == "steady" and not is_pc:
+        if self._is_known(device, service, server):
+            return None
+        if is_steady:
             if self._is_own_business(device, service, beat):
                 return None
         elif not self._is_suspect(device, service, server, beat):
             return None
         verb = "connected to" if beat.reconnects and beat.talked else "sent to" if beat.talked else "tried to reach"
         pace = f"about every {span(beat.period_s)}" if beat.period_s >= 45 else "several times a minute"
+        way = "by ping" if service == "icmp" else f"on {habits.title_of(beat.proto, beat.dst_port)}"
         text = (
-            f"{device.label} {verb} {server} on {habits.title_of(beat.proto, beat.dst_port)} {pace} "
+            f"{device.label} {verb} {server} {way} {pace} "
             f"for {span(beat.lasted_s)}; no device kept up such a contact while the site was learned"
         )
         text += "" if server.domain else ", and no look-up that the sensor saw gave that address"
@@ -65,8 +74,20 @@ class Calls:
         usual_s = self._section().get(f"on {device.id} {service}")
         if usual_s is None or period_s * SAME_PACE < usual_s:
             return False
-        others = self._rhythms.peers_since(contact.src, contact.proto, contact.dst_port, since + HANDOVER)
+        others = [
+            other
+            for address in {contact.src, *device.addresses}
+            for other in self._rhythms.peers_since(address, contact.proto, contact.dst_port, since + HANDOVER)
+        ]
         return not any(self._peers.outside(other).among(peers) for other in others)
+
+    def _is_disguise(self, device: Profile, service: str, server: Peer, beat: Beat) -> bool:
+        """Any host may turn to any server for the time, a name or a ping. Real NTP never gets this far."""
+        if service == "udp/123":
+            return True
+        if server.domain or server.address in LANDMARKS or any(map(habits.is_outside, device.uses.get(service, ()))):
+            return False
+        return service == "icmp" or (beat.talked and not self._peers.is_resolver(server.address))
 
     def _is_known(self, device: Profile, service: str, server: Peer) -> bool:
         if is_accepted(device, "uses", service, server) or services_with(device, server):
@@ -94,8 +115,13 @@ class Calls:
         seen_s = device.last_s - device.first_s
         if seen_s < min(habits.LEAST_SPAN_S, self._baseline.observed_s / 4) and not device.browses:  # or it is new
             return beat.proto == TCP and beat.reconnects and not server.domain
-        if beat.dst_port not in habits.WEB_PORTS:
-            return True
-        if server.domain:
-            return not beat.browsed
-        return beat.reconnects or beat.dst_port == 80 or not (beat.browsed or device.hides_names)
+        if beat.proto == UDP and not beat.reconnects and beat.period_s < CONTINUOUS_S:  # a call or a game
+            return False
+        is_unnamed = not (server.domain or (device.hides_names and beat.dst_port == 443))
+        if is_unnamed:
+            return not (
+                beat.browsed and beat.dst_port == 443
+            )  # a browser may look names up where the sensor cannot see
+        if service in MAIL or (service in CHAT and not beat.reconnects):
+            return False
+        return not (beat.browsed and beat.dst_port in habits.WEB_PORTS)

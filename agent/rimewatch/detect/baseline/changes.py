@@ -3,6 +3,7 @@
 import contextlib
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zlib import crc32
 
 import msgspec
 
@@ -24,7 +25,6 @@ Kind = Literal[
 class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
     """One broken habit. Accepting it takes in what `text` says, and nothing more."""
 
-    number: int = 0
     device: str
     kind: Kind
     service: str = ""  # or the address that changed hands, or the name of a section
@@ -42,6 +42,11 @@ class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
         return self.device, self.kind, self.service, self.peer
 
     @property
+    def number(self) -> int:
+        """A digest of what accepting it takes in, so that a command once printed never takes in anything else."""
+        return 100_000 + crc32(msgspec.json.encode([self.key, self.amount, self.value], order="sorted")) % 900_000
+
+    @property
     def side(self) -> str | None:
         """Among which of the device's habits a contact would stand."""
         return "offers" if self.kind == "offers" else "uses" if self.kind in ("uses", "calls") else None
@@ -54,7 +59,6 @@ class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
 class ChangeLog(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     baseline: str  # the id of the baseline that they depart from
-    numbered: int = 0
     changes: Annotated[list[Change], msgspec.Meta(max_length=MAX_CHANGES)] = []  # the latest last
     newcomers: Annotated[list[Profile], msgspec.Meta(max_length=2 * MAX_NEWCOMERS)] = []
 
@@ -117,5 +121,5 @@ def _upgrade(log: ChangeLog) -> None:
             text = f"{old.device} {old.kind} {old.service}, with {peer}" if peer else old.text
             severity = 1 if old.kind == "offers" and is_network(peer) else 2
             fields = {"device": renamed(old.device), "peer": renamed(peer), "text": text, "severity": severity}
-            changes.append(msgspec.structs.replace(old, number=len(changes) + 1, peers=[], **fields))
-    log.format, log.numbered, log.changes = FORMAT, len(changes), changes[-MAX_CHANGES:]
+            changes.append(msgspec.structs.replace(old, peers=[], **fields))
+    log.format, log.changes = FORMAT, changes[-MAX_CHANGES:]

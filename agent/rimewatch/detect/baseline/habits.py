@@ -165,7 +165,7 @@ def goes_outside(device: Profile) -> bool:
 def dials_addresses(device: Profile) -> bool:
     """Whether it finds servers without DNS, as from a list that its maker sends."""
     lists = (peers for service, peers in device.uses.items() if service.startswith("tcp/") and service not in COMMONS)
-    return any(any(map(is_network, peers)) and not any(map(is_domain, peers)) for peers in lists)
+    return sum(sum(map(is_network, peers)) for peers in lists if not any(map(is_domain, peers))) >= 2
 
 
 def turns_anywhere(device: Profile) -> bool:

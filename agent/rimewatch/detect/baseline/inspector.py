@@ -52,7 +52,7 @@ class Inspector:
             self._meter.postpone(contact)
         if suspect and self._baseline.learning and self._masks.taints(contact):
             return
-        if suspect and self._masks.covers(contact):
+        if suspect and self._masks.covers(contact, hostile=not self._baseline.learning):
             if self._baseline.learning and self._masks.recurs(contact.src):  # a monitor is one of the site's devices
                 self._end(contact, contact.src, contact.src_mac, contact.proven)
             return
@@ -156,7 +156,8 @@ class Inspector:
                     self._reporter.report(change, seen)
                 return profile
             if not own and not (leased and device.random_mac):
-                self._reporter.report(addresses.replacement(holder, address, device), seen)
+                alone = Sighting(seen.stamp, seen.segment, address, seen.src_mac)
+                self._reporter.report(addresses.replacement(holder, address, device), alone)
                 return holder  # it is held to the habits of the one that it stands in for
         if profile is None:
             return self._meet(device, address, seen, contact) if address in device.addresses else None
@@ -211,7 +212,8 @@ class Inspector:
 
     def _peer(self, host: Host) -> Peer:
         if not host.outside:
-            return Peer(host.address, host.profile.id if host.profile else host.address)
+            profile = host.profile or self._roster.holder(0, host.address)
+            return Peer(host.address, profile.id if profile else host.address)
         return self._peers.outside(host.address)
 
     def _learn(self, contact: Contact, client: Host, server: Host) -> None:
@@ -267,7 +269,9 @@ class Inspector:
         return False
 
     def _report(self, change: Change, contact: Contact) -> None:
-        if self._reporter.report(change, contact):
+        if self._masks.covers(contact):
+            self._reporter.note(change, contact)
+        elif self._reporter.report(change, contact):
             self._meter.follow(contact)
 
 

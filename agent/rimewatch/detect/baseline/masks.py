@@ -97,9 +97,10 @@ class Masks:
         masks = (*self.involved.get(source, ()), *self.involved.get(target, ()))
         return [mask for mask in masks if mask.concerns(source, target, time)]
 
-    def covers(self, contact: Contact | Beat) -> bool:
+    def covers(self, contact: Contact | Beat, hostile: bool = False) -> bool:
         port = contact.dst_port if contact.proto in PORTED else 0
         masks = self.between(contact.src, contact.dst, contact.time)
+        masks = [mask for mask in masks if mask.family not in NOT_HOSTILE] if hostile else masks
         return any(mask.covers(contact.src, contact.dst, port, contact.talked) for mask in masks)
 
     def taints(self, contact: Contact | Beat) -> bool:

@@ -9,8 +9,11 @@ from zlib import crc32
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.domains import is_provider, owner
+from rimewatch.meter.app.dns import Resolved
+from rimewatch.meter.layout import halves
 
 MAX_HOSTNAMES = 6000
+MAX_RESOLVERS = 1024
 MAX_DOMAINS = 32_768
 
 
@@ -69,6 +72,7 @@ class Peers:
 
     def __init__(self) -> None:
         self._hostnames: dict[str, str] = {}
+        self._resolvers: dict[tuple[int, int], None] = {}
         self._domains = array("I")  # in order
 
     def adopt(self, baseline: Baseline) -> None:
@@ -77,7 +81,14 @@ class Peers:
     def domains(self) -> bytes:
         return self._domains.tobytes()
 
-    def resolved(self, address: str, hostname: str, learn: bool) -> None:
+    def is_resolver(self, address: str) -> bool:
+        return halves(address) in self._resolvers
+
+    def resolved(self, answer: Resolved, learn: bool) -> None:
+        address, hostname = answer.address, answer.name
+        self._resolvers[answer.src_hi, answer.src_lo] = None
+        if len(self._resolvers) > MAX_RESOLVERS:
+            del self._resolvers[next(iter(self._resolvers))]
         is_news = self._hostnames.pop(address, None) != hostname
         self._hostnames[address] = hostname
         if len(self._hostnames) > MAX_HOSTNAMES:

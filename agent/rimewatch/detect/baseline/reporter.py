@@ -88,8 +88,8 @@ class Reporter:
         change.text = f"{several or 'a new device with a random MAC, as phones use, has'} appeared in a day"
         finding = self._finding(change, Sighting(seen.stamp, 0, seen.src, seen.src_mac), reminds=False)
         one = Reason("visitor", id, f"{label}, with random MAC {id}, is new")
-        finding.key, finding.flows = f"visitors {change.number}", 1
-        finding.reasons, finding.lasting = [one].copy, (one, Reason("visitors", "in a day", change.text))
+        finding.key, finding.flows = f"visitors {change.stamp}", 1
+        finding.reasons, finding.lasting = [one].copy, (Reason("visitors", "in a day", change.text),)
         self.found.append(finding)
 
     def report(self, change: Change, seen: Any) -> bool:
@@ -116,13 +116,14 @@ class Reporter:
         self._ongoing[change.key] = began, self.now
         return True
 
+    def note(self, change: Change, seen: Any) -> None:
+        """List a change without an alert, as another incident tells of its flow."""
+        change.critical = self.is_critical(seen.segment, seen.src) or self.is_critical(seen.segment, seen.dst)
+        if change.key not in self._changes:
+            change.stamp = seen.stamp
+            self.record(change)
+
     def record(self, change: Change) -> None:
-        """Log a change. One that comes again keeps its number, unless accepting it would now take in more."""
-        same = self._changes.get(change.key)
-        if same and change.kind != "visitors" and (same.amount, same.value) == (change.amount, change.value):
-            change.number = same.number
-        else:
-            change.number = self.log.numbered = self.log.numbered + 1
         ongoing = self._ongoing.get(change.key)
         self.drop(change.key)
         if ongoing:

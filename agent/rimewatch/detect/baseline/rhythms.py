@@ -11,7 +11,7 @@ from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.detect.baseline.focus import address_key
 from cython.cimports.rimewatch.detect.baseline.hosts import host_key, is_group, is_private
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
-from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
+from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Sample
 
@@ -124,14 +124,17 @@ class Rhythms:
         i: cython.Py_ssize_t
         for i in range(len(snapshots)):
             row = rows[i]
-            if row.proto not in (TCP, UDP) or is_group(row.dst_hi, row.dst_lo, row.dst_mac):
+            is_ping: cython.bint = row.proto in (ICMP, ICMP6) and row.icmp_type in (8, 128)
+            if not (is_ping or row.proto in (TCP, UDP)) or is_group(row.dst_hi, row.dst_lo, row.dst_mac):
                 continue
             if is_private(row.dst_hi, row.dst_lo):
                 if row.opening == REQUEST or not row.talked or is_private(row.src_hi, row.src_lo):
                     continue
                 _turn_round(cython.address(row))  # it is older than the sensor, and the far end spoke first
-            if row.proto == UDP and row.dst_port in (53, 123):
+            if row.proto == UDP and row.dst_port == 123 and _is_ntp(row.src_bytes, row.src_packets):
                 continue
+            if is_ping:
+                row.src_port, row.dst_port = row.icmp_type, 0
             rhythm: cython.pointer[Rhythm] = self.find(cython.address(row))
             if rhythm and self.advance(rhythm, cython.address(row)):
                 beats.append(self.told(rhythm, cython.address(row)))
@@ -199,7 +202,7 @@ class Rhythms:
         rhythm.flows += begins and rhythm.flows < 0xFFFF
         rhythm.browsed |= row.dst_bytes > PAGE_BYTES
         fresh: cython.bint = _beat(cython.address(rhythm.sendings), now)
-        fresh |= begins and _beat(cython.address(rhythm.connections), now)
+        fresh |= begins and row.proto in (TCP, UDP) and _beat(cython.address(rhythm.connections), now)
         if row.src_packets + row.dst_packets > BUSY_PACKETS or row.src_bytes + row.dst_bytes > BUSY_BYTES:
             rhythm.sendings.began = rhythm.sendings.last  # connections on a timer are a rhythm whatever they carry
         if rhythm.settled or not fresh or now - rhythm.told < AGAIN_S:
@@ -242,6 +245,14 @@ class Rhythms:
         rhythm.offered, rhythm.told = True, _seconds(row.time)
         rhythm.flows = 0 if beat.regular else rhythm.flows
         return beat
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _is_ntp(octets: uint64_t, packets: uint64_t) -> cython.bint:
+    """Its 48 bytes, with or without a key's digest, or the longer extension fields of NTS."""
+    size: uint64_t = octets // max(packets, 1)
+    return size in (0, 48, 68, 72) or (size >= 188 and size % 4 == 0)
 
 
 @cython.cfunc

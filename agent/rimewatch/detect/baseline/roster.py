@@ -50,7 +50,8 @@ class Roster:
         if known and not self._baseline.learning:
             return Host(address, known)
         if not (known or near or address in self._by_address) and self.directory.is_outside(address):
-            return Host(address, None, outside=True)
+            own = self.by_id.get(str(mac_text(mac))) if ":" in address and not self.is_router(mac) else None
+            return Host(address, own, outside=own is None)  # a device's IPv6 prefix may be one that was never announced
         if mac in self._routers and not self.directory.is_router(mac):  # a replay's directory starts empty
             self.directory.note_router(mac)
         device = self.directory.find(segment, address, mac, time)

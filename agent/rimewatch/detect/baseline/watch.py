@@ -167,7 +167,7 @@ class Watch:
         learns = self.baseline.learning or bool(self.baseline.top_up_s)
         for event in events:
             if type(event) is Resolved:
-                self._peers.resolved(event.address, event.name, learns)
+                self._peers.resolved(event, learns)
             elif type(event) is Lease:
                 self._inspector.leased(event)
             else:
