@@ -28,7 +28,7 @@ from tests.benchmarks.methods import CIC, DDOS2019, markdown
 
 TABLES = [CIC, DDOS2019, "rt_iot2022"]
 FIGURES = ("accuracy", "macro_f1", "false_positive_rate")
-TUNERS = ("random", "bayes", "rime")
+SEEDS = range(10, 20)  # of the race; lower ones were looked at in designing the objective
 TIMINGS = 10  # of each model, in turn
 
 
@@ -49,9 +49,10 @@ class Runs:
         """What `rimewatch train TABLE --seed SEED` gives."""
         return self._once(f"{table} {seed} bayes", lambda: self._train(table, seed))
 
-    def searched(self, tuner: str, seed: int, rows: int) -> dict:
+    def searched(self, tuner: str, seed: int, rows: int, evaluations: int | None) -> dict:
         """The tuning stage alone, on the CIC sample's features that seed 0 selects."""
-        return self._once(f"search {rows} {seed} {tuner}", lambda: self._search(tuner, seed, rows))
+        key = f"search {rows} {seed} {tuner} {evaluations or ''}".strip()
+        return self._once(key, lambda: self._search(tuner, seed, rows, evaluations))
 
     def _train(self, table: str, seed: int) -> dict:
         outcome = train_and_test(self._read(table), load_recipe("default"), seed, self._budget)
@@ -65,14 +66,16 @@ class Runs:
             result[name] = cost | {key: figures[key] for key in FIGURES}
         return result
 
-    def _search(self, tuner: str, seed: int, rows: int) -> dict:
+    def _search(self, tuner: str, seed: int, rows: int, evaluations: int | None) -> dict:
         data, recipe = self._read(CIC, max_rows=rows).columns(self.trained(CIC, 0)["features"]), load_recipe("default")
         data, started = data.rows(split(data, seed)[0]), time.process_time()
         objective = EdgeObjective(data, recipe, seed, Cost(1, 1))  # there are no caps, so only ratios matter
         untuned = Candidate(tuple(data.features), recipe.prepare, recipe.model)
+        settings = replace(recipe.tune, method=tuner, evaluations=evaluations or recipe.tune.evaluations)
         with open_trials(data, objective, seed, self._budget) as trials:
-            tune(untuned, replace(recipe.tune, method=tuner), trials, seed)
-        return {"losses": [1 - trial.score for trial in trials.history], "cpu_seconds": time.process_time() - started}
+            tune(untuned, settings, trials, seed)
+        losses = [objective.loss(point) for _, point in objective.each_best()]
+        return {"losses": losses, "cpu_seconds": time.process_time() - started}
 
 
 def against_untuned(runs: Runs) -> None:
@@ -86,10 +89,12 @@ def against_untuned(runs: Runs) -> None:
     markdown(["Data", "Model", "kB", "Latency", "Accuracy", "Macro-F1", "False positives"], rows)
 
 
-def against_random(runs: Runs, most_rows: int) -> None:
-    by_seed = [{tuner: min(runs.searched(tuner, seed, most_rows)["losses"]) for tuner in TUNERS} for seed in range(10)]
+def against_random(runs: Runs, most_rows: int, tuners: list[str], evaluations: int | None = None) -> None:
+    by_seed = [
+        {tuner: min(runs.searched(tuner, seed, most_rows, evaluations)["losses"]) for tuner in tuners} for seed in SEEDS
+    ]
     control, rows = [costs["random"] for costs in by_seed], []
-    for tuner in TUNERS:
+    for tuner in tuners:
         own = [costs[tuner] for costs in by_seed]
         won, lost = (sum(map(better, own, control)) for better in (operator.lt, operator.gt))
         race = ["", ""] if tuner == "random" else [f"{won} to {lost}", f"{signed_rank_p(own, control):.3f}"]
@@ -106,7 +111,8 @@ def main() -> None:
     args = parser.parse_args()
     runs = Runs(args.shared, args.out, args.jobs)
     against_untuned(runs)
-    against_random(runs, args.race_rows)
+    against_random(runs, args.race_rows, ["random", "bayes", "rime"])
+    against_random(runs, args.race_rows, ["random", "rime"], evaluations=60)
 
 
 if __name__ == "__main__":

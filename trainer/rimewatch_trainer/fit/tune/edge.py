@@ -25,6 +25,8 @@ HANDFUL = 30  # a class of this many rows counts half in F1, since one row more 
 F1_SLACK = 20  # F1 may fall by this many times the tolerance on accuracy
 FALSE_POSITIVE_SHARE = 0.7  # of the untuned model's: the best of many candidates is partly lucky
 FALSE_POSITIVE_STEP = 0.25  # this much above the untuned rate is as bad as missing accuracy by the whole tolerance
+NEAR_MISS = 4  # to the search, falling short by this many tolerances is as bad as four times the cost
+CAP_POWER = 4  # ... and so is being two fifths over a cap
 
 
 class Point(NamedTuple):
@@ -96,7 +98,7 @@ class EdgeObjective:
     def score(self, candidate: Candidate, result: list[Any]) -> float:
         points = [Point(*point) for point in result]
         self.profiles.append((candidate, points if self.profiles else [points[-len(BENIGN_ODDS)]]))
-        return 1 - self.loss(self._best_of(self.profiles[-1][1]))
+        return 1 - min(map(self.promise, self.profiles[-1][1]))
 
     @property
     def untuned(self) -> Point:
@@ -130,7 +132,19 @@ class EdgeObjective:
             return 3 - 1 / excess
         if shortfall := self.shortfall(point):
             return 2 - 1 / (1 + shortfall)
-        return min(1, math.sqrt(point.size / self.untuned.size * point.work / self.untuned.work))
+        return min(1, self._share(point))
+
+    def promise(self, point: Point) -> float:
+        """What steers the search; less is better. The best models lie among near misses, which a few rows decide.
+
+        Steered by `loss`, with its cliff, a tuner backs away from them to safe, large models.
+        """
+        return (
+            self._share(point) * (1 + self.shortfall(point) / NEAR_MISS) ** 2 * max(self.excess(point), 1) ** CAP_POWER
+        )
+
+    def _share(self, point: Point) -> float:
+        return math.sqrt(point.size / self.untuned.size * point.work / self.untuned.work)
 
     def best(self) -> tuple[Candidate, Point]:
         """The untuned model wins a tie."""
