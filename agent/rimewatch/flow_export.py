@@ -1,5 +1,6 @@
 """Meters a source into CICFlowMeter's table, with no model and no detector."""
 
+import importlib
 import logging
 import sys
 import tempfile
@@ -23,6 +24,7 @@ from rimewatch.output.flow_table import header, lines
 log = logging.getLogger(__name__)
 
 PARQUET = (".parquet", ".pq")
+COMPRESSORS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}
 
 
 class Source(NamedTuple):
@@ -68,7 +70,10 @@ def _steps(source: Iterable[Batch], decoder: Decoder, meter: Meter) -> Iterator[
 
 
 def _start(output: Path | None, features: list[str], stack: ExitStack) -> BinaryIO:
-    out = stack.enter_context(output.open("wb")) if output and str(output) != "-" else sys.stdout.buffer
+    out = sys.stdout.buffer
+    if output and str(output) != "-":
+        opener = importlib.import_module(COMPRESSORS.get(output.suffix.lower(), "io")).open
+        out = stack.enter_context(opener(output, "wb"))
     out.write(header(features))
     out.flush()
     return out

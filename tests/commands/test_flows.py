@@ -1,6 +1,8 @@
 import csv
+import gzip
 import io
 import json
+import lzma
 import os
 import signal
 import subprocess
@@ -149,3 +151,10 @@ def test_a_manifest_labels_the_rows(flows, tmp_path, capsys, other, label):
     assert {row["Src IP"]: row["Label"] for row in rows} == {"10.0.0.1": "scan", "10.0.0.3": label}
     assert main(["flows", str(write_pcap(tmp_path / "more.pcap", CONNECTION)), "--labels", str(manifest)]) == 2
     assert "more.pcap: not listed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("xz", lzma)])
+def test_an_output_named_as_compressed_is(flows, tmp_path, suffix, module):
+    flows(CONNECTION)
+    assert main(["flows", str(tmp_path / "in.pcap"), "-o", str(out := tmp_path / f"out.csv.{suffix}")]) == 0
+    assert module.decompress(out.read_bytes()) == (tmp_path / "out.csv").read_bytes()

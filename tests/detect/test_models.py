@@ -5,12 +5,15 @@ import json
 import os
 from datetime import datetime
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from rimewatch.cli import main
 from rimewatch.config import load_config
 from rimewatch.detect.model.bundle import Bundle, bundle_folders, default_bundle
 from rimewatch.detect.model.classes import assign_families
+from rimewatch.detect.model.detector import judge
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import SECOND
@@ -103,6 +106,24 @@ def test_a_second_model_neither_adds_to_the_first_ones_evidence_nor_cuts_it_shor
     assert openings(first, second) == openings(first)
 
 
+def test_flows_that_two_models_flag_count_once(tmp_path, capsys):
+    both = [f"--model={table_model(tmp_path / name, name=name)}" for name in "ab"]
+    assert replayed(capsys, scan(), tmp_path, *both)[-1]["rimewatch"]["flows"] == 100
+
+
+def test_the_classes_of_one_family_add_up_in_its_score(tmp_path):
+    manifest = replace(Bundle(table_model(tmp_path)).manifest, classes=["benign", "a", "b"])
+    kin = replace(manifest, family_of={"a": "probe", "b": "probe"}).kin()
+    verdicts, scores = judge(np.array([[0.25, 0.4, 0.35], [0.6, 0.2, 0.2]]), 0, kin)
+    assert (verdicts.tolist(), scores.round(2).tolist()) == ([1, 0], [0.75, 0.6])
+
+
+def test_check_does_not_ask_a_model_for_a_family_that_it_lacks(tmp_path, capsys):
+    (tmp_path / "site.yaml").write_text(f"model: {table_model(tmp_path / 'model', limit=9)}")
+    assert main(["check", "--no-capture", "--config", str(tmp_path / "site.yaml")]) == 0
+    assert "skip  detection" in capsys.readouterr().out
+
+
 def test_default_names_the_shipped_model_unless_it_stands_alone_for_a_bundle(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (config := tmp_path / "site.yaml").write_text("model: default")
@@ -156,3 +177,4 @@ def test_the_sample_log_gives_the_cpu_that_keeping_pace_takes_and_is_drawn(tmp_p
     assert 0.19 < min(shares) < 1 and max(shares) <= 100  # a few tenths of a second, over fifty of traffic
     assert main(["report", str(log), "-o", str(page)]) == 0
     assert "a sample (mean)" in page.read_text() and "CPU, % of one core" in page.read_text()
+    assert "incident" not in capsys.readouterr().out and "Packets a second" not in page.read_text()

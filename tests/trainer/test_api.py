@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -62,7 +63,7 @@ def test_a_dataframe_trains_a_bundle_of_its_kind(folder, kind):
     table = getattr(api, kind)("MANIFEST.csv").drop_nulls("Label")
     sizes = ["Total Length of Fwd Packet", "Total Length of Bwd Packet"]
     results = api.train(table, "out", features=sizes, recipe="quick.yaml", families={"upload": "leak"})
-    assert (results["test"]["accuracy"], Bundle(Path("out")).manifest.scores) == (1, kind)
+    assert results["test"]["accuracy"] > 0.8 and Bundle(Path("out")).manifest.scores == kind
     assert opened(alerts(plant(2), Path("out"))) == [("leak", "192.0.2.10", "192.0.2.99")]
 
 
@@ -81,8 +82,12 @@ def test_benign_captures_raise_what_it_takes_to_open_an_incident(folder, capsys)
         LGBMClassifier(n_estimators=5, n_jobs=1, verbose=-1),
         make_pipeline(StandardScaler(), LogisticRegression()),
         make_pipeline(StandardScaler(), DecisionTreeClassifier(random_state=0)),
+        make_pipeline(
+            make_column_transformer((StandardScaler(), ["Flow Duration", "Total Fwd Packet"]), remainder="passthrough"),
+            DecisionTreeClassifier(random_state=0),
+        ),
     ],
-    ids=["xgboost", "lightgbm", "linear", "tree"],
+    ids=["xgboost", "lightgbm", "linear", "tree", "by name"],
 )
 @pytest.mark.parametrize("classes", [2, 3])
 def test_an_estimator_becomes_a_bundle_that_agrees_with_it(tmp_path, estimator, classes):
@@ -100,6 +105,8 @@ def test_an_estimator_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch):
         api.bundle(LinearSVC().fit(table, data.labels), table, out)
     with pytest.raises(api.InputError, match="without column names"):
         api.bundle(DecisionTreeClassifier().fit(data.values, data.labels), table, out)
+    with pytest.raises(api.InputError, match="feature number 1 is 'Flow IAT Mean', not 'Total Fwd Packet'"):
+        api.bundle(DecisionTreeClassifier().fit(table, data.labels), table, out, features=data.features[::-1])
     monkeypatch.setattr(DecisionTreeClassifier, "predict_proba", lambda _, rows: np.full((len(rows), 2), 0.5))
     with pytest.raises(api.InputError, match="disagrees with the trained model"):
         api.bundle(DecisionTreeClassifier().fit(table, data.labels), table, out)

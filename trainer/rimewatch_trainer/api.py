@@ -14,9 +14,11 @@ import numpy as np
 import polars as pl
 
 from rimewatch.detect.model.bundle import Scores
+from rimewatch.detect.model.classes import squashed
 from rimewatch.detect.model.folder import check_output, replacing
 from rimewatch.detect.model.foreign import Description, adopt, benign_class, meter_features
 from rimewatch.errors import InputError
+from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch_trainer.captures.flows import SNAPSHOT_TIME, frame
 
 __all__ = ["InputError", "bundle", "flows", "snapshots", "train"]
@@ -86,6 +88,10 @@ def bundle(
     if not columns:
         raise InputError("the estimator was fitted without column names, so give `features`")
     own = meter_features(columns)
+    spelt = {squashed(name): name for name in FEATURES}
+    for place, (fitted, name) in enumerate(zip(getattr(estimator, "feature_names_in_", ()), own, strict=False), 1):
+        if spelt.get(squashed(fitted), name) != name:
+            raise InputError(f"the estimator's feature number {place} is {fitted!r}, not {name!r}")
     if missing := [name for name in own if name not in table.columns] or ["any rows"] * table.is_empty():
         raise InputError(f"the table lacks {', '.join(missing)}")
     if (width := getattr(estimator, "n_features_in_", len(own))) != len(own):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rimewatch.detect.model.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle, Manifest
 from rimewatch.detect.model.detector import judge
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.dataset import Dataset
@@ -29,17 +29,21 @@ def macro_f1(labels: Rows, predicted: Rows, weights: Rows | None = None) -> floa
     return _macro_f1(confusion(labels, predicted, int(max(labels.max(), predicted.max())) + 1, weights))
 
 
-def verdicts(probabilities: Rows, benign: int, thresholds: Rows | None = None) -> tuple[Rows, Rows]:
+def verdicts(
+    probabilities: Rows, benign: int, thresholds: Rows | None = None, kin: Rows | None = None
+) -> tuple[Rows, Rows]:
     """As the agent gives them, with their scores: an attack below its class's threshold counts as benign."""
-    likeliest, scores = judge(probabilities, benign)
+    likeliest, scores = judge(probabilities, benign, kin)
     if thresholds is None:
         return likeliest, scores
     doubtful = (likeliest != benign) & (scores < thresholds[likeliest])
     return np.where(doubtful, benign, likeliest), np.where(doubtful, probabilities[:, benign], scores)
 
 
-def score(data: Dataset, probabilities: Rows, thresholds: Rows | None = None) -> dict[str, Any]:
-    return score_verdicts(data, verdicts(probabilities, data.benign_index, thresholds)[0], probabilities)
+def score(data: Dataset, probabilities: Rows, manifest: Manifest | None = None) -> dict[str, Any]:
+    """With a `manifest`, at its thresholds."""
+    rule = (manifest.thresholds(), manifest.kin()) if manifest else ()
+    return score_verdicts(data, verdicts(probabilities, data.benign_index, *rule)[0], probabilities)
 
 
 def score_verdicts(data: Dataset, called: Rows, probabilities: Rows) -> dict[str, Any]:

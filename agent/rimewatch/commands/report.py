@@ -47,4 +47,5 @@ def run(args: argparse.Namespace) -> None:
         list_devices(story, directory, baseline)
         story.controllers = controllers_in(directory)
     write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
-    say([f"{args.output}: {counted(story.incident_count, 'incident')}", *story.notes])
+    shown = "the latency and CPU of a sample log" if story.only_samples else counted(story.incident_count, "incident")
+    say([f"{args.output}: {shown}", *story.notes])

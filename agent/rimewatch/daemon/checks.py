@@ -9,6 +9,7 @@ from rimewatch.config import INSTALLED, Config, load_config
 from rimewatch.daemon import account
 from rimewatch.daemon.places import SERVICE_LOGS, SERVICE_STATE
 from rimewatch.daemon.selftest import PORTS, port_scan
+from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
@@ -79,8 +80,14 @@ def _capture(config: Config, names: Sequence[str]) -> Iterator[Result]:
 
 
 def _detect(engine: Engine, alerts: list[Event]) -> Iterator[Result]:
+    knows_scans = any(family.name == "scan" for bundle in engine.site.bundles for family in bundle.manifest.families)
+    if not knows_scans:
+        engine.reconfigure([Bundle(default_bundle())])  # so that there is still an alert to deliver
     engine.feed(port_scan(wall_clock()))
     engine.finish()
+    if not knows_scans:
+        yield Result("skip", "detection", "the built-in attack is a scan, and no model in use has that family")
+        return
     if not alerts:
         raise InputError(f"the model raised no incident for a scan of {PORTS} ports")
     yield Result("ok", "detection", readable.line(alerts[0]))

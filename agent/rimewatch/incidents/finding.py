@@ -53,6 +53,7 @@ class Finding:
     segment: int = 0
     src_mac: str | None = None
     flows: int = 1  # new flows that it stands for
+    counted_by: int = 0  # the place of its model; models side by side count the same flows
     sources: int = 1  # what the context knows of a crowd, whose samples are thinned
     targets: int = 1
     latency_us: float = 0.0

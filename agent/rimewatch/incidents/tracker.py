@@ -57,6 +57,7 @@ class Incident:
         self.first = self.latest = self.typical = evidence[0]
         self.start = self.end = self.first.stamp
         self.flows = 0
+        self._counted: dict[int, int] = {}  # flows, by who counted them
         self.reported: Event = {}  # its latest alert
         self.sources, self.targets = Side(), Side()
         self._lasting: dict[tuple[str, float | str], tuple[int, Reason]] = {}  # each with its severity
@@ -70,7 +71,8 @@ class Incident:
         late = 0 < self.end - finding.stamp <= LATEST
         self.start = min(self.start, finding.stamp) if late else self.start
         self.latest, self.end = finding, self.end if late else finding.stamp
-        self.flows += finding.flows
+        counted = self._counted[finding.counted_by] = self._counted.get(finding.counted_by, 0) + finding.flows
+        self.flows = max(self.flows, counted)
         self.sources.add(finding.src_ip, finding.flows, finding.sources)
         self.targets.add(finding.dest_ip, finding.flows, finding.targets)
         # Quote the gravest finding. Among equals quote the busiest source, so that a bystander who is caught up in a

@@ -25,7 +25,9 @@ def render(story: Story) -> str:
         story=story,
         period=period,
         headlines=_headlines(story),
-        timeline=axis and Markup(charts.timeline(axis, _traffic(story, axis), incidents, MAX_CARDS)),
+        timeline=axis
+        and not story.only_samples
+        and Markup(charts.timeline(axis, _traffic(story, axis), incidents, MAX_CARDS)),
         cards=incidents[:MAX_CARDS],
         named=named,
         devices=sorted(devices, key=lambda pair: (-pair[0], -pair[1].habits.peak_bytes)),
@@ -49,7 +51,7 @@ def _template() -> jinja2.Template:
 
 
 def _headlines(story: Story) -> dict[str, float]:
-    headlines: dict[str, float] = {"incidents": story.incident_count}
+    headlines: dict[str, float] = {} if story.only_samples else {"incidents": story.incident_count}
     if len(story.sensors) > 1:
         headlines["sensors"] = len(story.sensors)
     if story.devices:

@@ -164,8 +164,13 @@ class Story:
         return {*self.health, *(alert.host for alert in self.incidents.values())} - {""}
 
     @property
+    def only_samples(self) -> bool:
+        """A sample log says nothing of incidents or packets."""
+        return 0 < len(self.sources) == sum(health.of_samples for health in self.health.values())
+
+    @property
     def has_traffic(self) -> bool:
-        return any(health.timed.bins for health in self.health.values())
+        return any(health.packets.bins for health in self.health.values())
 
     @property
     def finest_s(self) -> float:

@@ -45,7 +45,10 @@ def run(args: argparse.Namespace) -> None:
             "to set thresholds from its benign captures, give it with --benign-captures"
         )
     if manifests and (args.benign_captures or args.drop or args.map):
-        raise InputError(f"{manifests[0]}: lists captures, but --benign-captures, --drop and --map are for flow tables")
+        raise InputError(
+            f"{manifests[0]}: lists captures, but --benign-captures, --drop and --map are for flow tables; "
+            "a manifest names its benign captures and families itself"
+        )
     recipe = adjusted(load_recipe(args.recipe or ("captures" if manifests else "default")), args, args.tuner)
     check_recipe(recipe)
     if not manifests:

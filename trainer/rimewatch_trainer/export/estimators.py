@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import onnx
+import polars as pl
 from lightgbm import LGBMClassifier
 from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
 from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
 from skl2onnx import convert_sklearn, update_registered_converter
 from skl2onnx.common.data_types import FloatTensorType
 from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
+from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
@@ -42,6 +44,10 @@ class Native:
     features: list[str]
 
     def predict_proba(self, values: np.ndarray) -> np.ndarray:
+        first = next(_steps(self.estimator))
+        if isinstance(first, ColumnTransformer) and hasattr(first, "feature_names_in_"):  # it may choose by name
+            named = pl.DataFrame(values.astype(float), list(first.feature_names_in_), orient="row")
+            return self.estimator.predict_proba(named)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             return self.estimator.predict_proba(values.astype(float))
@@ -53,6 +59,9 @@ def convert(estimator: Any, features: int) -> bytes:
         raise InputError(f"{type(estimator).__name__} is not a fitted classifier with predict_proba")
     estimator = copy.deepcopy(estimator)
     *steps, last = _steps(estimator)
+    for step in steps:
+        if isinstance(step, ColumnTransformer):
+            _choose_by_place(step)
     if isinstance(last, XGBClassifier):
         last.get_booster().feature_names = None  # the converter reads a feature's place off its default name
     # Scaling in float32 would put rows on the other side of a tree's threshold.
@@ -66,7 +75,9 @@ def convert(estimator: Any, features: int) -> bytes:
             options=options | {id(last): {"zipmap": False}},
         )
     except (RuntimeError, ValueError, TypeError, NotImplementedError, NameError) as error:
-        raise InputError(f"skl2onnx cannot convert {type(last).__name__}: {str(error).splitlines()[0]}") from None
+        raise InputError(
+            f"skl2onnx cannot convert this {type(estimator).__name__}: {str(error).splitlines()[0]}"
+        ) from None
     if isinstance(last, LGBMClassifier):
         _round_down(model, last)
     return model.SerializeToString()
@@ -78,6 +89,21 @@ def _steps(estimator: Any) -> Iterator[Any]:
             yield from _steps(step)
     else:
         yield estimator
+        for _, part, _ in estimator.transformers_ if isinstance(estimator, ColumnTransformer) else ():
+            yield from _steps(part)
+
+
+def _choose_by_place(step: ColumnTransformer) -> None:
+    """The graph's one input has no column names."""
+    places = {name: place for place, name in enumerate(getattr(step, "feature_names_in_", ()))}
+    step.transformers_ = [
+        (
+            name,
+            part,
+            columns if isinstance(columns, slice) else [places.get(it, it) for it in np.ravel(columns).tolist()],
+        )
+        for name, part, columns in step.transformers_
+    ]
 
 
 def _round_down(model: onnx.ModelProto, estimator: LGBMClassifier) -> None:

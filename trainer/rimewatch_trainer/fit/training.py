@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from rimewatch import __version__
-from rimewatch.detect.model.bundle import Bundle, Scores
+from rimewatch.detect.model.bundle import Bundle, Manifest, Scores
 from rimewatch.detect.model.classes import read_mappings
 from rimewatch.detect.model.folder import save
 from rimewatch.errors import InputError
@@ -120,12 +120,11 @@ def write_results(
         )
         if quieten:
             bundle = save(folder, fitted.onnx, msgspec.structs.replace(bundle.manifest, families=quieten(bundle)))
-        thresholds = bundle.manifest.thresholds()
         results = search_metrics(fitted) | {
             "name": recipe.name,
             "summary": summary,
             "deployable": outcome.train.deployable,
-            "test": metrics.score(test, run_onnx(fitted.onnx, test.values), thresholds),
+            "test": metrics.score(test, run_onnx(fitted.onnx, test.values), bundle.manifest),
             "cost": metrics.measure_cost(bundle, test.values),
             "incidents_open": [(it.name, it.evidence, it.threshold, it.window_s) for it in bundle.manifest.families],
             "data": outcome.train.provenance,
@@ -133,13 +132,13 @@ def write_results(
         }
         if edge := fitted.edge:
             graphs = {"untuned": edge.untuned, "chosen": fitted.onnx}
-            both = {name: _in_brief(graph, test, thresholds) for name, graph in graphs.items()}
+            both = {name: _in_brief(graph, test, bundle.manifest) for name, graph in graphs.items()}
             results["edge"] = {"verdict": edge.verdict, "loss": edge.loss, **both}
         metrics.write_metrics(folder, results)
         write_report(folder, results)
     return results
 
 
-def _in_brief(graph: bytes, test: Dataset, thresholds: np.ndarray) -> dict[str, Any]:
-    figures = metrics.score(test, run_onnx(graph, test.values), thresholds)
+def _in_brief(graph: bytes, test: Dataset, manifest: Manifest) -> dict[str, Any]:
+    figures = metrics.score(test, run_onnx(graph, test.values), manifest)
     return {name: figures[name] for name in HEADLINES} | measure(graph, probe(test))._asdict()

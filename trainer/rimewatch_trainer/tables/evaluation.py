@@ -61,7 +61,9 @@ class TableEvaluation:
         """Verdicts and scores, by the agent's own rule. Small batches bound what a kNN model allocates."""
         parts = [self._bundle.score(values[i : i + metrics.BATCH]) for i in range(0, len(values), metrics.BATCH)]
         benign = self._manifest.classes.index(self._manifest.benign)
-        verdicts, scores = metrics.verdicts(np.concatenate(parts), benign, self._manifest.thresholds())
+        verdicts, scores = metrics.verdicts(
+            np.concatenate(parts), benign, self._manifest.thresholds(), self._manifest.kin()
+        )
         return self._numbers[verdicts], scores
 
     def _result(self, matrix: Rows, counts: Rows) -> dict[str, Any]:

@@ -47,6 +47,11 @@ class Manifest(msgspec.Struct, kw_only=True):
         named = {family.name: family for family in self.families}
         return [None if name == self.benign else named[self.family_of.get(name, name)] for name in self.classes]
 
+    def kin(self) -> Rows | None:
+        """[classes, classes]: which are of one family. None if each has its own."""
+        names = np.array([family.name if family else "" for family in self.class_families()])
+        return names[:, None] == names if len(set(names)) < len(names) else None
+
     def thresholds(self) -> Rows:
         return np.array([family.threshold if family else np.inf for family in self.class_families()])
 

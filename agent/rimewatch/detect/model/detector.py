@@ -36,13 +36,14 @@ class Scored(NamedTuple):
     stamp: int  # the engine's wall clock when the batch was cut
 
 
-def judge(probabilities: Rows, benign: int) -> tuple[Rows, Rows]:
+def judge(probabilities: Rows, benign: int, kin: Rows | None = None) -> tuple[Rows, Rows]:
     """Each row's likeliest class and its score.
 
     An attack's score is its probability against benign alone, so doubt between two attacks does not hide both.
+    With `kin`, it is that of all the classes of its family.
     """
     verdicts = probabilities.argmax(axis=1)
-    best = probabilities[np.arange(len(verdicts)), verdicts]
+    best = probabilities[np.arange(len(verdicts)), verdicts] if kin is None else (probabilities * kin[verdicts]).sum(1)
     return verdicts, np.where(verdicts == benign, best, best / (best + probabilities[:, benign]))
 
 
@@ -82,8 +83,9 @@ class ModelDetector:
         self.reads = _reads(manifest)
         self.features = [*manifest.features, *[DURATION] * (self.reads != "snapshots")]
         self._on_scored = on_scored
-        benign = manifest.classes.index(manifest.benign)
-        self._verdicts = Verdicts(lambda values: judge(bundle.score(values), benign), bundle.splits())
+        self._place = len(beside)
+        benign, kin = manifest.classes.index(manifest.benign), manifest.kin()
+        self._verdicts = Verdicts(lambda values: judge(bundle.score(values), benign, kin), bundle.splits())
         taken = [other.manifest.families for other in beside]
         self._families = {
             place: numbered_apart(family, taken) for place, family in enumerate(manifest.class_families()) if family
@@ -132,6 +134,7 @@ class ModelDetector:
                 src_mac=mac(row.src_mac),
                 verified=row.proto == TCP and row.opening == Opening.REQUEST and bool(row.src_bytes and row.dst_bytes),
                 flows=row.weight,
+                counted_by=self._place,
                 sources=row.sources,
                 targets=row.targets,
                 latency_us=cost_us,

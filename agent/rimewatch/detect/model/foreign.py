@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from rimewatch.detect.model.folder import save
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import FEATURES, METER_SETTINGS
 from rimewatch.meter.layout import Rows
+
+log = logging.getLogger(__name__)
 
 FLOATS = ("tensor(float)", "tensor(double)")
 BENIGN_NAMES = ("benign", "normal", "0")
@@ -69,6 +72,8 @@ def adopt(folder: Path, graph: bytes, said: Description, trial: Rows, benign_row
     except Exception as error:
         raise InputError(f"the model fails on the meter's rows: {str(error).splitlines()[0]}") from None
     families, family_of = assign_families(said.classes, said.benign, said.mapping, said.features)
+    if numbered := [family.name for family in families if family.name.lstrip("-").isdigit()]:
+        log.warning("alerts will name the family %s; to call it something, name the classes or map them", numbered[0])
     typical = np.zeros(len(said.features)) if benign_rows is None else np.median(benign_rows, axis=0)
     manifest = Manifest(
         name=said.name,

@@ -47,6 +47,11 @@ def test_stages_are_the_shorter_fits_and_the_converters_agree_with_our_graph(kin
     assert scorer(predictor.to_onnx())(unseen) == pytest.approx(scorer(theirs)(unseen), abs=1e-5)
 
 
+def test_shrinking_goes_down_to_one_round_of_stumps():
+    smallest = len(fitted(flows(), model={"params": {"n_estimators": 1, "max_depth": 1}}).onnx)
+    assert fitted(flows(), limits={"size_kb": (smallest + 20) / 1000}).params["n_estimators"] == 1
+
+
 def test_of_two_identical_columns_one_is_a_candidate():
     data = flows()
     twinned = dataset(data.values[:, [6, 7, 7]] * [1, 1, 1 + 2e-7], data.labels)

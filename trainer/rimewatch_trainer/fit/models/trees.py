@@ -58,7 +58,7 @@ class Trees(Classifier):
 
     @classmethod
     def shrunk(cls, params: dict[str, Any], share: float) -> dict[str, Any] | None:
-        """Fewer trees, which learn faster to make up for it, and after that shallower ones."""
+        """Fewer trees, which learn faster to make up for it, then shallower ones, and last fewer still."""
         params = cls.defaults | params
         trees = max(FEWEST_TREES, int(params["n_estimators"] * share))
         if trees < params["n_estimators"]:
@@ -67,7 +67,10 @@ class Trees(Classifier):
                 params["learning_rate"] = max(rate, min(0.5, rate * params["n_estimators"] / trees))
             return params | {"n_estimators": trees}
         depth = params["max_depth"] if 0 < (params["max_depth"] or 0) < 16 else 16
-        return params | {"max_depth": depth - 1} if depth > 1 else None
+        if depth > 1:
+            return params | {"max_depth": depth - 1}
+        stumps = params["n_estimators"]
+        return params | {"n_estimators": max(1, int(stumps * share))} if stumps > 1 else None
 
 
 class XGBoost(Trees):
