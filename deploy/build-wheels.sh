@@ -23,7 +23,7 @@ done
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 "$PYTHON" -m venv "$work/tools"
-"$work/tools/bin/pip" install --quiet 'setuptools>=77' 'cython>=3.3' wheel
+"$work/tools/bin/pip" install --quiet 'setuptools>=77.0.3' 'cython>=3.3' wheel
 mkdir "$work/source"
 tar -C "$REPO" -c --exclude='*.so' --exclude=__pycache__ \
     agent trainer models pyproject.toml setup.py MANIFEST.in README.md LICENSE | tar -C "$work/source" -x
