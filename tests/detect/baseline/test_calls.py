@@ -161,3 +161,5 @@ def test_a_first_release_baseline_judges_its_steady_devices_and_first_learns_its
     bench.baseline.write_text(json.dumps(stored))
     both = repeated(MINUTES, connection, PLC, C2, 4444) + repeated(MINUTES, connection, LAPTOP, C2, 5555)
     assert called(bench, both) == [(PLC.address, C2.address)]
+    moved = heartbeats(range(4900, 6100, 30), CAMERA, C2, 8883)
+    assert called(bench, broker(3600) + moved) == []

@@ -165,7 +165,7 @@ def test_a_bad_edit_leaves_the_baseline_in_force(learned, caplog):
 
 def test_the_hours_between_a_quiet_devices_reports_count(bench):
     with running(bench, SiteSettings()) as daemon:
-        daemon.hears(repeated(range(0, 7 * DAY // 2 + 1, 6 * 3600), connection, CAMERA, C2, 443))
+        daemon.hears(repeated(range(0, 7 * DAY // 2 + 1, 21 * 3600), connection, CAMERA, C2, 443))
         assert daemon.status["observed_s"] == pytest.approx(3.5 * DAY, abs=100)
 
 

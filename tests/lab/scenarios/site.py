@@ -25,7 +25,7 @@ class Site:
         if sweeping:
             others = [self._place(scene, number) for number in range(20, 57)]
             self.addresses = [host.address for host in (server, plc, self.camera, *others)]
-            sweep = ["-PE", "--disable-arp-ping", "--send-ip", "-p", "22,80,443,502"]
+            sweep = ["-PE", "--disable-arp-ping", "--send-ip", "--top-ports", 20]
             scene.repeat(self.monitor, SWEEP_PERIOD, nmap, scene, self.monitor, self.addresses, *sweep)
 
     @staticmethod

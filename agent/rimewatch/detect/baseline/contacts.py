@@ -28,7 +28,8 @@ HOT_PASSES = cython.declare(uint64_t, 64)  # of a contact with an open incident,
 SECOND = cython.declare(int64_t, layout.SECOND)
 # Contacts in ten seconds: each source's first few draw on one budget and the rest on another, and those that were
 # answered on two more. So a noisy host uses up nothing that a quiet one needs.
-PER_TEN_SECONDS = cython.declare(int64_t, 1000)
+UNANSWERED = cython.declare(int64_t, 1000)
+ANSWERED = cython.declare(int64_t, 4000)
 FIRST_FEW = cython.declare(int64_t, 24)
 BUCKETS = cython.declare(cython.int, 1024)
 WAYS = cython.declare(cython.int, 4)
@@ -105,7 +106,7 @@ class ContactMeter:
     focus = cython.declare(Focus, visibility="readonly")
     listens: cython.bint
     budgets: Budget[4]
-    shares: Budget[1024]  # by source
+    shares: Budget[8192]  # by source
     memory: bytearray
     accounts: cython.pointer[Account]
     examples: Packet[::1]  # beside each account, a packet to its favourite; apart, to keep the accounts in cache
@@ -176,13 +177,13 @@ class ContactMeter:
         rows = cython.cast(cython.pointer[Packet], first_row(packets, cython.sizeof(Packet)))
         packet: cython.pointer[cython.const[Packet]]
         i: cython.Py_ssize_t
-        takes_in: cython.bint = (
-            self.focus.learning and self.focus.strangers
-        )  # any host may be a device by the minute's end
+        # While learning, a local host may be a device by the minute's end.
+        takes_in: cython.bint = self.focus.learning and self.focus.strangers
         for i in range(len(packets)):
             packet = cython.address(rows[i])
             key: uint64_t = host_key(packet.src_hi, packet.src_lo)
-            if not (self.focus.counts(key) or takes_in) or packet.proto > ARP:
+            counts: cython.bint = self.focus.counts(key) or (takes_in and is_private(packet.src_hi, packet.src_lo))
+            if not counts or packet.proto > ARP:
                 continue
             self.charge(self.account(mix(key, packet.src_mac)), packet)
             if self.listens:
@@ -283,8 +284,9 @@ class ContactMeter:
         if passes and row.time - note.time < pause:
             note.value = flows << 32 | hot << 16 | passes
             return 0
-        is_early: cython.bint = afford(cython.address(self.shares[source >> 54]), row.time // 10, FIRST_FEW)
-        if not afford(cython.address(self.budgets[2 * is_early + (row.talked != 0)]), row.time // 10, PER_TEN_SECONDS):
+        is_early: cython.bint = afford(cython.address(self.shares[source >> 51]), row.time // 10, FIRST_FEW)
+        most: int64_t = ANSWERED if row.talked else UNANSWERED
+        if not afford(cython.address(self.budgets[2 * is_early + (row.talked != 0)]), row.time // 10, most):
             self.shed += 1
             self.missed += is_early and row.talked
             return 0

@@ -11,7 +11,7 @@ from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.deviations import Deviations
 from rimewatch.detect.baseline.learner import Learner
 from rimewatch.detect.baseline.masks import Masks
-from rimewatch.detect.baseline.peers import Peer, Peers, is_accepted
+from rimewatch.detect.baseline.peers import Peer, Peers, is_accepted, services_with
 from rimewatch.detect.baseline.reporter import Reporter, Sighting
 from rimewatch.detect.baseline.roster import Host, Roster, mac_number
 from rimewatch.devices.device import Arrival, Device, Takeover
@@ -83,6 +83,8 @@ class Inspector:
                 return False
             self._calls.learn(device, beat)
             return beat.regular
+        if self._baseline.top_up_s and services_with(device, self._peers.outside(beat.dst)):
+            self._calls.learn(device, beat)  # an older baseline has the peer, but not that the contact lasts
         if not beat.regular:
             return False
         known = roster.directory.by_id(device.id)

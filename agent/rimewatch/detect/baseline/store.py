@@ -108,7 +108,6 @@ class Store:
         if self._was[0] and not phases[0]:
             self._was = (False, True, self._was[2])
             message = f"learning has ended, and devices are now judged: {self.status()['summary']}"
-            log.info("%s", message)
             self._site.notify(notice("warning", message, kind="learned", active=False))
         due = phases != self._was or self._saved_at is None or now - self._saved_at >= SAVE_EVERY
         if self._save(due, wait=False):

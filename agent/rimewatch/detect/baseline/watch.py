@@ -32,7 +32,7 @@ from rimewatch.meter.layout import SECOND, Rows, Step
 
 TICK = 10 * SECOND
 MINUTE = 60 * SECOND
-LONGEST_LULL = 12 * 3600 * SECOND  # a longer silence is a dead link, or the gap between two captures
+LONGEST_LULL = 30 * 3600 * SECOND  # a sleeper wakes daily; longer is a dead link, or the gap between two captures
 
 EVENTS = frozenset((Resolved, Lease))
 
