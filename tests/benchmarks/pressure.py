@@ -74,7 +74,7 @@ def run(bench):
     mixed = incidents(bundle, merged(read_packets(capture), packets))
     counts = {name: sum(is_about(it, truth) for it in mixed) for name, truth in truths.items()}
     table(
-        ["Attack", "Shots a second", "Incidents"], [(name, f"{CHOSEN[name][1]:.3g}", counts[name]) for name in counts]
+        ["Attack", "Shots a second", "Incidents"], [(name, f"{CHOSEN[name][1]:.4g}", counts[name]) for name in counts]
     )
     false = {*alone, *(it for it in mixed if not any(is_about(it, truth) for truth in truths.values()))}
     bench.require(not false, f"no false model incident ({sorted(false) or 'none'})")

@@ -71,6 +71,12 @@ def test_at_the_cap_the_least_severe_incident_makes_room():
     assert len(events) == 6
 
 
+def test_a_family_that_fills_the_table_does_not_push_out_a_milder_one():
+    floods = [finding(number, FLOOD, dst=f"10.0.1.{number // 3}") for number in range(90)]
+    events = run(sorted([*floods, *map(finding, range(90))], key=lambda it: it.time), capacity=20)
+    assert [it["rimewatch"]["state"] for it in events if it["rimewatch"]["family"] == "scan"].count("open") == 1
+
+
 def test_a_graver_finding_is_quoted_at_once_and_its_severity_stays():
     events = run([*map(finding, range(3)), finding(5, dst="10.0.0.9", severity=1), *map(finding, range(6, 9))])
     told = [(event["rimewatch"]["state"], event["alert"]["severity"], event["dest_ip"]) for event in events]

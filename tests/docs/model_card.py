@@ -9,10 +9,13 @@ FOLDER = REPO / "models/default"
 PAGE = FOLDER / "MODEL_CARD.md"
 CONTROL = REPO / "models/per-flow.json"
 MARK = "<!-- The rest is generated from the bundle by `make model`. -->\n"
+LOUD = ("scan", "flood", "slow_dos", "brute_force", "arp_spoof")
 FIGURES = {
     "Attacks caught, outside `botnet`": "{caught} of {attacks}",
     "Of those, under the right family": "{right_family}",
+    "Scans, floods, slow DoS, guessing and ARP spoofing caught": "{loud_caught} of {loud}",
     "Benign captures with an alarm": "{benign_with_alarm} of {benign}",
+    "Benign captures with a `malfunction`, or an `ics_command` that is true": "{benign_with_notice} of {benign}",
     "False incidents an hour": "{false_incidents_per_hour:.3f}",
     "False incidents per 10,000 flows": "{false_incidents_per_10000_flows:.2f}",
     "Attack captures that also blamed a bystander": "{blamed_a_bystander}",
@@ -30,13 +33,15 @@ def page():
     manifest, metrics = (json.loads((FOLDER / name).read_text()) for name in ("manifest.json", "metrics.json"))
     ours, control = metrics["incidents"], json.loads(CONTROL.read_text())
     families, origins, faults = sections(ours)
+    loud = {
+        name: sum(ours["by_family"][family][key] for family in LOUD)
+        for name, key in (("loud", "attacks"), ("loud_caught", "caught"))
+    }
     sources = manifest["provenance"]["sources"]
     parts = [
         "## Cross-validated figures",
-        table(
-            ["", "This recipe", "Per-flow columns only"],
-            [(name, form.format(**ours), form.format(**control)) for name, form in FIGURES.items()],
-        ),
+        table(["", "On origins left out"], [(name, form.format(**ours, **loud)) for name, form in FIGURES.items()]),
+        "The control caught {caught} of {attacks}, and alarmed on {benign_with_alarm} of {benign}.".format(**control),
         table(families.header, families.rows),
         "Every miss and false incident follows; `metrics.json` has each attack's outcome.",
         table(faults.header, faults.rows),

@@ -103,6 +103,19 @@ def test_a_busy_scanner_does_not_erase_a_slow_one(scene):
     assert peak(looks(scene, memory_mb=1), "sweep_dead_hosts_1h", scene.client) == 5
 
 
+@pytest.mark.parametrize("across", ["ports", "hosts"])
+def test_a_busy_network_does_not_erase_a_slow_scan(scene, across):
+    for number in range(3000):
+        client, server = scene.remote(), scene.remote()
+        for at in (number / 10, number / 10 + 0.5):
+            scene.udp_exchange(client, server, 2000, b"question", b"answer", at)
+    for number in range(5):
+        target = (scene.server, 8000 + number) if across == "ports" else (scene.host(), 22)
+        scene.tcp(scene.client, *target, 40 + 60 * number).refused()
+    found = looks(scene, memory_mb=1)
+    assert peak(found, "pair_dead_ports_1h" if across == "ports" else "sweep_dead_hosts_1h", scene.client) == 5
+
+
 @pytest.mark.parametrize(("rate", "ports"), [(10, 100), (1000, 0)])
 def test_padded_datagrams_are_probes_but_at_the_pace_of_a_flood(scene, rate, ports):
     for number in range(rate * 10):

@@ -18,6 +18,7 @@ LONGEST_WAIT = 3600 * SECOND  # ... up to this
 LATEST = 121 * SECOND  # from a flow's last packet to its finding
 ADDRESSES = 32  # remembered on each side of an incident
 CROWD = 8  # from this many addresses on, samples are thinned and the context's count is the better one
+SHARED_FROM = 16  # in a smaller table, severity alone decides what stays
 LASTING = 24  # reasons that one incident keeps
 
 Key = tuple[str, int, str]
@@ -182,7 +183,7 @@ class Incidents:
 
     def _open(self, key: Key, incident: Incident) -> None:
         if len(self.open) >= self.capacity:
-            least = max(self.open, key=lambda other: self.open[other].severity)
+            least = self._expendable()
             self._endings = [ending for ending in self._endings if ending[2] != least]
             heapq.heapify(self._endings)
             self._close(least, incident.latest.time)
@@ -191,6 +192,12 @@ class Incidents:
         self.opened += 1
         heapq.heappush(self._endings, (incident.ends, next(self._order), key))
         self._report(incident, "open", incident.latest.time)
+
+    def _expendable(self) -> Key:
+        """The least severe, and of a family that holds most of the room if one does: it must not push out the rest."""
+        ((family, held),) = Counter(key[0] for key in self.open).most_common(1)
+        keys = [key for key in self.open if key[0] == family or 2 * held <= max(self.capacity, SHARED_FROM)]
+        return max(keys, key=lambda key: self.open[key].severity)
 
     def _close(self, key: Key, time: int) -> None:
         self._report(self.open.pop(key), "close", time)

@@ -40,16 +40,20 @@ captures:
   hard_negatives:
     - calling_home_*
     - full_gateway_large-*
+    - fumbling_administrator-*
     - game_browser-*
     - heavy_page-*
     - hub_logins_*
+    - impatient_poller-*
     - long_names_visited-*
     - missing_pages_*
+    - mistyped_password-*
     - named_discovery-*
     - nameless_peers_*
     - peer_to_peer_*
     - scada_persistent-*
     - served_*
+    - traceroute_mtr-*
     - uptime_monitor_*
   members:
     scan:
@@ -57,6 +61,7 @@ captures:
       params: {n_estimators: 60}
       rising:
         - sweep_dead_hosts_1h
+        - sweep_dead_neighbours_1h
         - sweep_dead_share_1h
         - sweep_dead_telnet_1h
         - sweep_block_hosts
@@ -79,7 +84,7 @@ captures:
         - service_requests_5s
         - pair_flows_5s
         - Packet Length Mean
-      falling: [flow_is_reply, pair_dead_ports_1h, pair_retries_1m, service_stalled_1m]
+      falling: [pair_dead_ports_1h, pair_retries_1m, service_stalled_1m]
       either: [flow_is_useful, flow_is_udp, service_held_1m]
     slow_dos:
       ordinary: 0.9999  # a gateway holds a few hundred connections too

@@ -1,7 +1,7 @@
-"""Bursts that are served, and so are use."""
+"""Bursts that are served, and so are use, and the flood that is nearest to them."""
 
 from rimewatch_trainer.simulator import payloads
-from rimewatch_trainer.simulator.scenario import scenario
+from rimewatch_trainer.simulator.scenario import Truth, scenario
 from rimewatch_trainer.simulator.scene import Scene
 
 
@@ -20,7 +20,7 @@ def served_lookups(scene: Scene, kind: str) -> None:
 def served_requests(scene: Scene, kind: str) -> None:
     """A bridge that starts up or a job that catches up, over a connection or a few."""
     dice, client, server = scene.dice, scene.host(), scene.host()
-    lanes, rate = dice.pick(1, 1, 2, 4), dice.uniform(100, 1000 if kind == "mqtt" else 400)
+    lanes, rate = dice.pick(1, 1, 2, 4), dice.uniform(100, 700 if kind == "mqtt" else 300)
     client.rtt = server.rtt = min(server.rtt, 0.2 / rate)
     size, confirmed = dice.count(20, 900), dice.chance(0.6)
     for lane in range(lanes):
@@ -34,3 +34,14 @@ def served_requests(scene: Scene, kind: str) -> None:
             talk.ask(payloads.mqtt_publish(f"hub/{number}/config", bytes(size), number if confirmed else None))
             _ = talk.answer(payloads.mqtt_puback(number)) if confirmed else talk.settle()
         talk.settle()
+
+
+@scenario("flood")
+def publish_torrent(scene: Scene) -> Truth:
+    """Messages on one connection, several to a segment, far faster than any device has news."""
+    dice, attacker, broker = scene.dice, scene.anyone(), scene.host()
+    talk, rate = payloads.mqtt_open(scene.tcp(attacker, broker, 1883, 0)), dice.wide(2500, 10_000)
+    segment = payloads.mqtt_publish("a/b", dice.noise(4, 10)) * 10
+    for at in scene.times(rate / 10, 6, talk.now):
+        talk.until(at).ask(segment)
+    return Truth(attacker.address, broker.address)

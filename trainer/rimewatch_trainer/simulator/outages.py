@@ -46,6 +46,15 @@ def dead_server(scene: Scene, kind: str) -> None:
 
 
 @scenario("benign")
+def impatient_poller(scene: Scene) -> None:
+    """Each poll opens a connection, whether or not the last was answered, and the server has gone silent."""
+    dice, client, server = scene.dice, scene.host(), scene.anyone()
+    port = dice.service_port(502, 102, 80)
+    for at in scene.times(dice.uniform(8, 22), 30, jitter=0.01):
+        scene.tcp(client, server, port, at).unanswered(1)
+
+
+@scenario("benign")
 def internet_down(scene: Scene) -> None:
     dice = scene.dice
     devices, resolvers = scene.hosts(dice.count(2, 25)), [scene.router, scene.remote(), scene.remote()]

@@ -12,6 +12,7 @@ from rimewatch.text import size
 
 MOST = 3
 FEW = 4  # a share of fewer things than this says nothing
+SEVERAL = 1.5  # nor does a count that would be quoted as 1
 TRIFLE = 0.05  # a credit or a count below this share of the leading one is left out
 ORDERS = 8  # each is also walked backwards
 
@@ -39,6 +40,8 @@ def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
         if named.get(base := FEATURES[name].share_of, 0) >= FEW:
             place = list(named).index(base)
             credit[place] = max(credit[place], np.nextafter(credit[column], np.inf))
+        elif base:
+            credit[column] = min(credit[column], 0)
     found: dict[str, Reason] = {}
     if bundle.manifest.classes[verdict] == "tunnel" and named.get("dns_names_5m") and "dns_bytes_5m" in named:
         names = float(named["dns_names_5m"])
@@ -53,7 +56,7 @@ def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
         if feature.name == "dns_bytes_5m" and "dns_names" in found:
             continue
         counts = feature in SURROUNDINGS and not feature.share_of
-        if named.get(feature.share_of, FEW) < FEW or (counts and value < TRIFLE * leading):
+        if named.get(feature.share_of, FEW) < FEW or (counts and value < max(SEVERAL, TRIFLE * leading)):
             continue
         if leading and feature not in CONTEXT:  # one flow's statistics add nothing to what its host did
             continue

@@ -226,4 +226,6 @@ def review(connection: cython.pointer[Connection], context: Context, now: int64_
     """Bring the context up to date with what has not happened, before a snapshot."""
     find_neighbour(connection, context, now)
     progress: cython.pointer[Progress] = cython.address(connection.progress)
+    if connection.links.probes and not (progress.talked or progress.accepted):
+        context.remember(cython.address(connection.links), now)
     count_held(cython.address(connection.links), now, is_held(progress), is_stalled(progress))

@@ -10,12 +10,14 @@ from rimewatch.meter.layout cimport Packet
 cdef class Context:
     cdef readonly Table sources, destinations, pairs, sweeps, channels, askers, visitors
     cdef Named named
+    cdef int64_t remembered_until
 
     cdef int tier_for(self, Key* key) noexcept
     cdef void attach(self, Links* links, int64_t now, int tier) noexcept
     cdef void open(self, Links* links, Packet* packet, int64_t now, bint probing) noexcept
     cdef void accept(self, Links* links, int64_t now) noexcept
     cdef void answer(self, Links* links, int64_t now) noexcept
+    cdef void remember(self, Links* links, int64_t now) noexcept
     cdef bint knows(self, Key* key) noexcept
     cdef bint solicited(self, Key* key, uint16_t src_port, int64_t now, int tier) noexcept
 

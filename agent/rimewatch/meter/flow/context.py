@@ -32,6 +32,7 @@ from rimewatch.meter.layout import Answered
 
 ANSWER_TIME = cython.declare(int64_t, 10 * SECOND)
 PATIENCE = cython.declare(int64_t, SECOND // 2)  # a try after this long is a retry, and no part of a burst
+RETENTION = cython.declare(int64_t, 600 * SECOND)
 PROBE_TRIES = cython.declare(cython.int, 4)  # of one target in five seconds
 SCAN_TARGETS = cython.declare(cython.int, 512)  # dead ones, in an hour or two
 CROWD_SOURCES = cython.declare(cython.int, 256)  # in five seconds, towards one destination
@@ -72,6 +73,19 @@ def link_to(table: Table, key: Key, tier: cython.int, scanning: cython.bint) -> 
         table.enqueue(slot, CROWD)
     else:
         table.establish(slot)
+    return Link(slot=slot, serial=slot.serial)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def link_lightly(table: Table, key: Key, tier: cython.int, scanning: cython.bint) -> Link:
+    """For tables in which only failures are worth a long memory: use alone establishes nothing."""
+    slot: cython.pointer[Slot] = table.find(cython.address(key))
+    if not slot:
+        slot = table.insert(cython.address(key), CROWD if scanning else tier)
+    else:
+        table.dequeue(slot)
+        table.enqueue(slot, PROBATION if slot.tier == CROWD and not scanning else slot.tier)
     return Link(slot=slot, serial=slot.serial)
 
 
@@ -139,8 +153,8 @@ class Context:
         scanning: cython.bint = source.dead_1h.current + source.dead_1h.previous > SCAN_TARGETS
         links.destination = link_to(self.destinations, host_key(cython.address(links.key), True), PROBATION, scanning)
         links.channel = link_to(self.channels, links.key, tier, scanning)
-        links.sweep = link_to(self.sweeps, sweep_key, tier, scanning)
-        links.pair = link_to(self.pairs, pair_key, tier, scanning)
+        links.sweep = link_lightly(self.sweeps, sweep_key, tier, scanning)
+        links.pair = link_lightly(self.pairs, pair_key, tier, scanning)
 
     def open(
         self, links: cython.pointer[Links], packet: cython.pointer[Packet], now: int64_t, probing: cython.bint
@@ -220,6 +234,27 @@ class Context:
         channel.alive = True
         keep(self.channels, links.channel)
         links.dead_at = 0
+
+    def remember(self, links: cython.pointer[Links], now: int64_t) -> cython.void:
+        """A try has come to nothing. Keep its counts until the next, which a slow scan is in no hurry to send.
+
+        First failures are rationed, so that those which are kept last for about RETENTION however many there are.
+        """
+        pair = cython.cast(cython.pointer[Pair], entry(links.pair))
+        sweep = cython.cast(cython.pointer[Sweep], entry(links.sweep))
+        if not (pair.slot.serial and sweep.slot.serial):
+            return
+        keeps_pair: cython.bint = pair.slot.tier == PROBATION
+        keeps_sweep: cython.bint = sweep.slot.tier == PROBATION
+        if self.remembered_until > now + SECOND:
+            keeps_pair &= pair.dead_1h.current + pair.dead_padded_1h.current > 1
+            keeps_sweep &= sweep.dead_1h.current > 1
+        elif keeps_pair or keeps_sweep:
+            self.remembered_until = max(self.remembered_until, now) + RETENTION // self.pairs.capacity
+        if keeps_pair:
+            self.pairs.establish(links.pair.slot)
+        if keeps_sweep:
+            self.sweeps.establish(links.sweep.slot)
 
     def answered(self, segment: int, hi: int, lo: int, since: int, until: int) -> list[Answered]:
         """The targets that answered a source by `until`, of those that it has tried from `since` on."""
