@@ -20,6 +20,16 @@ def test_miners_and_reverse_shells_open_one_incident_for_their_host(kind):
     assert events[0]["alert"]["severity"] == (2 if "miner" in kind else 1)
 
 
+@pytest.mark.parametrize("size", [1, 20])
+def test_a_miners_call_is_put_together_from_small_segments(size):
+    scene = Scene(1)
+    host, peer, call = scene.host(), scene.remote(), CONTROL["bitcoin miner"][0]
+    talk = scene.tcp(host, peer, 3333, 0).open()
+    for start in range(0, len(call), size):
+        talk.ask(call[start : start + size])
+    assert opened(alerts(scene)) == [("c2", host.address, peer.address)]
+
+
 @pytest.mark.parametrize("kind", HONEST)
 def test_look_alikes_are_quiet(kind):
     scene = Scene(1)

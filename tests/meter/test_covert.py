@@ -62,6 +62,17 @@ def test_names_whose_addresses_are_visited_carry_nothing(scene, visits, expected
     assert carried(scene)[2] == expected
 
 
+@pytest.mark.parametrize(
+    ("start", "size", "expected"),
+    [(b"\x91\x07", 16, 20), (b"\xf1", 4, 20), (b"\x2a\x01", 16, 0), (b"\0\x64\xff\x9b", 16, 0), (b"\x7f", 4, 0)],
+)
+def test_addresses_are_data_if_no_host_could_have_them(scene, start, size, expected):
+    for number in range(20):
+        name, answer = f"{scrambled(scene.dice, 30)}.example.com", start + scene.dice.noise(size - len(start))
+        names.ask(scene, scene.client, name, A if size == 4 else names.AAAA, answer, number)
+    assert carried(scene)[3] == expected
+
+
 def test_a_resolver_is_not_charged_with_what_it_passes_on(scene):
     for number in range(20):
         for name in (f"{scrambled(scene.dice, 50)}.example.com", domain(scene.dice)):
@@ -130,7 +141,7 @@ def rhythm(scene, **options):
 
 @pytest.mark.parametrize("period", [4, 60, 1800])
 @pytest.mark.parametrize("reconnects", [False, True])
-@pytest.mark.parametrize("speaks", ["binary", "tls", "http"])
+@pytest.mark.parametrize("speaks", ["binary", "tls"])
 def test_beats_are_counted_on_one_connection_or_many_despite_jitter(scene, period, reconnects, speaks):
     Beacon(22, period, 22, reconnects, speaks, jitter=0.2).play(scene, scene.client, scene.peer)
     calls, lately, beats = rhythm(scene)
@@ -167,6 +178,17 @@ def test_the_server_name_in_a_real_tls_hello_vouches_for_it(scene, host, beats, 
     for number in range(12):
         scene.tcp(scene.client, scene.peer, 443, 30 * number).open().exchange(hello, b"answer").close()
     assert rhythm(scene)[0] == beats
+
+
+@pytest.mark.parametrize(
+    ("line", "period", "calls"),
+    [("GET /task", 60, 10), ("POST /log", 3, 10), ("POST /log", 60, 0), ("GET /log?level=3", 60, 0)],
+)
+def test_reports_to_a_bare_address_at_a_loggers_pace_are_no_calls(scene, line, period, calls):
+    request = f"{line} HTTP/1.1\r\nHost: 203.0.113.9:8080\r\n\r\n".encode()
+    for number in range(12):
+        scene.tcp(scene.client, scene.peer, 8080, period * number).open().exchange(request, b"HTTP/1.1 200").close()
+    assert rhythm(scene)[0] == calls
 
 
 def test_a_name_holds_while_it_is_in_use(scene):

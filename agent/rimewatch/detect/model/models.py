@@ -53,8 +53,9 @@ ADVICE = {
     ),
     KNOWN["c2"]: Advice(
         (
-            "Find the program on {source} that makes these calls or look-ups, and who owns {target}.",
-            "If it is yours or the maker's, add a silencing rule for the two hosts.",
+            "Find the program on {source} that makes these calls or look-ups. For look-ups, {target} is only the "
+            "resolver.",
+            "If it is yours or the maker's, add a silencing rule for it.",
             "Otherwise take {source} off the network, reset it, and change the passwords that it held.",
         )
     ),

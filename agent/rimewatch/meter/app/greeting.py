@@ -2,7 +2,7 @@
 """Whether a client's first bytes name the server that it wants, as nearly every honest web client's do."""
 
 import cython
-from cython.cimports.rimewatch.meter.app.greeting import BARE_HTTP, BARE_TLS, NAMES_SERVER, OTHER
+from cython.cimports.rimewatch.meter.app.greeting import BARE_HTTP, BARE_REPORT, BARE_TLS, NAMES_SERVER, OTHER
 from cython.cimports.rimewatch.meter.core.span import (
     Span,
     after,
@@ -57,8 +57,9 @@ def greeting_of(data: Span) -> cython.int:
     if not starts(data, b"get |post |head |put |connect "):
         return OTHER
     data = first(data, 1024)
+    bare: cython.int = BARE_REPORT if starts(data, b"post|put") or holds(until(data, b"\r\n"), b"?") else BARE_HTTP
     host: cython.Py_ssize_t = find(data, b"\nhost:")
     if host < 0:
-        return BARE_HTTP if holds(data, b"\r\n\r\n") else NAMES_SERVER
+        return bare if holds(data, b"\r\n\r\n") else NAMES_SERVER
     line: Span = until(after(data, host), b"\r\n")
-    return NAMES_SERVER if host + line.size == data.size or is_name(line) else BARE_HTTP
+    return NAMES_SERVER if host + line.size == data.size or is_name(line) else bare

@@ -63,6 +63,21 @@ def holds_text(kind: cython.int) -> cython.bint:
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
+def has_false_address(data: Span, record: Record, count: cython.int) -> cython.bint:
+    """Data that is cut into addresses soon makes one that no host could have."""
+    for _ in range(count):
+        top: cython.int = be16(record.value, 0)
+        if is_address(record) and record.value.size == 4 and (top >> 8 >= 224 or 0 < top < 256):
+            return True
+        # Global, local and translated addresses are real, and filters answer with nearly all zeros.
+        if is_address(record) and record.value.size == 16 and not (top >> 13 == 1 or top >= 0xFC00 or top in (0, 0x64)):
+            return True
+        record = record_at(data, record.end)
+    return False
+
+
+@cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
 def about(host: cython.pointer[Key], thing: uint64_t) -> uint64_t:
@@ -142,7 +157,8 @@ class Lookups:
             return
         record: Record = record_at(data, question.end)
         only_alias: cython.bint = question.kind == TYPE_A and records == 1 and record.kind == CNAME
-        if only_alias or holds_text(question.kind) or is_exotic(question.kind):
+        as_addresses: cython.bint = question.front_bytes >= ROOMY and has_false_address(data, record, records)
+        if only_alias or as_addresses or holds_text(question.kind) or is_exotic(question.kind):
             # A verdict or a wildcard is the same for many names. Data is not.
             if self.is_new(about(client, question.domain_hash + digest(0, first(record.value, 64))), now):
                 domain: cython.pointer[Domain] = self.count_name(client, question, asking, now, True)

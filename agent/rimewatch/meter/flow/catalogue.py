@@ -356,7 +356,7 @@ COVERT = [
     Feature(
         "dns_data_answers_10m",
         "names",
-        "Those that fetched new text or a lone alias, or asked for a NULL, KEY or private record",
+        "Those that fetched new text, a lone alias or false addresses, or asked for a NULL, KEY or private record",
         "{} look-ups in 10 minutes were for data, not for an address",
     ),
     Feature(

@@ -26,6 +26,7 @@ cdef struct Contact:  # a host, and the outside address and port that it calls
     int32_t calls
     uint8_t misses  # beats in a row that were out of step
     uint8_t nameless
+    uint8_t reports  # as a logger does
     uint8_t odd_port
 
 cdef struct Party:  # a host, or an outside address and port, and how many contacts it has

@@ -8,7 +8,7 @@ data from the host after a pause, on one long connection or on a new one.
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
-from cython.cimports.rimewatch.meter.app.greeting import BARE_TLS, NAMES_SERVER, OTHER, greeting_of
+from cython.cimports.rimewatch.meter.app.greeting import BARE_REPORT, BARE_TLS, NAMES_SERVER, OTHER, greeting_of
 from cython.cimports.rimewatch.meter.app.lookups import Lookups
 from cython.cimports.rimewatch.meter.app.named import Named
 from cython.cimports.rimewatch.meter.core.cache import Cache, mix
@@ -155,7 +155,7 @@ class Contacts:
             contact = cython.cast(cython.pointer[Contact], self.contacts.insert(key, tier_of_new(self.made, key, now)))
             self.count_party(key[0], False, now, odd == 1)
             self.count_party(key[0], True, now, True)
-        contact.nameless, contact.odd_port = not named, odd
+        contact.nameless, contact.odd_port, contact.reports = not named, odd, greeting == BARE_REPORT
         return contact
 
     def was_named(self, key: cython.pointer[Key], now: int64_t) -> cython.bint:

@@ -6,7 +6,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.rimewatch.meter.app.echo import Pinger
 from cython.cimports.rimewatch.meter.app.lookups import FIVE_MINUTES, TEN_MINUTES, Asking, Domain, Seeker
-from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, TCP
+from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.core.window import total
 from cython.cimports.rimewatch.meter.flow.connection import Connection
@@ -19,6 +19,7 @@ from rimewatch.meter.app.echo import Echo
 
 NAMES_A_VISIT = cython.declare(cython.int, 8)  # names that one visit vouches for: a browser looks up more than it uses
 SWARM = cython.declare(cython.int, 6)  # nameless peers on odd ports, from which a host is in a peer-to-peer network
+LOGGING = cython.declare(int64_t, 8 * SECOND)  # the period from which reports by HTTP are taken for a logger's
 FLEET = cython.declare(cython.int, 3)  # devices that call one address, from which it is as good as named
 
 
@@ -77,7 +78,8 @@ class Covert:
         contact = cython.cast(cython.pointer[Contact], self.contacts.contacts.find(key))
         if not contact or not contact.beats or self.contacts.count_party(key[0], False, now, False) >= SWARM:
             return
-        if contact.nameless and self.contacts.count_party(key[0], True, now, False) < FLEET:
+        logs: cython.bint = contact.reports and contact.period >= LOGGING
+        if contact.nameless and not logs and self.contacts.count_party(key[0], True, now, False) < FLEET:
             out.contact_calls = contact.calls
         if contact.odd_port:
             out.contact_odd_calls = out.contact_calls
