@@ -7,7 +7,7 @@ import numpy as np
 from rimewatch.meter.app.requests import EVENTS, Request
 from rimewatch.meter.layout import PACKET, SECOND
 from tests.fuzz.kept import KeptMeter
-from tests.support.industrial import EXAMPLES, IDENTITIES, PORTS, dnp3_frame
+from tests.support.industrial import EXAMPLES, IDENTITIES, PORTS, TWO_WRITES, bacnet, dnp3_frame
 
 TURN = struct.Struct("<BB")  # flags, and the bytes that follow
 FROM_SERVER, LATER, SNAPPED, GAP, LONG = 1, 2, 4, 8, 16
@@ -57,7 +57,7 @@ def _packets(data, protocol):
 
 
 def seeds():
-    for protocol, exchange, *_ in EXAMPLES + IDENTITIES:
+    for protocol, exchange, *_ in [*EXAMPLES, *IDENTITIES, ("BACnet", bacnet(16, TWO_WRITES))]:
         turns = [(side, message) for side, message in enumerate(exchange) if message]
         how = PROTOCOLS.index(protocol) | DATAGRAMS * (protocol == "BACnet")
         yield _seed(how, turns)

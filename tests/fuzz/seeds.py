@@ -101,6 +101,9 @@ def _exchanges():
     yield _connection(22, b"SSH-2.0-a\r\n", b"SSH-2.0-b\r\n", bytes(48), bytes(48))
     yield _connection(23, b"root\r\n", b"Login incorrect\r\nlogin: ")
     yield _connection(1883, b"\x10\x0c\x00\x04MQTT\x04\xc2\x00\x3c\x00\x00", b"\x20\x02\x00\x05")
+    yield _connection(143, b"", b"* OK\r\n", b"a LOGIN u p\r\n", b"a NO x\r\n", b"b LOGIN u q\r\n", b"b OK x\r\n")
+    yield _connection(445, *(b"\0\0\0\x40\xfeSMB\x40\0\0\0" + rest for rest in (bytes(8), b"\0\0\0\0\x01\0\0\0")))
+    yield _connection(5432, b"\0\0\0\x10\0\x03\0\0user\0a\0\0", b"R\0\0\0\x08\0\0\0\0")
     yield _connection(443, b"\x16\x03\x01\x00\x04\x01\x00\x00\x00", b"\x17\x03\x03\x00\x01x")
     yield from (_connection(4444, *turns) for turns in (*CONTROL.values(), IRC))
     yield [OUT / TCP(dport=port) for port in range(40)]
