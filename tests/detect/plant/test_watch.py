@@ -124,8 +124,8 @@ WALKS = {
     "function codes": [refused_function(code) for code in range(44, 60)],
     "unit addresses": [wire.modbus_read(unit=unit, exception=11) for unit in range(2, 32)],
     "addresses": [wire.modbus_read(address, exception=2) for address in range(500, 550)],
-    "outputs": [wire.modbus_write(coil, function=5) for coil in range(40)],
 }
+COILS = [wire.modbus_write(coil, function=5) for coil in range(40)]
 
 
 @pytest.mark.parametrize("things", WALKS)
@@ -139,9 +139,15 @@ def test_a_walk_is_seen_among_polls_however_slow(watch, things, pause):
     assert f" different {things}" in texts(alerts[-1])[0] and f" {len(WALKS[things])} " in texts(alerts[-1])[0]
 
 
-@pytest.mark.parametrize("things", ["unit addresses", "addresses", "outputs"])
+@pytest.mark.parametrize("things", ["unit addresses", "addresses"])
 def test_a_poller_that_comes_round_again_does_not_walk(watch, things):
-    assert not watch(polling("Modbus").exchange(*WALKS[things] * 2, pause=3))
+    assert not watch(polling("Modbus").exchange(*WALKS[things]).wait(300).exchange(*WALKS[things]))
+
+
+def test_many_coils_alert_unless_an_hmi_sets_them(watch):
+    assert "40 different outputs" in texts(watch(Line("Modbus").exchange(wire.modbus_read(), *COILS))[-1])[0]
+    assert not watch(polling("Modbus").exchange(*COILS))
+    assert not watch(Line("Modbus").exchange(*COILS * 2))
 
 
 def test_a_long_walk_is_seen_though_the_tool_repeats_it(watch):
@@ -150,7 +156,7 @@ def test_a_long_walk_is_seen_though_the_tool_repeats_it(watch):
 
 
 def test_an_operator_gets_through_many_coils_in_a_shift(watch):
-    assert not watch(polling("Modbus").exchange(*WALKS["outputs"], pause=90))
+    assert not watch(Line("Modbus").exchange(*COILS, pause=90))
 
 
 def test_a_walk_of_silent_stations_is_seen(watch):

@@ -64,6 +64,25 @@ def test_a_capture_may_begin_inside_an_answer(protocol):
     assert said(line) == [STREAMS[protocol][2:]]
 
 
+@pytest.mark.parametrize("protocol", STREAMS)
+@pytest.mark.parametrize("order", [(1, 0, 2), (0, 2, 1), (2, 0, 1), (2, 0, 0, 1, 1)])
+def test_a_command_is_read_once_though_its_segments_overtake_each_other(protocol, order):
+    _, (request, _), effect, action, _ = STREAMS[protocol]
+    line = Line(protocol).exchange(POLLS[protocol])
+    start, pieces = line.sequence[0], [(0, 3), (3, 9), (9, None)]
+    for begin, end in (pieces[number] for number in order):
+        line.sequence[0] = start + begin
+        line.send(0, request[begin:end])
+    assert [each[:2] for each in said(line)] == [(effect, action)]
+
+
+@pytest.mark.parametrize("protocol", ["Modbus", "DNP3", "IEC 104"])
+def test_a_first_command_in_small_pieces_is_read_on_any_port(protocol):
+    _, (request, _), effect, action, _ = STREAMS[protocol]
+    line = Line(protocol, port=7001).exchange(*((request[at : at + 7], None) for at in range(0, len(request), 7)))
+    assert said(line) == [(effect, action, None)]
+
+
 def test_on_its_own_port_a_protocol_is_recognised_however_late():
     line = Line("Modbus").exchange(*[(b"\xee" * 9, None)] * 8, (b"SSH-2.0-x\r\n", None), wire.modbus_write())
     assert said(line) == [("WRITE", "write holding register 40", True)]

@@ -12,7 +12,6 @@ from rimewatch.meter.app.requests import Probing
 from rimewatch.meter.layout import SECOND, AppEvent
 
 IN_FLIGHT = 2 * SECOND  # the answers to the latest requests may yet come
-ROUND = 60 * SECOND  # a poller has started again by then
 MAX_RUNS = 1024
 SUSPECT_FOR = 600 * SECOND
 
@@ -21,13 +20,14 @@ class Walk(NamedTuple):
     things: str
     many: int  # failures that are a walk unless the client comes back to them
     beyond_doubt: int  # and those that no poller reaches in its first round
+    round_s: int  # a poller has come back by then
 
 
 WALKS = (
-    Walk("function codes", 10, 10),
-    Walk("unit addresses", 20, 64),  # one serial line carries up to 32
-    Walk("addresses", 32, 1000),
-    Walk("outputs", 32, 500),
+    Walk("function codes", 10, 10, 0),
+    Walk("unit addresses", 20, 64, 960),  # a serial line carries up to 32, and meters are read every quarter of an hour
+    Walk("addresses", 32, 1000, 330),
+    Walk("outputs", 32, 500, 60),
 )
 FUNCTIONS, OUTPUTS = 0, 3
 BLIND_FUNCTIONS = 32  # where no answer is seen, an engineering tool's many functions all seem to fail
@@ -42,6 +42,8 @@ def _walked(run: Probing) -> list[int]:
     places = []
     for place, (walk, failed, found) in enumerate(zip(WALKS, run.failed, run.found, strict=True)):
         least = walk.many if run.answers else BLIND_FUNCTIONS if place == FUNCTIONS else walk.beyond_doubt
+        if place == OUTPUTS and run.polls:  # to an HMI a coil may as well be a lamp or a flag
+            least = walk.beyond_doubt
         polls = failed < walk.beyond_doubt and 4 * run.revisited >= failed
         if failed >= max(least, 2 * found) and not polls:
             places.append(place)
@@ -68,7 +70,7 @@ class Walks:
         if any(run.failed[place] >= WALKS[place].beyond_doubt for place in places):
             self._urgent.add(pair)
             return run.time + IN_FLIGHT
-        return run.time + ROUND
+        return run.time + min(WALKS[place].round_s for place in places) * SECOND
 
     def suspects(self, event: AppEvent) -> bool:
         run = self._runs.get(_pair(event))

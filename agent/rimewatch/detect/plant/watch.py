@@ -68,6 +68,9 @@ class Watch:
                 self.overloads += 1
                 self._overload = event.time, event.protocol
         self._run_until(step.time)
+        if step.last:  # no poller will now come back
+            self._found += filter(None, (action(step.time) for _, _, action in sorted(self._timers)))
+            self._timers.clear()
         return [*self._found, *self._search.observe(step.packets)]
 
     def overloaded(self) -> str:

@@ -8,10 +8,19 @@ from rimewatch.meter.layout cimport Packet
 
 cdef enum:
     PARTIALS = 512
+    PATCHES = 64
     MAX_PARSERS = 64
 
 cdef struct Partial:  # the start of a message whose rest has yet to come
     uint64_t owner  # a flow and a direction, or 0
+    Py_ssize_t size
+    uint8_t bytes[LONGEST_HELD]
+
+cdef struct Patch:  # a stretch of a stream that cannot be read yet: it has a hole, or no parser knows it so far
+    uint64_t owner
+    uint32_t seq  # of its first byte
+    Py_ssize_t filled  # where the hole begins ...
+    Py_ssize_t resumes  # ... and ends
     Py_ssize_t size
     uint8_t bytes[LONGEST_HELD]
 
@@ -23,6 +32,7 @@ cdef class Dispatcher:
     cdef object memory
     cdef Span batch
     cdef Partial* partials
+    cdef Patch* patches
     cdef void* listed[MAX_PARSERS + 1]
     cdef uint64_t by_protocol[512]  # a bit for each place in the list
     cdef uint64_t framed, taps
@@ -33,6 +43,9 @@ cdef class Dispatcher:
     cdef int read(self, Session* session, Packet* packet, bint from_client, uint64_t flow, Counts* counts) except -1
     cdef int infer(self, Session* session, Packet* packet, uint32_t length, uint64_t flow, Counts* counts) except -1
     cdef int close(self, Session* session, Packet* packet, bint from_client) except -1
+    cdef int refill(self, Session* session, Packet* packet, bint from_client, uint64_t flow) except -1
+    cdef void note_hole(self, Message* message, Span before, Py_ssize_t gap) noexcept
+    cdef int choose_by_pieces(self, Message* message) except -1
     cdef int count_login(self, Message* message) except -1
     cdef int choose(self, Message* message, uint64_t among) except -1
     cdef uint64_t owners(self, Packet* packet) noexcept

@@ -9,7 +9,7 @@ import cython
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.rimewatch.meter.app.accounts import Accounts
-from cython.cimports.rimewatch.meter.app.dispatch import MAX_PARSERS, PARTIALS, Partial
+from cython.cimports.rimewatch.meter.app.dispatch import MAX_PARSERS, PARTIALS, PATCHES, Partial, Patch
 from cython.cimports.rimewatch.meter.app.login import SURELY
 from cython.cimports.rimewatch.meter.app.parser import LONGEST_HELD, NEED_MORE, Counts, Message, Parser, Session
 from cython.cimports.rimewatch.meter.core.bits import lowest_bit
@@ -21,6 +21,7 @@ from rimewatch.meter.app import new_parsers
 
 NOTHING = cython.declare(Counts)
 ALL = cython.declare(uint64_t, 2**64 - 1)
+PIECE = cython.declare(cython.int, 24)  # a shorter segment may be too little for any parser to know
 LOOKS = cython.declare(cython.int, 4)  # payloads of a flow that are offered before it is given up
 
 
@@ -63,9 +64,11 @@ class Dispatcher:
                 self.by_protocol[protocol] |= bit
             for port in parser.ports:
                 self.by_port[port] = place + 1
-        self.memory = mmap.mmap(-1, PARTIALS * cython.sizeof(Partial), flags=mmap.MAP_PRIVATE)
+        split: cython.Py_ssize_t = PARTIALS * cython.sizeof(Partial)
+        self.memory = mmap.mmap(-1, split + PATCHES * cython.sizeof(Patch), flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
         self.partials = cython.cast(cython.pointer[Partial], cython.address(view[0]))
+        self.patches = cython.cast(cython.pointer[Patch], cython.address(view[split]))
         self.subscribe(())
 
     def subscribe(self, kinds: Collection[type]) -> None:
@@ -112,6 +115,8 @@ class Dispatcher:
             session.parser = self.choose(cython.address(message), ALL)
         elif not session.parser:
             session.parser = self.choose(cython.address(message), self.owners(packet) if session.looks > LOOKS else ALL)
+            if not session.parser and packet.proto == TCP and session.looks <= LOOKS:
+                session.parser = self.choose_by_pieces(cython.address(message))
             if not session.parser and session.looks >= LOOKS:
                 session.done = not self.owners(packet)
         if not session.parser:
@@ -179,7 +184,10 @@ class Dispatcher:
         gap: cython.Py_ssize_t = cython.cast(int32_t, message.packet.seq - session.next_seq[side])
         if not session.next_seq[side]:
             gap = 0
-        session.next_seq[side] = message.packet.seq + length
+        session.next_seq[side] = message.packet.seq + message.packet.length
+        if gap > 0 and not session.unread[side]:
+            before: Span = Span(bytes=cython.address(partial.bytes[0]), size=partial.size * (partial.owner == owner))
+            self.note_hole(message, before, gap)
         held: cython.Py_ssize_t = partial.size if partial.owner == owner and gap <= 0 else 0
         if partial.owner == owner:
             partial.owner = 0
@@ -209,3 +217,60 @@ class Dispatcher:
             held = 0
         session.unread[side] = min(max(0, at - length), 0x7FFFFFFF)
         return 0
+
+    def note_hole(self, message: cython.pointer[Message], before: Span, gap: cython.Py_ssize_t) -> cython.void:
+        """Keep what stands on either side of bytes that were skipped, in case they are only late."""
+        if before.size + gap < LONGEST_HELD:
+            owner: uint64_t = 2 * message.flow + message.from_client
+            patch: cython.pointer[Patch] = self.patches + owner % PATCHES
+            patch.owner, patch.filled, patch.resumes = owner, before.size, before.size + gap
+            early: Span = first(message.data, LONGEST_HELD - patch.resumes)
+            patch.seq, patch.size = message.packet.seq - patch.resumes, patch.resumes + early.size
+            memcpy(patch.bytes, before.bytes, before.size)
+            memcpy(patch.bytes + patch.resumes, early.bytes, early.size)
+
+    def refill(
+        self, session: cython.pointer[Session], packet: cython.pointer[Packet], from_client: cython.bint, flow: uint64_t
+    ) -> cython.int:
+        """Take a segment from behind the newest. If it closes a hole, parse the messages that the hole had spoilt."""
+        patch: cython.pointer[Patch] = self.patches + (2 * flow + from_client) % PATCHES
+        if patch.owner != 2 * flow + from_client or patch.filled >= patch.resumes:
+            return 0
+        message: Message = message_in(self.batch, session, packet, from_client, flow)
+        known: cython.Py_ssize_t = patch.filled - cython.cast(int32_t, packet.seq - patch.seq)
+        late: Span = part(message.data, known, patch.resumes - patch.filled)
+        memcpy(patch.bytes + patch.filled, late.bytes, late.size)
+        patch.filled += late.size
+        parser: Parser = cython.cast(Parser, self.listed[session.parser])
+        at: cython.Py_ssize_t = 0
+        while patch.filled == patch.resumes != at and at < patch.size:  # one that begins after it has been parsed
+            message.data = Span(bytes=cython.address(patch.bytes[at]), size=patch.size - at)
+            message.length = message.data.size
+            size: cython.Py_ssize_t = parser.measure(cython.address(message))
+            if not 0 < size <= message.length:
+                end: uint32_t = patch.seq + patch.size
+                if size >= NEED_MORE and end == session.next_seq[from_client]:  # its rest is the next to come
+                    partial: cython.pointer[Partial] = self.partials + patch.owner % PARTIALS
+                    partial.owner, partial.size, session.unread[from_client] = patch.owner, message.length, 0
+                    memcpy(partial.bytes, message.data.bytes, message.length)
+                break
+            message.data, message.length, at = first(message.data, size), size, at + size
+            parser.parse(cython.address(message))
+            self.count_login(cython.address(message))
+        return 0
+
+    def choose_by_pieces(self, message: cython.pointer[Message]) -> cython.int:
+        """Offer the framed parsers a flow's first segments together. If one knows them, they become the message."""
+        owner: uint64_t = 2 * message.flow + message.from_client
+        patch: cython.pointer[Patch] = self.patches + owner % PATCHES
+        follows: cython.bint = patch.owner == owner and message.packet.seq - patch.seq == patch.size
+        if message.data.size != message.length or message.length > (LONGEST_HELD - patch.size if follows else PIECE):
+            return 0
+        if not follows:
+            patch.owner, patch.seq, patch.filled, patch.resumes, patch.size = owner, message.packet.seq, 0, 0, 0
+        memcpy(patch.bytes + patch.size, message.data.bytes, message.length)
+        patch.size += message.length
+        if not follows:
+            return 0
+        message.data, message.length = Span(bytes=cython.address(patch.bytes[0]), size=patch.size), patch.size
+        return self.choose(message, self.framed)

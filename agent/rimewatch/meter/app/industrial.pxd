@@ -52,6 +52,7 @@ cdef struct Pair:  # a client and a device
     uint32_t writes_before
     uint32_t next_mark
     bint answers
+    bint polls  # it has made the same read twice
     Budget budgets[3]
     Run run
 
@@ -99,6 +100,8 @@ cdef class Industrial(Parser):
     cdef uint8_t effects[CODES]
     cdef Budget budgets[3]
     cdef uint64_t shed, cut
+    cdef int awaited  # entries of `pending` in use ...
+    cdef int64_t awaited_until  # ... and when the latest is given up
 
     cdef bint is_unmistakable(self, Message* message) except *
     cdef int read(self, Message* message) except *

@@ -47,11 +47,12 @@ PAIR_PER_SECOND = cython.declare(int64_t, 64)  # events each of reads, writes an
 ALL_PER_SECOND = cython.declare(int64_t, 2048)
 SUSPECT = cython.declare(uint32_t, 8)  # failures of one kind from which a run is reported ...
 CLOSELY = cython.declare(uint32_t, 512)  # ... at each of this many changes, and at every 64th from there on
+LATEST_ANSWER = cython.declare(int64_t, 30 * SECOND)
 RUN_GAP = cython.declare(int64_t, 10 * MINUTE)
 PROBE_MEMORY = cython.declare(int64_t, 25 * 60 * MINUTE)  # a daily job's requests stay known
 
 ASKED = cython.declare(uint64_t, 0)  # what is known of a probe
-SETTLED = cython.declare(uint64_t, 1)
+SETTLED = cython.declare(uint64_t, 1)  # and anything greater: a poll, which is no news before that time
 
 
 def words(span: Span) -> str:
@@ -137,15 +138,28 @@ class Industrial(Parser):
     def request(self, message: cython.pointer[Message], item: cython.pointer[Item]) -> cython.int:
         """Take an item that the packet's sender asks for."""
         now: int64_t = message.packet.time
-        key: uint64_t = exchange_key(message.packet, True, item.tag)
-        pending: cython.pointer[Pending] = self.pending + (key >> 32) % PENDING
-        if pending.key == key and pending.time != now:
-            pending.key = 0  # the tag is used again, so the next answer is not to the earlier request
+        packet: cython.pointer[Packet] = message.packet
+        key: uint64_t
+        pending: cython.pointer[Pending]
+        if self.awaited and now < self.awaited_until:
+            key = exchange_key(packet, True, item.tag)
+            pending = self.pending + (key >> 32) % PENDING
+            if pending.key == key and pending.time != now:  # the tag is used again, so the next answer is not to that
+                pending.key, self.awaited = 0, self.awaited - 1
         effect: cython.int = self.effects[item.code & (CODES - 1)]
         if effect == ROUTINE:
             return 0
+        hosts: uint64_t = mix(mix(packet.src_hi, packet.src_lo) + packet.dst_hi, packet.dst_lo)
+        what: uint64_t = mix(mix(hosts, item.code), digest(item.unit, item.name))
+        probe: uint64_t = mix(mix(mix(what, item.space), item.address), item.detail)
+        if effect == READ:
+            known: cython.pointer[CacheEntry] = self.probes.slot(probe)
+            if known.key == probe and known.value > cython.cast(uint64_t, now):
+                known.time = now
+                return 0
+        key = exchange_key(packet, True, item.tag)
+        pending = self.pending + (key >> 32) % PENDING
         pair: cython.pointer[Pair] = self.pair_of(message, True)
-        what: uint64_t = mix(mix(pair.slot.serial, item.code), digest(item.unit, item.name))
         reported: cython.bint = False
         if effect == READ:
             if now >= pair.read_at and not item.unconfirmed and self.can_report(message, pair, effect):
@@ -158,10 +172,10 @@ class Industrial(Parser):
             reported = self.report(message, pair, item, item.address, key)
         if item.unconfirmed:
             return 0
-        probe: uint64_t = mix(mix(mix(what, item.space), item.address), item.detail)
         novel: cython.int = self.probe(message, pair, item, probe)
         if novel or reported:
-            if pending.key == key:  # items of one request, which share an answer
+            self.awaited, self.awaited_until = self.awaited + (not pending.key), now + LATEST_ANSWER
+            if pending.key == key and pending.time == now:  # items of one request, which share an answer
                 novel, reported = novel | pending.novel, reported | pending.reported
             pending[0] = Pending(key=key, probe=probe, time=now, code=item.code, novel=novel, reported=reported)
             if effect >= PROGRAM:
@@ -170,11 +184,13 @@ class Industrial(Parser):
 
     def answer(self, message: cython.pointer[Message], tag: uint64_t, outcome: cython.int) -> cython.int:
         """Take the device's answer. Returns the code of the request if that was news, or else -1."""
+        if not self.awaited or message.packet.time >= self.awaited_until:
+            return -1
         key: uint64_t = exchange_key(message.packet, False, tag)
         pending: cython.pointer[Pending] = self.pending + (key >> 32) % PENDING
-        if pending.key != key:
+        if pending.key != key or message.packet.time - pending.time > LATEST_ANSWER:
             return -1
-        pending.key = 0
+        pending.key, self.awaited = 0, self.awaited - 1
         pair: cython.pointer[Pair] = self.pair_of(message, False)
         pair.answers = True
         if pair.slot.tier != ESTABLISHED:
@@ -284,6 +300,8 @@ class Industrial(Parser):
                 entry.value = SETTLED
                 run.revisited += 1
                 self.report_run(message, pair, True)
+            if entry.value != ASKED and self.effects[item.code & (CODES - 1)] == READ:
+                entry.value, pair.polls = max(pair.read_at, 1), True
             return 0
         self.probes.put(probe, ASKED, now)
         if now - run.latest > RUN_GAP:
@@ -323,7 +341,7 @@ class Industrial(Parser):
             failed = run.failed[0], run.failed[1], run.failed[2], run.failed[3]
             found = run.found[0], run.found[1], run.found[2], run.found[3]
             self.emit_for_client(
-                message, from_client, Probing, (self.title, failed, found, run.revisited, pair.answers)
+                message, from_client, Probing, (self.title, failed, found, run.revisited, pair.answers, pair.polls)
             )
         return 0
 

@@ -48,6 +48,7 @@ class Probing(AppEvent):
     found: tuple[int, int, int, int]
     revisited: int  # how many of the failed it has come back to, as a poller does
     answers: bool  # the sensor has seen the device answer this client
+    polls: bool  # the client reads the device again and again, as an HMI does
 
 
 class Identity(AppEvent):

@@ -188,6 +188,8 @@ def track(
         parsers.infer(session, packet, advance.acknowledged, connection.identity.serial, cython.address(counts))
     if not session.done and (advance.new_data if packet.proto == TCP else packet.proto < ARP and packet.fragment != 2):
         parsers.read(session, packet, from_actor, connection.identity.serial, cython.address(counts))
+    elif packet.length and packet.proto == TCP and session.parser and not session.done:
+        parsers.refill(session, packet, from_actor, connection.identity.serial)
     if session.logs_in == IN_DOUBT and progress.closed:
         parsers.close(session, packet, from_actor)
     if counts.status:
