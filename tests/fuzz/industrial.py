@@ -61,6 +61,8 @@ def seeds():
         turns = [(side, message) for side, message in enumerate(exchange) if message]
         how = PROTOCOLS.index(protocol) | DATAGRAMS * (protocol == "BACnet")
         yield _seed(how, turns)
+        if protocol != "BACnet":  # the request again, with its second nine bytes ahead of its first
+            yield _seed(how, [turns[0], (GAP | 4 << 5, exchange[0][9:18]), (GAP | 2 << 5, exchange[0][:9])])
         if protocol == "DNP3":
             blocks = [(side, [frame[at : at + 18][:-2] for at in range(10, len(frame), 18)]) for side, frame in turns]
             yield _seed(how | FRAMED, [(side, b"".join(parts)) for side, parts in blocks])
