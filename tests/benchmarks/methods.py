@@ -136,7 +136,8 @@ def across(bench: Bench) -> None:
     """Each set's own figures are of its test fifth, and the others' of all their rows."""
     rows = []
     for year, table in ACROSS.items():
-        own, cells = bench.train(f"across-{year}", "default", table, ["--binary"], 0)["test"], []
+        options = ["--binary", *["--drop=Protocol"] * (year != "2017")]  # which that file lacks
+        own, cells = bench.train(f"across-{year}", "default", table, options, 0)["test"], []
         for other, path in ACROSS.items():
             arguments = bench.out / f"across-{year}-0", bench.shared / "tables" / path, "--json"
             it = own if other == year else json.loads(bench.once(f"{year}-{other}", "evaluate", *arguments)["output"])
