@@ -87,7 +87,7 @@ class Attack:
     def names(self, src_ip: str | None, dest_ip: str | None, src_mac: str | None) -> bool:
         """Whether an alert points at this attack: at its attacker, or at its victim where the attackers are many."""
         if self.attackers.any:
-            return self.victims.has(dest_ip)
+            return self.family == "spoof" or self.victims.has(dest_ip)  # its frames may go to a broadcast address
         if self.family == "arp_spoof" and self.attackers.macs:  # a spoofer's IP address is the lie
             return self.attackers.has(None, src_mac)
         return self.attackers.has(src_ip, src_mac)

@@ -30,6 +30,7 @@ captures:
     - game_browser-*
     - long_names_visited-*
     - named_discovery-*
+    - latency_pings-*
     - path_trace-*
     - peer_to_peer_*
     - retry_storm_*
@@ -53,6 +54,7 @@ captures:
     - peer_to_peer_*
     - scada_persistent-*
     - served_*
+    - shared_terminal-*
     - traceroute_mtr-*
     - uptime_monitor_*
   members:

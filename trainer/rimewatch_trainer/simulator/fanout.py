@@ -196,6 +196,29 @@ def full_subnet_sweep(scene: Scene, kind: str) -> Truth:
     return Truth(scanner.address, str(scene.network))
 
 
+@scenario("scan", kinds=("icmp", "tcp", "udp"), v6_share=0)
+def small_subnet_sweep(scene: Scene, kind: str) -> Truth:
+    """Half of a /24 or less, through a router."""
+    dice, scanner, populated = scene.dice, scene.remote(), scene.dice.uniform(0, 0.2)
+    prober, port = Prober(scene, scanner, "udp" if kind == "udp" else "syn"), dice.pick(53, 161, 502, dice.high_port())
+    for target, at in paced(scene, subnet(scene, range(2, dice.randint(90, 127))), dice.wide(0.3, 500)):
+        if kind == "icmp":
+            scene.ping(scanner, target, at, answered=dice.chance(populated))
+        else:
+            prober.probe(target, port, "closed" if dice.chance(populated) else "filtered", at)
+    return Truth(scanner.address, str(scene.network))
+
+
+@scenario("scan", kinds=("syn", "connect"), v6_share=0)
+def worm(scene: Scene, kind: str) -> Truth:
+    """A few hundred tries of one well-known port across the Internet. Peer-to-peer programs keep to high ports."""
+    dice, prober = scene.dice, Prober(scene, scene.host(), kind)
+    port, present = dice.pick(21, 22, 135, 139, 445), dice.uniform(0, 0.06)
+    for target, at in paced(scene, [scene.remote() for _ in range(dice.count(200, 600))], dice.wide(0.3, 100)):
+        prober.probe(target, port, "open" if dice.chance(present) else "filtered", at)
+    return Truth(prober.host.address, "*")
+
+
 @scenario("scan")
 def scan_of_a_proxy(scene: Scene) -> Truth:
     """A firewall in front of the target accepts on every port."""

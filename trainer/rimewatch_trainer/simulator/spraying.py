@@ -33,6 +33,29 @@ def spray(scene: Scene, kind: str) -> Truth:
     return Truth(attacker.address, str(scene.network))
 
 
+@scenario("brute_force", kinds=("short", "long"))
+def lucky_spray(scene: Scene, kind: str) -> Truth:
+    """One password for each of a server's users. It fits some, and the guesser goes on."""
+    dice, attacker, login = scene.dice, scene.anyone(), fleet(scene, 1, ("ftp", "mqtt", "http_basic", "telnet"))[0]
+    password, luck = dice.word(6, 12), dice.uniform(0.05, 0.4)
+    users = dice.randint(14, 24) if kind == "short" else dice.count(25, 120)
+    for _, at in zip(range(users), scene.times(dice.wide(0.1, 10), 1e6), strict=False):
+        login.session(attacker, at, [(dice.word(), password)], succeeds=dice.chance(luck))
+    return Truth(attacker.address, login.server.address)
+
+
+@scenario("benign")
+def shared_terminal(scene: Scene) -> None:
+    """Many people log in from one address, and some of them mistype first."""
+    dice, terminal, login = scene.dice, scene.anyone(), fleet(scene, 1, ("ftp", "http_basic", "telnet"))[0]
+    clumsy = dice.uniform(0.05, 0.3)
+    for _, at in zip(range(dice.count(20, 150)), scene.times(dice.wide(0.02, 0.5), 1e6), strict=False):
+        user = dice.word()
+        if dice.chance(clumsy):
+            at = login.session(terminal, at, [(user, dice.word(6, 12))]) + 1
+        login.session(terminal, at, [(user, dice.word(6, 12))], succeeds=True)
+
+
 @scenario("benign", kinds=("right", "outdated", "some_outdated"))
 def hub_logins(scene: Scene, kind: str) -> None:
     """A hub or a script visits its devices again and again, each with a password of its own or all with one."""
