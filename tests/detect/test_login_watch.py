@@ -1,6 +1,6 @@
 import pytest
 
-from rimewatch_trainer.simulator import Scene
+from rimewatch_trainer.simulator import Scene, payloads
 from rimewatch_trainer.simulator.logins import SERVICES
 from rimewatch_trainer.simulator.spraying import fleet
 from tests.support.scenes import alerts, opened
@@ -79,3 +79,39 @@ def test_a_hub_with_an_outdated_password_is_one_incident():
             camera.session(hub, at, [("viewer", "outdated")])
     events = alerts(scene)
     assert ([family for family, *_ in opened(events)], events[-1]["rimewatch"]["targets"]) == (["malfunction"], 8)
+
+
+@pytest.mark.parametrize("name", ["ftp", "http_basic", "http_form", "redis"])
+@pytest.mark.parametrize("pause", [0.01, 0.2])
+def test_guessing_on_one_connection_is_not_excused_by_its_success(name, pause):
+    scene, login, client = service(name)
+    login.session(client, 0, [("admin", f"guess{turn}") for turn in range(60)], succeeds=True, pause=pause)
+    assert told(alerts(scene)) == [("open", 2), ("update", 1), ("close", 1)]
+
+
+@pytest.mark.parametrize(("accounts", "once_worked"), [(5, False), (14, True)])
+def test_a_gateway_whose_accounts_are_all_outdated_is_a_malfunction(accounts, once_worked):
+    scene, login, client = service("mqtt")
+    for at in range(0, 900, 30):
+        for number in range(accounts):
+            login.session(client, at + 2 * number, [(f"meter{number}", "old")], succeeds=once_worked and not at)
+    assert [family for family, *_ in opened(alerts(scene))] == ["malfunction"]
+
+
+@pytest.mark.parametrize("name", ["http_digest", "mysql"])
+@pytest.mark.parametrize("gap", [0.2, 1.5])
+def test_a_hidden_password_that_is_retried_in_bursts_is_a_malfunction(name, gap):
+    scene, login, client = service(name)
+    for at in range(0, 1800, 60):
+        for turn in range(3):
+            login.session(client, at + turn * gap, [("viewer", "outdated")])
+    assert [family for family, *_ in opened(alerts(scene))] == ["malfunction"]
+
+
+@pytest.mark.parametrize("page", ["/locked", "/captcha?next=/"])
+def test_a_guesser_that_is_locked_out_has_not_logged_in(page):
+    scene, login, client = service("http_form")
+    talk = scene.tcp(client, login.server, login.port, guess(login, client, 25, 1)).open()
+    form = payloads.http_request(login.server, "/login", body=b"user=admin&password=last")
+    talk.exchange(form, payloads.http_response(0, 302, f"Location: {page}\r\n")).close()
+    assert told(alerts(scene)) == [("open", 2), ("close", 2)]

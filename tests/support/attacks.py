@@ -81,6 +81,25 @@ def stall(scene, _, at):
     scene.tcp(scene.attacker, scene.victim, 80, at).open().ask(b"GET /").settle()
 
 
+def stall_later(unfinished, scrap):
+    """Each connection is served once before it stalls."""
+
+    def shoot(scene, _, at):
+        talk = payloads.web_fetch(scene.tcp(scene.attacker, scene.victim, 80, at).open(), False, 500).ask(unfinished)
+        for _ in range(3):
+            talk.wait(10).ask(scrap)
+
+    return shoot
+
+
+def few_ports(scene, number, at):
+    target = scene.host(3 * number + 2)
+    scene.ping(scene.attacker, target, at)
+    for port in (22, 80, 443, 502):
+        talk = scene.tcp(scene.attacker, target, port, at + 1).raw()
+        _ = talk.open().reset() if port == 22 and number % 3 == 0 else talk.refused()
+
+
 ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
     "port scan": ("scan", 1000, 1000, 2, raw(SYN, lambda n: n + 1)),
     "high ports only": ("scan", 1000, 1000, 2, raw(SYN, lambda n: n + 20000)),
@@ -109,6 +128,9 @@ ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
     "reflection": ("flood", 9000, 3000, 2, lambda s, n, at: s.udp(s.remote(), s.victim, 123, 4000, bytes(440), at)),
     "HTTP flood": ("flood", 1500, 500, 2, request),
     "slow headers": ("slow_dos", 150, 20, 30, stall),
+    "slow headers after a whole request": ("slow_dos", 150, 20, 30, stall_later(b"GET / HTTP/1.1\r\n", b"a: b\r\n")),
+    "slow body after a whole request": (
+        "slow_dos", 150, 20, 30, stall_later(b"POST / HTTP/1.1\r\nContent-Length: 900\r\n\r\n", b"a")),
     "slow headers, older than the sensor": ("slow_dos", 150, 20, 40, trickle),
     "default passwords on many hosts": ("brute_force", 40, 1, 40, spray("admin", "1234", "root")),
     "one password on many hosts": ("brute_force", 120, 2, 60, spray("admin")),

@@ -93,10 +93,35 @@ def gateway(scene, count):
         payloads.mqtt_open(scene.tcp(scene.attacker, scene.victim, 1883, number / 40)).settle()
 
 
-def moved_files(scene, count):
-    talk = scene.tcp(scene.attacker, scene.victim, 80, 0).open()
+def held_open(*messages):
+    """Connections from one address that each say the same, and get no answer for a minute and a half."""
+
+    def hold(scene, count):
+        for number in range(count):
+            talk = scene.tcp(scene.attacker, scene.victim, 8080, number / 20).open()
+            for message in messages:
+                talk.ask(message).settle()
+            talk.wait(90).close()
+
+    return hold
+
+
+def feeds(scene, count, opens=True):
     for number in range(count):
-        talk.wait(1).exchange(payloads.http_request(scene.victim, f"/{number}.png"), payloads.http_response(90, 404))
+        talk = scene.tcp(scene.attacker, scene.victim, 514, number / 20)
+        _ = talk.open() if opens else None
+        for _ in range(9):
+            talk.ask(b"<14>cell%d press: cycle done\n" % number).wait(10)
+
+
+def missing(path, headers=""):
+    def fetch(scene, count):
+        talk = scene.tcp(scene.attacker, scene.victim, 80, 0).open()
+        for number in range(count):
+            wanted = payloads.http_request(scene.victim, path.format(number), headers)
+            talk.wait(1).exchange(wanted, payloads.http_response(90, 404))
+
+    return fetch
 
 
 def cameras(scene, count, succeeds):
@@ -120,7 +145,15 @@ PROGRAMS = {
     "MQTT bridge starting up": Program(bridge, 400, 10000, "messages a second"),
     "HTTP client with a connection for each request": Program(fetches, 30, 1000, "requests a second"),
     "gateway with a connection for each device": Program(gateway, 300, 2000, "idle connections"),
-    "page whose files have moved": Program(moved_files, 40, 1000, "missing files"),
+    "proxy of long polls": Program(held_open(b"GET /events HTTP/1.1\r\nHost: a\r\n\r\n"), 200, 2000, "requests"),
+    "proxy of long polls by POST": Program(
+        held_open(b"POST /events HTTP/1.1\r\nContent-Length: 2\r\n\r\n", b"{}"), 200, 2000, "requests"
+    ),
+    "host of containers that log by TCP": Program(feeds, 200, 2000, "connections"),
+    "the same, older than the sensor": Program(lambda s, n: feeds(s, n, False), 200, 2000, "connections"),
+    "page whose scripts have moved": Program(missing("/{}.js"), 40, 1000, "missing files"),
+    "player of a stream that has ended": Program(missing("/live/{}.ts?key=1"), 400, 1000, "missing segments"),
+    "package manager with two indexes": Program(missing("/simple/p{}/", "User-Agent: pip/25\r\n"), 400, 1000, "misses"),
     "hub that polls cameras": Program(lambda s, n: cameras(s, n, True), 30, 200, "cameras"),
     "hub with outdated passwords": Program(lambda s, n: cameras(s, n, False), 12, 200, "cameras"),
 }

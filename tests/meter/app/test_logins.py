@@ -33,7 +33,7 @@ def test_accepted_logins_are_taken_back(name):
     scene, login, client = service(name)
     for at in range(6):
         login.session(client, 200 * at, [(f"user{at}", f"password{at}")], succeeds=True)
-    login.session(client, 1500, GUESSES[:1])
+    login.session(client, 1500, [("admin", "wrong")])
     assert looks(scene)[-1]["login_failed_1h"] == 1
 
 

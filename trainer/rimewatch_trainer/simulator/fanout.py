@@ -209,6 +209,17 @@ def small_subnet_sweep(scene: Scene, kind: str) -> Truth:
     return Truth(scanner.address, str(scene.network))
 
 
+@scenario("scan", kinds=("syn", "connect"))
+def live_host_scan(scene: Scene, kind: str) -> Truth:
+    """A few ports of each host on a list, most of them closed."""
+    dice, prober = scene.dice, Prober(scene, scene.anyone(), kind)
+    targets, ports = scene.hosts(dice.randint(30, 60)), dice.sample(COMMON_PORTS, dice.randint(4, 8))
+    listening = dice.uniform(0.02, 0.3)
+    for (target, port), at in paced(scene, [(host, port) for host in targets for port in ports], dice.wide(1, 2000)):
+        prober.probe(target, port, "open" if dice.chance(listening) else "closed", at)
+    return Truth(prober.host.address, str(scene.network))
+
+
 @scenario("scan", kinds=("syn", "connect"), v6_share=0)
 def worm(scene: Scene, kind: str) -> Truth:
     """A few hundred tries of one well-known port across the Internet. Peer-to-peer programs keep to high ports."""

@@ -38,10 +38,10 @@ def missing_pages(scene: Scene, kind: str) -> None:
     dice = scene.dice
     if kind == "moved":
         status = dice.pick(301, 404)
-        pages = [(f"/img/{number}.png", status) for number in range(dice.randint(10, 50))]
+        pages = [(f"/lib/{number}.js", status) for number in range(dice.randint(10, 50))]
     elif kind == "patchy":
         lacking = dice.uniform(0.05, 0.5)
-        pages = [(f"/tiles/{n}.png", 404 if dice.chance(lacking) else 200) for n in range(dice.count(100, 1200))]
+        pages = [(f"/tiles/{n}.json", 404 if dice.chance(lacking) else 200) for n in range(dice.count(100, 1200))]
     else:
         pages = [(f"/api/{dice.word()}", 404) for _ in range(dice.count(1, 12))] * dice.randint(30, 100)
     fetch_all(scene, scene.host(), scene.anyone(), pages, dice.wide(0.2, 40))

@@ -6,7 +6,8 @@ from rimewatch.meter.core.table cimport Key, Slot, Table
 from rimewatch.meter.core.window cimport Window
 
 cdef enum:
-    REMEMBERED = 4  # credentials; a device may have a few that it tries in turn
+    OFFERS = 10  # keys and methods that an honest client may go through on one connection
+    REMEMBERED = 16  # credentials; a gateway may have one for each of its devices
 
 cdef enum:  # `Session.logs_in`
     NO_LOGIN
@@ -23,6 +24,7 @@ cdef struct Account:  # one client's logins at one service
     uint32_t credentials[REMEMBERED]  # the latest first
     uint32_t believed  # the last that seemed to be accepted
     int64_t tried_at
+    int64_t offered_at  # any try with a hidden password, repeats too
     int64_t round_began  # a round is one go at logging in, whatever the number of keys and methods offered
     int64_t pause  # between the two rounds before
     int64_t retrying_since

@@ -7,6 +7,7 @@ from cython.cimports.libc.stdint import int64_t, uint32_t
 from cython.cimports.rimewatch.meter.app.accounts import (
     IN_DOUBT,
     NO_LOGIN,
+    OFFERS,
     REMEMBERED,
     RETRYING,
     TRYING,
@@ -97,7 +98,8 @@ def begin_round(account: cython.pointer[Account], now: int64_t) -> cython.void:
     """Where the password is hidden, a round repeats the last if it keeps a slow pace. A back-off may double that."""
     pause: int64_t = now - account.round_began
     slow: cython.bint = pause >= account.round_tries * (SLOW if account.round_tries <= FEW_TRIES else VERY_SLOW)
-    account.repeats = slow and account.pause // 2 <= pause <= 5 * account.pause // 2
+    is_second_burst: cython.bint = not account.pause and account.round_tries > 1  # too many to wait for a pace
+    account.repeats = slow and (is_second_burst or account.pause // 2 <= pause <= 5 * account.pause // 2)
     account.round_began, account.pause, account.round_tries = now, pause if account.round_began else 0, 0
 
 
@@ -114,8 +116,10 @@ def count_try(account: cython.pointer[Account], message: cython.pointer[Message]
     elif not was_lost:
         # What one HTTP connection carries is many logins. What another does is the steps of one.
         if (not session.logs_in or message.counts.status) and now - account.round_began > SECOND:
-            begin_round(account, now)
+            if account.round_tries >= FEW_TRIES or now - account.offered_at >= SLOW:
+                begin_round(account, now)
             account.guesses += not account.repeats
+        account.offered_at = now
         account.round_tries += account.round_tries < 0xFFFF
         repeats = repeats and account.repeats
     session.logs_in = RETRYING if repeats else TRYING
@@ -123,7 +127,8 @@ def count_try(account: cython.pointer[Account], message: cython.pointer[Message]
         return
     add(cython.address(account.tries_1m), MINUTE, now, 1)
     add(cython.address(account.tries_1h), HOUR, now, 1)
-    renew(cython.address(account.failed_1h), HOUR, account.tried_at if session.tries else 0, now)
+    counted: cython.bint = session.tries if session.tries < OFFERS else session.tries % 2  # more are guesses
+    renew(cython.address(account.failed_1h), HOUR, account.tried_at if counted else 0, now)
     account.tried_at = now
     session.tries += session.tries < 0xFFFF
 
@@ -164,7 +169,7 @@ class Accounts:
             if not account.retries:
                 account.retrying_since = now
             account.retries += 1
-            if account.guesses <= REMEMBERED and now - account.tried_at > SECOND:  # it is coming back, not moving on
+            if account.guesses <= FUMBLES and now - account.tried_at > SECOND:  # it is coming back, not moving on
                 self.unlist(account)
             persists: cython.bint = account.retries >= STALE_RETRIES and now - account.retrying_since >= STALE_AFTER
             if persists and now - account.reported_at >= REPORT_EVERY:
@@ -187,14 +192,17 @@ class Accounts:
         return 0
 
     def accept(self, account: cython.pointer[Account], message: cython.pointer[Message]) -> cython.int:
-        """The tries that led to a success on its own connection were no attack."""
+        """The few tries that led to a success on its own connection were no attack."""
         session, now, credentials = message.session, message.packet.time, message.counts.credentials
         before, account.believed = account.believed, credentials
         if message.counts.accepted == PERHAPS and same_user(before, credentials) and before not in (0, credentials):
             return 0  # no user has two passwords
+        if is_shown(credentials):
+            was_tried(account, credentials)  # so that it is no guess if the server's password is changed
         is_new: cython.bint = credentials != before or not is_shown(credentials)
-        retract(cython.address(account.tries_1m), MINUTE, account.tried_at, session.tries)
-        retract(cython.address(account.tries_1h), HOUR, account.tried_at, session.tries)
+        excused: cython.int = session.tries if session.tries <= OFFERS else 1
+        retract(cython.address(account.tries_1m), MINUTE, account.tried_at, excused)
+        retract(cython.address(account.tries_1h), HOUR, account.tried_at, excused)
         retract(cython.address(account.failed_1h), HOUR, account.tried_at, session.tries > 0)
         self.unlist(account)
         if is_new:
@@ -209,7 +217,7 @@ class Accounts:
                 )
             if (account.guesses > 1 and tries >= FUMBLES) or (not account.known and max(tries, hosts) >= FUMBLES):
                 self.emit(account, message, LoggedIn, (tries, round(hosts)))
-            account.guesses = account.round_began = account.pause = 0
+            account.guesses = account.round_began = account.round_tries = account.pause = 0
         account.known, account.retries = True, 0
         session.tries, session.logs_in = 0, NO_LOGIN
         return 0

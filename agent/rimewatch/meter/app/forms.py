@@ -73,7 +73,8 @@ def form_verdict(status: cython.int, response: Span) -> cython.int:
         return REFUSED
     if status in (302, 303):
         location: Span = until(after(response, find(response, b"\nlocation:")), b"\r\n")
-        return REFUSED if holds(location, b"login|logon|signin|sign_in|error|fail|denied") else ACCEPTED
+        barred: cython.bint = holds(location, b"locked|lockout|captcha|banned|throttl|toomany|too-many|too_many")
+        return REFUSED if barred or holds(location, b"login|logon|signin|sign_in|error|fail|denied") else ACCEPTED
     body: Span = after(response, find(response, b"\r\n\r\n"))
     if holds(body, b"invalid|incorrect|wrong|failed|denied"):
         return REFUSED

@@ -16,22 +16,73 @@ from cython.cimports.rimewatch.meter.app.login import (
     refuse,
     shown,
 )
-from cython.cimports.rimewatch.meter.app.parser import Message, Parser
+from cython.cimports.rimewatch.meter.app.parser import FINISHED, UNFINISHED, UNKNOWN_TURN, Message, Parser
 from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, holds, starts, u8, until
 
 State = cython.struct(
-    form=Form, credentials=uint32_t, path=uint32_t, awaits=uint8_t, body_segments=uint8_t, early=uint8_t
+    form=Form,
+    credentials=uint32_t,
+    path=uint32_t,
+    owed=uint32_t,  # bytes of the request's body
+    in_headers=uint8_t,
+    awaits=uint8_t,
+    body_segments=uint8_t,
+    early=uint8_t,
 )
 
 HEADER = cython.declare(cython.int, 1)  # the verdict on an Authorization header
 FORM = cython.declare(cython.int, 2)
 LONGEST = cython.declare(cython.int, 1460)  # of a segment, this much is read
 BODY_SEGMENTS = cython.declare(cython.int, 6)  # a login is not further into a request
+BULK = cython.declare(cython.int, 1000)  # a client that sends segments this long is not dawdling
 
 
 @cython.cfunc
 def is_request(data: Span) -> cython.bint:
     return starts(data, b"get /|post /|head /|put /|get http|post http|options |describe rtsp") != 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def number_at(text: Span) -> uint32_t:
+    value: uint32_t = 0
+    at: cython.Py_ssize_t
+    for at in range(min(text.size, 9)):
+        if not ord("0") <= u8(text, at) <= ord("9"):
+            break
+        value = 10 * value + u8(text, at) - ord("0")
+    return value
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def follow_request(message: cython.pointer[Message], data: Span) -> cython.void:
+    """Tell a request that is left unfinished, as in slow DoS, from a whole one that waits, as a long poll does."""
+    state = cython.cast(cython.pointer[State], message.state)
+    body: cython.Py_ssize_t = message.length
+    if state.in_headers:
+        end: cython.Py_ssize_t = 2 if body == 2 and starts(data, b"\r\n") else find(data, b"\r\n\r\n|\n\n")
+        headers: Span = first(data, end) if end >= 0 else data
+        state.owed = state.owed or number_at(after(headers, find(headers, b"content-length: |content-length:")))
+        state.in_headers, body = end < 0, body - end if end >= 0 else 0
+    state.owed -= min(state.owed, body)
+    if not (state.in_headers or state.owed):
+        message.session.turn = FINISHED
+    elif message.length >= BULK or (state.in_headers and data.size < message.length):
+        message.session.turn = UNKNOWN_TURN
+    else:
+        message.session.turn = UNFINISHED
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def may_be_search(path: Span, headers: Span) -> cython.bint:
+    """Players and maps ask for pictures that are gone, and package managers try one repository after another."""
+    ending: Span = after(path, max(0, path.size - 14))  # without a query, the version follows
+    if holds(ending, b".ts|.m4s|.aac|.mp4|.png|.jpg|.jpeg|.webp|.pbf"):
+        return False
+    agent: Span = after(headers, find(headers, b"\nuser-agent: "))
+    return not starts(agent, b"pip/|uv/|npm/|yarn/|conda/|nuget|gradle/|apache-maven/|debian apt|libdnf|conan/")
 
 
 @cython.cfunc
@@ -65,9 +116,12 @@ def read_request(message: cython.pointer[Message], data: Span) -> cython.int:
     line: Span = until(data, b"\r\n")
     path: Span = until(line, b"?")
     message.counts.requests = 1
-    state.path, state.awaits, state.body_segments, state.early = digest(0, path), 0, 0, UNDECIDED
-    state.form.user = state.form.password = state.form.is_plain = 0
     headers: Span = after(data, line.size)
+    state.path = digest(0, path) if may_be_search(path, headers) else 0
+    state.awaits, state.body_segments, state.early = 0, 0, UNDECIDED
+    state.form.user = state.form.password = state.form.is_plain = state.owed = 0
+    state.in_headers = True
+    follow_request(message, data)
     authorization: Span = after(headers, find(headers, b"\nauthorization: "))
     if authorization.size:
         return read_authorization(message, until(authorization, b"\r\n"))
@@ -85,6 +139,7 @@ def read_response(message: cython.pointer[Message], data: Span) -> cython.int:
     if status < 200:
         return 0
     message.counts.status, message.counts.path = status, state.path
+    message.session.turn, state.in_headers, state.owed = FINISHED, False, 0
     verdict: cython.int = UNDECIDED
     if state.body_segments:  # a server may answer a request's headers, before its body has come
         state.early = form_verdict(status, data)
@@ -126,6 +181,7 @@ class Http(Parser):
             return read_response(message, data) if starts(data, b"http/1.|rtsp/1.") else 0
         if is_request(data):
             return read_request(message, data)
+        follow_request(message, data)
         if state.body_segments:
             state.body_segments -= 1
             read_fields(message, data)

@@ -11,12 +11,18 @@ cdef enum:  # what `measure` may say in place of a length
     NEED_MORE = 0
     NO_MESSAGE = -2
 
+cdef enum:  # `Session.turn`
+    UNKNOWN_TURN
+    UNFINISHED  # the client has begun a request, and keeps the server waiting for the rest
+    FINISHED  # the client owes nothing, however long the server is silent
+
 cdef struct Session:  # what the dispatcher keeps for one flow, across its records
     uint64_t state[4]  # STATE_BYTES
     uint32_t next_seq[2]  # the server's, then the client's; 0 before the first segment
     uint32_t unread[2]  # bytes still to come of a message that has been parsed
     uint16_t tries  # to log in, that were counted
     uint8_t logs_in  # it has held an attempt to
+    uint8_t turn
     uint8_t parser  # its place in the list, from 1
     uint8_t looks  # payloads seen, up to 255
     uint8_t done  # nothing more is to be learned from this flow
@@ -24,7 +30,7 @@ cdef struct Session:  # what the dispatcher keeps for one flow, across its recor
 cdef struct Counts:  # what one packet adds to the context
     uint32_t requests
     uint32_t credentials  # a hash, or 0 where they cannot be seen
-    uint32_t path  # a hash of the HTTP request that is answered ...
+    uint32_t path  # a hash of the HTTP request that is answered, or 0 if it is no search for pages ...
     uint16_t status  # ... and the answer's code
     uint8_t tried
     uint8_t refused

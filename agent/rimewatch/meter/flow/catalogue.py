@@ -148,12 +148,17 @@ ACTIVITY = [
     Feature(
         "dst_requests_5s", "requests", "HTTP and MQTT requests to the destination", "the target got {} requests in 5 s"
     ),
-    Feature("pair_junk_5s", "packets", "Junk from the source to the destination", "sent {} fruitless packets in 5 s"),
+    Feature(
+        "pair_junk_5s",
+        "packets",
+        "Junk from the source to the destination",
+        "sent {} pings or fruitless packets in 5 s",
+    ),
     Feature(
         "crowd_junk_5s",
         "packets",
         "Junk to the destination, each from another source than the last",
-        "many sources sent {} fruitless packets in 5 s",
+        "many sources sent {} pings or fruitless packets in 5 s",
     ),
     Feature(
         "pair_unanswered_5s",

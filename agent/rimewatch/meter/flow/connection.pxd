@@ -8,6 +8,10 @@ from rimewatch.meter.layout cimport Packet
 from rimewatch.meter.core.octets cimport Octets
 from rimewatch.meter.flow.progress cimport Progress
 
+cdef enum:  # how much a flow must do to bring its next snapshot forward ...
+    BUSY = 256
+    URGENT = 2048  # ... and to have it at once
+
 cdef struct Identity:  # the part of a connection that outlives its records
     uint64_t serial
     uint64_t src_mac

@@ -3,13 +3,14 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
-from cython.cimports.rimewatch.meter.app.accounts import IN_DOUBT
+from cython.cimports.rimewatch.meter.app.accounts import IN_DOUBT, OFFERS
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
-from cython.cimports.rimewatch.meter.app.parser import Counts
+from cython.cimports.rimewatch.meter.app.parser import FINISHED, Counts
 from cython.cimports.rimewatch.meter.core.octets import Octets, be64, u8
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, ICMP, ICMP6, RST, SYN, TCP, UDP
+from cython.cimports.rimewatch.meter.core.span import Span, first, holds, part, starts
 from cython.cimports.rimewatch.meter.core.table import PROBATION, Key
-from cython.cimports.rimewatch.meter.flow.connection import Connection
+from cython.cimports.rimewatch.meter.flow.connection import URGENT, Connection
 from cython.cimports.rimewatch.meter.flow.context import (
     Context,
     count_held,
@@ -46,6 +47,7 @@ NOTHING = cython.declare(Counts)
 NEIGHBOUR_SOLICITATION = cython.declare(cython.int, 135)
 SEGMENT_BYTES = cython.declare(cython.uint, 1460)
 SCRAP_BYTES = cython.declare(cython.uint, 128)  # a header line, and less than a whole request
+RECORD_BYTES = cython.declare(cython.int, 16)  # a log line or a reading is no shorter
 
 
 @cython.cfunc
@@ -66,15 +68,24 @@ def goes_to_group(packet: cython.pointer[Packet]) -> cython.bint:
 
 @cython.cfunc
 def is_scrap_of_text(payload: Octets, packet: cython.pointer[Packet]) -> cython.bint:
-    """What keeps a slow request alive. Telemetry that goes unanswered starts with binary fields."""
+    """What keeps a slow request alive. Telemetry is binary, has syslog's `<`, or ends its lines as Unix does."""
     if packet.proto != TCP or not packet.captured or packet.length > SCRAP_BYTES:
+        return False
+    last: cython.uint = packet.offset + packet.captured - 1
+    if packet.captured > 1 and u8(payload, last) == ord("\n") and u8(payload, last - 1) != ord("\r"):
         return False
     i: cython.uint
     for i in range(min(packet.captured, 8)):
         letter: cython.int = u8(payload, packet.offset + i)
-        if not (ord(" ") <= letter <= ord("~") or letter in (ord("\r"), ord("\n"))):
+        if letter == ord("<") or not (ord(" ") <= letter <= ord("~") or letter in (ord("\r"), ord("\n"))):
             return False
     return True
+
+
+@cython.cfunc
+def begins_feed(data: Span) -> cython.bint:
+    """Logs and readings are sent without an answer ever being due. TLS and HTTP, by any method, expect one."""
+    return data.size >= RECORD_BYTES and not starts(data, b"\x16\x03") and not holds(first(data, 256), b" http/")
 
 
 def aim(
@@ -184,10 +195,13 @@ def track(
 
     counts: Counts = NOTHING
     session = cython.address(connection.session)
+    tries: cython.int = session.tries
     if session.parser and not session.done and advance.acknowledged > 2 and not progress.ends[1].seen:
         parsers.infer(session, packet, advance.acknowledged, connection.identity.serial, cython.address(counts))
     if not session.done and (advance.new_data if packet.proto == TCP else packet.proto < ARP and packet.fragment != 2):
         parsers.read(session, packet, from_actor, connection.identity.serial, cython.address(counts))
+        if session.looks == 1 and not session.parser and from_actor and progress.accepted:
+            session.turn = FINISHED * begins_feed(part(parsers.batch, packet.offset, packet.captured))
     elif packet.length and packet.proto == TCP and session.parser and not session.done:
         parsers.refill(session, packet, from_actor, connection.identity.serial)
     if session.logs_in == IN_DOUBT and progress.closed:
@@ -201,6 +215,8 @@ def track(
         if not is_linked(links):
             context.attach(links, now, PROBATION)
         count_packet(links, now, advance.unanswered, advance.junk, counts.requests)
+    if session.tries != tries and session.tries > OFFERS:  # it may be in before the flow's next turn comes
+        return URGENT
     return max(counts.requests, 1 + (packet.length // SEGMENT_BYTES if packet.length > 2 * SEGMENT_BYTES else 0))
 
 
@@ -230,4 +246,4 @@ def review(connection: cython.pointer[Connection], context: Context, now: int64_
     progress: cython.pointer[Progress] = cython.address(connection.progress)
     if connection.links.probes and not (progress.talked or progress.accepted):
         context.remember(cython.address(connection.links), now)
-    count_held(cython.address(connection.links), now, is_held(progress), is_stalled(progress))
+    count_held(cython.address(connection.links), now, is_held(progress), is_stalled(progress, connection.session.turn))

@@ -56,7 +56,7 @@ def write_context(
     out.flow_is_useful = progress.talked and links.key.proto not in (ICMP, ICMP6)
     out.flow_is_probe = probe
     out.flow_held = is_held(progress)
-    out.flow_stalled = is_stalled(progress)
+    out.flow_stalled = is_stalled(progress, connection.session.turn)
     out.flow_is_udp = udp
 
     source = cython.cast(cython.pointer[Source], entry(links.source))

@@ -16,6 +16,8 @@ from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBA
 from cython.cimports.rimewatch.meter.core.timers import Timer, Timers
 from cython.cimports.rimewatch.meter.flow.cic_stats import CLOSED, Detail, add_packet, begin_record
 from cython.cimports.rimewatch.meter.flow.connection import (
+    BUSY,
+    URGENT,
     Connection,
     aim,
     begin,
@@ -43,7 +45,6 @@ SETTLE = cython.declare(int64_t, SECOND)  # from a flow's close or its waking to
 IDLE = cython.declare(int64_t, 3 * SECOND)  # the silence that settles an open record; it doubles each time
 PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on
 BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sent BUSY packets since the last
-BUSY = cython.declare(cython.uint, 256)
 AHEAD = cython.declare(cython.int, 3)  # packets; `feed` keeps the keys of twice as many
 FLOW_SHARE = cython.sizeof(Flow) / float(cython.sizeof(Flow) + cython.sizeof(Detail))
 
@@ -214,7 +215,7 @@ class FlowTable:
 
         due: int64_t = max(flow.sampled_at + PERIOD, self.now + (SETTLE if connection.identity.sampled else FIRST_LOOK))
         if flow.fresh >= BUSY:
-            due = self.now if flow.fresh >= 8 * BUSY else max(flow.sampled_at + BUSY_PERIOD, self.now)
+            due = self.now if flow.fresh >= URGENT else max(flow.sampled_at + BUSY_PERIOD, self.now)
         elif packet.flags & (FIN | RST):
             due = min(due, self.now + SETTLE)
         if due < flow.look_at:
@@ -352,7 +353,8 @@ class FlowTable:
             return 0
         self.snapshot(flow)
         # Silence is what a stalled connection does, so it is looked at again without a packet.
-        self.schedule(flow, self.now + PERIOD if is_stalled(cython.address(flow.connection.progress)) else flow.expires)
+        stalled: cython.bint = is_stalled(cython.address(flow.connection.progress), flow.connection.session.turn)
+        self.schedule(flow, self.now + PERIOD if stalled else flow.expires)
         return 0
 
     @cython.cfunc

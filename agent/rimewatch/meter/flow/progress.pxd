@@ -49,4 +49,4 @@ cdef bint is_icmp_error(Packet* packet) noexcept
 cdef int opening_of(Packet* packet) noexcept
 cdef Advance follow(Progress* progress, Packet* packet, bint actor) noexcept
 cdef bint is_held(Progress* progress) noexcept
-cdef bint is_stalled(Progress* progress) noexcept
+cdef bint is_stalled(Progress* progress, int turn) noexcept

@@ -7,6 +7,7 @@ take ordinary connections for unanswered ones.
 
 import cython
 from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.rimewatch.meter.app.parser import UNFINISHED
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, RST, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.flow.progress import (
     ACCEPTED,
@@ -152,6 +153,7 @@ def is_held(progress: cython.pointer[Progress]) -> cython.bint:
     return (progress.opening == REQUEST or trickles) and progress.ends[0].acking and not progress.closed
 
 
-def is_stalled(progress: cython.pointer[Progress]) -> cython.bint:
+def is_stalled(progress: cython.pointer[Progress], turn: cython.int) -> cython.bint:
     """Held open, while the server has had nothing to answer or the client will not read the answer."""
-    return is_held(progress) and (progress.window_shut or not progress.ends[1].has_data)
+    waits: cython.bint = turn == UNFINISHED if turn else not progress.ends[1].has_data
+    return is_held(progress) and (progress.window_shut or waits)

@@ -11,7 +11,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.meter.app.accounts import Accounts
+from cython.cimports.rimewatch.meter.app.accounts import RETRYING, Accounts
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.flow.cic_stats import write_counters, write_detail
 from cython.cimports.rimewatch.meter.flow.covert import Covert
@@ -104,7 +104,8 @@ class SampleWriter:
         if self.wants_context:
             probe: cython.bint = flow.connection.links.probes and not row.talked and row.src_packets <= PROBE_PACKETS
             write_context(cython.address(flow.connection), now, probe, cython.address(values))
-            if flow.connection.session.logs_in:
+            session = cython.address(flow.connection.session)
+            if session.tries if session.logs_in == RETRYING else session.logs_in:
                 write_logins(self.accounts, flow.connection.links.key, now, cython.address(values))
             self.covert.write(cython.address(flow.connection), now, cython.address(values))
             row.sources = cython.cast(cython.ushort, min(values.dst_sources_5s, 0xFFFF))

@@ -21,9 +21,11 @@ def is_miss(status: cython.int) -> cython.bint:
 def count_response(
     links: cython.pointer[Links], context: Context, now: int64_t, status: cython.int, request: uint32_t
 ) -> cython.void:
-    """`request` is a hash of the method and path. Counting starts with a client's first miss."""
+    """`request` is a hash of the method and path, or 0 if it is excused. Counting starts with a client's first miss."""
     channel = cython.cast(cython.pointer[Channel], entry(links.channel))
     if is_miss(status):
+        if not request:
+            return
         slot: cython.pointer[Slot] = context.visitors.find(cython.address(links.key))
         if slot:
             context.visitors.establish(slot)
