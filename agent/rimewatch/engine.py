@@ -11,6 +11,7 @@ from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import Scored
 from rimewatch.detect.model.models import Models
 from rimewatch.detect.registry import DETECTORS
+from rimewatch.devices.directory import Directory
 from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.parties import raise_if_critical
@@ -109,7 +110,7 @@ class Engine:
 
     def troubles(self) -> dict[tuple[str, str], str]:
         """The detectors' blind spots, by detector and kind."""
-        watchers = *self.site.detectors, self.devices
+        watchers: list[Detector | Directory] = [*self.site.detectors, self.devices]
         return {(each.name, kind): text for each in watchers for kind, text in each.troubles().items()}
 
     def totals(self) -> dict[str, Any]:

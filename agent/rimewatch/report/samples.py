@@ -3,14 +3,14 @@
 import csv
 import io
 import math
-from io import BufferedIOBase
+from typing import Any
 
 from rimewatch.report.story import Health, seconds_of
 
 HEADER_START = b"time,flow,src_ip,"
 
 
-def read_samples(file: BufferedIOBase, health: Health) -> tuple[int, int]:
+def read_samples(file: Any, health: Health) -> tuple[int, int]:
     """Count the rows that were of use, and those that were damaged."""
     good = bad = 0
     rows = csv.DictReader(io.TextIOWrapper(file, "utf-8-sig", "replace"))

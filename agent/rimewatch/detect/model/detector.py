@@ -22,7 +22,7 @@ ICMP_PROTOCOLS = (1, 58)
 DURATION = "Flow Duration"
 REMEMBERED = 4096  # flagged records, so that one that settles again is not evidence twice
 
-Row: Any = namedtuple("Row", SAMPLE.names or ())  # type: ignore[misc]
+Row = namedtuple("Row", SAMPLE.names or ())  # type: ignore[misc]
 
 
 class Scored(NamedTuple):
@@ -109,7 +109,7 @@ class ModelDetector:
             return
         picked = (column[flagged].tolist() for column in (rows, verdicts, scores, inference_us))
         for place, fields, verdict, score, cost_us in zip(flagged.tolist(), *picked, strict=True):
-            row = Row._make(fields)
+            row: Any = Row._make(fields)
             if self.reads == "settled" and not self._is_news(row, verdict):
                 continue
             if self.reads != "snapshots":  # a record is dated by its last packet, not by when it was written

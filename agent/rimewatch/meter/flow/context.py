@@ -1,4 +1,5 @@
 # cython: language_level=3, cdivision=True
+# mypy: disable-error-code="has-type"
 """Sliding-window counts of what each source, destination and pairing of the two has been doing.
 
 A new connection counts as dead at once, and is taken back when it turns into a real exchange.
