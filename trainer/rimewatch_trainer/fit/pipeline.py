@@ -136,7 +136,7 @@ def _check_names(recipe: Recipe, what: str, names: Iterable[str], known: Collect
 
 
 def _candidates(data: Dataset, recipe: Recipe) -> Dataset:
-    """The columns that the recipe allows, that vary, and that do not repeat an earlier one."""
+    """The columns that the recipe allows, that vary, and that do not repeat an earlier or a cheaper one."""
     check_recipe(recipe)
     monotone = [name for model in (recipe.model, recipe.select.model) if model for name in model.monotone]
     _check_names(recipe, "feature of this data", [*recipe.features, *monotone, *recipe.select.costs], data.features)
@@ -146,7 +146,9 @@ def _candidates(data: Dataset, recipe: Recipe) -> Dataset:
     names = [name for name in dict.fromkeys(recipe.features or data.features) if name in varying]
     if not names:
         raise InputError("no feature varies from row to row, so there is nothing to learn from")
-    names = _without_twins(data, names, recipe.model.monotone)
+    cheapest_first = sorted(names, key=lambda name: recipe.select.costs.get(name, 1))
+    kept = _without_twins(data, cheapest_first, recipe.model.monotone)
+    names = [name for name in names if name in kept]
     return data if names == data.features else data.columns(names)
 
 

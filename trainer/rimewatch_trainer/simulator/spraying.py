@@ -61,7 +61,8 @@ def hub_logins(scene: Scene, kind: str) -> None:
     """A hub or a script visits its devices again and again, each with a password of its own or all with one."""
     dice, hub = scene.dice, scene.host()
     logins = fleet(scene, dice.count(2, 24) if kind == "outdated" else dice.count(10, 80))
-    refused = {"right": [], "outdated": logins, "some_outdated": dice.sample(logins, dice.randint(1, 9))}[kind]
+    some = dice.sample(logins, min(len(logins), dice.randint(1, 9)))
+    refused = {"right": [], "outdated": logins, "some_outdated": some}[kind]
     period, shared = dice.wide(15, 600), dice.pick(None, account(dice))
     spread = dice.pick(1, min(period, 200))
     for login in logins:

@@ -36,12 +36,13 @@ def test_beats_random_search(name, problem):
 
 
 def shipped_tuning_budgets():
-    recipes = (load_recipe(name).tune for name in shipped_recipes() if name != "captures")
-    return sorted({(tune.evaluations, tune.population) for tune in recipes if tune.method != "none"})
+    """Each recipe's optimiser at that recipe's budget, and every one at the budget that `--tuner` gives it."""
+    recipes, default = [load_recipe(name).tune for name in shipped_recipes()], load_recipe("default").tune
+    own = {(tune.method, tune.evaluations, tune.population) for tune in recipes if tune.method != "none"}
+    return sorted(own | {(name, default.evaluations, default.population) for name in OPTIMISERS})
 
 
-@pytest.mark.parametrize(("evaluations", "population"), shipped_tuning_budgets())
-@pytest.mark.parametrize("name", OPTIMISERS)
+@pytest.mark.parametrize(("name", "evaluations", "population"), shipped_tuning_budgets())
 def test_at_the_shipped_budgets(name, evaluations, population):
     """Each tries new points. Those of the recipes also beat random search; the rest need a longer run for that."""
     seen = []

@@ -54,9 +54,12 @@ class Run:
             yield min(1.0, done / max(1, self.evaluations - first))
 
     def keep_better(self, points: np.ndarray, losses: np.ndarray, moved: np.ndarray, *, strict: bool = False) -> None:
-        """Try a move for every member, and keep in place those that are no worse."""
+        """Try each member's move, and keep in place those that are no worse. Standing still costs no evaluation."""
         moved = np.clip(moved, 0, 1)
-        tried = self.evaluate(moved)
+        moves = (moved != points).any(axis=1)
+        moves |= not moves.any()  # or a population that has converged would never spend its budget
+        tried = losses.copy()
+        tried[moves] = self.evaluate(moved[moves])
         kept = tried < losses if strict else tried <= losses
         points[kept], losses[kept] = moved[kept], tried[kept]
 

@@ -78,7 +78,8 @@ def hho(run: Run) -> None:
 def sboa(run: Run) -> None:
     """Secretary bird optimisation (Fu et al., 2024): a hunt and then an escape."""
     x, losses = run.start()
-    for tau in run.schedule(passes=2):
+    for done in run.schedule(passes=2):
+        tau = min(done, 0.9)  # at 1, both moves would make mere copies of the best
         if tau < 1 / 3:
             hunt = x + run.every() * (run.anyone(x) - run.anyone(x))
         elif tau < 2 / 3:

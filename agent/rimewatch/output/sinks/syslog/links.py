@@ -86,15 +86,21 @@ class LocalLink(_SocketLink):
     """A local datagram counts against its sender until it is read, which is as good as a receipt."""
 
     batch = 25
+    _reader: tuple[int, int]
 
     def deliver(self, messages: list[bytes]) -> None:
+        reader = self._reader
         self._send(messages)
         self._drain()
-        self._connect()  # fails if the datagrams went because their reader died
+        self._connect()  # fails if the datagrams went because their reader died ...
+        if self._reader != reader:  # ... unless its successor has already made the socket anew
+            raise Closed
 
     def _connect(self) -> None:
         try:
             super()._connect()
+            file = os.stat(str(self._peer.address))
+            self._reader = file.st_ino, file.st_ctime_ns
         except OSError as error:
             raise OSError(error.errno, error.strerror or str(error), self._peer.address) from None
 
