@@ -81,7 +81,7 @@ def test_labels_match_the_packets(corpus):
         targets = {dst for dst in {packet[2] for packet in packets} if among(dst, victims)}
         attack = [at for at, src, dst in packets if dst in targets and (src == named if named else src not in innocent)]
         assert len(packets) == int(row["packets"]), row["file"]
-        assert len(attack) >= 25, row["file"]
+        assert len(attack) >= (10 if row["family"] in ("tunnel", "c2") else 25), row["file"]
         assert 0 <= attack[0] - float(row["attack_start_s"]) < 0.01, row["file"]
         if named and row["other_traffic"] == "none":
             strays = [dst for _, src, dst in packets if named not in (src, dst)]

@@ -130,8 +130,9 @@ def test_evaluate_counts_catches_misses_and_false_incidents(corpus, tmp_path, ca
 def test_retraining_quietens_a_site_and_keeps_the_attacks(tmp_path, capsys):
     site = Scene(6)
     logger, broker = site.hosts(2)
+    logger.rtt = broker.rtt = 1e-4
     talk = payloads.mqtt_open(site.tcp(logger, broker, 1883, 0))
-    for at in site.times(170, 40, 1, 0.1):
+    for at in site.times(1300, 10, 1, 0.1):
         talk.until(at).ask(payloads.mqtt_publish("line/vibration", b"0.25"))
     site.write(tmp_path / "site.pcap")
     assert [family for family, _, _ in opened(alerts(site))] == ["flood"]
