@@ -42,6 +42,7 @@ def adapt(member: Predictor, family: Family, shipped: Examples, site: Dataset) -
     known = against_rest(shipped.data, label).columns(member.features)
     # The shipped rows hold the model to its own scores. Under their labels it would grow bolder, on fewer networks.
     scores = member.predict_proba(known.values)[:, 1]
+    scores = np.where(known.labels == 0, scores / 2, scores)  # or drift could lift a benign row over the threshold
     values = np.vstack([known.values, known.values, site.columns(member.features).values[wrong]])
     labels = np.repeat([1, 0], [len(known), len(known) + wrong.sum()])
     anchors = np.append(known.weights * scores, known.weights * (1 - scores))

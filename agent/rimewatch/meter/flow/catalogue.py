@@ -152,13 +152,13 @@ ACTIVITY = [
         "pair_junk_5s",
         "packets",
         "Junk from the source to the destination",
-        "sent {} pings or fruitless packets in 5 s",
+        "sent {} packets in 5 s that led to no real exchange",
     ),
     Feature(
         "crowd_junk_5s",
         "packets",
         "Junk to the destination, each from another source than the last",
-        "many sources sent {} pings or fruitless packets in 5 s",
+        "many sources sent {} packets in 5 s that led to no real exchange",
     ),
     Feature(
         "pair_unanswered_5s",
