@@ -112,6 +112,7 @@ ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
     "UDP scan": ("scan", 1000, 200, 2, datagram(lambda n: n + 1, b"")),
     "ARP sweep": ("scan", 250, 200, 2, sweep(lambda n: n % 9 == 0)),
     "ARP sweep of a nearly full subnet": ("scan", 253, 50, 6, sweep(lambda n: n % 15)),
+    "four ports of each live host": ("scan", 40, 20, 5, few_ports),
     "slow ping sweep": ("scan", 250, 0.3, 800, ping_host),
     "infected device": ("scan", 400, 5, 80, lambda s, n, at: s.tcp(s.attacker, s.remote(), 23, at).unanswered(1)),
     "SYN flood": ("flood", 3000, 1000, 2, raw(SYN)),

@@ -1,6 +1,7 @@
 """`rimewatch accept` on files, and what both commands refuse."""
 
 import json
+import random
 import re
 import shlex
 from ipaddress import ip_network
@@ -156,3 +157,12 @@ def test_bad_usage_is_refused_in_one_line_and_changes_nothing(learned, words, ca
     assert (code, errors.count("\n")) == (2, 1)
     assert cause in errors
     assert {path: path.read_bytes() for path in learned.folder.iterdir()} == before
+
+
+@pytest.mark.parametrize(("starts", "proposed"), [(range(5, 400, 30), True), ([5], False)])
+def test_a_sweep_too_fast_for_every_probe_to_be_scored_is_proposed_if_it_recurs(bench, starts, proposed):
+    packets = routine(0, 10)
+    for turn, start in enumerate(starts):
+        ports = random.Random(turn).sample(range(1, 600), 599)
+        packets += [(start + (at - start) / 50, frame) for at, frame in probes(start, MONITOR, PLC, ports)]
+    assert ("rule 1: scan from 10.1.0.14" in bench.learn(packets)) == proposed

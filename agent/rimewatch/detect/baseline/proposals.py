@@ -16,6 +16,7 @@ MAX_PROPOSALS = 64
 MAX_LISTED = 16  # addresses and networks, before the gaps between them are filled
 MAX_PORTS = 32  # before the rule names none
 MAX_FLOWS = 2048  # remembered for one proposal
+MAX_WATCHED = 64  # targets of one proposal, for a return
 SWEPT = 3  # hosts tried on one port
 SYN, SYN_ACK = 0x02, 0x12
 PAUSE = 3 * SECOND  # between two bursts
@@ -31,11 +32,24 @@ class Draft:
         self.sources: set[str] = set()
         self.tried: set[tuple[str, int]] = set()
         self.talked: set[tuple[str, int]] = set()  # where a scanner sent data, which is its other business
-        self.first_target: tuple[str, int] | None = None
-        self.returned_at = self.size = 0
+        self.visits: dict[tuple[str, int], tuple[int, int]] = {}  # how many to a target, and the time of the last
+        self.most_visits = self.size = 0
 
     def note(self, flows: set[tuple[str, int]], new: Iterable[tuple[str, int]]) -> None:
-        flows.update(flow for flow in new if len(flows) < MAX_FLOWS)
+        if len(flows) < MAX_FLOWS:
+            flows.update(flow for flow in new if len(flows) < MAX_FLOWS)
+
+    def visit(self, target: tuple[str, int], time: int) -> None:
+        """Count bursts by returns to any one target, since the findings of each burst are another sample of it."""
+        if target not in self.tried:
+            self.note(self.tried, [target])
+        if target in self.visits or len(self.visits) < MAX_WATCHED:
+            count, last = self.visits.get(target, (0, time - PAUSE))
+            count += time - last >= PAUSE
+            self.visits[target] = count, time
+            if count > self.most_visits:
+                self.most_visits = count
+                self.proposal.bursts += 1
 
     def targets(self) -> set[tuple[str, int]]:
         """Those tried in vain, and those that answered in the midst of a sweep."""
@@ -60,11 +74,7 @@ class Proposer:
             return False
         draft.proposal.incidents += opened
         for finding in findings:
-            target = finding.dest_ip, port_of(finding)
-            if draft.first_target in (None, target):
-                draft.proposal.bursts += not draft.first_target or finding.time - draft.returned_at >= PAUSE
-                draft.first_target, draft.returned_at = target, finding.time
-            draft.note(draft.tried, [target])
+            draft.visit((finding.dest_ip, port_of(finding)), finding.time)
             if not mask.source and len(draft.sources) < MAX_FLOWS:
                 draft.sources.add(finding.src_ip)
         return draft.proposal.recurs
@@ -74,10 +84,10 @@ class Proposer:
         if mask.family != "scan" or not mask.source or not (draft := self._drafts.get(_name(mask))):
             return
         hi, lo = halves(mask.source)
-        own = packets[packets["src_lo"] == lo]
-        own = own[(own["src_hi"] == hi) & (own["time"] <= mask.incident.ends)]
-        if not len(own):
+        if not (sent := packets["src_lo"] == lo).any():
             return
+        own = packets[sent]
+        own = own[(own["src_hi"] == hi) & (own["time"] <= mask.incident.ends)]
         tcp, scanned_by = own["proto"] == TCP, mask.incident.latest.proto
         probing = tcp & (own["flags"] & SYN_ACK == SYN)
         if scanned_by in (UDP, ARP):
@@ -99,7 +109,7 @@ class Proposer:
         return replace(
             rule,
             source=narrowest([*stored["source"], *draft.sources], devices) if draft.sources else rule.source,
-            destination=narrowest([*stored["destination"], *(host for host, _ in targets)], devices),
+            destination=narrowest([*stored["destination"], *{host for host, _ in targets}], devices),
             port=None if any_port else tuple(ports),
         )
 

@@ -44,6 +44,7 @@ FIRST_LOOK = cython.declare(int64_t, 6 * SECOND // 10)  # long enough for an ans
 SETTLE = cython.declare(int64_t, SECOND)  # from a flow's close or its waking to the snapshot
 IDLE = cython.declare(int64_t, 3 * SECOND)  # the silence that settles an open record; it doubles each time
 PERIOD = cython.declare(int64_t, 10 * SECOND)  # between snapshots of a flow that goes on
+DNS_PERIOD = cython.declare(int64_t, 3 * SECOND)  # ... or of one that goes on asking DNS, as a tunnel may
 BUSY_PERIOD = cython.declare(int64_t, SECOND // 4)  # ... or of one that has sent BUSY packets since the last
 AHEAD = cython.declare(cython.int, 3)  # packets; `feed` keeps the keys of twice as many
 FLOW_SHARE = cython.sizeof(Flow) / float(cython.sizeof(Flow) + cython.sizeof(Detail))
@@ -213,7 +214,8 @@ class FlowTable:
             self.covert.contacts.take(connection, packet, self.parsers.batch)
         self.keep_if_real(flow)
 
-        due: int64_t = max(flow.sampled_at + PERIOD, self.now + (SETTLE if connection.identity.sampled else FIRST_LOOK))
+        period: int64_t = DNS_PERIOD if packet.dst_port == 53 else PERIOD
+        due: int64_t = max(flow.sampled_at + period, self.now + (SETTLE if connection.identity.sampled else FIRST_LOOK))
         if flow.fresh >= BUSY:
             due = self.now if flow.fresh >= URGENT else max(flow.sampled_at + BUSY_PERIOD, self.now)
         elif packet.flags & (FIN | RST):
