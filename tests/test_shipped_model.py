@@ -101,6 +101,15 @@ def test_a_password_mistyped_three_times_is_quiet(scene, name):
     assert alerts(scene) == []
 
 
+@pytest.mark.parametrize("name", ["ssh", "telnet", "ftp"])
+def test_a_person_who_goes_through_three_prompts_three_times_is_quiet(scene, name):
+    login, at = SERVICES[name](scene, scene.victim), 0
+    for run, pause in enumerate((4, 45, 12)):
+        at = login.session(scene.attacker, at, [("pi", f"typo{run}{turn}") for turn in range(3)], pause=3) + pause
+    login.session(scene.attacker, at, [("pi", "right")], succeeds=True, pause=3)
+    assert alerts(scene) == []
+
+
 def test_it_is_small():
     assert len(Bundle(default_bundle()).manifest.features) <= 40
     assert (default_bundle() / "model.onnx").stat().st_size < 1_000_000

@@ -40,6 +40,7 @@ captures:
     - walled_in-*
   hard_negatives:
     - calling_home_*
+    - forgotten_password-*
     - full_gateway_large-*
     - fumbling_administrator-*
     - game_browser-*

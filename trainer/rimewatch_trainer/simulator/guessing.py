@@ -80,6 +80,18 @@ def mistyped_password(scene: Scene) -> None:
 
 
 @scenario("benign")
+def forgotten_password(scene: Scene) -> None:
+    """A person runs the client a few times, and goes through the prompts that each run gives."""
+    dice = scene.dice
+    for service in ("ssh", "ssh", "telnet", "ftp", "http_form"):
+        login, person, at = SERVICES[service](scene, scene.host()), scene.anyone(), dice.uniform(0, 600)
+        for _ in range(dice.randint(2, 4)):
+            tries = [account(dice) for _ in range(dice.randint(1, 3))]
+            at = login.session(person, at, tries, pause=dice.wide(2, 8)) + dice.wide(2, 90)
+        login.session(person, at, [account(dice)], dice.chance(0.7), dice.wide(2, 8))
+
+
+@scenario("benign")
 def digest_polling(scene: Scene) -> None:
     dice, client = scene.dice, scene.host()
     cameras, rate, port = scene.hosts(dice.count(1, 8)), dice.wide(0.1, 5), dice.service_port(80)
