@@ -1,6 +1,7 @@
 """The one configuration file. Each area defines its own section; docs/configuration.md lists every key."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,7 +27,7 @@ Seconds = Annotated[float, Meta(ge=1, le=7 * 86400)]
 
 class PrometheusSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     enabled: bool = False
-    address: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
+    address: Annotated[str, Meta(pattern=r"(?a)^[\w.:%-]{1,253}\Z")] = "127.0.0.1"
     port: Annotated[int, Meta(ge=1, le=65535)] = 9477
 
 
@@ -79,7 +80,17 @@ def load_config(path: Path | None) -> Config:
         config = msgspec.convert(_without_blanks(fields, Config()), Config, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {_explain(str(error))}") from None
+    if any(re.search("[\0\ud800-\udfff]", text) for text in texts_in(msgspec.to_builtins(config))):
+        raise InputError(f"{path}: a value in double quotes has an escape, such as \\0, that stands for no character")
     return _anchored(config, path.absolute().parent)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(each)
 
 
 def _without_blanks(fields: dict[str, Any], defaults: msgspec.Struct, prefix: str = "") -> dict[str, Any]:
@@ -120,7 +131,71 @@ def _explain(message: str) -> str:
         return f"{url[1]}... stands where a key should; to give it options, write `- url: {url[1]}...`"
     cause, _, where = message.partition(" - at `$.")
     key = where.rstrip("`")
-    unknown = cause.removeprefix("Object contains unknown field `")
-    if unknown != cause:
-        return f"unknown key `{key + '.' if key else ''}{unknown}"
+    if unknown := re.fullmatch(r"(?s)Object contains unknown field `(.*)`", cause):
+        return f"unknown key `{key + '.' if key else ''}{unknown[1]}`{_likely_key(key, unknown[1])}"
+    if missing := re.fullmatch(r"Object missing required field (`\w+`)", cause):
+        return f"`{key}` needs {missing[1]}"
+    if cause.startswith(("Expected `", "Invalid enum value")) and (types := _types_at(key)):
+        wants_text = re.search(r"\bstr\b.*, got `(int|bool)`", cause)
+        cause = f"expected {', or '.join(map(_in_words, types))}" + "; put it in quotes" * bool(wants_text)
     return f"bad value for `{key}`: {cause}" if key else cause
+
+
+def _types_at(key: str) -> list[Any]:
+    """What may stand at a place such as `output.syslog[0].format`."""
+    from msgspec.inspect import NoneType, type_info
+
+    def choices(kinds: list[Any]) -> list[Any]:
+        return [one for kind in kinds for one in getattr(kind, "types", [kind]) if not isinstance(one, NoneType)]
+
+    types = [type_info(Config)]
+    for name in re.findall(r"\[\d+\]|\w+", key):
+        if name.startswith("["):
+            types = choices([each.item_type for each in types if hasattr(each, "item_type")])
+        else:
+            types = choices([field.type for field in _fields(types) if field.encode_name == name])
+    return types
+
+
+def _fields(types: list[Any]) -> list[Any]:
+    return [field for each in types for field in getattr(each, "fields", ())]
+
+
+def _likely_key(section: str, typed: str) -> str:
+    """A key is most often misspelt, or indented too little or too much."""
+    from difflib import get_close_matches
+
+    top = _fields(_types_at(""))
+    homes = [f"{each.name}.{field.name}" for each in top for field in _fields([each.type]) if field.name == typed]
+    homes += [each.name for each in top if each.name == typed]
+    if homes and "[" not in section:
+        return f"; it belongs at `{'` or `'.join(homes)}`, so check its indentation"
+    names = [field.encode_name for field in _fields(_types_at(section))]
+    if close := get_close_matches(typed.lower(), names, 1):
+        return f"; did you mean `{close[0]}`?"
+    return f"; the keys there are {', '.join(names)}"
+
+
+def _in_words(kind: Any) -> str:
+    from msgspec import inspect
+
+    match kind:
+        case inspect.StructType():
+            return f"keys under it ({', '.join(field.encode_name for field in kind.fields)})"
+        case inspect.LiteralType():
+            return f"one of {', '.join(map(str, kind.values))}"
+        case inspect.BoolType():
+            return "true or false"
+        case inspect.IntType() | inspect.FloatType():
+            bounds = {"above": kind.gt, "from": kind.ge, "up to": kind.le}
+            limits = (f"{word} {bound:.15g}" for word, bound in bounds.items() if bound is not None)
+            return " ".join(["a whole number" if isinstance(kind, inspect.IntType) else "a number", *limits])
+        case inspect.StrType() if kind.pattern:
+            return "one short name in ASCII, with no spaces"
+        case inspect.StrType():
+            return f"text of up to {kind.max_length:,} characters" if kind.max_length else "text"
+        case inspect.CollectionType():
+            limits = (f"at {word} {n:,}" for word, n in (("least", kind.min_length), ("most", kind.max_length)) if n)
+            entries = " and ".join(limits)
+            return f"a list{f' of {entries}' * bool(entries)} (`[a, b]`, or lines that start with `- `)"
+    return "another kind of value"

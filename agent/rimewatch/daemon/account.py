@@ -5,11 +5,10 @@ import os
 import pwd
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from rimewatch.config import Config
+from rimewatch.config import Config, texts_in
 from rimewatch.errors import InputError
 
 SERVICE_USER = "rimewatch"
@@ -51,7 +50,7 @@ def acting_as(name: str | None) -> Iterator[None]:
 
 
 def check_visible(config: Config) -> None:
-    for text in _texts(msgspec.to_builtins(config)):
+    for text in texts_in(msgspec.to_builtins(config)):
         if text.startswith("/") and os.path.lexists(text) and os.path.realpath(text).startswith(HIDDEN):
             raise InputError(f"{text}: the service cannot see home or temporary folders; move it to /etc/rimewatch")
 
@@ -64,11 +63,3 @@ def check_usable(state: Path, logs: Path) -> None:
         if not os.access(path, os.R_OK | os.W_OK * changed):
             verb = "written" if os.access(path, os.R_OK) else "read"
             raise InputError(f"{path}: cannot be {verb}; run `sudo chown {SERVICE_USER}: {path}`")
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)

@@ -20,8 +20,8 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if not self.keys():
             raise ValueError("a device needs a `mac` or an `address`")
-        if not str(self.name).isprintable():
-            raise ValueError("`name` must be one line of printable text")
+        if hidden := next((each for each in str(self.name) if not each.isprintable()), None):
+            raise ValueError(f"`name` must be one line of printable text, and has the unseen U+{ord(hidden):04X}")
 
     def keys(self) -> list[int | tuple[str, int | None]]:
         found: list[int | tuple[str, int | None]] = []
