@@ -12,7 +12,7 @@ from pathlib import Path
 from rimewatch.capture.files import read_frames
 from rimewatch.commands import learning
 from rimewatch.config import INSTALLED, load_config
-from rimewatch.daemon.places import SERVICE_STATE, own_places
+from rimewatch.daemon.places import SERVICE_STATE, daemons_states, own_places
 from rimewatch.detect.baseline import approval
 from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.detect.baseline.changes import Change, ChangeLog, log_for
@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> None:
     path = args.baseline or _configured_baseline(args) or _daemons_baseline()
     with locked(path):
         baseline = read(path)
-        log = _replayed(args, path) if args.captures else log_for(baseline, [path.parent, *_state_folders()])
+        folders = [path.parent, *daemons_states(), own_places().state]
+        log = _replayed(args, path) if args.captures else log_for(baseline, folders)
         log.forget_accepted(baseline)
         if args.rule is not None:
             lines = [f"Silenced: {approval.accept_rule(baseline, args.rule, args.note, args.expires)}"]
@@ -83,22 +84,18 @@ def _check_usage(args: argparse.Namespace) -> None:
             raise InputError(f"{option} goes with {main}")
 
 
-def _state_folders() -> list[Path]:
-    return [own_places().state, SERVICE_STATE]
-
-
 def _configured_baseline(args: argparse.Namespace) -> Path | None:
     named = load_config(args.config or (INSTALLED if os.access(INSTALLED, os.R_OK) else None)).site.baseline
     return Path(named) if named else None
 
 
 def _daemons_baseline() -> Path:
-    for folder in _state_folders():
+    for folder in daemons_states():
         if os.path.exists(folder / BASELINE_NAME):
             return folder / BASELINE_NAME
     if SERVICE_STATE.exists() and not os.access(SERVICE_STATE, os.X_OK):
         raise InputError(f"{SERVICE_STATE}: only the service and root may read it, so use sudo")
-    raise InputError(f"no {BASELINE_NAME} in {' or '.join(map(str, _state_folders()))}: name one with --baseline")
+    raise InputError(f"no {BASELINE_NAME} in {' or '.join(map(str, daemons_states()))}: name one with --baseline")
 
 
 def _show_captures(args: argparse.Namespace, baseline: Baseline) -> Watch:

@@ -1,14 +1,16 @@
 """Draw what happened as one self-contained HTML page, from captures or from a daemon's logs."""
 
 import argparse
+import contextlib
 import os
 from pathlib import Path
 
 from rimewatch.commands import learning
-from rimewatch.config import load_config
-from rimewatch.daemon.places import daemons_logs, state_beside
+from rimewatch.config import INSTALLED, Config, load_config
+from rimewatch.daemon.places import SERVICE_STATE, daemons_logs, state_beside
 from rimewatch.detect.baseline.settings import BASELINE_NAME
 from rimewatch.devices.directory import FILE_NAME, Directory
+from rimewatch.errors import InputError
 from rimewatch.files import check_output, write_atomically
 from rimewatch.report.captures import read_captures
 from rimewatch.report.controllers import controllers_in
@@ -37,15 +39,23 @@ def run(args: argparse.Namespace) -> None:
     logs = logs_among(paths)
     config = load_config(args.config)
     state = state_beside(paths[0] if paths[0].is_dir() else paths[0].parent)
-    baseline = args.baseline or (state / BASELINE_NAME if logs and os.path.exists(state / BASELINE_NAME) else None)
+    baseline = args.baseline or (_daemons_baseline(config, state) if logs else None)
     check_output(args.output, [*paths, *options.model_folders(config), *filter(None, (args.config, baseline))])
     story = read_logs(logs) if logs else read_captures(paths, config, options)
     if logs:
         directory = Directory(state if os.path.exists(state / FILE_NAME) else None)
         if args.config:
             directory.configure(config.devices, config.output.home_networks)
-        list_devices(story, directory, baseline)
+        list_devices(story, directory, baseline, state)
         story.controllers = controllers_in(directory)
     write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
     shown = "the latency and CPU of a sample log" if story.only_samples else counted(story.incident_count, "incident")
     say([f"{args.output}: {shown}", *story.notes])
+
+
+def _daemons_baseline(config: Config, state: Path) -> Path | None:
+    if state == SERVICE_STATE and not config.site.baseline:
+        with contextlib.suppress(InputError):  # a configuration that is being edited is no reason to have no report
+            config = load_config(INSTALLED)
+    path = Path(config.site.baseline or state / BASELINE_NAME)
+    return path if os.path.exists(path) else None

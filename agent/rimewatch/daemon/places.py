@@ -41,6 +41,13 @@ def daemons_runtime() -> Path:
     )
 
 
+def daemons_states() -> list[Path]:
+    """Where the daemon's state may be, the likeliest first. A run by hand must not stand in for a running service."""
+    if daemons_runtime() == SERVICE_RUNTIME and not from_systemd("STATE_DIRECTORY"):
+        return [SERVICE_STATE]
+    return [own_places().state, SERVICE_STATE]
+
+
 def daemons_logs() -> Path:
     """The service's if it runs, or else the first folder that holds a daemon's logs."""
     folders = [own_places().logs, SERVICE_LOGS]
@@ -50,7 +57,9 @@ def daemons_logs() -> Path:
         with contextlib.suppress(PermissionError):
             if any(folder.glob("eve.json*")) or any(folder.glob("stats.json*")):
                 return folder
-    raise InputError(f"no readable logs in {' or '.join(map(str, folders))}: use sudo, or join the group `rimewatch`")
+    if closed := [each for each in folders if os.path.exists(each) and not os.access(each, os.R_OK | os.X_OK)]:
+        raise InputError(f"{closed[0]}: permission denied; use sudo, or join the group `rimewatch`")
+    raise InputError(f"no daemon has left logs in {' or '.join(map(str, folders))} (see `systemctl status rimewatch`)")
 
 
 def state_beside(logs: Path) -> Path:

@@ -82,18 +82,18 @@ def read_logs(paths: Sequence[Path], wanted: Callable[[Alert], bool] | None = No
         good, bad = reader.read(path)
         rotated = path.match("*.json*[0-9]") or path.match("*.json*[0-9].gz")
         if bad and not good and not rotated and not wanted and (bad > 1 or len(paths) == 1):
-            raise InputError(f"{path}: holds neither Rimewatch's alerts nor its statistics")
+            raise InputError(f"{path}: holds neither Rimewatch's alerts nor its statistics, as one JSON object a line")
         if bad:
             reader.story.notes.append(f"{path.name}: {counted(bad, 'damaged line')} left out.")
     return reader.finish()
 
 
-def list_devices(story: Story, directory: Directory, path: Path | None) -> None:
+def list_devices(story: Story, directory: Directory, path: Path | None, state: Path) -> None:
     """Logs name only the hosts in incidents. The daemon's directory has them all, and so has the baseline at `path`."""
     profiles = []
     if path:
         baseline = read(path)
-        profiles, story.judged = [*baseline.devices, *log_for(baseline, [path.parent]).newcomers], True
+        profiles, story.judged = [*baseline.devices, *log_for(baseline, [path.parent, state]).newcomers], True
     story.devices = listing(directory.listed(), profiles)
 
 
