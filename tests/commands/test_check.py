@@ -1,6 +1,7 @@
 import os
 import pwd
 import shutil
+import socket
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from rimewatch.cli import main
 from rimewatch.config import Config
-from rimewatch.daemon import account
+from rimewatch.daemon import account, checks
 from rimewatch.errors import InputError
 from rimewatch.files import write_atomically
 from tests.golden.outputs import CASES
@@ -106,3 +107,29 @@ def test_the_services_own_files_and_hidden_folders_are_checked(tmp_path):
             account.check_usable(state, state)
     with pytest.raises(InputError, match="cannot see"):
         account.check_visible(Config(model=str(tmp_path)))
+
+
+def test_each_destination_that_fails_has_a_line_of_its_own(check, tmp_path, caplog):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        status, steps, _ = check(f"output: {{syslog: ['{url}', {{url: local, socket: {tmp_path}/none}}]}}", "--send")
+    assert (status, steps[-2:], caplog.messages) == (2, ["FAIL delivery"] * 2, [])
+
+
+def test_a_metrics_port_that_would_stop_the_daemon_is_found(check, tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNTIME_DIRECTORY", str(tmp_path))
+    metrics = "telemetry: {{prometheus: {{enabled: true, {}}}}}".format
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        config = metrics(f"port: {taken.getsockname()[1]}")
+        assert "already in use" in check(config)[2]
+        monkeypatch.setattr(checks, "ask", lambda _: {})  # a daemon answers, so the port may be its own
+        assert check(config)[0] == 0
+    assert "cannot listen on 192.0.2.1 " in check(metrics("address: 192.0.2.1"))[2]
+
+
+def test_the_services_configuration_must_name_an_interface(check, tmp_path, monkeypatch):
+    monkeypatch.setattr(checks, "INSTALLED", tmp_path / "rimewatch.yaml")
+    monkeypatch.setattr(account, "service_user", lambda: None)
+    status, steps, errors = check("")
+    assert (status, steps[2]) == (2, "FAIL capture") and "would not start" in errors

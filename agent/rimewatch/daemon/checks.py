@@ -7,8 +7,9 @@ from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture, wall_clock, with_interfaces
 from rimewatch.config import INSTALLED, Config, load_config
 from rimewatch.daemon import account
-from rimewatch.daemon.places import SERVICE_LOGS, SERVICE_STATE
+from rimewatch.daemon.places import SERVICE_LOGS, SERVICE_STATE, SOCKET_NAME, daemons_runtime
 from rimewatch.daemon.selftest import PORTS, port_scan
+from rimewatch.daemon.status_socket import ask
 from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
@@ -38,7 +39,7 @@ def check(options: Options, interfaces: Sequence[str] | None, *, send: bool, use
     if user := user or (account.service_user() if installed else None):
         steps["access"] = lambda: _access(options, user, installed)
     if interfaces is not None:
-        steps["capture"] = lambda: _capture(config, interfaces)
+        steps["capture"] = lambda: _capture(config, interfaces, installed)
     steps["detection"] = lambda: _detect(engine, alerts)
     if send:
         steps["delivery"] = lambda: _deliver(config, options.syslog, alerts)
@@ -55,7 +56,19 @@ def _load(options: Options) -> Config:
     router.validate(config.output, options.syslog)
     bpf.compile_for_link(config.capture.filter)
     assemble(config, options)
+    if config.telemetry.prometheus.enabled:
+        from rimewatch.daemon.prometheus import check_address
+
+        check_address(config.telemetry.prometheus, may_be_ours=_daemon_may_run())
     return config
+
+
+def _daemon_may_run() -> bool:
+    try:
+        ask(daemons_runtime() / SOCKET_NAME)
+    except (OSError, ValueError) as error:
+        return not isinstance(error, FileNotFoundError | ConnectionError)
+    return True
 
 
 def _access(options: Options, user: str, installed: bool) -> Iterator[Result]:
@@ -67,8 +80,10 @@ def _access(options: Options, user: str, installed: bool) -> Iterator[Result]:
     yield Result("ok", "access", f"the user {user} can read all that the daemon needs")
 
 
-def _capture(config: Config, names: Sequence[str]) -> Iterator[Result]:
+def _capture(config: Config, names: Sequence[str], installed: bool) -> Iterator[Result]:
     settings = with_interfaces(config.capture, names)
+    if installed and not settings.names:
+        raise InputError("`capture.interfaces` is empty, so the service would not start")
     if not settings.names:
         yield Result("skip", "capture", "no interface is configured; give -i IFACE to test one")
         return
@@ -99,13 +114,12 @@ def _deliver(config: Config, urls: Sequence[str], alerts: list[Event]) -> Iterat
     results = router.send_test(config.output, alerts[:1], extra_syslog=urls)
     if not results:
         raise InputError("no destination is configured")
-    failures = []
     for sink in results:
         if not (sink["ok"] and sink["sent"]):
-            failures.append(f"{sink['name']}: {sink['error'] or 'did not take the test alert in time'}")
+            yield Result(
+                "FAIL", "delivery", f"{sink['name']}: {sink['error'] or 'did not take the test alert in time'}"
+            )
         elif sink["name"].startswith("udp"):
             yield Result("ok", "delivery", f"{sink['name']} did not refuse the test alert; UDP gives no receipt")
         else:
             yield Result("ok", "delivery", f"{sink['name']} took the test alert")
-    if failures:
-        raise InputError("; ".join(failures))

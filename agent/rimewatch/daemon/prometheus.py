@@ -1,5 +1,6 @@
 """The status, in Prometheus's text format over HTTP."""
 
+import errno
 import re
 import socket
 import socketserver
@@ -127,6 +128,26 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def check_address(settings: PrometheusSettings, *, may_be_ours: bool) -> None:
+    """Raise InputError if a daemon could not listen there. One that runs may be holding the port itself."""
+    try:
+        with socket.socket(_family(settings)) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+            probe.bind((settings.address, settings.port))
+    except OSError as error:
+        if not (may_be_ours and error.errno == errno.EADDRINUSE):
+            raise _cannot_listen(settings, error) from None
+
+
+def _family(settings: PrometheusSettings) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in settings.address else socket.AF_INET
+
+
+def _cannot_listen(settings: PrometheusSettings, error: OSError) -> InputError:
+    where = f"{settings.address} port {settings.port}"
+    return InputError(f"`telemetry.prometheus`: cannot listen on {where}: {error.strerror}")
+
+
 class Exporter(socketserver.TCPServer):
     """Serves the latest `status` that the capture loop has left here, from a thread of its own."""
 
@@ -134,12 +155,11 @@ class Exporter(socketserver.TCPServer):
 
     def __init__(self, settings: PrometheusSettings, status: Status) -> None:
         self.status = status
-        self.address_family = socket.AF_INET6 if ":" in settings.address else socket.AF_INET
+        self.address_family = _family(settings)
         try:
             super().__init__((settings.address, settings.port), _Handler)
         except OSError as error:
-            where = f"{settings.address} port {settings.port}"
-            raise InputError(f"`telemetry.prometheus`: cannot listen on {where}: {error.strerror}") from None
+            raise _cannot_listen(settings, error) from None
         threading.Thread(target=self.serve_forever, name="prometheus", daemon=True).start()
 
     def handle_error(self, request: object, client_address: object) -> None:

@@ -106,7 +106,7 @@ class Router:
             origin["in_iface"] = self.interface_of(event)
         return origin | event
 
-    def close(self, deliver_s: float | None = None) -> None:
+    def close(self, deliver_s: float | None = None, *, quietly: bool = False) -> None:
         if self._closing.is_set():
             return
         deadline = time.monotonic() + (deliver_s or DELIVER_S)
@@ -121,7 +121,7 @@ class Router:
         if self._disk.is_alive():
             self._disk.join(max(deadline + CLOSE_S - DELIVER_S - time.monotonic(), 0))
         for sink in self._sinks():
-            if waiting := len(sink.delivery.spool):
+            if (waiting := len(sink.delivery.spool)) and not quietly:
                 fate = "kept for the next start" if sink.delivery.spool.on_disk else "not delivered"
                 log.warning("%s: %s %s: %s", sink.name, counted(waiting, "message"), fate, sink.figures()["error"])
         for display in self._displays:
@@ -206,5 +206,5 @@ def send_test(settings: OutputSettings, alerts: Iterable[Event], extra_syslog: S
     router = Router(settings, extra_syslog=extra_syslog, state_dir=None, logs_dir=None, live=True)
     for alert in alerts:
         router.send({**alert, "rimewatch": {**alert["rimewatch"], "test": True}})
-    router.close(TEST_S)
+    router.close(TEST_S, quietly=True)
     return router.health()
