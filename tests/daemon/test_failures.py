@@ -185,3 +185,15 @@ def test_a_power_cut_leaves_files_torn_or_full_of_zeros(lan, tmp_path):
             collector.wait_for(lambda expected=expected: expected in openings(collector.alerts()))
             agent.wait_for(lambda: json_lines(agent.logs / "eve.json"), "eve.json to be readable")
             stop(agent.process, signal.SIGKILL)  # this leaves a stale status socket too
+
+
+def test_a_reload_that_fails_in_an_unforeseen_way_is_refused_too(lan, tmp_path):
+    faulty = (
+        "import sys, rimewatch.cli, rimewatch.daemon.service as service;"
+        "service.Service._apply = lambda *_: int('s3cret');"
+        "sys.exit(rimewatch.cli.main())"
+    )
+    agent = Agent(lan.target, tmp_path, "-i", "eth0", program=(sys.executable, "-c", faulty)).start()
+    assert not agent.reload()
+    assert agent.status()["troubles"][0].endswith("stay in use: failed with ValueError")
+    agent.stop()

@@ -22,8 +22,8 @@ from rimewatch.daemon.places import DEVICES_SOCKET_NAME, INCIDENTS_SOCKET_NAME, 
 from rimewatch.daemon.statistics import Figures, line, rates
 from rimewatch.daemon.status import Status
 from rimewatch.daemon.status_socket import StatusSocket
-from rimewatch.errors import InputError
 from rimewatch.eve import notice
+from rimewatch.output.network import cause_of
 from rimewatch.signals import STOP, Signals
 from rimewatch.text import printable
 
@@ -192,9 +192,9 @@ class Service:
         self._notifier.reloading()
         try:
             self._apply(self._load())
-        except (InputError, OSError) as error:
+        except Exception as error:  # even a fault of ours: a restart would meet it again, and leave no sensor
             self._reloads["refused"] += 1
-            self._refusal = f"reload refused, so the old configuration and model stay in use: {error}"
+            self._refusal = f"reload refused, so the old configuration and model stay in use: {cause_of(error)}"
             self._warn("reload", self._refusal)
         else:
             self._reloads["done"] += 1
