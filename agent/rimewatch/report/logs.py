@@ -53,7 +53,8 @@ def logs_among(paths: Sequence[Path]) -> list[Path]:
     logs = [logs_in(path) for path in paths]
     if any(logs) and not all(logs):
         other = paths[logs.index([])]
-        raise InputError(f"{other}: {'give either captures or logs, not both' if other.exists() else 'no such file'}")
+        cause = f"{'holds' if other.is_dir() else 'is'} no log; give either captures or logs, not both"
+        raise InputError(f"{other}: {cause if other.exists() else 'no such file'}")
     return [file for files in logs for file in files]
 
 
