@@ -60,6 +60,8 @@ def dispatch(argv: list[str]) -> int:
     )
     top.add_argument("--version", action="version", version=f"rimewatch {__version__}")
     top.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    if argv[:1] in ([], ["help"]):
+        argv = [*argv[1:], "--help"]
     command = top.parse_args(argv[:1]).command
     gc.disable()  # imports make many objects and no garbage, and looking through them is a twentieth of a replay
     try:

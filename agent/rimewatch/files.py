@@ -75,7 +75,7 @@ def _inherited_stream(path: Path) -> int | None:
     """The descriptor that a name such as /dev/stdout stands for. A file behind it is not ours to replace or rotate."""
     if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d{1,6})", str(path)):
         return int(numbered[1])
-    return {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
+    return {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
 
 
 def create(path: Path, mode: int = PRIVATE) -> int:

@@ -50,7 +50,8 @@ def run(args: argparse.Namespace) -> None:
         story.controllers = controllers_in(directory)
     write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
     shown = "the latency and CPU of a sample log" if story.only_samples else counted(story.incident_count, "incident")
-    say([f"{args.output}: {shown}", *story.notes])
+    if str(args.output) not in ("-", "/dev/stdout"):
+        say([f"{args.output}: {shown}", *story.notes])
 
 
 def _daemons_baseline(config: Config, state: Path) -> Path | None:

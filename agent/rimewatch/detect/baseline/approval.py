@@ -19,7 +19,9 @@ def find_device(baseline: Baseline, log: ChangeLog, name: str) -> Profile:
     found = [device for device in devices if wanted & {device.mac, device.name.lower(), *device.addresses}]
     found = found or [device for device in devices if device.id in wanted]
     if not found:
-        raise InputError(f"no device is known as {name}: give an address, a MAC or a name")
+        raise InputError(
+            f"no device is known as {name}: give an address, a MAC or a name (new ones are saved every 10 minutes)"
+        )
     if len(found) > 1:
         exact = [device for device in found if device.id in wanted and device.id == device.mac]
         if len(exact) != 1:
