@@ -78,6 +78,13 @@ def test_a_flood_hides_no_other_attack_and_blames_no_bystander(scene):
     assert incidents == {"scan": scanner.address, "brute_force": guesser.address}
 
 
+def test_a_scan_of_a_floods_victim_is_no_part_of_the_flood(scene):
+    play(scene, "spoofed SYN flood", 30_000, 10_000)
+    for port in range(100, 300):
+        scene.tcp(scene.attacker, scene.victim, port, port / 100).refused()
+    assert opened(alerts(scene))[1:] == [("scan", scene.attacker.address, scene.victim.address)]
+
+
 @pytest.mark.parametrize("name", ["SYN flood", "UDP flood", "ping flood", "slow headers", "SSH guessing"])
 def test_a_scan_does_not_hide_what_the_scanner_does_next(scene, name):
     for port in range(1, 1001):

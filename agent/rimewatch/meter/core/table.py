@@ -69,6 +69,15 @@ def place_of(table: Table, slot: cython.pointer[Slot]) -> uint32_t:  # noqa: F82
     return cython.cast(cython.pointer[Bucket], slot) - table.buckets
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def fetch(table: Table, place: uint32_t) -> cython.void:  # noqa: F821
+    line: cython.size_t
+    for line in range(0, table.stride, 64):
+        prefetch(cython.cast(cython.p_char, at(table, place)) + line)
+
+
 class Table:
     def __init__(self, stride: int, budget_bytes: float) -> None:
         self.stride = stride
@@ -113,10 +122,8 @@ class Table:
         """Start to fetch the entry itself, some packets before it is needed."""
         hashed: uint32_t = hash_of(self, key)
         bucket: Bucket = self.buckets[home(self, hashed)]
-        line: cython.size_t
         if bucket.hash == hashed:
-            for line in range(0, self.stride, 64):
-                prefetch(cython.cast(cython.p_char, at(self, bucket.place)) + line)
+            fetch(self, bucket.place)
 
     def find(self, key: cython.pointer[Key]) -> cython.pointer[Slot]:
         hashed: uint32_t = hash_of(self, key)
@@ -176,6 +183,7 @@ class Table:
         self.dequeue(slot)
         if slot.newer:  # likely the next to go
             prefetch(self.buckets + home(self, at(self, slot.newer).hash))
+            fetch(self, at(self, slot.newer).newer)
         slot.serial, slot.newer, self.spare = 0, self.spare, place_of(self, slot)
         self.used -= 1
 

@@ -135,7 +135,7 @@ CONDUCT = [
 # A name ends in its window. A target is a host and port; a dead one has never answered this source but to refuse.
 # A host that DNS named is never a dead host, though its ports may be dead ports.
 # Junk is flows that come to nothing but are not probes, ICMP, TCP out of sequence, and datagrams that are empty,
-# refused or repeated. A crowd's counts are 0 for a useful flow, which is a bystander's.
+# refused or repeated. A crowd's counts are 0 for a useful flow, and for a probe of another port than the crowd's.
 ACTIVITY = [
     Feature("src_flows_1m", "flows", "Flows that the source opened", "opened {} connections in a minute"),
     Feature("dst_sources_5s", "hosts", "Sources of new flows to the destination", "came from {} addresses in 5 s"),

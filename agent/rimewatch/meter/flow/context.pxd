@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint16_t, uint32_t
 
 from rimewatch.meter.app.named cimport Named
 from rimewatch.meter.core.table cimport Key, Table
-from rimewatch.meter.flow.entries cimport Links
+from rimewatch.meter.flow.entries cimport Destination, Links
 from rimewatch.meter.layout cimport Packet
 
 @cython.final
@@ -21,6 +21,7 @@ cdef class Context:
     cdef bint knows(self, Key* key) noexcept
     cdef bint solicited(self, Key* key, uint16_t src_port, int64_t now, int tier) noexcept
 
+cdef bint is_beside_crowd(Destination* destination, uint32_t port) noexcept
 cdef bint is_linked(Links* links) noexcept
 cdef bint is_answer(Links* links) noexcept
 cdef void count_two_way(Links* links) noexcept

@@ -136,7 +136,7 @@ class Context:
         destination = cython.cast(cython.pointer[Destination], self.destinations.find(cython.address(host)))
         if not destination or destination.sources_5s.current + destination.sources_5s.previous < CROWD_SOURCES:
             return PROBATION
-        return CROWD if destination.votes < 16 or destination.popular_port == key.ports else PROBATION
+        return PROBATION if is_beside_crowd(destination, key.ports) else CROWD
 
     def attach(self, links: cython.pointer[Links], now: int64_t, tier: cython.int) -> cython.void:
         self.sources.tick = self.destinations.tick = self.pairs.tick = now // (HOUR // 4)
@@ -146,6 +146,7 @@ class Context:
         pair_key: Key = links.key
         sweep_key.b_hi = sweep_key.b_lo = 0
         pair_key.ports, pair_key.proto = 0, is_udp(links)
+        self.sources.approach(cython.address(source_key))
         self.channels.approach(cython.address(links.key))
         self.sweeps.approach(cython.address(sweep_key))
         self.pairs.approach(cython.address(pair_key))
@@ -288,6 +289,11 @@ class Context:
         port.ports = src_port
         cython.cast(cython.pointer[Asker], link_to(self.askers, port, tier, False).slot).asked = now
         return False
+
+
+def is_beside_crowd(destination: cython.pointer[Destination], port: uint32_t) -> cython.bint:
+    """Whether most new flows to the destination go to one port, and that is another."""
+    return destination.votes >= 16 and destination.popular_port != port
 
 
 def is_linked(links: cython.pointer[Links]) -> cython.bint:

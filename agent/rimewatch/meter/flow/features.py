@@ -9,7 +9,7 @@ from cython.cimports.rimewatch.meter.core.sketch import most
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.core.window import Window, total
 from cython.cimports.rimewatch.meter.flow.connection import Connection
-from cython.cimports.rimewatch.meter.flow.context import is_answer
+from cython.cimports.rimewatch.meter.flow.context import is_answer, is_beside_crowd
 from cython.cimports.rimewatch.meter.flow.entries import (
     BRIEF,
     DAY,
@@ -66,17 +66,18 @@ def write_context(
     channel = cython.cast(cython.pointer[Channel], entry(links.channel))
     out.src_flows_1m = total(cython.address(source.flows_1m), MINUTE, now)
     out.dst_sources_5s = total(cython.address(destination.sources_5s), BRIEF, now)
-    out.crowd_dead_flows_5s = 0 if out.flow_is_useful else total(destination.dead_flows_5s + udp, BRIEF, now)
+    is_apart: cython.bint = out.flow_is_useful or (probe and is_beside_crowd(destination, links.key.ports))
+    out.crowd_dead_flows_5s = 0 if is_apart else total(destination.dead_flows_5s + udp, BRIEF, now)
     out.dst_requests_5s = total(cython.address(destination.requests_5s), BRIEF, now)
     out.pair_junk_5s = total(cython.address(pair.junk_5s), BRIEF, now)
-    out.crowd_junk_5s = 0 if out.flow_is_useful else total(destination.junk_5s + udp, BRIEF, now)
+    out.crowd_junk_5s = 0 if is_apart else total(destination.junk_5s + udp, BRIEF, now)
     out.pair_unanswered_5s = total(cython.address(pair.unanswered_5s), BRIEF, now)
     out.service_flows_5s = total(cython.address(channel.flows_5s), BRIEF, now)
     out.service_requests_5s = total(cython.address(channel.requests_5s), BRIEF, now)
     out.service_held_1m = total(cython.address(channel.held_1m), MINUTE, now)
     out.service_stalled_1m = total(cython.address(channel.stalled_1m), MINUTE, now)
     out.pair_flows_5s = total(cython.address(pair.flows_5s), BRIEF, now)
-    out.crowd_half_open_1m = 0 if out.flow_is_useful else total(cython.address(destination.half_open_1m), MINUTE, now)
+    out.crowd_half_open_1m = 0 if is_apart else total(cython.address(destination.half_open_1m), MINUTE, now)
     if links.key.proto == TCP and progress.opening == REQUEST and not (progress.accepted or progress.talked):
         out.pair_retries_1m = total(cython.address(pair.retries_1m), MINUTE, now)
         out.crowd_retrying_1m = total(cython.address(destination.retrying_1m), MINUTE, now) if channel.retrying else 0
