@@ -32,7 +32,8 @@ def main(corpus, model=None):
         ]
 
     def mixed(capture, attack):
-        others = [batch for other, batch in benign if other.origin != capture.origin and len(batch[1]) > 1000]
+        calm = [(other, batch) for other, batch in benign if not other.control_commands]
+        others = [batch for other, batch in calm if other.origin != capture.origin and len(batch[1]) > 1000]
         fitting = (others[place] for place in rng.permutation(len(others)) if unrelated(attack, others[place]))
         return [replay(bundle, capture, [overlay(attack, next(fitting))]) for _ in range(BACKGROUNDS)]
 

@@ -94,7 +94,9 @@ def command_iec104(own, server):
     breaker = connection.add_station(common_address=1).add_point(io_address=11, type=c104.Type.C_SC_NA_1)
     client.start()
     while connection.state != c104.ConnectionState.OPEN:
-        time.sleep(0.05)
+        time.sleep(0.2)
+        if connection.state == c104.ConnectionState.OPEN_MUTED:  # the library now and then fails to send STARTDT
+            connection.unmute()
     breaker.value = True
     sending("write")
     assert breaker.transmit(cause=c104.Cot.ACTIVATION)
