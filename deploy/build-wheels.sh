@@ -33,7 +33,8 @@ build() {
     local architecture=$1 version=$2 machine=${MACHINE[$1]} tag=cp${2/./} root=$work/$1-$2
     mkdir "$root"
     mmdebstrap --quiet --variant=extract --architectures="$architecture" --include="libpython$version-dev" \
-        "${SUITE[$version]}" - | tar -C "$root" -x ./usr/include
+        "${SUITE[$version]}" "$root.tar" # not a pipe, which tar may close early
+    tar -C "$root" -xf "$root.tar" ./usr/include
     rm -rf "$work"/source/build/{lib,temp,bdist}*
     CC="$machine-linux-gnu-gcc" LDSHARED="$machine-linux-gnu-gcc -shared" \
         CFLAGS="-DNDEBUG -fwrapv -I$root/usr/include/python$version -idirafter $root/usr/include" \
