@@ -10,7 +10,9 @@ import polars as pl
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -86,13 +88,19 @@ def test_benign_captures_raise_what_it_takes_to_open_an_incident(folder, capsys)
             make_column_transformer((StandardScaler(), ["Flow Duration", "Total Fwd Packet"]), remainder="passthrough"),
             DecisionTreeClassifier(random_state=0),
         ),
+        HistGradientBoostingClassifier(max_iter=5),
+        GridSearchCV(XGBClassifier(n_estimators=3, n_jobs=1), {"max_depth": [2, 3]}, cv=2),
+        VotingClassifier([("one", XGBClassifier(n_estimators=3, n_jobs=1))], voting="soft", flatten_transform=False),
+        make_pipeline("passthrough", DecisionTreeClassifier(random_state=0)),
+        make_pipeline(StandardScaler(), XGBClassifier(n_estimators=20, n_jobs=1)),
     ],
-    ids=["xgboost", "lightgbm", "linear", "tree", "by name"],
+    ids=["xgboost", "lightgbm", "linear", "tree", "by name", "histogram", "search", "vote", "passthrough", "scaled"],
 )
 @pytest.mark.parametrize("classes", [2, 3])
 def test_an_estimator_becomes_a_bundle_that_agrees_with_it(tmp_path, estimator, classes):
     data = flows(classes=classes)
-    values = data.values + np.float32(1.2e8) * isinstance(estimator, LGBMClassifier)  # float32 steps by 8 there
+    in_float64 = isinstance(estimator, LGBMClassifier | HistGradientBoostingClassifier)
+    values = data.values + np.float32(1.2e8) * in_float64  # float32 steps by 8 there
     table = pl.DataFrame(values, data.features, orient="row")
     api.bundle(estimator.fit(table, data.labels), table, tmp_path / "out", features=data.features, classes=data.classes)
     assert Bundle(tmp_path / "out").score(values) == pytest.approx(estimator.predict_proba(table), abs=1e-4)
@@ -111,3 +119,28 @@ def test_an_estimator_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch):
     with pytest.raises(api.InputError, match="disagrees with the trained model"):
         api.bundle(DecisionTreeClassifier().fit(table, data.labels), table, out)
     assert not out.exists()
+
+
+def test_names_come_as_a_label_encoder_and_the_table_spell_them(tmp_path):
+    data = flows()
+    table = pl.DataFrame(data.values, [name.lower().replace(" ", "_") for name in data.features], orient="row")
+    tree = DecisionTreeClassifier().fit(table, data.labels)
+    manifest = Bundle(api.bundle(tree, table.lazy(), tmp_path / "out", classes=np.array(data.classes))).manifest
+    assert (manifest.features, manifest.classes) == (data.features, data.classes)
+    with pytest.raises(api.InputError, match="'idle_mean' has cells that are no finite number"):
+        api.bundle(tree, table.with_columns(pl.col("idle_mean").shift()), tmp_path / "out", classes=data.classes)
+    with pytest.raises(api.InputError, match="must be a Polars or pandas DataFrame"):
+        api.bundle(tree, data.values, tmp_path / "out")
+
+
+def test_one_name_or_path_may_stand_for_a_list(folder):
+    table = api.flows(["MANIFEST.csv"]).drop_nulls("Label")
+    given = {"features": "Total Length of Fwd Packet", "benign": "benign", "benign_captures": "plant.pcap"}
+    assert api.train(table, "out", recipe="quick.yaml", **given)["features"] == ["Total Length of Fwd Packet"]
+
+
+def test_a_missing_label_in_pandas_is_no_class(folder):
+    pytest.importorskip("pandas")
+    table = api.flows("MANIFEST.csv").to_pandas().astype({"Label": object})
+    table.loc[:9, "Label"] = None
+    assert list(api.train(table, "out", recipe="quick.yaml")["test"]["per_class"]) == ["benign", "upload"]

@@ -4,7 +4,7 @@ These four functions are the public interface; docs/python.md describes them. Wh
 """
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -26,14 +26,14 @@ __all__ = ["InputError", "bundle", "flows", "snapshots", "train"]
 Place = str | PathLike[str]
 
 
-def flows(*captures: Place, context: bool = False) -> pl.DataFrame:
+def flows(*captures: Place | Iterable[Place], context: bool = False) -> pl.DataFrame:
     """A row for each flow, as `rimewatch flows --drop-copies` writes them. A manifest gives labelled rows."""
-    return frame([Path(capture) for capture in captures], snapshots=False, context=context)
+    return frame(_paths(captures), snapshots=False, context=context)
 
 
-def snapshots(*captures: Place) -> pl.DataFrame:
+def snapshots(*captures: Place | Iterable[Place]) -> pl.DataFrame:
     """A row for each look that the agent takes at an open flow, with its context. A manifest gives labelled rows."""
-    return frame([Path(capture) for capture in captures], snapshots=True, context=True)
+    return frame(_paths(captures), snapshots=True, context=True)
 
 
 def train(
@@ -44,7 +44,7 @@ def train(
     label: str | None = None,
     benign: Sequence[str] = (),
     families: Mapping[str, str] | None = None,
-    benign_captures: Sequence[Place] = (),
+    benign_captures: Place | Iterable[Place] = (),
     recipe: Place = "default",
     seed: int = 0,
 ) -> dict[str, Any]:
@@ -57,10 +57,10 @@ def train(
 
     check_output(Path(out))
     table, steps = _polars(table), load_recipe(Path(recipe))
-    steps = msgspec.structs.replace(steps, features=list(features) or steps.features)
+    steps = msgspec.structs.replace(steps, features=_names(features) or steps.features)
     mapping = tuple(f"{name}={family}" for name, family in (families or {}).items())
-    options = TrainOptions(seed=seed, budget=Budget(), table=TableOptions(label, tuple(benign), map=mapping))
-    quiet = [Path(capture) for capture in benign_captures]
+    options = TrainOptions(seed=seed, budget=Budget(), table=TableOptions(label, tuple(_names(benign)), map=mapping))
+    quiet = _paths([benign_captures])
     with tempfile.TemporaryDirectory() as scratch:
         table.write_parquet(path := Path(scratch) / "DataFrame.parquet")
         return train_on_tables([path], Path(out), steps, options, quiet, _scores(table))
@@ -81,10 +81,12 @@ def bundle(
     The export must agree with the estimator on every row of `table`, which comes from `flows` or `snapshots`.
     `features` and `classes` are in the estimator's order, and default to the names that it was fitted with.
     """
-    from rimewatch_trainer.export.checks import check_parity, run_onnx
+    from rimewatch_trainer.export.checks import ParityError, check_parity, run_onnx
     from rimewatch_trainer.export.estimators import Native, convert
 
-    table, columns = _polars(table), list(features) or list(getattr(estimator, "feature_names_in_", ()))
+    estimator = getattr(estimator, "best_estimator_", estimator)  # of GridSearchCV and its kin
+    from_pandas = not isinstance(table, pl.DataFrame | pl.LazyFrame)  # scikit-learn reads Polars' float32 as float64
+    table, columns = _polars(table), _names(features) or _names(getattr(estimator, "feature_names_in_", ()))
     if not columns:
         raise InputError("the estimator was fitted without column names, so give `features`")
     own = meter_features(columns)
@@ -92,14 +94,18 @@ def bundle(
     for place, (fitted, name) in enumerate(zip(getattr(estimator, "feature_names_in_", ()), own, strict=False), 1):
         if spelt.get(squashed(fitted), name) != name:
             raise InputError(f"the estimator's feature number {place} is {fitted!r}, not {name!r}")
-    if missing := [name for name in own if name not in table.columns] or ["any rows"] * table.is_empty():
-        raise InputError(f"the table lacks {', '.join(missing)}")
+    rows = _rows(table, own)
     if (width := getattr(estimator, "n_features_in_", len(own))) != len(own):
         raise InputError(f"the estimator reads {width} features, but {len(own)} are named")
-    graph, values = convert(estimator, len(own)), table.select(own).to_numpy().astype(np.float32, order="C")
-    names = list(classes) or [str(name) for name in estimator.classes_]
+    precision = np.float32 if from_pandas and rows.dtype == np.float32 else np.float64
+    graph, values = convert(estimator, len(own), precision), rows.astype(np.float32, order="C")
+    names = _names(classes) or _names(estimator.classes_)
     probabilities = run_onnx(graph, values)
-    check_parity(Native(estimator, own), probabilities, values)
+    try:
+        check_parity(Native(estimator, own, precision), probabilities, values)
+    except ParityError as error:
+        hint = "; if it scales for trees, which need no scaler, leave that out or use StandardScaler"
+        raise ParityError(f"{error}{hint if hasattr(estimator, 'steps') else ''}") from None
     said = Description(
         Path(out).resolve().name, own, names, benign_class(names, benign), _scores(table), families or {}
     )
@@ -110,11 +116,35 @@ def bundle(
 
 
 def _polars(table: Any) -> pl.DataFrame:
-    """pandas is taken too, column by column, which needs no pyarrow."""
-    if isinstance(table, pl.DataFrame):
-        return table
-    columns = {str(name): table[name].to_numpy() for name in table.columns}
-    return pl.DataFrame({name: it.astype(str) if it.dtype.kind == "O" else it for name, it in columns.items()})
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return table.lazy().collect()
+    try:
+        return pl.from_pandas(table)
+    except (ImportError, TypeError, ValueError) as error:
+        raise InputError(
+            f"the table must be a Polars or pandas DataFrame with one type in each column: {error}"
+        ) from None
+
+
+def _rows(table: pl.DataFrame, features: list[str]) -> np.ndarray:
+    """The table may spell the features as the estimator does."""
+    spelt = {squashed(name): name for name in table.columns}
+    if missing := [name for name in features if squashed(name) not in spelt] or ["any rows"] * table.is_empty():
+        raise InputError(f"the table lacks {', '.join(missing)}")
+    chosen = table.select(spelt[squashed(name)] for name in features)
+    for column in chosen:
+        if not column.dtype.is_numeric() or not np.isfinite(column.to_numpy()).all():
+            raise InputError(f"{column.name!r} has cells that are no finite number; the meter writes -1 for those")
+    return chosen.to_numpy()
+
+
+def _names(given: Iterable[Any]) -> list[str]:
+    """One name is not a sequence of letters, and NumPy's strings cannot be written to a manifest."""
+    return [given] if isinstance(given, str) else [str(name) for name in given]
+
+
+def _paths(given: Iterable[Place | Iterable[Place]]) -> list[Path]:
+    return [Path(path) for each in given for path in ([each] if isinstance(each, str | PathLike) else each)]
 
 
 def _scores(table: pl.DataFrame) -> Scores:
