@@ -8,7 +8,7 @@ import numpy as np
 
 from rimewatch.meter.layout import Rows
 
-_PER_ROW = ("values", "labels", "weights", "groups", "times", "stands_for")
+_PER_ROW = ("values", "labels", "weights", "groups", "times", "stands_for", "copies")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,7 @@ class Dataset:
     groups: Rows | None = None  # each row's origin; one origin is never on both sides of a split
     times: Rows | None = None  # each row's time, by which the rows of a single origin are split
     stands_for: Rows | None = None  # rows of the source behind each row, where classes were sampled
+    copies: Rows | None = None  # how often the table held each row, where it is kept once
     repeats_may_straddle: bool = False  # equal rows may sit on both sides of a split, as in the papers
     deployable: bool = True  # our meter computes every feature
     dialect: str | None = None  # of the table that the rows came from

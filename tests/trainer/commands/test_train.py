@@ -31,7 +31,7 @@ def test_every_recipe_makes_a_bundle_that_the_agent_loads(name, table, tmp_path,
     options = ["--recipe", name, "--evaluations=2", "--max-features=4", "--jobs=1"]
     assert main(["train", str(table), "-o", str(out), *options]) == 0
     bundle, metrics = Bundle(out), json.loads((out / "metrics.json").read_text())
-    assert len(bundle.manifest.features) <= 4
+    assert len(bundle.manifest.features) <= 4 and bundle.label.startswith("out@")
     assert (bundle.manifest.scores, bundle.manifest.provenance["recipe"]["name"]) == ("flows", name)
     unseen = flows(seed=1).columns(bundle.manifest.features)
     verdicts = np.array(bundle.manifest.classes)[bundle.score(unseen.values).argmax(axis=1)]
@@ -41,6 +41,17 @@ def test_every_recipe_makes_a_bundle_that_the_agent_loads(name, table, tmp_path,
     assert len(metrics["feature_curve"]) > 1 or name in ("multi-ids", "bird-taper")
     assert "SHAP" in (out / "report.html").read_text()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["flows.csv", "out"]
+
+
+@pytest.mark.parametrize("options", [[], ["--keep-repeats"]])
+def test_a_miss_that_dropped_repeats_hide_is_told(tmp_path, options):
+    data = flows(classes=2)
+    probes = data.rows(np.concatenate([np.arange(len(data)), np.zeros(1350, int)]))  # copies of a row that looks benign
+    probes.labels[len(data) :] = probes.labels[0] = 1
+    (quick := tmp_path / "quick.yaml").write_text("model: {params: {n_estimators: 8, max_depth: 2}}")
+    table, out = write_table(tmp_path / "flows.csv", probes), tmp_path / "out"
+    assert main(["train", str(table), "-o", str(out), f"--recipe={quick}", "--jobs=1", *options]) == 0
+    assert ("misses 90% of PortScan" in (out / "report.html").read_text()) == (not options)
 
 
 def test_nothing_is_learnt_from_the_test_rows(monkeypatch):

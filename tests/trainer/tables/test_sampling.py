@@ -33,3 +33,10 @@ def test_only_equal_rows_share_a_hash():
     grid = np.stack(np.meshgrid(*[np.arange(-20, 20, dtype=np.float32)] * 3), axis=-1).reshape(-1, 3)
     assert len(np.unique(row_hashes(grid))) == len(grid)
     assert len(np.unique(row_hashes(np.array([[0.0], [-0.0]], np.float32)))) == 1
+
+
+def test_the_copies_of_each_kept_row_are_counted():
+    sampler, _, _ = sample(np.concatenate([np.arange(5000), np.full(700, 7), np.arange(5000)]), block=500)
+    small = sampler.pools[1]
+    assert dict(zip(small.values[0].ravel(), small.copies[0], strict=True)) == dict.fromkeys(range(50), 2) | {7: 702}
+    assert set(sampler.pools[0].copies[0]) == {2}

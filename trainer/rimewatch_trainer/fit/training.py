@@ -16,6 +16,7 @@ from rimewatch.detect.model.classes import read_mappings
 from rimewatch.detect.model.folder import save
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Family
+from rimewatch.text import printable
 from rimewatch_trainer import metrics
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.export.bundles import replacing, write_bundle
@@ -33,6 +34,8 @@ from rimewatch_trainer.tables.splits import describe_split, split
 log = logging.getLogger(__name__)
 
 HEADLINES = ("accuracy", "macro_f1", "false_positive_rate")
+HIDDEN_SHARE = 0.1  # of a class's rows: mistakes that the test figures may hide before the user is told
+MANY_COPIES = 10  # fewer are no more than a rare class's luck
 
 
 @dataclass(frozen=True)
@@ -116,10 +119,19 @@ def write_results(
     mapping = read_mappings(options.table.map)
     with replacing(out) as folder:
         bundle = write_bundle(
-            folder, fitted.onnx, outcome.train, name=recipe.name, scores=scores, mapping=mapping, provenance=provenance
+            folder,
+            fitted.onnx,
+            outcome.train,
+            name=out.resolve().name,
+            scores=scores,
+            mapping=mapping,
+            provenance=provenance,
         )
         if quieten:
             bundle = save(folder, fitted.onnx, msgspec.structs.replace(bundle.manifest, families=quieten(bundle)))
+        if hidden := _hidden_by_repeats(outcome, bundle.manifest):
+            summary["repeats"] = hidden
+            log.warning("%s", printable(hidden))
         results = search_metrics(fitted) | {
             "name": recipe.name,
             "summary": summary,
@@ -137,6 +149,27 @@ def write_results(
         metrics.write_metrics(folder, results)
         write_report(folder, results)
     return results
+
+
+def _hidden_by_repeats(outcome: Outcome, manifest: Manifest) -> str:
+    """A scan's thousand equal probes are one row to the fit and to the test, but a thousand flows to the gateway."""
+    classes, rule = outcome.train.classes, (manifest.thresholds(), manifest.kin())
+    wrong, total = np.zeros((2, len(classes)))
+    for part in (outcome.train, outcome.test):
+        if part.copies is None:
+            return ""
+        total += np.bincount(part.labels, part.copies, len(classes))
+        if len(common := part.rows(part.copies >= MANY_COPIES)):
+            called = metrics.verdicts(run_onnx(outcome.fitted.onnx, common.values), part.benign_index, *rule)[0]
+            missed = (called == part.benign_index) != (common.labels == part.benign_index)
+            wrong += np.bincount(common.labels, missed * common.copies, len(classes))
+    found = [
+        f"{'flags' if name == manifest.benign else 'misses'} {count / rows:.0%} of {name}"
+        for name, count, rows in zip(classes, wrong, total, strict=True)
+        if count > HIDDEN_SHARE * rows
+    ]
+    advice = "rows that the test figures count once each; --keep-repeats gives them their weight"
+    return f"the model {' and '.join(found)} in often repeated {advice}" if found else ""
 
 
 def _in_brief(graph: bytes, test: Dataset, manifest: Manifest) -> dict[str, Any]:

@@ -47,6 +47,7 @@ def read_tables(paths: Sequence[Path], options: TableOptions = TableOptions(), s
     sizes = [len(sampler.pools[label]) for label in order]
     shares = [sampler.stands_for(label) for label in order]
     rows_read = {classes.names[label]: sampler.pools[label].seen for label in order}
+    copies = np.concatenate([sampler.pools[label].copies[0] for label in order])
     values = np.concatenate([sampler.pools.pop(label).values[0] for label in order])
     features, values = _features(tables, names, text, values, dropped)
     if not features:
@@ -59,6 +60,7 @@ def read_tables(paths: Sequence[Path], options: TableOptions = TableOptions(), s
         benign=classes.names[BENIGN],
         weights=np.ones(len(values), np.float32),
         stands_for=np.repeat(shares, sizes) if max(shares) > 1 else None,
+        copies=copies,
         repeats_may_straddle=options.keep_repeats,
         deployable=all(table.dialect.shared.issuperset(features) for table in tables),
         dialect=" + ".join(sorted({table.dialect.name for table in tables})),

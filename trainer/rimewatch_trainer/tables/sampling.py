@@ -29,13 +29,15 @@ class Pool:
     ceiling: int = _ALL
     tickets: list[Rows] = field(default_factory=list)
     values: list[Rows] = field(default_factory=list)
+    copies: list[Rows] = field(default_factory=list)  # how often each row came
 
     def __len__(self) -> int:
         return sum(map(len, self.tickets))
 
     def keep(self, quota: int | None = None) -> None:
         """Drop repeated tickets, and all but the lowest `quota`."""
-        tickets, first = np.unique(np.concatenate(self.tickets), return_index=True)
+        tickets, first, place = np.unique(np.concatenate(self.tickets), return_index=True, return_inverse=True)
+        self.copies = [np.bincount(place, np.concatenate(self.copies))[:quota].astype(np.uint32)]
         if quota is not None and len(tickets) > quota:
             self.ceiling = int(tickets[quota - 1])
         self.values = [np.concatenate(self.values)]  # frees the pieces before the next copy is made
@@ -65,6 +67,7 @@ class Sampler:
             members &= tickets <= np.uint64(pool.ceiling)
             pool.tickets.append(tickets[members])
             pool.values.append(values[members])
+            pool.copies.append(np.ones(np.count_nonzero(members), np.uint32))
         if sum(map(len, self.pools.values())) > 1.5 * self._max_rows:
             self.settle()
 

@@ -87,4 +87,4 @@ def _ranking_view(data: Dataset, prepare: Prepare, seed: int) -> Dataset:
     """The rows as the model would be given them, short of an image, so that columns are still features."""
     values = fit_preparation(replace(prepare, image="none"), data).apply(data.values)
     rows = balance(prepare, Weighted(values, data.labels, data.weights), seed)
-    return replace_fields(data, **rows._asdict(), groups=None, times=None, stands_for=None)
+    return replace_fields(data, **rows._asdict(), groups=None, times=None, stands_for=None, copies=None)
