@@ -215,3 +215,9 @@ def test_a_large_class_is_sampled_and_weighted_back(tmp_path):
     data = read(tmp_path, "\n".join([HEADER, *rows]), max_rows=110, keep_repeats=True)
     assert data.class_counts() == {"BENIGN": 100, "Bot": 10}
     assert np.bincount(data.labels, data.stands_for).tolist() == [1000, 10]
+
+
+def test_a_label_with_a_separate_accent_is_mapped_as_it_is_typed(tmp_path):
+    rows = "".join(f"{n * n},{n % 7},{label}\n" for n, label in enumerate(["BENIGN", "Rele\u0301"] * 10))
+    (table := tmp_path / "flows.csv").write_text("a,b,Label\n" + rows, encoding="utf-8")
+    assert read_tables([table], TableOptions(map=("Rel\u00e9=scan",))).classes == ["BENIGN", "Rel\u00e9"]

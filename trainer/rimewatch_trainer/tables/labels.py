@@ -1,6 +1,7 @@
 """Turns the labels of a table, however they are spelt, into classes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -22,6 +23,7 @@ ANY_ATTACK = {ATTACK, *_YES}
 def tidy(label: str) -> str:
     """One spelling for a label's dash, which reaches us as U+FFFD where the file had it in cp1252."""
     label = re.sub(r"\x1b\[[\d;]*m", "", label)  # a terminal's colours
+    label = unicodedata.normalize("NFC", label)  # as it is typed for --map
     label = " ".join(re.sub(r"(?<=\s)(\ufffd|ï¿½|\x96)(?=\s)|[\u2010-\u2015]", "-", label).split())
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", "".join(filter(str.isprintable, label)))
 
