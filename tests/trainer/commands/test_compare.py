@@ -1,9 +1,12 @@
 import json
+import re
 
+import numpy as np
 import pytest
 
 from rimewatch.cli import main
 from rimewatch_trainer.fit.ranks import holm, rank_tests, seeds_needed
+from rimewatch_trainer.fit.tune.edge import EdgeObjective
 from tests.support.training import flows, write_table
 
 
@@ -36,6 +39,14 @@ def test_a_race_gives_equal_budgets_and_finds_the_better_recipe(tmp_path, capsys
     assert result["mean_ranks"] == {"blind": 2, "good": 1}
     assert result["wilcoxon"][0]["p_holm"] < 0.05
     assert "blind against good" in capsys.readouterr().out
+
+
+def test_the_default_recipe_races_with_scores_of_numpy_type(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(EdgeObjective, "promise", lambda *_: np.float64(0.5))  # as when a false positive decides it
+    table = write_table(tmp_path / "flows.csv", flows(150))
+    options = ["--tuner=random", "--tuner=rime", "--seeds=1", "--evaluations=2", "--jobs=1"]
+    assert main(["compare", str(table), *options, "-o", str(tmp_path / "race.json")]) == 0
+    assert re.search(r"default\+random +[\d.]+ ± 0\.0+ ", capsys.readouterr().out)  # on one line
 
 
 @pytest.mark.parametrize(

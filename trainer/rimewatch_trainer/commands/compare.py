@@ -25,6 +25,7 @@ from rimewatch_trainer.tables.options import table_options
 FORMAT = 1
 RECIPES = ["default", "rose-box", "rime-rf", "bird-taper", "multi-ids", "sgb"]
 EVALUATIONS = 20
+FIGURES_WIDTH = 135  # of the table without the entrants' names, in characters
 # A run's figure, and the factor that makes more of it better and puts it in the table's unit.
 RANKINGS = {
     "macro-f1": ("macro_f1", 1),
@@ -86,7 +87,8 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
 
 
 def _show(runs: dict[str, list[dict[str, Any]]], tests: dict[str, Any], seeds: int) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, width=max(Console().width, 135))
+    width = max(Console().width, FIGURES_WIDTH + max(map(len, runs)))
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
     header = ("Entrant", "Macro-F1", "Accuracy", "False positives", "Features", "kB", "Latency µs", "CPU µs")
     table = Table(*header, "Tried", "Training CPU s", "Mean rank", box=box.SIMPLE_HEAD, show_edge=False)
     for name, rank in sorted(tests["mean_ranks"].items(), key=lambda item: item[1]):

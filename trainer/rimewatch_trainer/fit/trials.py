@@ -157,7 +157,7 @@ class Trials:
         if key in running:
             self._scores.add(key, self._objective.combine([future.result() for future in running.pop(key)]))
             self.fits += 1
-        score = self._objective.score(candidate, self._scores.known[key])
+        score = float(self._objective.score(candidate, self._scores.known[key]))  # NumPy's is no JSON
         self.history.append(Trial(self._stage, score, candidate))
         self._done, self._best = self._done + 1, max(self._best, score)
         if self._progress:
