@@ -16,10 +16,13 @@ from rimewatch_trainer.fit.select.stage import score_fewer, select_features, sel
 from rimewatch_trainer.fit.trials import Budget, MeanScore, Trial, open_trials
 from rimewatch_trainer.fit.tune.edge import EdgeObjective, EdgeOutcome, choose
 from rimewatch_trainer.fit.tune.stage import search_space, tune
-from rimewatch_trainer.fit.validation import Validation
+from rimewatch_trainer.fit.validation import CrossValidation, Validation
+from rimewatch_trainer.metrics import macro_f1
 from rimewatch_trainer.recipe import PREPARED, Recipe
 
 TUNING = ("untuned", "tuning")  # how the names of its stages begin
+CHECKED_ROWS = 20_000
+DIVERGED = 0.2  # macro-F1 below the untuned model's on the folds; a sound fit is above it on rows that it has seen
 COMPARED_ROWS = 500  # columns that agree in so many rows are then compared in all
 
 
@@ -83,6 +86,9 @@ def fit(
         return fit_and_export(candidate, data, recipe.limits, seed, budget.jobs)
 
     model, edge, notes = final_fit(candidate), None, []
+    if isinstance(validation, CrossValidation) and (untuned := _fallback(model, candidate, trials.history, data)):
+        notes.append("the tuned parameters diverged on all training rows, so the untuned model was taken")
+        model = final_fit(untuned)
     tried = _costs(scoring.costed, model.candidate, measure(model.graph, probe(data))) if scoring.costed else []
     if for_edge and search_space(candidate, recipe.tune):
         objective = EdgeObjective(data, recipe, seed, measure(model.graph, probe(data)))
@@ -108,6 +114,19 @@ def fit(
     parity = check_parity(model.predictor, run_onnx(model.graph, rows), rows)
     history, fits = [trial for each in searches for trial in each.history], sum(each.fits for each in searches)
     return Fitted(model.candidate, model.predictor, model.graph, parity, history, fits, notes, tried, edge)
+
+
+def _fallback(model: Exported, candidate: Candidate, history: list[Trial], data: Dataset) -> Candidate | None:
+    """The untuned candidate, if the tuned one fails on its own training rows.
+
+    Boosting with long steps and little regularisation can hold on a fold and overshoot on more rows.
+    """
+    tried = [trial for trial in history if trial.stage.startswith(TUNING)]
+    if not tried or tried[0].candidate == candidate:
+        return None
+    rows = data.rows(np.arange(0, len(data), len(data) // CHECKED_ROWS + 1))
+    own = macro_f1(rows.labels, run_onnx(model.graph, rows.values).argmax(axis=1))
+    return tried[0].candidate if own < tried[0].score - DIVERGED else None
 
 
 def _costs(costed: list[tuple[Candidate, float, Cost]], chosen: Candidate, real: Cost) -> list[dict[str, Any]]:

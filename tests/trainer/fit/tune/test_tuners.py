@@ -6,7 +6,7 @@ import pytest
 from rimewatch_trainer.fit.pipeline import fit
 from rimewatch_trainer.fit.trials import Budget
 from rimewatch_trainer.fit.tune.space import decode
-from rimewatch_trainer.fit.tune.stage import TUNERS
+from rimewatch_trainer.fit.tune.stage import TUNERS, tune
 from rimewatch_trainer.recipe import Range
 from tests.support.training import dataset, fitted, flows, recipe
 
@@ -45,3 +45,14 @@ def test_the_validation_alone_decides():
 
     tune = {"method": "random", "evaluations": 8, "space": {"learning_rate": [0.01, 0.9]}}
     assert fit(flows(), recipe(tune=tune), PrefersDoubt(), 0, Budget(jobs=1)).params["learning_rate"] == 0.01
+
+
+def test_tuned_parameters_that_fail_on_all_rows_give_way_to_the_untuned(monkeypatch):
+    def chooses_badly(base, settings, trials, seed):
+        tune(base, settings, trials, seed)
+        return base.with_params({"min_child_weight": 1e6})
+
+    monkeypatch.setattr("rimewatch_trainer.fit.pipeline.tune", chooses_badly)
+    result = fitted(flows(), tune={"method": "random", "evaluations": 2})
+    assert "min_child_weight" not in result.candidate.model.params
+    assert "diverged" in result.notes[0]
