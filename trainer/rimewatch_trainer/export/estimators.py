@@ -58,7 +58,7 @@ class Native:
             return self.estimator.predict_proba(values.astype(self.precision))
 
 
-def convert(estimator: Any, features: int, precision: type[np.floating]) -> bytes:
+def convert(estimator: Any, features: int, precision: type[np.floating] = np.float64) -> bytes:
     """A graph with the input and the output `probabilities` that our own have."""
     if not hasattr(estimator, "predict_proba") or not hasattr(estimator, "classes_"):
         raise InputError(f"{type(estimator).__name__} is not a fitted classifier with predict_proba")
