@@ -40,7 +40,7 @@ RUNS = [
     ("sgb", "sgb", CIC, [], 1, ""),
     ("sgb-unsw", "sgb", "unsw_nb15", ["--binary"], 1, "97.28%"),
     ("rose-box-2018", "rose-box", IDS2018, [], 1, "100%, 26 features"),
-    ("rose-box-2019", "rose-box", DDOS2019, [], 1, ""),
+    ("rose-box-2019", "rose-box", DDOS2019, [], 1, "99.851%, 56 features"),
     ("bird-taper-iotid20", "bird-taper", "iotid20", ["--benign=0", "--max-features=7"], 1, "98.46%, 7 features"),
 ]
 
