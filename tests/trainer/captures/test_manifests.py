@@ -70,6 +70,7 @@ def test_several_rows_make_one_capture(tmp_path, content):
         ("2017-07-04 09:20", "2017-11-05 01:30", "change of the clocks"),
         ("2017-07-04 09:20", "4 July 2017 09:20 ADT", "timezone column"),
         ("10:20", "02:20", "ends before it starts"),
+        (",4.5,", ",n/a,", "`attack_start_s` is n/a"),
         ("America/Halifax", "", "needs a time zone"),
         ("America/Halifax", "EST", "not a time zone"),
         ("172.16.0.1", "172.16.1", "172.16.1"),

@@ -43,15 +43,20 @@ def test_every_recipe_makes_a_bundle_that_the_agent_loads(name, table, tmp_path,
     assert sorted(path.name for path in tmp_path.iterdir()) == ["flows.csv", "out"]
 
 
-@pytest.mark.parametrize("options", [[], ["--keep-repeats"]])
-def test_a_miss_that_dropped_repeats_hide_is_told(tmp_path, options):
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("can_learn", [True, False])
+def test_a_common_row_is_learnt_though_its_repeats_are_dropped_or_else_the_miss_is_told(tmp_path, can_learn, seed):
     data = flows(classes=2)
     probes = data.rows(np.concatenate([np.arange(len(data)), np.zeros(1350, int)]))  # copies of a row that looks benign
     probes.labels[len(data) :] = probes.labels[0] = 1
-    (quick := tmp_path / "quick.yaml").write_text("model: {params: {n_estimators: 8, max_depth: 2}}")
+    probes.labels[-600:] = can_learn  # or else the same row is often benign too
+    (quick := tmp_path / "quick.yaml").write_text("model: {params: {n_estimators: 20}}")
     table, out = write_table(tmp_path / "flows.csv", probes), tmp_path / "out"
-    assert main(["train", str(table), "-o", str(out), f"--recipe={quick}", "--jobs=1", *options]) == 0
-    assert ("misses 90% of PortScan" in (out / "report.html").read_text()) == (not options)
+    assert main(["train", str(table), "-o", str(out), f"--recipe={quick}", "--jobs=1", f"--seed={seed}"]) == 0
+    bundle = Bundle(out)
+    scores = bundle.score(probes.columns(bundle.manifest.features).values[:1])[0]
+    assert scores[bundle.manifest.classes.index("PortScan")] > 0.9 or not can_learn
+    assert ("in often repeated rows" in (out / "report.html").read_text()) != can_learn
 
 
 def test_nothing_is_learnt_from_the_test_rows(monkeypatch):

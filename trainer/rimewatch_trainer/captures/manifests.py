@@ -1,7 +1,6 @@
 """Reads manifests: CSV files that list captures, and say who attacked whom in each."""
 
 import difflib
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -129,7 +128,7 @@ def _rows(sheet: TextSheet) -> Iterator[tuple[int, Row]]:
     numbers = Numbers(sheet, [positions[name] for name in _NUMBERS if name in positions])
     for block in sheet.blocks(list(positions.values())):
         columns = {
-            name: numbers.read(block, i).cast(str) if name in _SECONDS else block.column(i)
+            name: numbers.read(block, i).cast(str).fill_null(block.column(i)) if name in _SECONDS else block.column(i)
             for name, i in positions.items()
         }
         for line, *cells in zip(block.lines, *columns.values(), strict=True):
@@ -185,7 +184,7 @@ def _moment(row: Row, edge: str, capture: Path) -> float | datetime | None:
     seconds, local = row.get(f"attack_{edge}_s"), row.get(edge)
     if seconds and local:
         raise ValueError(f"give `{edge}` or `attack_{edge}_s`, not both")
-    if seconds and not 0 <= float(seconds) < math.inf:
+    if seconds and not re.fullmatch(r"[0-9.]+(e[-+]?[0-9]+)?", seconds):
         raise ValueError(f"`attack_{edge}_s` is {seconds}, but counts seconds from the first packet")
     if local:
         return parse_time(local, row.get("timezone", ""), lambda: _span(capture, capture.stat().st_mtime_ns))

@@ -16,12 +16,12 @@ from rimewatch.detect.model.classes import read_mappings
 from rimewatch.detect.model.folder import save
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Family
-from rimewatch.text import printable
+from rimewatch.text import counted, printable
 from rimewatch_trainer import metrics
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.export.bundles import replacing, write_bundle
 from rimewatch_trainer.export.checks import check_parity, measure, run_onnx
-from rimewatch_trainer.fit import shap
+from rimewatch_trainer.fit import repeats, shap
 from rimewatch_trainer.fit.options import TrainOptions
 from rimewatch_trainer.fit.pipeline import Fitted, fit
 from rimewatch_trainer.fit.predictor import probe
@@ -34,8 +34,6 @@ from rimewatch_trainer.tables.splits import describe_split, split
 log = logging.getLogger(__name__)
 
 HEADLINES = ("accuracy", "macro_f1", "false_positive_rate")
-HIDDEN_SHARE = 0.1  # of a class's rows: mistakes that the test figures may hide before the user is told
-MANY_COPIES = 10  # fewer are no more than a rare class's luck
 
 
 @dataclass(frozen=True)
@@ -52,11 +50,19 @@ class Outcome:
 def train_and_test(data: Dataset, recipe: Recipe, seed: int, budget: Budget, *, curve: bool = False) -> Outcome:
     started, cpu_started = time.monotonic(), time.process_time()
     train_rows, test_rows = split(data, seed)
-    train = data.rows(train_rows)
     if not len(test_rows):
         raise InputError(f"too little data: none of the {len(data)} rows can be set aside for testing")
-    validation = CrossValidation(train, recipe.folds, seed, recipe.search_rows)
-    fitted = fit(train, recipe, validation, seed, budget, curve=curve, caps_in_search=True)
+
+    def fit_to(train: Dataset) -> Fitted:
+        validation = CrossValidation(train, recipe.folds, seed, recipe.search_rows)
+        return fit(train, recipe, validation, seed, budget, curve=curve, caps_in_search=True)
+
+    fitted = fit_to(train := data.rows(train_rows))
+    overlooked = repeats.overlooked(data.columns(fitted.features), fitted.onnx)
+    if len(overlooked) and len(untouched := np.setdiff1d(test_rows, overlooked)):
+        log.info("training again, with more weight on %s that it got wrong", counted(len(overlooked), "common row"))
+        test_rows = untouched
+        fitted = fit_to(train := repeats.stressed(data, overlooked).rows(np.union1d(train_rows, overlooked)))
     for note in fitted.notes:
         log.info("%s", note)
     test = data.columns(fitted.features).rows(test_rows)
@@ -129,7 +135,7 @@ def write_results(
         )
         if quieten:
             bundle = save(folder, fitted.onnx, msgspec.structs.replace(bundle.manifest, families=quieten(bundle)))
-        if hidden := _hidden_by_repeats(outcome, bundle.manifest):
+        if hidden := repeats.complaint([outcome.train, test], fitted.onnx, bundle.manifest):
             summary["repeats"] = hidden
             log.warning("%s", printable(hidden))
         results = search_metrics(fitted) | {
@@ -149,27 +155,6 @@ def write_results(
         metrics.write_metrics(folder, results)
         write_report(folder, results)
     return results
-
-
-def _hidden_by_repeats(outcome: Outcome, manifest: Manifest) -> str:
-    """A scan's thousand equal probes are one row to the fit and to the test, but a thousand flows to the gateway."""
-    classes, rule = outcome.train.classes, (manifest.thresholds(), manifest.kin())
-    wrong, total = np.zeros((2, len(classes)))
-    for part in (outcome.train, outcome.test):
-        if part.copies is None:
-            return ""
-        total += np.bincount(part.labels, part.copies, len(classes))
-        if len(common := part.rows(part.copies >= MANY_COPIES)):
-            called = metrics.verdicts(run_onnx(outcome.fitted.onnx, common.values), part.benign_index, *rule)[0]
-            missed = (called == part.benign_index) != (common.labels == part.benign_index)
-            wrong += np.bincount(common.labels, missed * common.copies, len(classes))
-    found = [
-        f"{'flags' if name == manifest.benign else 'misses'} {count / rows:.0%} of {name}"
-        for name, count, rows in zip(classes, wrong, total, strict=True)
-        if count > HIDDEN_SHARE * rows
-    ]
-    advice = "rows that the test figures count once each; --keep-repeats gives them their weight"
-    return f"the model {' and '.join(found)} in often repeated {advice}" if found else ""
 
 
 def _in_brief(graph: bytes, test: Dataset, manifest: Manifest) -> dict[str, Any]:
