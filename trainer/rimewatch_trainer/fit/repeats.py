@@ -12,6 +12,7 @@ from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.export.checks import run_onnx
 
 HIDDEN_SHARE = 0.1  # of a class's rows: mistakes that dropping the repeats may hide
+LOST_SHARE = 0.5  # from which it is worth false positives to fit again
 MANY_COPIES = 10  # fewer are no more than a rare class's luck
 
 
@@ -30,9 +31,9 @@ def _by_class(data: Dataset, counts: Rows | None) -> Rows:
 
 
 def overlooked(data: Dataset, graph: bytes) -> Rows:
-    """The places of the common rows that the model gets wrong, in the classes of which they are a large share."""
+    """The places of the common rows that the model gets wrong, in the classes of which they are the most."""
     wrong = _mistakes(data, graph)
-    suffers = _by_class(data, wrong) > HIDDEN_SHARE * _by_class(data, data.copies)
+    suffers = _by_class(data, wrong) > LOST_SHARE * _by_class(data, data.copies)
     return np.flatnonzero(wrong * suffers[data.labels])
 
 
