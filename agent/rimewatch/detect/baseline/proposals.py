@@ -1,7 +1,9 @@
 """Grows, for each actor that has incidents while learning, the narrowest rule that would silence them."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -31,18 +33,22 @@ class Draft:
         self.proposal, self.stored = proposal, proposal.rule.conditions() if stored else None
         self.sources: set[str] = set()
         self.tried: set[tuple[str, int]] = set()
+        self.hosts: set[str] = set()  # of `tried`
+        self.ports: set[int] = set()
         self.talked: set[tuple[str, int]] = set()  # where a scanner sent data, which is its other business
         self.visits: dict[tuple[str, int], tuple[int, int]] = {}  # how many to a target, and the time of the last
         self.most_visits = self.size = 0
 
-    def note(self, flows: set[tuple[str, int]], new: Iterable[tuple[str, int]]) -> None:
-        if len(flows) < MAX_FLOWS:
-            flows.update(flow for flow in new if len(flows) < MAX_FLOWS)
+    def note_try(self, host: str, port: int) -> None:
+        """Once the ports are too many to be named, only new hosts can change the rule."""
+        if len(self.tried) < MAX_FLOWS and (len(self.ports) < 2 * MAX_PORTS or host not in self.hosts):
+            self.tried.add((host := sys.intern(host), port))
+            self.hosts.add(host)
+            self.ports.add(port)
 
     def visit(self, target: tuple[str, int], time: int) -> None:
         """Count bursts by returns to any one target, since the findings of each burst are another sample of it."""
-        if target not in self.tried:
-            self.note(self.tried, [target])
+        self.note_try(*target)
         if target in self.visits or len(self.visits) < MAX_WATCHED:
             count, last = self.visits.get(target, (0, time - PAUSE))
             count += time - last >= PAUSE
@@ -92,8 +98,10 @@ class Proposer:
         probing = tcp & (own["flags"] & SYN_ACK == SYN)
         if scanned_by in (UDP, ARP):
             probing |= own["proto"] == scanned_by
-        draft.note(draft.tried, (flow for flow in _flows(own[probing]) if mask.probes(*flow)))
-        draft.note(draft.talked, _flows(own[tcp & (own["length"] > 0)]))
+        for flow in _flows(own[probing]):
+            if mask.probes(*flow):
+                draft.note_try(*flow)
+        draft.talked.update(islice(_flows(own[tcp & (own["length"] > 0)]), MAX_FLOWS - len(draft.talked)))
 
     def update_rules(self) -> None:
         for draft in self._drafts.values():
