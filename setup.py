@@ -9,6 +9,7 @@ from setuptools import Extension, find_packages, setup
 AGENT = Path("agent")
 MARKER = "# cython:"  # a module that opens with this directive line is compiled
 FLAGS = ["-O2", "-g0", "-ffp-contract=off"]  # fused arithmetic would differ between CPUs
+FLAGS += ["-Werror=incompatible-pointer-types", "-Werror=int-conversion"]  # as GCC 14 does, so older ones agree
 SHARED = "rimewatch.meter.core._cython"  # Cython's support code, compiled once and not into every module
 
 extensions = [Extension(SHARED, ["build/cython/_cython.c"], extra_compile_args=FLAGS)] + [

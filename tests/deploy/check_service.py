@@ -49,7 +49,10 @@ def assert_detects(site):
     source = next(site.unused)
     scan(site.scanner, site.target.address, source)
     alerts = "journalctl -t rimewatch -p warning -o cat"
-    wait_until(lambda: re.search(rf"scan.*{re.escape(source)}\b", site.machine.say(alerts)), "the journal", 60)
+    try:
+        wait_until(lambda: re.search(rf"scan.*{re.escape(source)}\b", site.machine.say(alerts)), "the journal", 60)
+    except TimeoutError:
+        pytest.fail(site.machine.say("journalctl -u rimewatch -n 40 -o cat"))
 
 
 def unit(machine, name):

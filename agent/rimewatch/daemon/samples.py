@@ -85,5 +85,5 @@ class SampleLog:
 @functools.lru_cache(maxsize=256)
 def _cell(name: str) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator=",").writerow([csv_text(name)])
+    csv.writer(text, lineterminator="").writerow([csv_text(name), ""])
     return text.getvalue().encode()

@@ -264,7 +264,7 @@ class Identities:
         if not holding and (hidden := self._hidden_twin(seen)):
             self._fold(hidden.device, device)
             holding = hidden
-        self._use(holding or self.hold(device, seen), seen)
+        self._use(self.hold(device, seen) if holding is None else holding, seen)
         return True
 
     @cython.cfunc
@@ -373,7 +373,12 @@ class Identities:
         holding: Holding | None = self.holding(seen.segment, seen.address)
         if not holding and len(holdings) == 1 and (holdings[0].device.mac or holdings[0].device.via == seen.mac):
             holding = holdings[0]
-        self._use(holding or self.hold(self._add_hidden(seen.address, seen.segment, seen.mac, seen.stamp), seen), seen)
+        self._use(
+            self.hold(self._add_hidden(seen.address, seen.segment, seen.mac, seen.stamp), seen)
+            if holding is None
+            else holding,
+            seen,
+        )
         return True
 
     @cython.cfunc
