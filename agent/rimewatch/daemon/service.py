@@ -15,6 +15,7 @@ from rimewatch import __version__
 from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture
 from rimewatch.config import Config, PrometheusSettings
+from rimewatch.daemon import heap
 from rimewatch.daemon.health import Health, Reading
 from rimewatch.daemon.measured import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
@@ -35,6 +36,7 @@ log = logging.getLogger(__name__)
 RATE_WINDOW_TICKS = 10
 BULKY = ("site", "tables", "evidence")
 OWN_ADDRESSES_S = 10
+TRIM_S = 10
 ANSWERING_WAIT_S = 0.02  # while a client is taking a long answer
 MAX_INCIDENTS_SHOWN = 100
 
@@ -61,7 +63,7 @@ class Service:
         self._sockets = [(each, answers[name]) for name, each in sockets.items()]
         sensor.outputs.interface_of = lambda alert: capture.interface_of(alert["rimewatch"].get("src_mac"))
         self._health = Health(config.telemetry)
-        self._ticked = self._beaten = time.monotonic()
+        self._ticked = self._beaten = self._trimmed = time.monotonic()
         self._recent = deque([(self._ticked, self._counters())], maxlen=RATE_WINDOW_TICKS)
         self._endpoints: list[tuple[str, int]] = []
         self._addressed = 0.0
@@ -153,6 +155,9 @@ class Service:
             log.info("%s", self._end_period(self._counters()))
         if now - self._beaten >= self._config.telemetry.heartbeat_s:
             self._heartbeat("running")
+        if now - self._trimmed >= TRIM_S:
+            self._trimmed = now
+            heap.trim()
         if self._exporter:
             self._exporter.status = self.status()
 
