@@ -90,7 +90,7 @@ class Device:
 
     def noted(self) -> tuple[list[str], dict[str, Any]]:
         """Its roles and facts, to read only. This takes no memory for those that it lacks."""
-        return sorted(self._roles or ()), self._facts or {}
+        return sorted(self._roles) if self._roles else [], self._facts or {}
 
     @property
     def last_seen(self) -> int:
