@@ -4,12 +4,13 @@ import contextlib
 import email
 import email.policy
 import json
-import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from aiosmtpd.controller import Controller
+
+from tests.support.ports import free_port
 
 
 class Webhook(HTTPServer):
@@ -44,8 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 class Mailbox(contextlib.AbstractContextManager):
     def __init__(self):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.mails = []
         self._server = Controller(self, hostname="127.0.0.1", port=self.port, server_hostname="mail.test")
         self._server.start()

@@ -3,11 +3,11 @@
 import contextlib
 import json
 import signal
-import socket
 import subprocess
 
 from tests.support.needs import need_tools
 from tests.support.netns import run, stop, wait_until
+from tests.support.ports import free_port
 from tests.support.rsyslog import make_certificates
 from tests.support.schema import conforming
 
@@ -22,10 +22,7 @@ class Mosquitto(contextlib.AbstractContextManager):
         need_tools("mosquitto", "mosquitto_sub", "mosquitto_passwd")
         self.folder, self._on_host = folder, host.command if host else lambda *words: list(map(str, words))
         self.certificates = make_certificates(folder / "tls")
-        with host.entered() if host else contextlib.nullcontext(), socket.socket() as one, socket.socket() as two:
-            for probe in one, two:
-                probe.bind(("127.0.0.1", 0))
-            self.port, self.tls_port = one.getsockname()[1], two.getsockname()[1]
+        self.port, self.tls_port = free_port(), free_port()
         run("mosquitto_passwd", "-b", "-c", folder / "users", "sensor", PASSWORD)
         rules = "".join(f"topic readwrite {tree}/#\n" for tree in ("rimewatch", "homeassistant", "plant"))
         (folder / "rules").write_text(f"user sensor\n{rules}")

@@ -8,16 +8,15 @@
 with certificates for "tls" and this rsyslog's socket for "local".
 """
 
-import contextlib
 import json
 import re
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
 from tests.support.needs import REPO, need_tools
 from tests.support.netns import run, stop, wait_until
+from tests.support.ports import free_port
 
 SNIPPETS = REPO / "deploy" / "rsyslog"
 
@@ -41,7 +40,7 @@ class Rsyslog:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.host = host
         self.address = address or (host.address if host and host.addresses else "127.0.0.1")
-        self.ports = self._free_ports(["udp", "tcp", "tls"] if tls else ["udp", "tcp"])
+        self.ports = {scheme: free_port() for scheme in (["udp", "tcp", "tls"] if tls else ["udp", "tcp"])}
         self.socket = self.folder / "log"
         self.certificates = make_certificates(self.folder / "tls", self.address) if tls else None
         self.process = None
@@ -108,19 +107,6 @@ class Rsyslog:
         except TimeoutError as error:
             said = (self.folder / "stderr").read_text()
             raise TimeoutError(f"{error}, which has {len(self.messages())} messages and said: {said}") from None
-
-    def _free_ports(self, schemes):
-        ports = {}
-        with contextlib.ExitStack() as held:
-            if self.host:
-                held.enter_context(self.host.entered())
-            for scheme in schemes:
-                family = socket.AF_INET6 if ":" in self.address else socket.AF_INET
-                kind = socket.SOCK_DGRAM if scheme == "udp" else socket.SOCK_STREAM
-                probe = held.enter_context(socket.socket(family, kind))
-                probe.bind((self.address, 0))
-                ports[scheme] = probe.getsockname()[1]
-        return ports
 
     def _configure(self, client_certificates):
         names = ["rimewatch.conf", "rimewatch-plain.conf"] + ["rimewatch-tls.conf"] * ("tls" in self.ports)

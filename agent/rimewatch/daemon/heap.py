@@ -1,14 +1,21 @@
-"""Hands freed memory back to the kernel.
+"""Keeps a daemon's resident size from creeping up with every incident.
 
-glibc keeps the holes that large, short-lived arrays leave between longer-lived objects, so without this a daemon's
-resident size creeps up with every incident.
+glibc comes to put large, short-lived arrays among longer-lived objects, and keeps the holes that they leave.
+Other C libraries lack these calls, and do neither.
 """
 
 import ctypes
 
+M_MMAP_THRESHOLD = -3
+LARGE_BYTES = 128 << 10  # glibc's first threshold, which it raises unless one is set
 _LIBC = ctypes.CDLL(None)
 
 
+def keep_large_blocks_apart() -> None:
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(M_MMAP_THRESHOLD, LARGE_BYTES)
+
+
 def trim() -> None:
-    if malloc_trim := getattr(_LIBC, "malloc_trim", None):  # other C libraries have none
-        malloc_trim(0)
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)

@@ -64,6 +64,7 @@ class Service:
         sensor.outputs.interface_of = lambda alert: capture.interface_of(alert["rimewatch"].get("src_mac"))
         self._health = Health(config.telemetry)
         self._ticked = self._beaten = self._trimmed = time.monotonic()
+        heap.keep_large_blocks_apart()
         self._recent = deque([(self._ticked, self._counters())], maxlen=RATE_WINDOW_TICKS)
         self._endpoints: list[tuple[str, int]] = []
         self._addressed = 0.0
