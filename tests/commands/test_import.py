@@ -76,8 +76,8 @@ def test_typical_values_come_from_a_capture(tmp_path):
 def test_a_model_that_would_mislead_is_refused_by_cause(tmp_path, capsys, model, said, cause):
     models = {
         "forest": lambda: to_onnx(FOREST, VALUES[:1]),
-        "plain": lambda: to_onnx(FOREST, VALUES[:1], options={"zipmap": False}),
-        "margins": lambda: to_onnx(LinearSVC().fit(VALUES, NAMES), VALUES[:1]),
+        "plain": lambda: to_onnx(FOREST, VALUES[:1], options={"zipmap": False}, target_opset=17),
+        "margins": lambda: to_onnx(LinearSVC().fit(VALUES, NAMES), VALUES[:1], target_opset=17),
         "doubles": lambda: to_onnx(LogisticRegression().fit(VALUES, NAMES), VALUES[:1].astype(float)),
         "text": lambda: b"version https://git-lfs.github.com/spec/v1",
     }
