@@ -1,9 +1,13 @@
+import weakref
+
 import pytest
 
-from rimewatch.detect.model.bundle import Bundle
+from rimewatch.detect.model.bundle import Bundle, default_bundle
+from rimewatch.detect.model.models import Models
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch_trainer.simulator import Scene
+from tests.support.attacks import play, stage
 from tests.support.bundles import tiny_bundle
 from tests.support.scenes import alerts, batches, opened
 
@@ -59,3 +63,14 @@ def test_only_our_own_traffic_to_a_collector_is_ignored(tmp_path, sender, expect
     for frames in batches(scene):
         engine.feed(frames)
     assert len(opened(events)) == expected
+
+
+def test_an_open_incident_keeps_no_old_detector_through_reloads_of_the_same_model():
+    bundle, events = Bundle(default_bundle()), []
+    engine = Engine(bundle, events.append)
+    play(scene := stage(), "port scan")
+    for batch in batches(scene):
+        engine.feed(batch)
+    old = weakref.ref(engine.site.detector(Models)._models[0])
+    engine.reconfigure([bundle])
+    assert len(engine.open_incidents()) == 1 and old() is None

@@ -60,9 +60,8 @@ class Engine:
         except BaseException:
             self.site.bundles = before
             raise
-        if any(bundle not in bundles for bundle in before):
-            self._incidents.release_model()
-            self._silenced.release_model()
+        self._incidents.release_model()
+        self._silenced.release_model()
         if hasattr(settings, "devices"):
             self.devices.configure(settings.devices, settings.output.home_networks)
         self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]

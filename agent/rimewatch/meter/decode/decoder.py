@@ -74,6 +74,8 @@ class Decoder:
         count: cython.Py_ssize_t = 0
         number: cython.Py_ssize_t
         c.data = frames.data
+        if self.copies is not None:
+            self.copies.seen.warm(len(frames.index))
         try:
             for number in range(len(frames.index)):
                 c.packet = cython.address(self.packets[count])
