@@ -10,7 +10,8 @@ from rimewatch.incidents.rules import PORTED, port_of
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import SECOND
 
-MAX_MASKS = 1024
+MAX_MASKS = 512  # about as many incidents as the daemon tracks, silenced ones included
+MAX_SUSPECTS = 1024
 MAX_FLOWS = 256  # of each kind, for one incident
 LEAD = 60 * SECOND  # an attack is under way a little before its first finding
 NOT_HOSTILE = ("malfunction", "ics_command")  # these cast no doubt on what else their source does
@@ -30,12 +31,12 @@ class Mask:
 
     def add(self, finding: Finding) -> None:
         flow = finding.src_ip, finding.dest_ip, port_of(finding)
-        if flow in self._flows:
-            return
-        for known, new in ((self._flows, flow), (self._hosts, flow[1])):
-            if len(known) < MAX_FLOWS:
-                known.add(new)  # type: ignore[arg-type]
-        if self.family == "scan" and len(self._ports) < MAX_FLOWS:
+        if len(self._hosts) < MAX_FLOWS:
+            self._hosts.add(flow[1])
+        if self.family != "scan":
+            if len(self._flows) < MAX_FLOWS:
+                self._flows.add(flow)
+        elif len(self._ports) < MAX_FLOWS:
             self._ports.add((flow[2], self._is_outside(flow[1])))
 
     def spans(self, time: int) -> bool:
@@ -78,7 +79,7 @@ class Masks:
             if len(self._masks) >= MAX_MASKS:
                 del self._masks[next(iter(self._masks))]
             mask = self._masks[incident] = Mask(incident, self._is_outside)
-            if mask.taints and incident.first.src_mac and len(self.suspects) < MAX_MASKS:
+            if mask.taints and incident.first.src_mac and len(self.suspects) < MAX_SUSPECTS:
                 self.suspects.add(incident.first.src_mac)
         for finding in findings:
             mask.add(finding)
