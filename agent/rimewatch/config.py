@@ -14,9 +14,9 @@ from rimewatch.capture.live.settings import CaptureSettings
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.model.bundle import SHIPPED, default_bundle
 from rimewatch.detect.registry import DETECTORS
-from rimewatch.devices.settings import KnownDevices, check_devices
 from rimewatch.errors import InputError
 from rimewatch.output.settings import OutputSettings
+from rimewatch.site.settings import KnownDevices, check_devices
 
 VERSION = 1
 LEAST_ENGINE_MB = 94

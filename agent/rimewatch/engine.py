@@ -11,7 +11,6 @@ from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import Scored
 from rimewatch.detect.model.models import Models
 from rimewatch.detect.registry import DETECTORS
-from rimewatch.devices.directory import Directory
 from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.parties import raise_if_critical
@@ -19,6 +18,7 @@ from rimewatch.incidents.tracker import Incidents
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
+from rimewatch.site.directory import Directory
 
 __all__ = ["Engine", "Scored", "table_memory_mb"]
 

@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 from rimewatch.config import Config
-from rimewatch.daemon.measured import MeasuredSensor
+from rimewatch.daemon.instrumented_sensor import MeasuredSensor
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.sensor import Options
 from rimewatch_trainer.simulator import Scene

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from rimewatch.meter.app.requests import EVENTS, Request
+from rimewatch.meter.app.ics.requests import EVENTS, Request
 from rimewatch.meter.layout import PACKET, SECOND
 from tests.fuzz.kept import KeptMeter
 from tests.support.industrial import EXAMPLES, IDENTITIES, PORTS, TWO_WRITES, bacnet, dnp3_frame

@@ -16,8 +16,8 @@ from rimewatch.daemon.places import SERVICE_STATE, daemons_states, own_places
 from rimewatch.detect.baseline import approval
 from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.detect.baseline.changes import Change, ChangeLog, log_for
+from rimewatch.detect.baseline.file_format import keep_previous, locked, previous, read, write
 from rimewatch.detect.baseline.settings import BASELINE_NAME
-from rimewatch.detect.baseline.storage import keep_previous, locked, previous, read, write
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
 from rimewatch.sensor import Options

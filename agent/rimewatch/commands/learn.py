@@ -9,7 +9,7 @@ from rimewatch.capture.files import read_frames
 from rimewatch.commands import learning
 from rimewatch.config import Config, load_config
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline
-from rimewatch.detect.baseline.storage import DamagedError, locked, read, write
+from rimewatch.detect.baseline.file_format import DamagedError, locked, read, write
 from rimewatch.errors import InputError
 from rimewatch.files import check_output
 from rimewatch.incidents.rules import Rule

@@ -8,7 +8,7 @@ from pathlib import Path
 from rimewatch.capture.files import capture_files, read_batches
 from rimewatch.capture.playback import paced, progress, why_nothing
 from rimewatch.config import load_config
-from rimewatch.daemon.measured import MeasuredSensor
+from rimewatch.daemon.instrumented_sensor import MeasuredSensor
 from rimewatch.files import make_folder
 from rimewatch.output.terminal import Display, IncidentTable, JsonLines, LiveLines
 from rimewatch.sensor import Options, add_options

@@ -9,15 +9,15 @@ from rimewatch.commands import learning
 from rimewatch.config import INSTALLED, Config, load_config
 from rimewatch.daemon.places import SERVICE_STATE, daemons_logs, state_beside
 from rimewatch.detect.baseline.settings import BASELINE_NAME
-from rimewatch.devices.directory import FILE_NAME, Directory
 from rimewatch.errors import InputError
 from rimewatch.files import check_output, write_atomically
-from rimewatch.report.captures import read_captures
-from rimewatch.report.controllers import controllers_in
-from rimewatch.report.logs import list_devices, logs_among, read_logs
-from rimewatch.report.page import render
 from rimewatch.sensor import Options
+from rimewatch.site.directory import FILE_NAME, Directory
 from rimewatch.text import counted, say
+from rimewatch.views.captures import read_captures
+from rimewatch.views.controllers import controllers_in
+from rimewatch.views.logs import list_devices, logs_among, read_logs
+from rimewatch.views.page import render
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,7 @@ from rimewatch.capture.evidence import pcapng
 from rimewatch.capture.evidence.history import History
 from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.capture.evidence.store import BLOCK, Store, file_name
-from rimewatch.daemon.selection import Selection, stamp_of
+from rimewatch.daemon.evidence_filter import Selection, stamp_of
 from rimewatch.eve import Event
 from rimewatch.meter.layout import SECOND, Frames, Rows
 

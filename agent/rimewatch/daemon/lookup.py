@@ -12,8 +12,8 @@ from rimewatch.daemon.status_socket import NoDaemon, fetch
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
 from rimewatch.output.storm import SUMMARY_PREFIX
-from rimewatch.report.logs import read_logs
-from rimewatch.report.story import Alert
+from rimewatch.views.logs import read_logs
+from rimewatch.views.story import Alert
 
 SHORT_DIGITS = 8
 

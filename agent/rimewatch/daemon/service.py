@@ -17,7 +17,7 @@ from rimewatch.capture.live.source import LiveCapture
 from rimewatch.config import Config, PrometheusSettings
 from rimewatch.daemon import heap
 from rimewatch.daemon.health import Health, Reading
-from rimewatch.daemon.measured import MeasuredSensor
+from rimewatch.daemon.instrumented_sensor import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
 from rimewatch.daemon.places import DEVICES_SOCKET_NAME, INCIDENTS_SOCKET_NAME, SOCKET_NAME
 from rimewatch.daemon.statistics import Figures, line, rates

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rimewatch.capture.live.source import LiveCapture, with_interfaces
 from rimewatch.config import Config, load_config
-from rimewatch.daemon.measured import MeasuredSensor
+from rimewatch.daemon.instrumented_sensor import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
 from rimewatch.daemon.places import SOCKET_NAMES, Places, claim, from_systemd, own_places
 from rimewatch.daemon.service import Service

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from rimewatch.devices.directory import Directory
 from rimewatch.eve import Event
 from rimewatch.incidents.finding import Family, Finding
 from rimewatch.incidents.rules import Rules
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import Step
+from rimewatch.site.directory import Directory
 
 if TYPE_CHECKING:
     from rimewatch.detect.baseline.baseline import Baseline

@@ -8,7 +8,7 @@ from rimewatch.detect.detector import Advice, Detector, Site
 from rimewatch.detect.events import finding_of
 from rimewatch.incidents.finding import Family, Finding, Reason
 from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.app.accounts import LoggedIn, Retrying
+from rimewatch.meter.app.logins.accounts import LoggedIn, Retrying
 from rimewatch.meter.layout import SECOND, AppEvent, Step
 from rimewatch.text import counted, span
 

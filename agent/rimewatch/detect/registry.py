@@ -2,11 +2,11 @@
 
 from rimewatch.detect.arp.watch import ArpWatch
 from rimewatch.detect.baseline.detector import BaselineDetector
-from rimewatch.detect.control import ControlWatch
 from rimewatch.detect.detector import Advice, Detector
 from rimewatch.detect.logins import LoginWatch
 from rimewatch.detect.model.models import Models
 from rimewatch.detect.plant.detector import PlantDetector
+from rimewatch.detect.remote_control import ControlWatch
 from rimewatch.detect.spoof.watch import SpoofWatch
 
 DETECTORS: list[type[Detector]] = [

@@ -2,8 +2,8 @@
 
 from typing import cast
 
-from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Finding, Severity
+from rimewatch.site.directory import Directory
 
 
 def _sender(finding: Finding) -> int:

@@ -6,12 +6,12 @@ import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Sequence
 
-from rimewatch.devices.directory import Directory
 from rimewatch.eve import Event, timestamp
 from rimewatch.incidents.alert import Summary, alert
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.incidents.parties import names
 from rimewatch.meter.layout import SECOND
+from rimewatch.site.directory import Directory
 
 FIRST_UPDATE = 60 * SECOND  # the wait doubles with each update ...
 LONGEST_WAIT = 3600 * SECOND  # ... up to this

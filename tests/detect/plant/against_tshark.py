@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from rimewatch.capture.files import read_batches
-from rimewatch.meter.app.requests import EVENTS
+from rimewatch.meter.app.ics.requests import EVENTS
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.meter import Meter
 

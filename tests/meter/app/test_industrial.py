@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from rimewatch.meter.app.requests import EVENTS, Answer, Effect, Identity, Overload, Request
+from rimewatch.meter.app.ics.requests import EVENTS, Answer, Effect, Identity, Overload, Request
 from tests.detect.plant.against_tshark import agreement, ours, theirs
 from tests.support import industrial as wire
 from tests.support.captures import write_pcap

@@ -5,8 +5,8 @@ from scapy.layers.dns import DNS, DNSQR, DNSRR, dns_compress
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.l2 import Ether
 
-from rimewatch.meter.app.dhcp import HostName, Lease
-from rimewatch.meter.app.dns import Resolved
+from rimewatch.meter.app.link.dhcp import HostName, Lease
+from rimewatch.meter.app.names.dns import Resolved
 from tests.support.scenes import app_events
 
 HEAD = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / IP(src="10.0.0.1", dst="10.0.0.2")

@@ -23,10 +23,10 @@ from rimewatch.detect.arp.history import (
     Claimant,
     Sender,
 )
-from rimewatch.devices.makers import are_siblings
 from rimewatch.incidents.finding import Family, Finding, Reason
-from rimewatch.meter.app.arp import Claim
+from rimewatch.meter.app.link.arp import Claim
 from rimewatch.meter.layout import ARP, SECOND, mac
+from rimewatch.site.makers import are_siblings
 
 FAMILY = Family(
     name="arp_spoof",

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from rimewatch.detect.arp.thresholds import Bound
-from rimewatch.meter.app.arp import Claim, How
+from rimewatch.meter.app.link.arp import Claim, How
 from rimewatch.meter.layout import SECOND
 
 MAX_CLAIMANTS = 4  # of one address

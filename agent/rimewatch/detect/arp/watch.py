@@ -22,8 +22,8 @@ from rimewatch.detect.arp.history import (
 )
 from rimewatch.detect.detector import Advice, Detector, Site
 from rimewatch.incidents.finding import Finding
-from rimewatch.meter.app.arp import Claim
-from rimewatch.meter.app.dhcp import Lease
+from rimewatch.meter.app.link.arp import Claim
+from rimewatch.meter.app.link.dhcp import Lease
 from rimewatch.meter.layout import SECOND, AppEvent, Step
 
 MAX_ADDRESSES = 2048  # and as many senders

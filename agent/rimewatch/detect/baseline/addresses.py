@@ -4,7 +4,7 @@ from rimewatch.detect.baseline.baseline import Profile
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.habits import always_talks, is_in_plant, is_industrial
 from rimewatch.detect.baseline.roster import Roster, mac_number
-from rimewatch.devices.device import Device, is_link_local
+from rimewatch.site.device import Device, is_link_local
 
 
 def displaced(roster: Roster, segment: int, address: str, device: Device) -> Profile | None:

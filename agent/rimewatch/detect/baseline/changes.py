@@ -8,8 +8,8 @@ from zlib import crc32
 import msgspec
 
 from rimewatch.detect.baseline.baseline import FORMAT, Baseline, Profile
+from rimewatch.detect.baseline.file_format import DamagedError, decode, upgraded_id
 from rimewatch.detect.baseline.habits import is_network
-from rimewatch.detect.baseline.storage import DamagedError, decode, upgraded_id
 from rimewatch.incidents.finding import Severity
 
 FILE_NAME = "noticed.json"

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from rimewatch.detect.baseline.families import ADVICE
 from rimewatch.detect.baseline.settings import BASELINE_NAME, SiteSettings
 from rimewatch.detect.detector import Detector, Site
-from rimewatch.devices.device import Device
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.app.dhcp import Lease
-from rimewatch.meter.app.dns import Resolved
+from rimewatch.meter.app.link.dhcp import Lease
+from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.layout import SECOND, Step
+from rimewatch.site.device import Device
 from rimewatch.text import counted
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Profile
-from rimewatch.detect.baseline.calls import Calls
+from rimewatch.detect.baseline.beacons import Calls
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.habits import COMMONS, INDUSTRIAL, TCP, UDP, is_outside, service_of, title_of

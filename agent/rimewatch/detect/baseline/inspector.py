@@ -4,18 +4,18 @@ from socket import inet_ntoa
 
 from rimewatch.detect.baseline import addresses, habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Exposure, Profile
+from rimewatch.detect.baseline.beacons import Calls
 from rimewatch.detect.baseline.beat import Beat
-from rimewatch.detect.baseline.calls import Calls
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.deviations import Deviations
+from rimewatch.detect.baseline.incident_overlap import Masks
 from rimewatch.detect.baseline.learner import Learner
-from rimewatch.detect.baseline.masks import Masks
 from rimewatch.detect.baseline.peers import Peer, Peers, is_accepted, services_with
 from rimewatch.detect.baseline.reporter import Reporter, Sighting
 from rimewatch.detect.baseline.roster import Host, Roster, mac_number
-from rimewatch.devices.device import Arrival, Device, Takeover
-from rimewatch.meter.app.dhcp import Lease
+from rimewatch.meter.app.link.dhcp import Lease
+from rimewatch.site.device import Arrival, Device, Takeover
 
 FIRST_DAY_S = 86400
 MAX_EXPOSURES = 64

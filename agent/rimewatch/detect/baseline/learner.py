@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Habits, Profile
 from rimewatch.detect.baseline.contacts import Contact
-from rimewatch.detect.baseline.masks import Mask
+from rimewatch.detect.baseline.incident_overlap import Mask
 from rimewatch.detect.baseline.peers import Peer
 from rimewatch.detect.baseline.roster import Roster
 from rimewatch.meter.layout import SECOND

@@ -9,7 +9,7 @@ from zlib import crc32
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.domains import is_provider, owner
-from rimewatch.meter.app.dns import Resolved
+from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.layout import halves
 
 MAX_HOSTNAMES = 6000

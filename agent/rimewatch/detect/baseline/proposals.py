@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rimewatch.detect.baseline.baseline import Baseline, Proposal
 from rimewatch.detect.baseline.habits import TCP, UDP
-from rimewatch.detect.baseline.masks import Mask
+from rimewatch.detect.baseline.incident_overlap import Mask
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import Rule, port_of
 from rimewatch.meter.layout import ARP, SECOND, Rows, address, halves

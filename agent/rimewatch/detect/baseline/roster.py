@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Profile
-from rimewatch.detect.baseline.focus import Focus
-from rimewatch.devices.device import Device
-from rimewatch.devices.directory import Directory
+from rimewatch.detect.baseline.prefilter import Focus
 from rimewatch.meter.layout import mac as mac_text
+from rimewatch.site.device import Device
+from rimewatch.site.directory import Directory
 
 MAX_ADDRESSES = 6  # of each IP version, for one device
 

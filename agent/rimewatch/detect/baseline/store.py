@@ -8,8 +8,8 @@ from typing import Any
 
 from rimewatch.detect.baseline.baseline import Baseline, keys_naming
 from rimewatch.detect.baseline.changes import FILE_NAME, ChangeLog, log_for
+from rimewatch.detect.baseline.file_format import DamagedError, keep_previous, locked, previous, read, write
 from rimewatch.detect.baseline.settings import BASELINE_NAME
-from rimewatch.detect.baseline.storage import DamagedError, keep_previous, locked, previous, read, write
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.detect.detector import Site
 from rimewatch.errors import InputError

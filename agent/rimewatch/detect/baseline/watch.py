@@ -10,12 +10,12 @@ from typing import Any
 
 from rimewatch.detect.baseline import deviations, habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline
+from rimewatch.detect.baseline.beacons import Calls
 from rimewatch.detect.baseline.beat import Beat
-from rimewatch.detect.baseline.calls import Calls
 from rimewatch.detect.baseline.changes import ChangeLog
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
+from rimewatch.detect.baseline.incident_overlap import NOT_HOSTILE, Masks
 from rimewatch.detect.baseline.inspector import Inspector
-from rimewatch.detect.baseline.masks import NOT_HOSTILE, Masks
 from rimewatch.detect.baseline.peers import Peers
 from rimewatch.detect.baseline.proposals import Proposer
 from rimewatch.detect.baseline.reporter import Reporter
@@ -23,12 +23,12 @@ from rimewatch.detect.baseline.rhythms import Rhythms
 from rimewatch.detect.baseline.roster import Roster
 from rimewatch.detect.baseline.sections import Section
 from rimewatch.detect.baseline.silence import LEAST_S, SilenceWatch
-from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.app.dhcp import Lease
-from rimewatch.meter.app.dns import Resolved
+from rimewatch.meter.app.link.dhcp import Lease
+from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.layout import SECOND, Rows, Step
+from rimewatch.site.directory import Directory
 
 TICK = 10 * SECOND
 MINUTE = 60 * SECOND

@@ -1,10 +1,10 @@
 """One master that operates many different breakers within minutes, in one station or across several."""
 
 from rimewatch.detect.plant.wording import finding, parties
-from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.app.requests import Request
+from rimewatch.meter.app.ics.requests import Request
 from rimewatch.meter.layout import SECOND
+from rimewatch.site.directory import Directory
 from rimewatch.text import counted
 
 MANY = 8  # moving a bay from one busbar to another takes up to six

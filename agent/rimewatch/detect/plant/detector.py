@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.plant.families import ADVICE
 from rimewatch.incidents.finding import Finding
-from rimewatch.meter.app.requests import EVENTS
+from rimewatch.meter.app.ics.requests import EVENTS
 from rimewatch.meter.layout import Step
 
 if TYPE_CHECKING:

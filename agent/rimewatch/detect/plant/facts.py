@@ -1,8 +1,8 @@
 """What the directory shows of a controller: its protocols, who reads and writes it, and what it says it is."""
 
-from rimewatch.devices.device import Device
-from rimewatch.devices.directory import Directory
-from rimewatch.meter.app.requests import Effect, Identity, Request
+from rimewatch.meter.app.ics.requests import Effect, Identity, Request
+from rimewatch.site.device import Device
+from rimewatch.site.directory import Directory
 
 MAX_LISTED = 16
 

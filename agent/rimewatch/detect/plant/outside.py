@@ -2,8 +2,8 @@
 
 import ipaddress
 
-from rimewatch.devices.directory import Directory
-from rimewatch.meter.app.requests import Request
+from rimewatch.meter.app.ics.requests import Request
+from rimewatch.site.directory import Directory
 
 CAMPUS = {4: 16, 6: 48}  # the prefix that one organisation's public addresses share
 

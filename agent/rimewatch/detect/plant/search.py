@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from rimewatch.detect.plant.families import SEARCH
-from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND, Rows, address, mac
+from rimewatch.site.directory import Directory
 
 PROTOCOLS = {102: "S7comm", 502: "Modbus", 2404: "IEC 104", 20000: "DNP3", 44818: "EtherNet/IP"}
 TCP, RST_ACK = 6, 0x14

@@ -6,10 +6,10 @@ A poller whose devices are gone looks the same for one round. It then starts aga
 from typing import NamedTuple
 
 from rimewatch.detect.plant.wording import finding, parties
-from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.app.requests import Probing
+from rimewatch.meter.app.ics.requests import Probing
 from rimewatch.meter.layout import SECOND, AppEvent
+from rimewatch.site.directory import Directory
 
 IN_FLIGHT = 2 * SECOND  # the answers to the latest requests may yet come
 MAX_RUNS = 1024

@@ -16,7 +16,7 @@ from rimewatch.detect.plant.walks import Walks
 from rimewatch.detect.plant.wording import finding, told
 from rimewatch.detect.plant.writers import Writers
 from rimewatch.incidents.finding import Finding, Reason, Severity
-from rimewatch.meter.app.requests import Answer, Effect, Identity, Overload, Probing, Request
+from rimewatch.meter.app.ics.requests import Answer, Effect, Identity, Overload, Probing, Request
 from rimewatch.meter.layout import SECOND, AppEvent, Step
 
 PATIENCE = SECOND  # an alert waits this long for the answer ...

@@ -1,10 +1,10 @@
 """Findings about a client and a controller, in the operator's words."""
 
 from rimewatch.detect.plant.families import FAMILIES
-from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Finding, Reason, Severity
-from rimewatch.meter.app.requests import Request
+from rimewatch.meter.app.ics.requests import Request
 from rimewatch.meter.layout import AppEvent, mac
+from rimewatch.site.directory import Directory
 
 OUTCOMES = {True: "it accepted", False: "it refused", None: "no answer was seen"}
 

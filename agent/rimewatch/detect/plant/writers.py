@@ -6,7 +6,7 @@ from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
 from rimewatch.detect.plant.wording import parties
 from rimewatch.incidents.finding import Reason
-from rimewatch.meter.app.requests import Effect, Request
+from rimewatch.meter.app.ics.requests import Effect, Request
 from rimewatch.meter.layout import SECOND
 
 if TYPE_CHECKING:

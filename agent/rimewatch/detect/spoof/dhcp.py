@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.families import DHCP_SERVER, finding
 from rimewatch.detect.spoof.recent import Recent, note
-from rimewatch.devices.directory import Directory
-from rimewatch.devices.networks import subnet
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.app.dhcp import Offer
+from rimewatch.meter.app.link.dhcp import Offer
 from rimewatch.meter.layout import SECOND
+from rimewatch.site.directory import Directory
+from rimewatch.site.networks import subnet
 
 SAME_REQUEST = 10 * SECOND
 IN_TURN = 86400 * SECOND

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.families import FORGED_DNS, POISONING, finding
 from rimewatch.detect.spoof.recent import Recent, note
-from rimewatch.devices.device import Device
-from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.app.forgery import Conflict, InwardAnswer
-from rimewatch.meter.app.naming import LocalName
+from rimewatch.meter.app.names.forgery import Conflict, InwardAnswer
+from rimewatch.meter.app.names.local_names import LocalName
 from rimewatch.meter.layout import SECOND, address
+from rimewatch.site.device import Device
+from rimewatch.site.directory import Directory
 
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR

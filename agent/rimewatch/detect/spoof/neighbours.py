@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.families import NEIGHBOUR, finding
 from rimewatch.detect.spoof.recent import Recent, note
-from rimewatch.devices.directory import Directory
-from rimewatch.devices.makers import is_virtual_router
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.app.ndp import NeighbourClaim
+from rimewatch.meter.app.link.ndp import NeighbourClaim
 from rimewatch.meter.layout import SECOND, mac
+from rimewatch.site.directory import Directory
+from rimewatch.site.makers import is_virtual_router
 
 WINDOW = 120 * SECOND
 MEMORY = 600 * SECOND

@@ -10,11 +10,11 @@ from typing import Any
 
 from rimewatch.detect.spoof.families import ROUTER, finding
 from rimewatch.detect.spoof.recent import Recent, note
-from rimewatch.devices.directory import Directory
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.app.dhcp6 import Offer6, Solicit
-from rimewatch.meter.app.ndp import RouterAdvert
+from rimewatch.meter.app.link.dhcp6 import Offer6, Solicit
+from rimewatch.meter.app.link.ndp import RouterAdvert
 from rimewatch.meter.layout import SECOND, AppEvent
+from rimewatch.site.directory import Directory
 
 LONGEST_PAUSE = 1800 * SECOND  # between a router's advertisements (RFC 4861)
 LEAST_LISTENED = 60 * SECOND

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.families import STARVATION, finding
 from rimewatch.detect.spoof.recent import Recent, note
-from rimewatch.devices.directory import GROUP_BIT, Directory
-from rimewatch.devices.makers import LOCALLY_ADMINISTERED, maker
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.app.dhcp import Discover, Offer
+from rimewatch.meter.app.link.dhcp import Discover, Offer
 from rimewatch.meter.layout import SECOND, mac
+from rimewatch.site.directory import GROUP_BIT, Directory
+from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
 
 WINDOW = 300 * SECOND
 GRACE = 20 * SECOND  # a real client uses the address that it was offered within this time

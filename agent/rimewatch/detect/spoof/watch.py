@@ -11,11 +11,11 @@ from rimewatch.detect.spoof.neighbours import Neighbours
 from rimewatch.detect.spoof.routers import Routers
 from rimewatch.detect.spoof.starvation import Starvation
 from rimewatch.incidents.finding import Finding
-from rimewatch.meter.app.dhcp import Discover, Offer
-from rimewatch.meter.app.dhcp6 import Offer6, Solicit
-from rimewatch.meter.app.forgery import Conflict, InwardAnswer
-from rimewatch.meter.app.naming import LocalName
-from rimewatch.meter.app.ndp import NeighbourClaim, RouterAdvert
+from rimewatch.meter.app.link.dhcp import Discover, Offer
+from rimewatch.meter.app.link.dhcp6 import Offer6, Solicit
+from rimewatch.meter.app.link.ndp import NeighbourClaim, RouterAdvert
+from rimewatch.meter.app.names.forgery import Conflict, InwardAnswer
+from rimewatch.meter.app.names.local_names import LocalName
 from rimewatch.meter.layout import Step
 
 

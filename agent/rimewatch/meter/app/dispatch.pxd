@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
-from rimewatch.meter.app.accounts cimport Accounts
+from rimewatch.meter.app.logins.accounts cimport Accounts
 from rimewatch.meter.app.parser cimport LONGEST_HELD, Counts, Message, Parser, Session
 from rimewatch.meter.core.span cimport Span
 from rimewatch.meter.layout cimport Packet

@@ -8,9 +8,9 @@ from collections.abc import Collection
 import cython
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.rimewatch.meter.app.accounts import Accounts
 from cython.cimports.rimewatch.meter.app.dispatch import MAX_PARSERS, PARTIALS, PATCHES, Partial, Patch
-from cython.cimports.rimewatch.meter.app.login import SURELY
+from cython.cimports.rimewatch.meter.app.logins.accounts import Accounts
+from cython.cimports.rimewatch.meter.app.logins.login import SURELY
 from cython.cimports.rimewatch.meter.app.parser import LONGEST_HELD, NEED_MORE, Counts, Message, Parser, Session
 from cython.cimports.rimewatch.meter.core.bits import lowest_bit
 from cython.cimports.rimewatch.meter.core.protocol import ARP, TCP, UDP

@@ -3,8 +3,8 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
-from cython.cimports.rimewatch.meter.app.accounts import IN_DOUBT, OFFERS
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
+from cython.cimports.rimewatch.meter.app.logins.accounts import IN_DOUBT, OFFERS
 from cython.cimports.rimewatch.meter.app.parser import FINISHED, Counts
 from cython.cimports.rimewatch.meter.core.octets import Octets, be64, u8
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, ICMP, ICMP6, RST, SYN, TCP, UDP

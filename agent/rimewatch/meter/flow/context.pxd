@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint16_t, uint32_t
 
-from rimewatch.meter.app.named cimport Named
+from rimewatch.meter.app.names.resolved_addresses cimport Named
 from rimewatch.meter.core.table cimport Key, Table
 from rimewatch.meter.flow.entries cimport Destination, Links
 from rimewatch.meter.layout cimport Packet

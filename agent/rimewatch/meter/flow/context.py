@@ -7,7 +7,7 @@ A new connection counts as dead at once, and is taken back when it turns into a 
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
-from cython.cimports.rimewatch.meter.app.named import Named
+from cython.cimports.rimewatch.meter.app.names.resolved_addresses import Named
 from cython.cimports.rimewatch.meter.core.protocol import ACK, SECOND, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Link, Slot, Table
 from cython.cimports.rimewatch.meter.core.window import add, renew, retract, total

@@ -1,10 +1,10 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rimewatch.meter.app.echo cimport Echoes
-from rimewatch.meter.app.lookups cimport Lookups
+from rimewatch.meter.app.link.echo cimport Echoes
+from rimewatch.meter.app.names.lookups cimport Lookups
 from rimewatch.meter.flow.connection cimport Connection
-from rimewatch.meter.flow.contacts cimport Contacts
+from rimewatch.meter.flow.beacons cimport Contacts
 from rimewatch.meter.flow.values cimport Values
 
 @cython.final

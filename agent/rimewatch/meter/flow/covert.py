@@ -4,18 +4,18 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.rimewatch.meter.app.echo import Pinger
-from cython.cimports.rimewatch.meter.app.lookups import FIVE_MINUTES, TEN_MINUTES, Asking, Domain, Seeker
+from cython.cimports.rimewatch.meter.app.link.echo import Pinger
+from cython.cimports.rimewatch.meter.app.names.lookups import FIVE_MINUTES, TEN_MINUTES, Asking, Domain, Seeker
 from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.core.window import total
+from cython.cimports.rimewatch.meter.flow.beacons import FOLLOWED, Contact, Contacts, leaves_site
 from cython.cimports.rimewatch.meter.flow.connection import Connection
-from cython.cimports.rimewatch.meter.flow.contacts import FOLLOWED, Contact, Contacts, leaves_site
 from cython.cimports.rimewatch.meter.flow.entries import HOUR
 from cython.cimports.rimewatch.meter.flow.values import Values
 
-from rimewatch.meter.app.dns import Dns
-from rimewatch.meter.app.echo import Echo
+from rimewatch.meter.app.link.echo import Echo
+from rimewatch.meter.app.names.dns import Dns
 
 NAMES_A_VISIT = cython.declare(cython.int, 8)  # names that one visit vouches for: a browser looks up more than it uses
 SWARM = cython.declare(cython.int, 6)  # nameless peers on odd ports, from which a host is in a peer-to-peer network

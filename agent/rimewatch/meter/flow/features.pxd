@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from rimewatch.meter.app.accounts cimport Accounts
+from rimewatch.meter.app.logins.accounts cimport Accounts
 from rimewatch.meter.core.table cimport Key
 from rimewatch.meter.flow.connection cimport Connection
 from rimewatch.meter.flow.values cimport Values

@@ -3,7 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t
-from cython.cimports.rimewatch.meter.app.accounts import Account, Accounts
+from cython.cimports.rimewatch.meter.app.logins.accounts import Account, Accounts
 from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.sketch import most
 from cython.cimports.rimewatch.meter.core.table import Key

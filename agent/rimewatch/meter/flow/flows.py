@@ -14,6 +14,7 @@ from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.core.span import Span
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.core.timers import Timer, Timers
+from cython.cimports.rimewatch.meter.flow.beacons import IGNORED
 from cython.cimports.rimewatch.meter.flow.cic_stats import CLOSED, Detail, add_packet, begin_record
 from cython.cimports.rimewatch.meter.flow.connection import (
     BUSY,
@@ -26,7 +27,6 @@ from cython.cimports.rimewatch.meter.flow.connection import (
     take_error,
     track,
 )
-from cython.cimports.rimewatch.meter.flow.contacts import IGNORED
 from cython.cimports.rimewatch.meter.flow.context import Context, admit, count_held
 from cython.cimports.rimewatch.meter.flow.covert import Covert
 from cython.cimports.rimewatch.meter.flow.flows import Flow, Stub
@@ -35,7 +35,7 @@ from cython.cimports.rimewatch.meter.flow.progress import REPLY, is_icmp_error, 
 from cython.cimports.rimewatch.meter.flow.samples import SampleWriter
 from cython.cimports.rimewatch.meter.layout import Packet
 
-from rimewatch.meter.app.dns import Dns
+from rimewatch.meter.app.names.dns import Dns
 from rimewatch.meter.flow.catalogue import METER_SETTINGS
 from rimewatch.meter.layout import PACKET, Rows
 

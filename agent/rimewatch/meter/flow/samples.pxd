@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from rimewatch.meter.app.accounts cimport Accounts
+from rimewatch.meter.app.logins.accounts cimport Accounts
 from rimewatch.meter.flow.covert cimport Covert
 from rimewatch.meter.flow.flows cimport Flow
 from rimewatch.meter.layout cimport Sample

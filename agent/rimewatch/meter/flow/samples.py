@@ -11,7 +11,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.meter.app.accounts import RETRYING, Accounts
+from cython.cimports.rimewatch.meter.app.logins.accounts import RETRYING, Accounts
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.flow.cic_stats import write_counters, write_detail
 from cython.cimports.rimewatch.meter.flow.covert import Covert

@@ -1,0 +1,1 @@
+"""Industrial protocols: what a client asks of a controller or a broker."""

@@ -1,0 +1,118 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+"""IEC 60870-5-104."""
+
+import cython
+from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.rimewatch.meter.app.ics.industrial import ABSENT, ACCEPTED, REFUSED, Industrial, Item, new_item
+from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
+from cython.cimports.rimewatch.meter.core.span import Span, after, has, le16, le32, u8
+
+from rimewatch.meter.app.ics.requests import Effect, Function
+
+SELECT = cython.declare(cython.int, 0x100)  # added to the type of a command that only prepares or is withdrawn
+
+START = cython.declare(cython.int, 0x68)
+READ_COMMAND = cython.declare(cython.int, 102)
+REQUESTED = cython.declare(cython.int, 5)  # causes of transmission
+ACTIVATION = cython.declare(cython.int, 6)
+DEACTIVATION = cython.declare(cython.int, 8)
+NEGATIVE = cython.declare(cython.int, 0x40)
+
+SWITCHES = {45: "C_SC_NA_1", 46: "C_DC_NA_1", 58: "C_SC_TA_1", 59: "C_DC_TA_1"}
+SETTINGS = {
+    47: "C_RC_NA_1",
+    48: "C_SE_NA_1",
+    49: "C_SE_NB_1",
+    50: "C_SE_NC_1",
+    51: "C_BO_NA_1",
+    60: "C_RC_TA_1",
+    61: "C_SE_TA_1",
+    62: "C_SE_TB_1",
+    63: "C_SE_TC_1",
+    64: "C_BO_TA_1",
+    110: "P_ME_NA_1",
+    111: "P_ME_NB_1",
+    112: "P_ME_NC_1",
+    113: "P_AC_NA_1",
+}
+FUNCTIONS = {
+    **{kind: Function(Effect.OPERATE, name, "operate {}") for kind, name in SWITCHES.items()},
+    **{SELECT + kind: Function(Effect.WRITE, name, "select or release {}") for kind, name in SWITCHES.items()},
+    **{kind: Function(Effect.WRITE, name, "set {}") for kind, name in SETTINGS.items()},
+    100: Function(Effect.READ, "C_IC_NA_1"),
+    101: Function(Effect.READ, "C_CI_NA_1"),
+    READ_COMMAND: Function(Effect.READ, "C_RD_NA_1"),
+    103: Function(Effect.ROUTINE, "C_CS_NA_1"),
+    104: Function(Effect.ROUTINE, "C_TS_NA_1"),
+    105: Function(Effect.CONTROL, "C_RP_NA_1", "reset"),
+    106: Function(Effect.ROUTINE, "C_CD_NA_1"),
+    107: Function(Effect.ROUTINE, "C_TS_TA_1"),
+    120: Function(Effect.PROGRAM, "F_FR_NA_1", "take a file"),
+    **dict.fromkeys(range(121, 128), Function(Effect.ROUTINE, "file transfer")),
+}
+
+
+@cython.final
+@cython.cclass
+class Iec104(Industrial):
+    title = "IEC 104"
+    ports = (2404,)
+    functions = FUNCTIONS
+
+    def place(self, code: int, space: int, name: str) -> str:
+        return "point"
+
+    def unit_name(self, unit: int) -> str:
+        return f" of station {unit}"
+
+    @cython.cfunc
+    def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        data: Span = message.data
+        if u8(data, 0) != START:
+            return NO_MESSAGE
+        if not has(data, 0, 6):
+            return NEED_MORE
+        length: cython.int = u8(data, 1)
+        is_sound: cython.bint = length == 4 if u8(data, 2) & 1 else 10 <= length <= 253
+        return 2 + length if is_sound and not u8(data, 4) & 1 else NO_MESSAGE
+
+    @cython.cfunc
+    def is_unmistakable(self, message: cython.pointer[Message]) -> cython.bint:
+        data: Span = message.data
+        if u8(data, 2) & 1:  # to start or test the link
+            return le32(data, 2) in (0x07, 0x0B, 0x43, 0x83)
+        if message.packet.src_port == self.port or message.packet.dst_port == self.port:
+            return True
+        is_command: cython.bint = 45 <= u8(data, 6) <= 107 and u8(data, 7) == 1 and u8(data, 8) == ACTIVATION
+        return is_command and message.length == 2 + u8(data, 1) <= 27
+
+    @cython.cfunc
+    def read(self, message: cython.pointer[Message]) -> cython.int:
+        asdu: Span = after(message.data, 6)
+        if not has(asdu, 0, 9):
+            return 0
+        kind: cython.int = u8(asdu, 0)
+        cause: cython.int = u8(asdu, 2) & 63
+        item: Item = new_item(kind, le16(asdu, 4), 0)
+        item.address, item.count = le32(asdu, 5) >> 8, kind < 100 or 110 <= kind <= 113
+        is_reading: cython.bint = kind == READ_COMMAND or (kind < 45 and cause == REQUESTED)  # answered by the value
+        item.tag = cython.cast(uint64_t, item.address) << 24 | item.unit << 8 | (READ_COMMAND if is_reading else kind)
+        if cause in (7, 9) or 44 <= cause <= 47 or (is_reading and kind != READ_COMMAND):  # 44 to 47: "unknown ..."
+            return self.answer(
+                message, item.tag, ABSENT if cause >= 44 else REFUSED if u8(asdu, 2) & NEGATIVE else ACCEPTED
+            )
+        to_station: cython.bint = message.packet.dst_port == self.port != message.packet.src_port
+        if not (cause in (ACTIVATION, DEACTIVATION) or kind == READ_COMMAND or (kind >= 120 and to_station)):
+            return 0
+        self.count(kind)
+        if kind not in (45, 46, 58, 59):
+            item.unconfirmed = kind == 120
+            return self.request(message, cython.address(item))
+        objects: Span = after(asdu, 6)
+        for _ in range(max(1, u8(asdu, 1)) if u8(asdu, 1) < 128 else 1):
+            if has(objects, 0, 4):
+                item.address = le32(objects, 0) & 0xFFFFFF
+                item.code = kind + (SELECT if u8(objects, 3) >= 128 or cause == DEACTIVATION else 0)
+                self.request(message, cython.address(item))
+            objects = after(objects, 4 if kind < 58 else 11)
+        return 0

@@ -1,0 +1,1 @@
+"""Protocols of the link itself: addresses, neighbours, routers and pings."""

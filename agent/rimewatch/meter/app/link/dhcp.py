@@ -1,0 +1,164 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+"""DHCP: who asks for an address, what they call themselves, and what servers offer and grant."""
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.app.parser import Message, Parser
+from cython.cimports.rimewatch.meter.app.repeats import Repeats
+from cython.cimports.rimewatch.meter.core.cache import mix
+from cython.cimports.rimewatch.meter.core.protocol import SECOND, UDP
+from cython.cimports.rimewatch.meter.core.span import (
+    Span,
+    after,
+    be32,
+    be48,
+    copy,
+    digest,
+    first,
+    has,
+    label,
+    part,
+    starts,
+    u8,
+    until,
+)
+
+from rimewatch.meter.app.names.local_names import address_text, addresses_in
+from rimewatch.meter.layout import AppEvent
+
+ROUND = cython.declare(int64_t, SECOND // 2)  # repeats of a lease are passed on this far apart
+REFRESH = cython.declare(int64_t, 600 * SECOND)  # and those of a name or a request this far
+MAGIC_COOKIE = cython.declare(uint32_t, 0x63825363)
+BOOTREQUEST = cython.declare(cython.int, 1)
+ROUTERS = cython.declare(cython.int, 3)
+RESOLVERS = cython.declare(cython.int, 6)
+HOST_NAME = cython.declare(cython.int, 12)
+MESSAGE_TYPE = cython.declare(cython.int, 53)
+SERVER_ID = cython.declare(cython.int, 54)
+VENDOR_CLASS = cython.declare(cython.int, 60)
+CLIENT_FQDN = cython.declare(cython.int, 81)
+DISCOVER = cython.declare(cython.int, 1)
+OFFER = cython.declare(cython.int, 2)
+REQUEST = cython.declare(cython.int, 3)
+ACK = cython.declare(cython.int, 5)
+WIRE_FORMAT = cython.declare(cython.int, 4)  # a flag of CLIENT_FQDN
+
+
+class Lease(AppEvent):
+    mac: int
+    address: int  # IPv4
+
+
+class HostName(AppEvent):
+    mac: int
+    name: str  # may be empty
+    windows: bool
+
+
+class Discover(AppEvent):
+    """A client without an address asks for one."""
+
+    mac: int
+    relayed: bool
+
+
+class Offer(AppEvent):
+    """A server offers or grants an address, and with it the way to everything else."""
+
+    server: str
+    mac: int  # the client's
+    transaction: int
+    address: str
+    relayed: bool
+    routers: tuple[str, ...]
+    resolvers: tuple[str, ...]
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def option(data: Span, code: cython.int) -> Span:
+    """The value of a whole option, or nothing."""
+    rest: Span = after(data, 240 if be32(data, 236) == MAGIC_COOKIE else -1)
+    while has(rest, 0, 2) and u8(rest, 0) != 255:
+        if u8(rest, 0) == code and has(rest, 2, u8(rest, 1)):
+            return part(rest, 2, u8(rest, 1))
+        rest = after(rest, 2 + u8(rest, 1) if u8(rest, 0) else 1)
+    return first(rest, 0)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def host_name(data: Span) -> Span:
+    name: Span = option(data, HOST_NAME)
+    if not name.size:
+        full: Span = option(data, CLIENT_FQDN)
+        name = part(full, 4, u8(full, 3)) if u8(full, 0) & WIRE_FORMAT else after(full, 3)
+    return until(name, b".")
+
+
+@cython.final
+@cython.cclass
+class Dhcp(Parser):
+    protocols = (UDP,)
+    emits = (Lease, HostName, Discover, Offer)
+
+    names: Repeats
+    requests: Repeats
+    offers: Repeats
+    leases: Repeats
+
+    def __init__(self) -> None:
+        self.names, self.requests, self.offers, self.leases = Repeats(), Repeats(), Repeats(), Repeats()
+
+    def counters(self) -> dict[str, int]:
+        return {"dhcp_events_shed": self.names.shed + self.requests.shed + self.offers.shed + self.leases.shed}
+
+    @cython.cfunc
+    def recognise(self, message: cython.pointer[Message]) -> cython.bint:
+        return message.packet.src_port in (67, 68) or message.packet.dst_port in (67, 68)
+
+    @cython.cfunc
+    def parse(self, message: cython.pointer[Message]) -> cython.int:
+        data: Span = message.data
+        kind: cython.int = u8(option(data, MESSAGE_TYPE), 0)
+        if not self.wanted or u8(data, 2) != 6:  # the length of a MAC
+            return 0
+        if u8(data, 0) == BOOTREQUEST:
+            return self.read_request(message, kind)
+        return self.read_reply(message, kind) if kind in (OFFER, ACK) and be32(data, 16) else 0
+
+    @cython.cfunc
+    def read_request(self, message: cython.pointer[Message], kind: cython.int) -> cython.int:
+        data: Span = message.data
+        client: uint64_t = be48(data, 28)
+        name: Span = host_name(data)
+        windows: cython.bint = starts(option(data, VENDOR_CLASS), b"msft 5") != 0
+        if (name.size or windows) and self.names.is_news(message.packet, mix(client, digest(0, name)), REFRESH):
+            self.emit(message, HostName, (client, label(name).rstrip("_"), windows))
+        if (
+            kind in (DISCOVER, REQUEST)
+            and not be32(data, 12)
+            and self.requests.is_news(message.packet, client, REFRESH)
+        ):
+            self.emit(message, Discover, (client, be32(data, 24) != 0))
+        return 0
+
+    @cython.cfunc
+    def read_reply(self, message: cython.pointer[Message], kind: cython.int) -> cython.int:
+        data: Span = message.data
+        client: uint64_t = be48(data, 28)
+        address: uint32_t = be32(data, 16)
+        server: Span = option(data, SERVER_ID)
+        routers: Span = option(data, ROUTERS)
+        resolvers: Span = option(data, RESOLVERS)
+        content: uint64_t = digest(digest(digest(be32(data, 4), server), routers), resolvers)
+        if self.offers.is_news(message.packet, mix(client, content), 4 * ROUND):
+            source = address_text(
+                copy(server) if server.size == 4 else (message.packet.src_lo & 0xFFFFFFFF).to_bytes(4)
+            )
+            offered = client, be32(data, 4), address_text(copy(part(data, 16, 4))), be32(data, 24) != 0
+            ways = tuple(addresses_in(copy(routers), 4)), tuple(addresses_in(copy(resolvers), 4))
+            self.emit(message, Offer, (source, *offered, *ways))
+        if kind == ACK and self.leases.is_news(message.packet, mix(client, address), ROUND):
+            self.emit(message, Lease, (client, address))
+        return 0

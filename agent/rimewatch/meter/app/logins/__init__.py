@@ -1,0 +1,1 @@
+"""Protocols that are read only for their logins."""

@@ -1,0 +1,1 @@
+"""DNS, and the protocols that resolve names on the link."""

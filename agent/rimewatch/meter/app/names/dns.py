@@ -1,0 +1,126 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+"""DNS: the names that answers give to addresses."""
+
+from collections.abc import Collection
+from socket import AF_INET, AF_INET6, inet_ntop
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.app.names.forgery import Forgery
+from cython.cimports.rimewatch.meter.app.names.lookups import Lookups
+from cython.cimports.rimewatch.meter.app.names.question import spell
+from cython.cimports.rimewatch.meter.app.names.resolved_addresses import Named
+from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, Message, Parser
+from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
+from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, copy, digest, has, part, u8
+
+from rimewatch.meter.app.names.forgery import Conflict, InwardAnswer
+from rimewatch.meter.layout import AppEvent
+
+PER_SECOND = cython.declare(int64_t, 500)  # answers passed on
+REFRESH = cython.declare(int64_t, 600 * SECOND)  # an unchanged answer is passed on this often
+HEADER_BYTES = cython.declare(cython.int, 12)
+MAX_RECORDS = cython.declare(cython.int, 32)
+MAX_LABELS = cython.declare(cython.int, 40)
+A = cython.declare(cython.int, 1)
+PTR = cython.declare(cython.int, 12)
+AAAA = cython.declare(cython.int, 28)
+
+
+class Resolved(AppEvent):
+    name: str  # that was asked for
+    address: str
+
+
+@cython.cfunc
+def skip_name(data: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Where the name at `at` ends; past the end of the data if it does not. Pointers need not be followed for that."""
+    for _ in range(MAX_LABELS):
+        if not has(data, at, 1):
+            break
+        size: cython.int = u8(data, at)
+        if not size or size >= 0xC0:
+            return at + 1 + (size != 0)
+        at += 1 + size
+    return data.size + 1
+
+
+@cython.final
+@cython.cclass
+class Dns(Parser):
+    protocols = (UDP, TCP)
+    emits = (Resolved, Conflict, InwardAnswer)
+    framed = True
+
+    named = cython.declare(Named, visibility="readonly")
+    lookups = cython.declare(Lookups, visibility="readonly")
+    passed: Cache
+    budget: Budget
+    shed: int64_t
+    tells_names: cython.bint
+    forgery: Forgery
+
+    def __init__(self) -> None:
+        self.lookups = Lookups()
+        self.named, self.passed = Named(), Cache(14)
+        self.forgery = Forgery()
+
+    def subscribe(self, kinds: Collection[type], events: list) -> None:
+        Parser.subscribe(self, kinds, events)
+        self.tells_names = Resolved in kinds
+
+    def counters(self) -> dict[str, int]:
+        return {"dns_answers_shed": self.shed + self.forgery.repeats.shed}
+
+    @cython.cfunc
+    def recognise(self, message: cython.pointer[Message]) -> cython.bint:
+        return message.packet.src_port == 53 or message.packet.dst_port == 53
+
+    @cython.cfunc
+    def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        return 2 + be16(message.data, 0) if has(message.data, 0, 2) else NEED_MORE
+
+    @cython.cfunc
+    def parse(self, message: cython.pointer[Message]) -> cython.int:
+        data: Span = after(message.data, 2 if message.packet.proto == TCP else 0)
+        if self.wanted and message.packet.proto == UDP:
+            self.forgery.take(self, message)
+        self.lookups.take(message, data)
+        is_answer: cython.bint = be16(data, 2) & 0xF80F == 0x8000 and be16(data, 4) == 1  # no error, one question
+        if not (is_answer and message.packet.src_port == 53):
+            return 0
+        at: cython.Py_ssize_t = skip_name(data, HEADER_BYTES)
+        question: Span = part(data, HEADER_BYTES, at - HEADER_BYTES)
+        asked: uint32_t = digest(0, question)
+        at += 4
+        for _ in range(min(be16(data, 6), MAX_RECORDS)):
+            at = skip_name(data, at) + 10
+            kind: cython.int = be16(data, at - 10)
+            size: cython.int = be16(data, at - 2)
+            if not has(data, at, size):
+                break
+            value: Span = part(data, at, size)
+            is_address: cython.bint = (kind == A and size == 4) or (kind == AAAA and size == 16)
+            if is_address:
+                self.named.add(value, message.packet.time)
+            elif kind == PTR:
+                self.named.add_reverse(question, message.packet.time)
+            if is_address and self.tells_names and self.is_news(value, asked, message.packet.time):
+                self.emit(
+                    message, Resolved, (spell(question), inet_ntop(AF_INET if kind == A else AF_INET6, copy(value)))
+                )
+            at += size
+        return 0
+
+    @cython.cfunc
+    def is_news(self, address: Span, name: uint32_t, now: int64_t) -> cython.bint:
+        key: uint64_t = mix(mix(address.size, be64(address, 0) or be32(address, 0)), be64(address, 8))
+        entry: cython.pointer[CacheEntry] = self.passed.slot(key)
+        if entry.key == key and entry.value == name and now - entry.time < REFRESH:
+            return False
+        if not afford(cython.address(self.budget), now, PER_SECOND):
+            self.shed += 1
+            return False
+        self.passed.put(key, name, now)
+        return True

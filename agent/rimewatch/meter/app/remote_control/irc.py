@@ -1,0 +1,55 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+"""IRC in the clear: a client that registers or chats, and that does not behave like a person's program."""
+
+import cython
+from cython.cimports.libc.stdint import uint8_t
+from cython.cimports.rimewatch.meter.app.parser import Message
+from cython.cimports.rimewatch.meter.app.remote_control.session import ControlParser
+from cython.cimports.rimewatch.meter.core.span import Span, after, find, first, holds, starts, until
+
+from rimewatch.meter.layout import AppEvent
+
+State = cython.struct(commands=uint8_t)
+
+SURE = cython.declare(cython.int, 2)  # commands
+
+
+class Chatting(AppEvent):
+    sign: str
+
+
+@cython.cfunc
+def is_command(line: Span) -> cython.bint:
+    """FTP and POP3 have a USER too, but with one argument."""
+    if starts(line, b"user "):
+        return holds(until(line, b"\r\n"), b" :")
+    return starts(line, b"nick |join #|privmsg |pong :|pong irc|ping :") != 0
+
+
+@cython.final
+@cython.cclass
+class Irc(ControlParser):
+    emits = (Chatting,)
+
+    @cython.cfunc
+    def recognise(self, message: cython.pointer[Message]) -> cython.bint:
+        if not (self.wanted and message.from_client):
+            return False
+        data: Span = first(message.data, 256)
+        if starts(data, b"pass "):  # alone, it may be FTP's
+            return holds(data, b"\nnick ") or 6660 <= message.server_port <= 6669
+        return is_command(data) or starts(data, b"cap ls") != 0
+
+    @cython.cfunc
+    def parse(self, message: cython.pointer[Message]) -> cython.int:
+        if not message.from_client:
+            return 0
+        state = cython.cast(cython.pointer[State], message.state)
+        rest: Span = first(message.data, 512)
+        while rest.size:
+            if starts(rest, b"cap ls|ison |away"):  # capabilities and friends are a person's concerns
+                message.session.done = True
+                return 0
+            state.commands += state.commands < SURE and is_command(rest)
+            rest = after(rest, find(rest, b"\n"))
+        return self.tell(message, Chatting, "IRC") if state.commands >= SURE else 0

@@ -1,0 +1,1 @@
+"""HTTP, and the first bytes of TLS."""

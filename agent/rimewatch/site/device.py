@@ -1,0 +1,206 @@
+# cython: language_level=3, annotation_typing=False, auto_pickle=False
+"""One device of the site, and the news that the directory gives about devices."""
+
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
+
+import cython
+from cython.cimports.libc.string import memcmp
+
+from rimewatch.eve import timestamp
+from rimewatch.meter.layout import mac as mac_text
+from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
+from rimewatch.site.senders import Senders
+from rimewatch.site.settings import Known
+
+MAX_KEYS = 32
+FORMER_NAMES = 4
+
+
+class Source(IntEnum):
+    """Where a name comes from. A higher source wins."""
+
+    ANSWER = 1  # to an LLMNR or NetBIOS question, which a poisoner gives for any name
+    NETBIOS = 2
+    MDNS = 3
+    LLDP = 4  # and PROFINET's name of station
+    DHCP = 5
+
+
+@cython.locals(at=cython.Py_ssize_t, held=cython.p_char)
+def with_key(keys: bytes, key: int, most: int) -> bytes:
+    """Keys of entries among the senders are packed, 8 bytes each and the latest last."""
+    held = keys
+    for at in range(0, len(keys), 8):
+        if not memcmp(held + at, cython.address(key), 8):  # type: ignore[operator]
+            return keys
+    return keys[8 - 8 * most :] + cython.cast(cython.p_char, cython.address(key))[:8]
+
+
+class Device:
+    def __init__(self, id: str, mac: int, via: int, stamp: int, senders: Senders) -> None:
+        self.id = id  # its MAC, or its address if that is hidden
+        self.mac, self.via = mac, via  # `via` is the router or extender that hides it
+        self.ports: tuple[int, ...] = ()  # the MACs of its switch ports
+        self.addresses: list[str] = []  # the latest last. Another device may have taken one since.
+        self.segments: tuple[int, ...] = ()
+        self.names: tuple[tuple[int, str], ...] = ()  # what it has called itself, each from that time on
+        self.source = 0  # of the latest of those
+        self.known: Known | None = None
+        self._roles: set[str] | None = None  # most devices have neither
+        self._facts: dict[str, Any] | None = None
+        self.is_pc = False  # or a phone: something that a person browses with
+        self.confirmed = False  # it has sent more than the lone packet of a forged sender
+        self.settled = 0  # the time at which it first sent from an address of its own, if it has
+        self.shared_since: int | None = None  # and that from which other hosts' packets have carried its MAC
+        self.keys = b""  # its entries among the senders
+        self.first_seen = stamp
+        self._last_time, self._last_stamp, self._senders = 0, stamp, senders
+
+    def __repr__(self) -> str:
+        return f"<Device {self.id} {self.label}>"
+
+    def seen(self, time: int, stamp: int, key: int = 0) -> None:
+        if key:
+            self.keys = with_key(self.keys, key, MAX_KEYS)
+        if time > self._last_time or (time == self._last_time and stamp > self._last_stamp):
+            self._last_time, self._last_stamp = time, stamp
+
+    def latest(self) -> tuple[int, int]:
+        """The time and stamp of its last packet."""
+        time, stamp = self._senders.latest(self.keys)
+        self.seen(time, stamp)
+        return self._last_time, self._last_stamp
+
+    @property
+    def roles(self) -> set[str]:
+        if self._roles is None:
+            self._roles = set()
+        return self._roles
+
+    def has_role(self, role: str) -> bool:
+        return self._roles is not None and role in self._roles
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What detectors know of it, as JSON values."""
+        if self._facts is None:
+            self._facts = {}
+        return self._facts
+
+    def noted(self) -> tuple[list[str], dict[str, Any]]:
+        """Its roles and facts, to read only. This takes no memory for those that it lacks."""
+        return sorted(self._roles) if self._roles else [], self._facts or {}
+
+    @property
+    def last_seen(self) -> int:
+        return self.latest()[1]
+
+    def call(self, name: str, source: int, time: int) -> None:
+        """A host with aliases announces them in turn, so among equals only DHCP and LLDP rename it."""
+        if name and (source > self.source or source == self.source >= Source.LLDP):
+            self.source = source
+            if not self.names or self.names[-1][1] != name:
+                self.names = (*self.names[-FORMER_NAMES:], (time, name))
+
+    def name_at(self, time: int | None) -> str | None:
+        if self.known and self.known.name:
+            return str(self.known.name)
+        return next((name for since, name in reversed(self.names) if time is None or since <= time), None)
+
+    @property
+    def name(self) -> str | None:
+        return self.name_at(None)
+
+    @property
+    def shared(self) -> bool:
+        return self.shared_since is not None
+
+    def is_shared_at(self, time: int) -> bool:
+        return self.shared_since is not None and self.shared_since <= time
+
+    def routes_at(self, time: int) -> bool:
+        """It has carried other networks' packets, and does not merely say that it would."""
+        return self.is_shared_at(time) and self.has_role("router")
+
+    @property
+    def critical(self) -> bool:
+        return bool(self.known and self.known.critical)
+
+    @property
+    def vendor(self) -> str | None:
+        return maker(self.mac)
+
+    @property
+    def random_mac(self) -> bool:
+        return bool(self.mac & LOCALLY_ADMINISTERED)
+
+    def preferred(self) -> list[str]:
+        """Its addresses as people know it by them: the latest first, IPv4 before IPv6, and link-local last."""
+        latest_first = self.addresses[::-1]
+        return sorted(latest_first, key=_obscurity)
+
+    @property
+    def address(self) -> str | None:
+        if len(self.addresses) > 1:
+            return self.preferred()[0]
+        return self.addresses[0] if self.addresses else None
+
+    @property
+    def label(self) -> str:
+        where = self.address or self.id
+        return f"{where} ({self.name})" if self.name else where
+
+    def describe(self) -> dict[str, Any]:
+        """A line of `rimewatch devices --json`."""
+        vlans = {segment & 0xFFF for segment in self.segments if segment and not segment >> 31}
+        roles, facts = self.noted()
+        return {
+            "mac": mac_text(self.mac),
+            "addresses": self.preferred(),
+            "name": self.name,
+            "vendor": self.vendor,
+            "roles": roles,
+            "first_seen": timestamp(self.first_seen),
+            "last_seen": timestamp(self.last_seen),
+            "critical": self.critical,
+            "random_mac": self.random_mac,
+            "vlans": sorted(vlans),
+            "via": mac_text(self.via),
+            "port_macs": [mac_text(port) for port in self.ports],
+        } | facts
+
+
+def is_link_local(address: str) -> bool:
+    return address.startswith(("169.254.", "fe80:"))
+
+
+def _obscurity(address: str) -> tuple[bool, bool]:
+    return is_link_local(address), ":" in address
+
+
+class Arrival(NamedTuple):
+    """A device has proved to be real."""
+
+    time: int
+    stamp: int
+    segment: int
+    device: Device
+    address: str | None
+
+
+class Takeover(NamedTuple):
+    """An address of one device has appeared under another's MAC.
+
+    `lease`: a DHCP server gave it. `moved`: the newcomer has no other, or the holder has long been silent.
+    `borrowed`: the newcomer has an address of its own, so it forges or relays, and the holder stays.
+    """
+
+    time: int
+    stamp: int
+    segment: int
+    address: str
+    before: Device
+    now: Device
+    how: Literal["lease", "moved", "borrowed"]
+    silent_s: float  # since `before` last sent from the address

@@ -1,0 +1,259 @@
+"""The one directory of the site's devices, which alerts, detectors and reports all ask."""
+
+import ipaddress
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rimewatch.meter.app.link.dhcp import HostName, Lease, Offer
+from rimewatch.meter.app.link.lldp import Chassis
+from rimewatch.meter.app.link.ndp import RouterAdvert
+from rimewatch.meter.app.names.local_names import LocalName
+from rimewatch.meter.layout import SECOND, Step, address
+from rimewatch.site import roles
+from rimewatch.site.device import Arrival, Device, Source, Takeover
+from rimewatch.site.identity import MAX_DEVICES, Identities
+from rimewatch.site.senders import Senders
+from rimewatch.site.settings import Known, KnownDevices
+
+FILE_NAME = "devices.json"  # in the daemon's state folder
+FIRST_SAVE = 600 * SECOND
+SAVE_EVERY = 3600 * SECOND  # the disk may be an SD card
+NEVER = 1 << 62
+GROUP_BIT = 1 << 40
+FEW_STRAYS = 32  # more MACs than this that sent one packet and nothing else are a flood, and no devices
+MAX_WAITING_NAMES = 256
+
+
+class Directory:
+    """Addresses are text and MACs are numbers. A `time` asks how things stood then, within the present step."""
+
+    name = "devices"
+    EVENTS = (HostName, Lease, Offer, Chassis, LocalName, RouterAdvert)
+
+    def __init__(self, state_dir: Path | None = None) -> None:
+        self._senders = Senders({port for _, port in roles.SERVED})
+        self.identities = Identities(self._senders)
+        self._known: dict[int | tuple[str, int | None], Known] = {}
+        self._pending: list[Any] = []  # the step's events, the next one last
+        self._waiting: dict[int, HostName] = {}  # by the MAC of a client that is not known yet
+        self.has_critical = False
+        self._store = None
+        self._save_due: int | None = None
+        if state_dir:
+            from rimewatch.site.store import Store  # a replay keeps nothing
+
+            self._store = Store(state_dir / FILE_NAME, self.identities)
+
+    def configure(self, known: KnownDevices, home_networks: Iterable[str]) -> None:
+        self._known = {key: entry for entry in known for key in entry.keys()}  # noqa: SIM118
+        self.has_critical = any(entry.critical for entry in known)
+        self.identities.networks.configure(home_networks)
+        self.identities.changed.update(self)
+        self._settle()
+
+    def observe(self, step: Step) -> None:
+        self.news.clear()
+        if step.events:
+            self._pending = [event for event in reversed(step.events) if isinstance(event, self.EVENTS)]
+        if len(step.packets) or len(step.snapshots.rows):
+            self._senders.read(step.packets, step.snapshots.rows, self, self._next_event())
+        if self._pending:
+            self.catch_up(step.time + 1)
+        if self.identities.changed:
+            self._settle()
+        if self._store and (self._save_due is None or step.time >= self._save_due):
+            if self._save_due is not None:
+                self._store.save()
+            self._save_due = step.time + (FIRST_SAVE if self._save_due is None else SAVE_EVERY)
+
+    def close(self) -> None:
+        if self._store:
+            self._store.save()
+
+    def troubles(self) -> dict[str, str]:
+        return {"store": self._store.trouble} if self._store and self._store.trouble else {}
+
+    @property
+    def news(self) -> list[Arrival | Takeover]:
+        """Of the present step, in order of time."""
+        return self.identities.news
+
+    def __iter__(self) -> Iterator[Device]:
+        return iter(self.identities.devices.values())
+
+    def by_id(self, id: str) -> Device | None:
+        return self.identities.devices.get(id)
+
+    def by_mac(self, mac: int) -> Device | None:
+        return self.identities.macs.get(mac)
+
+    def at(self, segment: int, ip: str, time: int | None = None) -> Device | None:
+        """The holder of an address."""
+        holding = self.identities.holding(segment, ip)
+        if holding is None or time is None:
+            return holding.device if holding else None
+        if time < holding.since:
+            return None
+        return next((device for until, device in holding.former if time < until), holding.device)
+
+    def held_by(self, device: Device | None, segment: int, time: int) -> list[str]:
+        """The addresses that a device held, as people know it by them."""
+        return [ip for ip in device.preferred() if self.at(segment, ip, time) is device] if device else []
+
+    def find(self, segment: int, ip: str, mac: int = 0, time: int | None = None) -> Device | None:
+        """The device that a packet with this address and MAC is from or for."""
+        sender, holder = self.identities.macs.get(mac), self.at(segment, ip, time)
+        if sender is None or sender is holder:
+            return holder
+        if sender.shared or (holder and holder.via == mac):
+            return holder or (sender if ip in sender.addresses else None)
+        return None if not holder and self.is_outside(ip) else sender
+
+    def is_outside(self, ip: str) -> bool:
+        return not self.identities.is_held(ip) and ip not in self.identities.networks
+
+    def is_router(self, mac: int) -> bool:
+        """Whether other hosts' packets carry this MAC, as they do a Wi-Fi extender's too."""
+        device = self.identities.macs.get(mac)
+        return device is not None and device.shared
+
+    def note_router(self, mac: int) -> None:
+        if device := self.identities.macs.get(mac):
+            self.identities.note_router(device)
+
+    def is_critical(self, segment: int, ip: str, mac: int = 0, time: int | None = None) -> bool:
+        if not self.has_critical:
+            return False
+        device = self.find(segment, ip, mac, time)
+        return any(entry.critical for entry in (self._known_at(segment, ip), device and device.known) if entry)
+
+    def identify(self, segment: int, ip: str, mac: int, time: int, now: int) -> tuple[str | None, str | None]:
+        """The present name and the maker of a packet's sender, even if it forged a neighbour's address."""
+        sender = self.identities.macs.get(mac)
+        device = sender if sender and not sender.is_shared_at(time) else self.at(segment, ip, time)
+        if device and device is sender and self.is_outside(ip):
+            return None, None  # it may be a router that has not yet shown itself as one
+        if device:
+            return device.name_at(now), device.vendor
+        entry = self._known_at(segment, ip)
+        return (str(entry.name) if entry and entry.name else None), None
+
+    def listed(self) -> list[Device]:
+        """The devices to show people, in order of address."""
+        real = [device for device in self if device.confirmed or device.addresses or device.known]
+        strays = [device for device in self if not (device.confirmed or device.addresses or device.known)]
+        return sorted(real + (strays if len(strays) <= FEW_STRAYS else []), key=_order)
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [device.describe() for device in self.listed()]
+
+    def counters(self) -> dict[str, int]:
+        return {"devices_evicted": self.identities.evicted, "sightings_shed": self._senders.shed}
+
+    def use(self) -> dict[str, int]:
+        return {"used": len(self.identities.devices), "capacity": MAX_DEVICES}
+
+    def serves(self, segment: int, mac: int, ip: str, proto: int, port: int) -> None:
+        if (role := roles.SERVED.get((proto, port))) and (device := self._holder_behind(segment, ip, mac)):
+            device.roles.add(role)
+
+    def browses(self, segment: int, mac: int, ip: str) -> None:
+        if device := self._holder_behind(segment, ip, mac):
+            device.is_pc = True
+
+    def _holder_behind(self, segment: int, ip: str, mac: int) -> Device | None:
+        """The address's holder, unless somebody else is using the address."""
+        holder = self.at(segment, ip) if ip else None
+        return holder if holder and (mac in (0, holder.mac, *holder.ports) or self.is_router(mac)) else None
+
+    def catch_up(self, time: int) -> int:
+        """Take the events before `time`, so each follows the sighting of its own packet. Returns when the next is."""
+        while self._pending and self._pending[-1].time < time:
+            event = self._pending.pop()
+            self.identities.now = event.time
+            _TAKERS[type(event)](self, event)
+        return self._next_event()
+
+    def _next_event(self) -> int:
+        return self._pending[-1].time if self._pending else NEVER
+
+    def _take_host_name(self, event: HostName) -> None:
+        if device := self.by_mac(event.mac):
+            self._call(device, event.name, Source.DHCP, event.time)
+            device.is_pc |= event.windows
+        else:  # behind a relay, and a device only once it has its lease
+            self._waiting[event.mac] = event
+            if len(self._waiting) > MAX_WAITING_NAMES:
+                del self._waiting[next(iter(self._waiting))]
+
+    def _take_lease(self, event: Lease) -> None:
+        if event.mac and not event.mac & GROUP_BIT:
+            self.identities.leased(event, address(0, 0xFFFF << 32 | event.address))
+            if waiting := self._waiting.pop(event.mac, None):
+                self._take_host_name(waiting)
+
+    def _take_offer(self, event: Offer) -> None:
+        if server := self._holder_behind(event.segment, event.server, event.src_mac):
+            server.roles.add("dhcp_server")
+
+    def _take_chassis(self, event: Chassis) -> None:
+        if event.src_mac in self.identities.macs:
+            inside = event.address if event.address and not self.is_outside(event.address) else ""
+            chassis = event.mac or event.name or event.src_mac
+            device = self.identities.advertised(event, inside, chassis)
+            self._call(device, event.name, Source.LLDP, event.time)
+            device.roles.update(role for bit, role in roles.ADVERTISED.items() if event.capabilities & bit)
+
+    def _take_local_name(self, event: LocalName) -> None:
+        """Only what a device says of itself counts: reflectors and proxies speak for others."""
+        device = self.find(event.segment, event.src_ip, event.src_mac)
+        if device and event.address in device.addresses:
+            if event.asked and not event.defended:
+                self._call(device, event.name, Source.ANSWER, event.time)
+                if device.source == Source.ANSWER and device.names and device.names[-1][1][:15] != event.name[:15]:
+                    device.names = ()  # it answers for any name, so none is its own
+            else:
+                self._call(device, event.name, Source.MDNS if event.protocol == "mDNS" else Source.NETBIOS, event.time)
+
+    def _take_advert(self, event: RouterAdvert) -> None:
+        for prefix in event.prefixes:
+            self.identities.networks.learn(prefix)
+        if event.lifetime_s and (device := self.by_mac(event.src_mac)):
+            device.roles.add("router")
+
+    def _call(self, device: Device, name: str, source: Source, time: int) -> None:
+        device.call(name, source, time)
+        device.is_pc |= source > Source.ANSWER and roles.PC_NAME.search(name) is not None
+
+    def _settle(self) -> None:
+        """Match new and moved devices with the configuration. An entry for a MAC comes before one for an address."""
+        for device in self.identities.changed:
+            device.known = self._known_as(device) if self._known else None
+        self.identities.changed.clear()
+
+    def _known_as(self, device: Device) -> Known | None:
+        entries = [self._known.get(mac) for mac in (device.mac, *device.ports) if mac]
+        for ip, holding in self.identities.holdings(device):
+            entries += [self._known_at(segment, ip) for segment in holding.segments]
+        return next(filter(None, entries), None)
+
+    def _known_at(self, segment: int, ip: str) -> Known | None:
+        return self._known.get((ip, segment & 0xFFF)) or self._known.get((ip, None))
+
+
+_TAKERS: dict[type, Any] = {
+    HostName: Directory._take_host_name,
+    Lease: Directory._take_lease,
+    Offer: Directory._take_offer,
+    Chassis: Directory._take_chassis,
+    LocalName: Directory._take_local_name,
+    RouterAdvert: Directory._take_advert,
+}
+
+
+def _order(device: Device) -> tuple[int, int, str]:
+    if device.address is None:
+        return 7, 0, device.id
+    parsed = ipaddress.ip_address(device.address)
+    return parsed.version, int(parsed), device.id

@@ -1,0 +1,48 @@
+"""An incident's parties and facts in words, for the page and for `rimewatch incidents`."""
+
+from rimewatch.output.readable import SEVERITY_NAMES
+from rimewatch.text import local_time, span
+from rimewatch.views.advice import advice_of
+from rimewatch.views.story import Alert
+
+
+def source(alert: Alert) -> str:
+    details = alert.rimewatch
+    address = details.src_mac if details.src_mac and _is_known_by_mac(alert) else alert.src_ip
+    return _party(address, details.src_name, details.sources)
+
+
+def target(alert: Alert) -> str:
+    """Empty for news of one device, such as its silence."""
+    if alert.proto == "0":
+        return ""
+    port = f" port {alert.dest_port}" if alert.dest_port else ""
+    return _party(alert.dest_ip + port, alert.rimewatch.dest_name, alert.rimewatch.targets)
+
+
+def facts(alert: Alert, name_sensor: bool) -> list[str]:
+    details, by_mac = alert.rimewatch, _is_known_by_mac(alert)
+    lasted = f" for {span(alert.end - alert.start)}" if alert.end - alert.start >= 1.5 else ""
+    known = [
+        alert.alert.signature,
+        local_time(alert.start) + lasted,
+        f"{SEVERITY_NAMES[alert.alert.severity]} severity",
+        details.flows > 1 and not by_mac and f"{details.flows:,} flows",
+        alert.proto if target(alert) else "",
+        details.src_mac and not by_mac and f"MAC {details.src_mac}",
+        details.src_vendor and f"made by {details.src_vendor}",
+        *(f"VLAN {vlan}" for vlan in alert.vlan),
+        name_sensor and alert.host and f"sensor {alert.host}",
+        alert.in_iface and f"on {alert.in_iface}",
+    ]
+    return [fact for fact in known if isinstance(fact, str) and fact]
+
+
+def _is_known_by_mac(alert: Alert) -> bool:
+    """A spoofer's address may be somebody else's."""
+    return advice_of(alert).packets == "mac"
+
+
+def _party(address: str, name: str | None, count: int) -> str:
+    one = f"{name} ({address})" if name else address
+    return one if count <= 1 else f"{count:,} hosts, such as {one}"
