@@ -1,4 +1,3 @@
-import argparse
 import time
 
 import pytest
@@ -34,10 +33,3 @@ def test_local_time_shows_its_zone(monkeypatch):
         shown = text.local_time(0)
     time.tzset()
     assert shown == "1970-01-01 01:00:00 CET"
-
-
-def test_durations():
-    assert [text.duration(typed) for typed in ("90", "1.5h", " 2 D ", "30min")] == [90, 5400, 172800, 1800]
-    for typed in ("", "0s", "-1h", "2 years", "nan"):
-        with pytest.raises(argparse.ArgumentTypeError):
-            text.duration(typed)

@@ -1,11 +1,7 @@
 """Text for people: outside text made safe to show, and counts, sizes and times in words."""
 
-import argparse
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-
-_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def printable(text: str) -> str:
@@ -55,11 +51,3 @@ def span(seconds: float) -> str:
 def local_time(seconds: float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     """A moment, given in seconds since 1970, in this machine's zone."""
     return datetime.fromtimestamp(seconds).astimezone().strftime(form)
-
-
-def duration(text: str) -> float:
-    """The seconds in a length of time as typed on a command line. For argparse's `type`."""
-    match = re.fullmatch(r"(\d{1,8}(?:\.\d*)?)\s*([a-z]*)", text.strip().lower())
-    if not match or match[2] not in _UNIT_SECONDS or not float(match[1]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a length of time like 90s, 30m, 12h or 8d")
-    return float(match[1]) * _UNIT_SECONDS[match[2]]

@@ -21,7 +21,8 @@ from rimewatch.detect.baseline.settings import BASELINE_NAME
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
 from rimewatch.sensor import Options
-from rimewatch.text import duration, say, span
+from rimewatch.text import say, span
+from rimewatch.times import duration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

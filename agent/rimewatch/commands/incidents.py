@@ -10,7 +10,8 @@ from rimewatch.daemon.lookup import Record
 from rimewatch.daemon.places import INCIDENTS_SOCKET_NAME, daemons_logs, runtime_beside
 from rimewatch.eve import to_json
 from rimewatch.output.readable import SEVERITY_NAMES
-from rimewatch.text import columns, counted, duration, local_time, say, size, span
+from rimewatch.text import columns, counted, local_time, say, size, span
+from rimewatch.times import duration
 from rimewatch.views import advice, wording
 
 HEADINGS = ("ID", "Start", "Lasted", "State", "Severity", "Family", "Source", "Target")

@@ -15,7 +15,8 @@ from rimewatch.files import check_output
 from rimewatch.incidents.rules import Rule
 from rimewatch.meter.layout import Frames
 from rimewatch.sensor import Options
-from rimewatch.text import duration, say
+from rimewatch.text import say
+from rimewatch.times import duration
 
 LISTED = 40
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import joblib
 from msgspec.structs import replace
 
-from rimewatch.text import duration
+from rimewatch.times import duration
 from rimewatch_trainer.fit.trials import Budget
 from rimewatch_trainer.recipe import Recipe
 from rimewatch_trainer.tables.options import TableOptions, add_table_options
