@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.capture.live.settings import CaptureSettings
+from rimewatch.console_settings import ConsoleSettings
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.model.bundle import SHIPPED, default_bundle
 from rimewatch.detect.registry import DETECTORS
@@ -50,6 +51,7 @@ class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     telemetry: TelemetrySettings = TelemetrySettings()
     output: OutputSettings = msgspec.field(default_factory=OutputSettings)
     devices: KnownDevices = ()
+    console: ConsoleSettings = ConsoleSettings()
 
     def __post_init__(self) -> None:
         check_devices(self.devices)
