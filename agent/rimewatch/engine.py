@@ -70,7 +70,7 @@ class Engine:
         finished = any(detector.wants_finished for detector in detectors)
         settled = [name for detector in detectors for name in detector.settled_features]
         self._meter.select(features, snapshots=True, finished=finished, settled=settled)
-        self._meter.subscribe({*self.devices.EVENTS, *(kind for detector in detectors for kind in detector.events)})
+        self._meter.subscribe({*self.devices.events, *(kind for detector in detectors for kind in detector.events)})
 
     def ignore(self, endpoints: Iterable[tuple[str, int]]) -> None:
         """Never alert on what this machine sends to these collectors. Anyone else's traffic to them still counts."""

@@ -8,18 +8,19 @@ cdef bytes with_key(bytes keys, uint64_t key, Py_ssize_t most)
 @cython.no_gc
 cdef class Device:
     cdef readonly str id
-    cdef public uint64_t mac, via
-    cdef public tuple ports, segments, names
+    cdef public uint64_t mac, via, client_id
+    cdef public tuple ports, former_macs, segments, names
     cdef readonly list addresses
     cdef public bytes keys
-    cdef public object known, shared_since
+    cdef public object known, notes, shared_since
     cdef public int64_t settled, first_seen
     cdef public int source
-    cdef public bint is_pc, confirmed
+    cdef public bint is_pc, confirmed, pinned
+    cdef public str kind, kind_basis, model, firmware, seen
     cdef int64_t _last_time, _last_stamp
     cdef object _senders
     cdef set _roles
     cdef dict _facts
 
-    cpdef seen(self, int64_t time, int64_t stamp, uint64_t key=*)
+    cpdef heard(self, int64_t time, int64_t stamp, uint64_t key=*)
     cpdef bint has_role(self, str role)

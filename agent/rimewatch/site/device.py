@@ -5,16 +5,22 @@ from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 import cython
+import msgspec
 from cython.cimports.libc.string import memcmp
 
-from rimewatch.eve import timestamp
 from rimewatch.meter.layout import mac as mac_text
 from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
+from rimewatch.site.record import NO_NOTES, Address, DeviceRecord, Notes, by_preference, label_of
 from rimewatch.site.senders import Senders
 from rimewatch.site.settings import Known
 
 MAX_KEYS = 32
 FORMER_NAMES = 4
+LONG_AGO = -(1 << 60)  # on the engine's clock, which starts anew in each run
+SAVED_AS_THEY_ARE = (
+    *("mac", "via", "ports", "former_macs", "segments", "client_id", "known", "notes", "is_pc", "pinned"),
+    *("kind", "kind_basis", "model", "firmware", "seen"),
+)
 
 
 class Source(IntEnum):
@@ -39,7 +45,7 @@ def with_key(keys: bytes, key: int, most: int) -> bytes:
 
 class Device:
     def __init__(self, id: str, mac: int, via: int, stamp: int, senders: Senders) -> None:
-        self.id = id  # its MAC, or its address if that is hidden
+        self.id = id  # see `DeviceRecord`, which explains the other lasting fields too
         self.mac, self.via = mac, via  # `via` is the router or extender that hides it
         self.ports: tuple[int, ...] = ()  # the MACs of its switch ports
         self.addresses: list[str] = []  # the latest last. Another device may have taken one since.
@@ -47,6 +53,10 @@ class Device:
         self.names: tuple[tuple[int, str], ...] = ()  # what it has called itself, each from that time on
         self.source = 0  # of the latest of those
         self.known: Known | None = None
+        self.notes = NO_NOTES
+        self.former_macs: tuple[int, ...] = ()
+        self.client_id, self.pinned = 0, False
+        self.kind = self.kind_basis = self.model = self.firmware = self.seen = ""
         self._roles: set[str] | None = None  # most devices have neither
         self._facts: dict[str, Any] | None = None
         self.is_pc = False  # or a phone: something that a person browses with
@@ -60,7 +70,7 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device {self.id} {self.label}>"
 
-    def seen(self, time: int, stamp: int, key: int = 0) -> None:
+    def heard(self, time: int, stamp: int, key: int = 0) -> None:
         if key:
             self.keys = with_key(self.keys, key, MAX_KEYS)
         if time > self._last_time or (time == self._last_time and stamp > self._last_stamp):
@@ -69,7 +79,7 @@ class Device:
     def latest(self) -> tuple[int, int]:
         """The time and stamp of its last packet."""
         time, stamp = self._senders.latest(self.keys)
-        self.seen(time, stamp)
+        self.heard(time, stamp)
         return self._last_time, self._last_stamp
 
     @property
@@ -88,10 +98,6 @@ class Device:
             self._facts = {}
         return self._facts
 
-    def noted(self) -> tuple[list[str], dict[str, Any]]:
-        """Its roles and facts, to read only. This takes no memory for those that it lacks."""
-        return sorted(self._roles) if self._roles else [], self._facts or {}
-
     @property
     def last_seen(self) -> int:
         return self.latest()[1]
@@ -104,8 +110,8 @@ class Device:
                 self.names = (*self.names[-FORMER_NAMES:], (time, name))
 
     def name_at(self, time: int | None) -> str | None:
-        if self.known and self.known.name:
-            return str(self.known.name)
+        if name := self.stated.name:
+            return name
         return next((name for since, name in reversed(self.names) if time is None or since <= time), None)
 
     @property
@@ -125,7 +131,11 @@ class Device:
 
     @property
     def critical(self) -> bool:
-        return bool(self.known and self.known.critical)
+        return self.stated.critical
+
+    @property
+    def stated(self) -> Notes:
+        return self.notes.under(self.known)
 
     @property
     def vendor(self) -> str | None:
@@ -136,9 +146,7 @@ class Device:
         return bool(self.mac & LOCALLY_ADMINISTERED)
 
     def preferred(self) -> list[str]:
-        """Its addresses as people know it by them: the latest first, IPv4 before IPv6, and link-local last."""
-        latest_first = self.addresses[::-1]
-        return sorted(latest_first, key=_obscurity)
+        return by_preference(self.addresses)
 
     @property
     def address(self) -> str | None:
@@ -148,35 +156,34 @@ class Device:
 
     @property
     def label(self) -> str:
-        where = self.address or self.id
-        return f"{where} ({self.name})" if self.name else where
+        return label_of(self.address or mac_text(self.mac) or self.id, self.name)
 
-    def describe(self) -> dict[str, Any]:
-        """A line of `rimewatch devices --json`."""
-        vlans = {segment & 0xFFF for segment in self.segments if segment and not segment >> 31}
-        roles, facts = self.noted()
-        return {
-            "mac": mac_text(self.mac),
-            "addresses": self.preferred(),
-            "name": self.name,
-            "vendor": self.vendor,
-            "roles": roles,
-            "first_seen": timestamp(self.first_seen),
-            "last_seen": timestamp(self.last_seen),
-            "critical": self.critical,
-            "random_mac": self.random_mac,
-            "vlans": sorted(vlans),
-            "via": mac_text(self.via),
-            "port_macs": [mac_text(port) for port in self.ports],
-        } | facts
+    def record(self, addresses: list[Address]) -> DeviceRecord:
+        """A copy that shares nothing mutable, so that another thread may keep it."""
+        return DeviceRecord(
+            self.id,
+            self.first_seen,
+            self.last_seen,
+            addresses=addresses,
+            name=self.names[-1][1] if self.names else "",
+            name_source=self.source,
+            roles=sorted(self._roles or ()),
+            facts=msgspec.to_builtins(self._facts or {}),
+            shared=self.shared,
+            **{field: getattr(self, field) for field in SAVED_AS_THEY_ARE},
+        )
+
+    def restore(self, record: DeviceRecord) -> None:
+        for field in SAVED_AS_THEY_ARE:
+            setattr(self, field, getattr(record, field))
+        self.heard(0, record.last_seen)
+        self.call(record.name, record.name_source, LONG_AGO)
+        self._roles, self._facts = set(record.roles) or None, dict(record.facts) or None
+        self.confirmed, self.settled, self.shared_since = True, LONG_AGO, LONG_AGO if record.shared else None
 
 
 def is_link_local(address: str) -> bool:
     return address.startswith(("169.254.", "fe80:"))
-
-
-def _obscurity(address: str) -> tuple[bool, bool]:
-    return is_link_local(address), ":" in address
 
 
 class Arrival(NamedTuple):
@@ -187,6 +194,14 @@ class Arrival(NamedTuple):
     segment: int
     device: Device
     address: str | None
+
+
+class Merged(NamedTuple):
+    """Two entries have turned out to be one device. Whatever hung on the id `gone` now belongs to `device`."""
+
+    time: int
+    gone: str
+    device: Device
 
 
 class Takeover(NamedTuple):

@@ -1,18 +1,22 @@
 """The one directory of the site's devices, which alerts, detectors and reports all ask."""
 
-import ipaddress
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from zlib import crc32
+
+import msgspec
 
 from rimewatch.meter.app.link.dhcp import HostName, Lease, Offer
 from rimewatch.meter.app.link.lldp import Chassis
 from rimewatch.meter.app.link.ndp import RouterAdvert
 from rimewatch.meter.app.names.local_names import LocalName
 from rimewatch.meter.layout import SECOND, Step, address
+from rimewatch.recent import Recent
 from rimewatch.site import roles
-from rimewatch.site.device import Arrival, Device, Source, Takeover
+from rimewatch.site.device import Arrival, Device, Merged, Source, Takeover
 from rimewatch.site.identity import MAX_DEVICES, Identities
+from rimewatch.site.record import Changes, DeviceRecord, Notes, address_order, look_up
 from rimewatch.site.senders import Senders
 from rimewatch.site.settings import Known, KnownDevices
 
@@ -29,25 +33,44 @@ class Directory:
     """Addresses are text and MACs are numbers. A `time` asks how things stood then, within the present step."""
 
     name = "devices"
-    EVENTS = (HostName, Lease, Offer, Chassis, LocalName, RouterAdvert)
 
     def __init__(self, state_dir: Path | None = None) -> None:
         self._senders = Senders({port for _, port in roles.SERVED})
         self.identities = Identities(self._senders)
         self._known: dict[int | tuple[str, int | None], Known] = {}
         self._pending: list[Any] = []  # the step's events, the next one last
-        self._waiting: dict[int, HostName] = {}  # by the MAC of a client that is not known yet
+        self._waiting: Recent[int, HostName] = Recent(MAX_WAITING_NAMES)  # by the MAC of a client that is not known yet
         self.has_critical = False
+        self._saved: dict[str, tuple[int, int]] = {}  # by id: when it was last seen, and a digest of its record
+        self._touched: set[str] = set()  # those that changed, though they may not have sent anything
+        self._merged: list[tuple[str, str]] = []
+        self._takers: dict[type, list[Callable[[Any], None]]] = {
+            HostName: [self._take_host_name],
+            Lease: [self._take_lease],
+            Offer: [self._take_offer],
+            Chassis: [self._take_chassis],
+            LocalName: [self._take_local_name],
+            RouterAdvert: [self._take_advert],
+        }
+        self.after_step: list[Callable[[Step], None]] = []  # called before any detector sees the step
         self._store = None
         self._save_due: int | None = None
         if state_dir:
             from rimewatch.site.store import Store  # a replay keeps nothing
 
-            self._store = Store(state_dir / FILE_NAME, self.identities)
+            self._store = Store(state_dir / FILE_NAME, self)
+
+    @property
+    def events(self) -> Iterable[type]:
+        return self._takers.keys()
+
+    def subscribe(self, kind: type, take: Callable[[Any], None]) -> None:
+        """Have a parser's events passed on in order of time, each once its own packet's sender is known."""
+        self._takers.setdefault(kind, []).append(take)
 
     def configure(self, known: KnownDevices, home_networks: Iterable[str]) -> None:
         self._known = {key: entry for entry in known for key in entry.keys()}  # noqa: SIM118
-        self.has_critical = any(entry.critical for entry in known)
+        self.has_critical = any(entry.critical for entry in known) or any(device.notes.critical for device in self)
         self.identities.networks.configure(home_networks)
         self.identities.changed.update(self)
         self._settle()
@@ -55,13 +78,17 @@ class Directory:
     def observe(self, step: Step) -> None:
         self.news.clear()
         if step.events:
-            self._pending = [event for event in reversed(step.events) if isinstance(event, self.EVENTS)]
+            self._pending = [event for event in reversed(step.events) if type(event) in self._takers]
         if len(step.packets) or len(step.snapshots.rows):
             self._senders.read(step.packets, step.snapshots.rows, self, self._next_event())
         if self._pending:
             self.catch_up(step.time + 1)
         if self.identities.changed:
             self._settle()
+        if self.news and self._saved:
+            self._merged += [(each.gone, each.device.id) for each in self.news if type(each) is Merged]
+        for follow in self.after_step:
+            follow(step)
         if self._store and (self._save_due is None or step.time >= self._save_due):
             if self._save_due is not None:
                 self._store.save()
@@ -75,7 +102,7 @@ class Directory:
         return {"store": self._store.trouble} if self._store and self._store.trouble else {}
 
     @property
-    def news(self) -> list[Arrival | Takeover]:
+    def news(self) -> list[Arrival | Merged | Takeover]:
         """Of the present step, in order of time."""
         return self.identities.news
 
@@ -126,7 +153,7 @@ class Directory:
         if not self.has_critical:
             return False
         device = self.find(segment, ip, mac, time)
-        return any(entry.critical for entry in (self._known_at(segment, ip), device and device.known) if entry)
+        return any(each.critical for each in (self._known_at(segment, ip), device) if each)
 
     def identify(self, segment: int, ip: str, mac: int, time: int, now: int) -> tuple[str | None, str | None]:
         """The present name and the maker of a packet's sender, even if it forged a neighbour's address."""
@@ -141,12 +168,59 @@ class Directory:
 
     def listed(self) -> list[Device]:
         """The devices to show people, in order of address."""
-        real = [device for device in self if device.confirmed or device.addresses or device.known]
-        strays = [device for device in self if not (device.confirmed or device.addresses or device.known)]
-        return sorted(real + (strays if len(strays) <= FEW_STRAYS else []), key=_order)
+        real = [device for device in self if _is_real(device)]
+        strays = [device for device in self if not _is_real(device)]
+        return sorted(real + (strays if len(strays) <= FEW_STRAYS else []), key=address_order)
 
     def describe(self) -> list[dict[str, Any]]:
-        return [device.describe() for device in self.listed()]
+        return [self.record(device).describe() for device in self.listed()]
+
+    def look_up(self, text: str) -> Device:
+        """The device that a person means by a name, an address or a MAC. Otherwise InputError says why."""
+        device: Device = self.identities.devices[look_up(map(self.record, self), text).id]
+        return device
+
+    def note(self, device: Device, notes: Notes) -> None:
+        """Replace what the operator has said of a device."""
+        device.notes, device.confirmed = notes, True
+        self.has_critical |= notes.critical
+        self.touch(device)
+
+    def touch(self, device: Device) -> None:
+        """Have a change saved that did not come of a packet from the device."""
+        self._touched.add(device.id)
+
+    def record(self, device: Device) -> DeviceRecord:
+        return self.identities.record(device)
+
+    def restore(self, records: Iterable[DeviceRecord], networks: Iterable[str] = ()) -> None:
+        """Take in saved devices. Of one that is here already, the present picture stands."""
+        self.identities.networks.learned.update(networks)
+        for record in records:
+            self.has_critical |= self.identities.restore(record).critical
+        if self._known:
+            self._settle()
+        self.identities.changed.clear()
+
+    def take_changes(self, seen_every_s: int = 600) -> Changes:
+        """What has changed since the last call; at the first, everything.
+
+        A device that has only gone on sending is given once in `seen_every_s`.
+        """
+        devices, records = self.identities.devices, []
+        for device in self:
+            seen, digest = self._saved.get(device.id, (0, None))
+            if device.confirmed and (device.last_seen != seen or digest is None or device.id in self._touched):
+                record = self.record(device)
+                coarse = msgspec.structs.replace(record, last_seen=record.last_seen // (seen_every_s * SECOND or 1))
+                self._saved[device.id] = record.last_seen, (fresh := crc32(msgspec.msgpack.encode(coarse)))
+                if fresh != digest:
+                    records.append(record)
+        merged, self._merged, self._touched = self._merged, [], set()
+        gone = self._saved.keys() - devices.keys()
+        for id in gone:
+            del self._saved[id]
+        return Changes(merged, sorted(gone.difference(id for id, _ in merged)), records)
 
     def counters(self) -> dict[str, int]:
         return {"devices_evicted": self.identities.evicted, "sightings_shed": self._senders.shed}
@@ -172,7 +246,8 @@ class Directory:
         while self._pending and self._pending[-1].time < time:
             event = self._pending.pop()
             self.identities.now = event.time
-            _TAKERS[type(event)](self, event)
+            for take in self._takers[type(event)]:
+                take(event)
         return self._next_event()
 
     def _next_event(self) -> int:
@@ -183,9 +258,7 @@ class Directory:
             self._call(device, event.name, Source.DHCP, event.time)
             device.is_pc |= event.windows
         else:  # behind a relay, and a device only once it has its lease
-            self._waiting[event.mac] = event
-            if len(self._waiting) > MAX_WAITING_NAMES:
-                del self._waiting[next(iter(self._waiting))]
+            self._waiting.put(event.mac, event)
 
     def _take_lease(self, event: Lease) -> None:
         if event.mac and not event.mac & GROUP_BIT:
@@ -230,6 +303,8 @@ class Directory:
         """Match new and moved devices with the configuration. An entry for a MAC comes before one for an address."""
         for device in self.identities.changed:
             device.known = self._known_as(device) if self._known else None
+            if device.id in self._saved:
+                self._touched.add(device.id)
         self.identities.changed.clear()
 
     def _known_as(self, device: Device) -> Known | None:
@@ -242,18 +317,5 @@ class Directory:
         return self._known.get((ip, segment & 0xFFF)) or self._known.get((ip, None))
 
 
-_TAKERS: dict[type, Any] = {
-    HostName: Directory._take_host_name,
-    Lease: Directory._take_lease,
-    Offer: Directory._take_offer,
-    Chassis: Directory._take_chassis,
-    LocalName: Directory._take_local_name,
-    RouterAdvert: Directory._take_advert,
-}
-
-
-def _order(device: Device) -> tuple[int, int, str]:
-    if device.address is None:
-        return 7, 0, device.id
-    parsed = ipaddress.ip_address(device.address)
-    return parsed.version, int(parsed), device.id
+def _is_real(device: Device) -> bool:
+    return bool(device.confirmed or device.addresses or device.known)

@@ -14,13 +14,13 @@ from cython.cimports.rimewatch.site.device import Device, is_link_local, with_ke
 
 from rimewatch.meter.layout import SECOND
 from rimewatch.meter.layout import mac as mac_text
-from rimewatch.site.device import Arrival, Takeover
+from rimewatch.site.device import Arrival, Merged, Takeover
 from rimewatch.site.makers import are_siblings, is_virtual_router
 from rimewatch.site.networks import Networks, subnet
+from rimewatch.site.record import MAX_ADDRESSES, NO_NOTES, Address, DeviceRecord
 from rimewatch.site.senders import Proof, Reach, Senders
 
 MAX_DEVICES = 6000
-MAX_ADDRESSES = 8  # of each IP version, for one device
 MAX_HOLDERS = 16  # networks that use one address
 MAX_SEGMENTS = 16
 MAX_PORTS = 64
@@ -154,11 +154,11 @@ class Identities:
         device: Device = self.device_for(sender, seen.stamp)
         repeated = seen.proof > LONE or bool(device.keys)
         if not seen.address:
-            device.seen(seen.time, seen.stamp, seen.key)
+            device.heard(seen.time, seen.stamp, seen.key)
             if seen.proof == TALKED:
                 self.note_router(device)
         elif not self._place(device, seen):
-            device.seen(seen.time, seen.stamp, 0 if device.keys else seen.key)
+            device.heard(seen.time, seen.stamp, 0 if device.keys else seen.key)
         if not device.addresses:  # it may have turned out to be another's port
             device = self.macs.get(sender, device)
         if seen.reach == VOUCHED or not device.segments:
@@ -197,8 +197,22 @@ class Identities:
             self.hold(port, seen)
         return port
 
-    def restore(self, device: Device, address: str, segments: tuple, reach: cython.int) -> None:
-        self.hold(device, sighting(0, 0, 0, 0, address, reach)).segments = segments
+    def record(self, device: Device) -> DeviceRecord:
+        held = {address: Address(address, list(each.segments), each.reach) for address, each in self.holdings(device)}
+        return device.record([held.get(address) or Address(address, [], 0) for address in device.addresses])
+
+    def restore(self, record: DeviceRecord) -> Device:
+        device: Device | None = self.devices.get(record.id) or self.macs.get(record.mac)
+        if device is None:
+            device = self.add(record.id, record.mac, record.via, record.first_seen)
+            device.restore(record)
+            self.macs.update(dict.fromkeys(record.ports, device))
+            for each in record.addresses:
+                if each.segments:
+                    self.hold(device, sighting(0, 0, 0, 0, each.address, each.reach)).segments = tuple(each.segments)
+                else:
+                    device.addresses.append(each.address)
+        return device
 
     @cython.cfunc
     def device_for(self, mac: int, stamp: int64_t) -> Device:
@@ -389,7 +403,7 @@ class Identities:
 
     @cython.cfunc
     def _add_hidden(self, address: str, segment: uint64_t, via: uint64_t, stamp: int64_t) -> Device:
-        name = f"{address}%{segment}" if address in self.devices else address
+        name = f"{address}~{segment}" if address in self.devices else address
         device = self.devices.get(name) or self.add(name, 0, via, stamp)
         device.segments = with_segment((), segment)
         return device
@@ -401,7 +415,7 @@ class Identities:
         keys, carrier.keys = memoryview(carrier.keys).cast("Q"), b""
         for key in keys:
             if key not in memoryview(holding.keys).cast("Q"):
-                carrier.seen(0, 0, key)
+                carrier.heard(0, 0, key)
         self.changed.add(carrier)
         self._release(address, carrier)
         if holding.reach > UNROUTED:
@@ -412,7 +426,7 @@ class Identities:
                 device._roles, carrier._roles = carrier.roles - {"router"}, carrier.roles & {"router"}
                 device._facts, carrier._facts = carrier._facts, None
             device.keys, device.confirmed, holding.device = holding.keys, carrier.confirmed, device
-            device.seen(time, stamp)
+            device.heard(time, stamp)
             self._file(address, holding)
             self._list_address(device, address)
 
@@ -424,7 +438,7 @@ class Identities:
         if seen.mac == device.mac:
             holding.reach = max(holding.reach, seen.reach)
         holding.used, device.settled = seen.time, device.settled or seen.time
-        device.seen(seen.time, seen.stamp, seen.key)
+        device.heard(seen.time, seen.stamp, seen.key)
         if seen.proof > LONE or seen.reach == VOUCHED:
             if seen.reach > UNROUTED and not holding.is_learned:
                 holding.is_learned = True
@@ -478,7 +492,7 @@ class Identities:
                 del self.macs[port]
         time, stamp = part.latest()
         for key in memoryview(part.keys).cast("Q"):
-            whole.seen(time, stamp, key)
+            whole.heard(time, stamp, key)
         if part.names:
             whole.call(part.names[-1][1], part.source, part.names[-1][0])
         whole.first_seen, whole._facts = min(whole.first_seen, part.first_seen), part.facts | whole.facts
@@ -488,6 +502,7 @@ class Identities:
         self._chassis = {key: whole if each is part else each for key, each in self._chassis.items()}
         self.changed.add(whole)
         del self.devices[part.id]
+        self.news.append(Merged(self.now, part.id, whole))
 
     @cython.cfunc
     def _make_room(self, stamp: int64_t) -> None:
@@ -496,7 +511,7 @@ class Identities:
         def worth(device: Device) -> tuple[bool, bool, float]:
             last = device.last_seen
             return (
-                device.known is not None,
+                device.known is not None or device.notes != NO_NOTES,
                 device.confirmed,
                 min(last - device.first_seen, DAY) - (stamp - last) / 30.0,
             )

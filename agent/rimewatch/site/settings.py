@@ -1,11 +1,10 @@
 """What the operator says about devices in the configuration."""
 
 import re
+from ipaddress import ip_address
 from typing import Annotated
 
 import msgspec
-
-from rimewatch.meter.layout import address, halves
 
 
 class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,7 +30,7 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 raise ValueError(f"{self.mac!r} is not a MAC like 00:1b:1b:17:f8:82")
             found.append(int(digits, 16))
         if self.address is not None:
-            found.append((address(*halves(self.address.strip())), self.vlan))
+            found.append((str(ip_address(self.address.strip())), self.vlan))
         return found
 
 

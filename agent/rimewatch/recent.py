@@ -1,0 +1,27 @@
+"""The bounded table for whatever Python remembers about traffic."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class Recent(OrderedDict[K, V]):
+    """Forgets what was put or fetched longest ago, and counts that in `evicted`."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__()
+        self.capacity, self.evicted = capacity, 0
+
+    def fetch(self, key: K, new: Callable[[], V]) -> V:
+        return self.put(key, self[key] if key in self else new())
+
+    def put(self, key: K, value: V) -> V:
+        self[key] = value
+        self.move_to_end(key)
+        if len(self) > self.capacity:
+            self.popitem(last=False)
+            self.evicted += 1
+        return value
