@@ -3,6 +3,7 @@
 import logging
 import socket
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -14,7 +15,7 @@ from rimewatch.detect.registry import DETECTORS
 from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.parties import raise_if_critical
-from rimewatch.incidents.tracker import Incidents
+from rimewatch.incidents.tracker import Incidents, key_of
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
@@ -34,10 +35,19 @@ def table_memory_mb(memory_mb: float = MEMORY_MB) -> float:
 
 
 class Engine:
-    """Runs every listed detector. `settings` has their sections as attributes; without it they take their defaults."""
+    """Runs every listed detector. `settings` has their sections as attributes; without it they take their defaults.
+
+    The alerts of incidents that a rule silences go to `emit_muted`, and never to `emit`.
+    """
 
     def __init__(
-        self, site: Site | Bundle, emit: Callable[[Event], None], *, memory_mb: int = MEMORY_MB, settings: Any = None
+        self,
+        site: Site | Bundle,
+        emit: Callable[[Event], None],
+        *,
+        emit_muted: Callable[[Event], None] | None = None,
+        memory_mb: int = MEMORY_MB,
+        settings: Any = None,
     ) -> None:
         tables_mb = table_memory_mb(memory_mb)
         self.site = site if isinstance(site, Site) else Site([site])
@@ -46,7 +56,8 @@ class Engine:
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
         self._meter = Meter((), snapshots=True, finished=False, memory_mb=0.85 * tables_mb)
         # What rules hide is tracked too, so that no baseline learns it. It has room of its own, and pushes out nothing.
-        self._incidents, self._silenced = (Incidents(to, int(6 * tables_mb), self.devices) for to in (emit, None))
+        self._trackers = [Incidents(to, int(6 * tables_mb), self.devices) for to in (emit, emit_muted, None)]
+        self._incidents, self._silenced, self._own = self._trackers
         self._own_flows: set[tuple[str, str, int]] = set()
         self._pressure_reported = False
         self.reconfigure(self.site.bundles, settings)
@@ -60,12 +71,12 @@ class Engine:
         except BaseException:
             self.site.bundles = before
             raise
-        self._incidents.release_model()
-        self._silenced.release_model()
         if hasattr(settings, "devices"):
             self.devices.configure(settings.devices, settings.output.home_networks)
         self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]
-        self._incidents.listeners = self._silenced.listeners = [detector.follow for detector in self._followers]
+        for tracker in self._trackers:
+            tracker.release_model()
+            tracker.listeners = [detector.follow for detector in self._followers]
         features = [name for detector in detectors for name in detector.features]
         finished = any(detector.wants_finished for detector in detectors)
         settled = [name for detector in detectors for name in detector.settled_features]
@@ -100,7 +111,8 @@ class Engine:
 
     def finish(self) -> None:
         self._take(self._meter.finish())
-        self._incidents.finish()
+        for tracker in self._trackers:
+            tracker.finish()
 
     def close(self) -> None:
         for detector in self.site.detectors:
@@ -138,8 +150,8 @@ class Engine:
                 self._review(step, finding.time)
                 self._track(finding)
             self._review(step, step.time + 1)
-            self._incidents.advance(step.time)
-            self._silenced.advance(step.time)
+            for tracker in self._trackers:
+                tracker.advance(step.time)
         if not self._pressure_reported and self._meter.evicted:
             self._pressure_reported = True
             log.warning("the flow table is full: the oldest unanswered flows are now scored and ended early")
@@ -151,5 +163,19 @@ class Engine:
 
     def _track(self, finding: Finding) -> None:
         raise_if_critical(finding, self.devices)
-        own = (finding.src_ip, finding.dest_ip, finding.dest_port) in self._own_flows
-        (self._silenced if own or self.site.rules.silence(finding) else self._incidents).add(finding)
+        if (finding.src_ip, finding.dest_ip, finding.dest_port) in self._own_flows:
+            self._own.add(finding)
+        elif rule := self.site.rules.silence(finding):
+            finding.muted_by = str(rule)
+            self._silenced.add(finding)
+        else:
+            self._end_lapsed_silence(finding)
+            self._incidents.add(finding)
+
+    def _end_lapsed_silence(self, finding: Finding) -> None:
+        """What goes on after its rule has expired, or was removed, is news."""
+        self._silenced.advance(finding.time)
+        muted = self._silenced.open.get(key := key_of(finding))
+        if muted and not self.site.rules.matching(replace(muted.latest, stamp=finding.stamp)):
+            self._silenced.close_now(key, finding.time)
+            finding.urgent = True

@@ -93,10 +93,12 @@ def assemble(
     state_dir: Path | None = None,
     on_scored: Callable[[Scored], None] | None = None,
     live: bool = False,
+    emit_muted: Callable[[Event], None] | None = None,
 ) -> Engine:
     """The engine of every command. A `baseline` is learned into or judged by, in place of any file."""
     site = Site(options.load_models(config), baseline or options.baseline, state_dir, on_scored)
-    engine = Engine(site, emit, memory_mb=config.memory_mb - (config.capture.buffer_mb if live else 0), settings=config)
+    memory_mb = config.memory_mb - (config.capture.buffer_mb if live else 0)
+    engine = Engine(site, emit, emit_muted=emit_muted, memory_mb=memory_mb, settings=config)
     if live:
         engine.expect_live_clock()
     return engine
@@ -118,6 +120,7 @@ class Sensor:
     ) -> None:
         self._options, self._live, self._logs_dir = options, live, logs_dir
         self._stopped_at: str | None = None
+        self.recorders: list[Callable[[Event], None]] = []  # get every alert, muted ones too, before storm control
         self.engine = assemble(
             config,
             options,
@@ -125,6 +128,7 @@ class Sensor:
             state_dir=state_dir,
             on_scored=on_scored,
             live=live,
+            emit_muted=self.emit,
         )
         self.outputs = Router(
             config.output,
@@ -149,7 +153,11 @@ class Sensor:
             for fields, key in (alert, "timestamp"), (alert["rimewatch"], "start"), (alert["rimewatch"], "end"):
                 if key in fields:
                     fields[key] = min(fields[key], self._stopped_at)
-        self.outputs.send(alert)
+        if alert["event_type"] == "alert":
+            for record in self.recorders:
+                record(self.outputs.signed(alert))
+        if "muted" not in alert["rimewatch"]:
+            self.outputs.send(alert)
 
     def load_models(self, config: Config) -> list[Bundle]:
         return self._options.load_models(config)

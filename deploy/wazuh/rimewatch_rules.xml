@@ -16,7 +16,7 @@
   <!-- An incident is loud when it opens or gets worse. Summaries stand for incidents that were never sent. -->
   <rule id="117310" level="3">
     <if_sid>117301</if_sid>
-    <regex type="pcre2">"state":"open"|"previous_severity":|"signature_id":100090[12],</regex>
+    <regex type="pcre2">"state":"open"|"news":true|"previous_severity":|"signature_id":100090[12],</regex>
     <description>$(alert.signature) from $(src_ip)</description>
   </rule>
 

@@ -67,7 +67,7 @@ def test_guessing_gives_a_notification_an_mqtt_message_and_a_ban(tmp_path):
         opened = datetime.fromisoformat(alert["timestamp"]).timestamp()
         notified = phone.times[0]
         print(f"notified {notified - began:.1f} s after the first guess, {notified - opened:.1f} s after the opening")
-        assert [post["title"] for post in phone.posts] == [f"Password guessing: {STRANGER}"]
+        assert [post["title"].partition(" on ")[0] for post in phone.posts] == [f"{STRANGER} is guessing passwords"]
         assert (alert["src_ip"], alert["host"], alert["in_iface"]) == (STRANGER, "gate", "eth1")
         assert guess(stranger, 1) == 0
 

@@ -9,8 +9,8 @@ from rimewatch.capture.evidence.history import fold
 from rimewatch.detect.registry import advice_for
 from rimewatch.eve import Event
 from rimewatch.incidents.alert import PROTOCOLS
+from rimewatch.incidents.headline import NO_ADDRESS
 from rimewatch.meter.layout import SECOND, Rows, halves
-from rimewatch.output.readable import NO_ADDRESS
 
 NOBODY = (*NO_ADDRESS, "255.255.255.255")
 _NUMBERS = {name: number for number, name in PROTOCOLS.items()}

@@ -18,6 +18,7 @@ class Summary(NamedTuple):
     sources: int
     targets: int
     reasons: list[Reason]
+    severity: int
 
 
 def _typed(reason: Reason) -> dict[str, float | str]:
@@ -56,7 +57,7 @@ def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
         "rev": 1,
         "signature": family.signature,
         "category": family.category,
-        "severity": typical.rank,
+        "severity": summary.severity,
     }
     event["rimewatch"] = {
         "family": family.name,
@@ -71,6 +72,8 @@ def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
         "reasons": [_typed(reason) for reason in summary.reasons],
         **({"src_mac": typical.src_mac} if typical.src_mac else {}),
         **({"src_verified": True} if typical.verified else {}),
+        **({"class": typical.kind} if typical.kind else {}),
+        **({"muted": True, "muted_by": typical.muted_by} if typical.muted_by else {}),
         **segment,
         "model": typical.model,
         "latency_us": round(typical.latency_us, 2),

@@ -35,6 +35,14 @@ class Reasons(Protocol):
     def __call__(self) -> list[Reason]: ...
 
 
+class Command(NamedTuple):
+    """What a controller was told."""
+
+    action: str  # completes "told the controller to"
+    mode: Literal["run", "stop", ""] = ""  # what that leaves it in, where the protocol says
+    waited: int = 0  # from the request to its finding
+
+
 @dataclass(slots=True)
 class Finding:
     """One piece of evidence. Findings of one family and key add up to an incident."""
@@ -65,8 +73,15 @@ class Finding:
     lasting: tuple[Reason, ...] = ()
     verified: bool = False  # the source was answered with data on a TCP connection that it opened: it is not forged
     reminds: bool = True  # its incident gives updates for as long as it goes on
-    urgent: bool = False  # it gives an update at once, though it is no graver than its incident
+    # A finding is news to an open incident if its signature, `act` or `dest_ip` is new there, or it is a first success.
+    act: str = ""  # tells kinds of act within one signature apart, such as "stop". The default is the IP protocol.
+    succeeded: bool | None = None  # None where that is not known
+    urgent: bool = False  # it is news whatever the incident has told
+    headline: str = ""  # its fact, with the fields of `headline.worded`: "{target} stopped by {source}". No wire text.
+    command: Command | None = None  # joins the incident's list of commands
     kind: str = ""  # what a rule's `class` matches, such as "write"
+    critical: bool = False  # set by the engine: one of its two sides is a critical device
+    muted_by: str = ""  # set by the engine: the rule that silences it
 
     @property
     def rank(self) -> Severity:

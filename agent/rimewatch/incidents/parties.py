@@ -23,4 +23,5 @@ def raise_if_critical(finding: Finding, devices: Directory) -> None:
         devices.is_critical(finding.segment, finding.dest_ip, 0, finding.time)
         or devices.is_critical(finding.segment, finding.src_ip, _sender(finding), finding.time)
     ):
+        finding.critical = True
         finding.severity = cast(Severity, max(finding.rank - 1, 1))

@@ -130,11 +130,11 @@ class Rules:
                 return matcher.rule
         return None
 
-    def silence(self, finding: Finding) -> bool:
+    def silence(self, finding: Finding) -> Rule | None:
         rule = self.matching(finding)
         if rule:
             self._hidden[rule] += 1
-        return rule is not None
+        return rule
 
     def status(self) -> list[dict[str, Any]]:
         return [

@@ -8,7 +8,10 @@ from collections.abc import Callable, Sequence
 
 from rimewatch.eve import Event, timestamp
 from rimewatch.incidents.alert import Summary, alert
+from rimewatch.incidents.commands import CommandLog
 from rimewatch.incidents.finding import Finding, Reason
+from rimewatch.incidents.headline import worded
+from rimewatch.incidents.news import News
 from rimewatch.incidents.parties import names
 from rimewatch.meter.layout import SECOND
 from rimewatch.site.directory import Directory
@@ -62,6 +65,7 @@ class Incident:
         self.reported: Event = {}  # its latest alert
         self.sources, self.targets = Side(), Side()
         self._lasting: dict[tuple[str, float | str], tuple[int, Reason]] = {}  # each with its severity
+        self.commands, self.news = CommandLog(), News(evidence)
         for finding in evidence:
             self.add(finding)
         self.opened_at = self.reported_at = self.latest.time
@@ -82,14 +86,16 @@ class Incident:
         ours = -finding.rank, weights[finding.src_ip], finding.score + 0.01
         if ours >= (-typical.rank, weights[typical.src_ip], typical.score):
             self.typical = finding
+        if finding.command:
+            self.commands.add(finding, finding.command)
         for reason in finding.lasting:
             self._lasting[reason.feature, reason.value] = finding.rank, reason
             if len(self._lasting) > LASTING:
                 del self._lasting[max(self._lasting, key=lambda key: self._lasting[key][0])]
 
-    def reasons(self) -> list[Reason]:
+    def reasons(self, finding: Finding) -> list[Reason]:
         """Those of the finding quoted, and then the lasting ones, the earliest first."""
-        quoted = self.typical.reasons()
+        quoted = finding.reasons()
         return quoted + [reason for _, reason in self._lasting.values() if reason not in quoted]
 
     @property
@@ -100,16 +106,19 @@ class Incident:
     def ends(self) -> int:
         return self.latest.time + round(self.latest.family.quiet_s * SECOND)
 
-    def event(self, state: str, time: int) -> Event:
+    def event(self, quoted: Finding, state: str, time: int) -> Event:
         counts = max(self.flows, 1), self.sources.count(), self.targets.count()
-        summary = Summary(self.id, self.start, self.end, *counts, self.reasons())
-        return alert(self.typical, summary, state, self.end + time - self.latest.time)
+        summary = Summary(self.id, self.start, self.end, *counts, self.reasons(quoted), self.severity)
+        event = alert(quoted, summary, state, self.end + time - self.latest.time)
+        event["rimewatch"] |= self.commands.fields()
+        return event
 
     def so_far(self) -> Event:
         """The latest alert with the present counts. Unlike `event`, it does not run the model for reasons."""
         end = timestamp(self.end)
         counts = {"flows": max(self.flows, 1), "sources": self.sources.count(), "targets": self.targets.count()}
-        ours = self.reported["rimewatch"] | counts | {"state": "update", "end": end}
+        ours = self.reported["rimewatch"] | counts | self.commands.fields() | {"state": "update", "end": end}
+        ours = {key: value for key, value in ours.items() if key not in ("news", "previous_severity")}
         return self.reported | {"timestamp": max(end, self.reported["timestamp"]), "rimewatch": ours}
 
 
@@ -132,19 +141,25 @@ class Incidents:
         self._suspects: OrderedDict[tuple[Key, str], deque[Finding]] = OrderedDict()
         self._endings: list[tuple[int, int, Key]] = []
         self._order = itertools.count()
+        self._with_news: dict[Key, Incident] = {}  # those whose news is put off
 
     def add(self, finding: Finding) -> None:
         self.advance(finding.time)
         key = key_of(finding)
         if incident := self.open.get(key):
             self.open.move_to_end(key)
-            raised = finding.rank < incident.severity
+            is_graver = finding.rank < incident.severity
             incident.add(finding)
-            if finding.reminds and finding.time - incident.reported_at >= incident.wait:
+            incident.news.consider(finding, is_graver=is_graver)
+            reminds = finding.reminds and finding.time - incident.reported_at >= incident.wait
+            if reminds:
                 incident.reported_at, incident.wait = finding.time, min(2 * incident.wait, LONGEST_WAIT)
+            if incident.news.waiting and incident.news.due <= finding.time:
+                self._tell_news(key, finding.time)
+            elif reminds:
                 self._report(incident, "update", finding.time)
-            elif raised or finding.urgent:
-                self._report(incident, "update", finding.time)
+            if incident.news.waiting:
+                self._with_news[key] = incident
             for listener in self.listeners:
                 listener(incident, (finding,), False)
             return
@@ -162,12 +177,14 @@ class Incidents:
             self._suspects.popitem(last=False)
 
     def advance(self, time: int) -> None:
-        while self._endings and self._endings[0][0] <= time:
-            due, order, key = heapq.heappop(self._endings)
-            if self.open[key].ends > due:
-                heapq.heappush(self._endings, (self.open[key].ends, order, key))
-            else:
-                self._close(key, due)
+        """Tell the news that was put off until then, and close what has gone quiet."""
+        if self._with_news:
+            for due, key in sorted((each.news.due, key) for key, each in self._with_news.items()):
+                if due <= time:
+                    self._close_quiet(due)
+                    if key in self._with_news:
+                        self._tell_news(key, due)
+        self._close_quiet(time)
 
     def finish(self) -> None:
         """Close what is still open, as of its latest evidence."""
@@ -175,18 +192,20 @@ class Incidents:
         for key in list(self.open):
             self._close(key, self.open[key].latest.time)
 
+    def close_now(self, key: Key, time: int) -> None:
+        self._endings = [ending for ending in self._endings if ending[2] != key]
+        heapq.heapify(self._endings)
+        self._close(key, time)
+
     def release_model(self) -> None:
         """Work out the reasons of every finding that may yet be quoted, so that none keeps its model in memory."""
-        kept = ((each.first, each.typical, each.latest) for each in self.open.values())
-        for finding in itertools.chain(*kept, *self._suspects.values()):
+        kept = ((each.first, each.typical, each.latest, each.news.waiting) for each in self.open.values())
+        for finding in filter(None, itertools.chain(*kept, *self._suspects.values())):
             finding.reasons = finding.reasons().copy
 
     def _open(self, key: Key, incident: Incident) -> None:
         if len(self.open) >= self.capacity:
-            least = self._expendable()
-            self._endings = [ending for ending in self._endings if ending[2] != least]
-            heapq.heapify(self._endings)
-            self._close(least, incident.latest.time)
+            self.close_now(self._expendable(), incident.latest.time)
             self.closed_early += 1
         self.open[key] = incident
         self.opened += 1
@@ -199,12 +218,37 @@ class Incidents:
         keys = [key for key in self.open if key[0] == family or 2 * held <= max(self.capacity, SHARED_FROM)]
         return max(keys, key=lambda key: self.open[key].severity)
 
+    def _close_quiet(self, time: int) -> None:
+        while self._endings and self._endings[0][0] <= time:
+            due, order, key = heapq.heappop(self._endings)
+            if self.open[key].ends > due:
+                heapq.heappush(self._endings, (self.open[key].ends, order, key))
+            else:
+                self._close(key, due)
+
     def _close(self, key: Key, time: int) -> None:
+        if key in self._with_news:
+            self._tell_news(key, time)
         self._report(self.open.pop(key), "close", time)
 
-    def _report(self, incident: Incident, state: str, time: int) -> None:
-        if self._emit:
-            incident.reported = incident.event(state, time)
-            if self._devices:
-                incident.reported["rimewatch"] |= names(incident.typical, self._devices, time)
-            self._emit(incident.reported)
+    def _tell_news(self, key: Key, time: int) -> None:
+        incident = self.open[key]
+        self._with_news.pop(key, None)
+        self._report(incident, "update", time, incident.news.take(time, incident.targets.count()))
+
+    def _report(self, incident: Incident, state: str, time: int, news: Finding | None = None) -> None:
+        """An update with news quotes that finding. Other alerts quote the typical one."""
+        if not self._emit:
+            return
+        quoted, before = news or incident.typical, incident.reported
+        incident.reported = incident.event(quoted, state, time)
+        ours = incident.reported["rimewatch"]
+        if self._devices:
+            ours |= names(quoted, self._devices, time)
+        if quoted.headline:
+            ours["headline"] = worded(quoted.headline, incident.reported)
+        if news:
+            ours["news"] = True
+        if before and incident.severity < before["alert"]["severity"]:
+            ours["previous_severity"] = before["alert"]["severity"]
+        self._emit(incident.reported)

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from rimewatch.eve import Event, moment_of
+from rimewatch.incidents.headline import headline
 from rimewatch.output import readable
 from rimewatch.text import counted, local_time, printable
 
@@ -47,7 +48,7 @@ def note(event: Event, hostname: str) -> Note:
     if not ours.get("test"):
         lines.append("See: rimewatch incidents" + ("" if summary else f" {ours['incident']}"))
     count = summary["incidents"] if summary else 1
-    return Note(readable.headline(event), lines, severity, f"{ours['family']} {severity}", count)
+    return Note(headline(event), lines, severity, f"{ours['family']} {severity}", count)
 
 
 def message(notes: list[Note], hostname: str) -> tuple[str, str]:

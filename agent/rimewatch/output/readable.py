@@ -1,13 +1,12 @@
 """Events in words, for terminals and for syslog's text format."""
 
-import re
 from typing import Literal
 
 from rimewatch.eve import Event
+from rimewatch.incidents.headline import NO_ADDRESS
 from rimewatch.text import counted, printable
 
 SEVERITY_NAMES = {1: "high", 2: "medium", 3: "low", 4: "info"}
-NO_ADDRESS = ("0.0.0.0", "::")
 
 
 def host(alert: Event, side: Literal["src", "dest"], address: str | None = None) -> str:
@@ -48,13 +47,6 @@ def whereabouts(alert: Event) -> list[str]:
         "made by": ours.get("src_vendor"),
     }
     return [f"{name} {value}" for name, value in known.items() if value not in (None, "")]
-
-
-def headline(alert: Event) -> str:
-    """What happened and who did it, short enough for a lock screen."""
-    ours, what = alert["rimewatch"], re.sub("Rimewatch:? ", "", alert["alert"]["signature"])
-    who = _side(actor(alert), ours.get("sources", 1))
-    return printable(f"{'TEST ' * ('test' in ours)}{what[:1].upper()}{what[1:]}: {who}")
 
 
 def reasons(alert: Event) -> list[str]:

@@ -11,7 +11,7 @@ from rimewatch import eve
 from rimewatch.eve import Event
 from rimewatch.output.destinations import Destinations, choose, sensor_name
 from rimewatch.output.health import Health, losses
-from rimewatch.output.importance import LOSSES, Rises, rank
+from rimewatch.output.importance import LOSSES, rank
 from rimewatch.output.settings import OutputSettings
 from rimewatch.output.spool import Spool
 from rimewatch.output.storm import BACKGROUND_S, StormControl
@@ -48,7 +48,6 @@ class Router:
         self._clock = _LiveClock() if self._live else _PacketClock()
         self._visiting = state_dir is None
         self.interface_of: Callable[[Event], str] | None = None  # a live source sets this
-        self._rises = Rises()
         folder = state_dir / "spool" if state_dir else None
         self._drafts = Spool(MB, folder / "summaries.pending" if folder else None)
         self._storm = StormControl(settings, self._drafts if folder else None)
@@ -76,7 +75,6 @@ class Router:
         else:
             self._clock.see(event)
             self._summarise(self._clock.now())
-            event = self._rises.marked(event)
             if self._storm.admit(event, self._clock.now()):
                 self._route(event)
         for display in self._displays:  # last, so that whatever was shown has been spooled

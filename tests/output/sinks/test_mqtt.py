@@ -56,7 +56,7 @@ def test_the_status_is_retained_and_a_test_does_not_touch_it(broker, start):
     running = json.loads(retained["homeassistant/binary_sensor/rimewatch_cell_7/running/config"])
     latest = json.loads(retained["homeassistant/sensor/rimewatch_cell_7/latest/config"])
     assert retained[running["state_topic"]] == running["payload_on"]
-    assert json.loads(retained[latest["state_topic"]])["title"] == "Scan: 10.0.0.5 (camera)"
+    assert json.loads(retained[latest["state_topic"]])["title"] == "camera is scanning 10.0.0.9 and 2 others"
     assert "plant/ids" not in retained
     router.close()
     assert broker.retained()["plant/ids/status"] == "offline"

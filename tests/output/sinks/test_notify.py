@@ -37,7 +37,7 @@ def test_a_message_says_which_device_what_happened_and_what_to_do(hook, start):
         router.send(alert(family="brute_force", src_name="<b>cam\n", dest_name="nas", src_vendor="Acme"))
         router.close(30)
     assert [sink["name"] for sink in router.health()[:3]] == ["notify:json", "notify:ntfy", "notify:mailto"]
-    title = "Brute_force: 10.0.0.5 (<b>cam\\n)"
+    title = "<b>cam\\n is guessing passwords on nas and 2 others"
     assert [post["title"] for post in hook.posts] == [title, title] and mailbox.mails[0]["Subject"] == title
     assert "http" not in str(hook.posts)
     lines = hook.posts[0]["message"].splitlines()
@@ -51,13 +51,17 @@ def test_a_message_says_which_device_what_happened_and_what_to_do(hook, start):
 
 def test_a_sender_with_no_address_goes_by_its_mac_and_a_missing_target_is_left_out():
     note = notes.note(alert(src="0.0.0.0", dest="0.0.0.0"), "pi")
-    assert note.title == "Scan: 02:00:00:00:00:05" and "0.0.0.0" not in str(note.lines)
+    assert note.title == "02:00:00:00:00:05 is scanning its network and 2 others" and "0.0.0.0" not in str(note.lines)
 
 
 def test_by_default_it_sends_grave_openings_rises_and_troubles(hook, start, hurried):
     router = start(notify=[hook.url()])
     quiet = [alert(1, severity=3), alert(1, "update", severity=3), alert(2, "close"), notice("heartbeat", "alive")]
-    loud = [alert(3), alert(1, "update", severity=1), notice("warning", "no packets", kind="silence")]
+    loud = [
+        alert(3),
+        alert(1, "update", severity=1, previous_severity=3),
+        notice("warning", "no packets", kind="silence"),
+    ]
     for event in quiet:
         router.send(event)
     for count, event in enumerate(loud, 1):
@@ -86,7 +90,7 @@ def test_a_storm_is_one_digest_and_hides_nothing_else(hook, start, monkeypatch):
     assert len(hook.posts) == 1 and router.health()[0]["ok"]
     router.send(alert(1000, family="flood", severity=1))
     wait_until(lambda: len(hook.posts) == 2, "the flood")
-    assert hook.posts[1]["message"].startswith("Flood: 10.0.0.5\n")
+    assert hook.posts[1]["message"].startswith("10.0.0.9 is being flooded by 10.0.0.5\n")
     router.close(30)
     passed = sum(int(post["title"].split()[3]) for post in hook.posts[:2])
     assert f"with {1001 - passed} new incidents" in hook.posts[2]["message"]
@@ -113,7 +117,7 @@ def test_a_failure_is_retried_and_shows_no_secret(tmp_path, hook, start, hurried
     hook.status = 200
     wait_until(lambda: router.tick() or "works again" in log.getvalue(), "the retry")
     router.close()
-    assert [post["title"] for post in hook.posts] == ["Scan: 10.0.0.5"]
+    assert [post["title"] for post in hook.posts] == ["10.0.0.5 is scanning 10.0.0.9 and 2 others"]
     files = [f"{path} {path.read_text()}" for path in tmp_path.rglob("*") if path.is_file()]
     assert "t0ps3cret" not in str([files, log.getvalue(), router.health()])
 

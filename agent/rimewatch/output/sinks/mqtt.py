@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from rimewatch import __version__
 from rimewatch.eve import Event, to_json
+from rimewatch.incidents.headline import headline
 from rimewatch.output import readable
 from rimewatch.output.importance import is_news
 from rimewatch.output.network import CONNECT_S, STALL_S, Peer, TlsSettings, resolve, tls_context
@@ -77,7 +78,7 @@ class Mqtt(Sink):
         numbered = event | {"rimewatch": event["rimewatch"] | {"sequence": sequence}}
         publications = [Publication(self.topic, to_json(numbered))]
         if self.settings.home_assistant and "alert" in event and is_news(event) and not self.visiting:
-            latest = {"title": readable.headline(event)[:MAX_STATE], "text": readable.line(event)}
+            latest = {"title": headline(event)[:MAX_STATE], "text": readable.line(event)}
             latest |= {"severity": event["alert"]["severity"], "timestamp": event["timestamp"]}
             latest |= {key: event["rimewatch"][key] for key in ("family", "incident")}
             publications.append(Publication(self._latest_topic, json.dumps(latest), retain=True))

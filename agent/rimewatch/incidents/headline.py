@@ -1,0 +1,54 @@
+"""An alert's fact in one line, for notifications, the report and the console: "Filler PLC stopped by laptop"."""
+
+import re
+from typing import Literal
+
+from rimewatch.eve import Event
+from rimewatch.text import counted, printable
+
+NO_ADDRESS = ("0.0.0.0", "::")
+
+# For the model's families, whose findings bring no wording of their own.
+BY_SIGNATURE = {
+    1000001: "{source} is scanning {targets}",
+    1000002: "{target} is being flooded by {sources}",
+    1000003: "{target} is being tied up with slow connections by {sources}",
+    1000004: "{source} is guessing passwords on {targets}",
+    1000005: "{source} is hiding data in {carrier}",
+    1000006: "{source} may be under remote control from {target}",
+    1000600: "A service on {target} is down, and {source} keeps trying it",
+}
+
+
+def party(alert: Event, side: Literal["src", "dest"]) -> str:
+    """One end by its name, or else its address. A source with neither goes by its MAC."""
+    ours, address = alert["rimewatch"], alert.get(f"{side}_ip", NO_ADDRESS[0])
+    unaddressed = ours.get("src_mac", "an unknown device") if side == "src" else "its network"
+    return ours.get(f"{side}_name") or (unaddressed if address in NO_ADDRESS else address)
+
+
+def worded(template: str, alert: Event) -> str:
+    """Fill in {source} and {target}, or {sources} and {targets}, which count the others too."""
+    ours, source, target = alert["rimewatch"], party(alert, "src"), party(alert, "dest")
+    return template.format(
+        source=source,
+        target=target,
+        sources=_with_others(source, ours.get("sources", 1)),
+        targets=_with_others(target, ours.get("targets", 1)),
+        carrier="pings" if "ICMP" in alert.get("proto", "") else "DNS look-ups",
+    )
+
+
+def headline(alert: Event) -> str:
+    """What happened and who did it, short enough for a lock screen. It takes the alerts of any release."""
+    ours = alert["rimewatch"]
+    if template := BY_SIGNATURE.get(alert["alert"]["signature_id"]):
+        general = worded(template, alert)
+    else:
+        what = re.sub("^Rimewatch:? ", "", alert["alert"]["signature"])
+        general = f"{what[:1].upper()}{what[1:]}: {worded('{sources}', alert)}"
+    return printable("TEST " * ("test" in ours) + ours.get("headline", general))
+
+
+def _with_others(name: str, count: int) -> str:
+    return f"{name} and {counted(count - 1, 'other')}" if count > 1 else name
