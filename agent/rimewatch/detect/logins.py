@@ -9,7 +9,7 @@ from rimewatch.detect.events import finding_of
 from rimewatch.incidents.finding import Family, Finding, Reason
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.logins.accounts import LoggedIn, Retrying
-from rimewatch.meter.layout import SECOND, AppEvent, Step
+from rimewatch.meter.layout import SECOND, Step
 from rimewatch.text import counted, span
 
 GUESSING = "brute_force"
@@ -92,5 +92,5 @@ def _outdated(login: Retrying) -> Finding:
     )
 
 
-def _finding(family: Family, login: AppEvent, reason: Reason, **more: Any) -> Finding:
-    return finding_of(login, family, reason, "login-watch", verified=login.proto == 6, **more)
+def _finding(family: Family, login: LoggedIn | Retrying, reason: Reason, **more: Any) -> Finding:
+    return finding_of(login, family, reason, "login-watch", verified=login.verified, **more)

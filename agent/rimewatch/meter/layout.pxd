@@ -31,11 +31,13 @@ cdef struct Packet:
     uint16_t proto
     uint16_t header
     uint16_t window
+    uint16_t harmless
     uint8_t flags
     uint8_t icmp_type
     uint8_t icmp_code
     uint8_t fragment
     uint8_t ttl
+    uint8_t tunnelled
 
 cdef struct Sample:
     int64_t stamp
@@ -65,3 +67,4 @@ cdef struct Sample:
     uint8_t reversed
     uint16_t sources
     uint16_t targets
+    uint8_t verified

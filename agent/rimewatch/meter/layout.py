@@ -52,11 +52,13 @@ PACKET = np.dtype(
         ("proto", "u2"),
         ("header", "u2"),  # transport header bytes
         ("window", "u2"),
+        ("harmless", "u2"),  # the payload's first bytes that evidence may keep: see `Parser.harmless`
         ("flags", "u1"),  # TCP's flag byte
         ("icmp_type", "u1"),  # for ARP, the operation
         ("icmp_code", "u1"),
         ("fragment", "u1"),  # 0 for a whole datagram, 1 for its first fragment, 2 for a later one
         ("ttl", "u1"),
+        ("tunnelled", "u1"),  # it was taken out of another packet, whose sender could have invented it
     ],
     align=True,
 )
@@ -86,6 +88,7 @@ SAMPLE = np.dtype(
         ("reversed", "u1"),  # CICFlowMeter's "forward" runs from `dst` to `src`
         ("sources", "u2"),  # hosts that opened flows to `dst` in 5 s, up to 65,535
         ("targets", "u2"),  # hosts that `src` tried in vain on this port in an hour
+        ("verified", "u1"),  # `src` has shown that it receives at its address, so that is not forged
     ],
     align=True,
 )

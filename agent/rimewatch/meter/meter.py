@@ -41,6 +41,10 @@ class Meter:
         """Name the kinds of `AppEvent` that later steps hold."""
         self._table.parsers.subscribe(kinds)
 
+    def mark_harmless(self) -> None:
+        """From now on, have the parsers say in each packet's `harmless` how much of it evidence may keep."""
+        self._table.parsers.marks_harmless = True
+
     def expect_live_clock(self) -> None:
         """From now on a long pause between stamps is a step of the wall clock, in which no time has passed."""
         self._table.limit_pauses(LIVE_PAUSE)

@@ -15,7 +15,7 @@ from rimewatch.detect.model.verdicts import Verdicts
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, METER_SETTINGS
-from rimewatch.meter.layout import SAMPLE, Answered, Opening, Rows, Step, address, mac
+from rimewatch.meter.layout import SAMPLE, Answered, Rows, Step, address, mac
 
 TCP = 6
 ICMP_PROTOCOLS = (1, 58)
@@ -132,7 +132,7 @@ class ModelDetector:
                 dest_port=row.icmp_code if icmp else row.dst_port,
                 segment=row.segment,
                 src_mac=mac(row.src_mac),
-                verified=row.proto == TCP and row.opening == Opening.REQUEST and bool(row.src_bytes and row.dst_bytes),
+                verified=bool(row.verified and row.src_bytes and row.dst_bytes),
                 flows=row.weight,
                 counted_by=self._place,
                 sources=row.sources,

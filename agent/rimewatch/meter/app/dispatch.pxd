@@ -36,7 +36,9 @@ cdef class Dispatcher:
     cdef void* listed[MAX_PARSERS + 1]
     cdef uint64_t by_protocol[512]  # a bit for each place in the list
     cdef uint64_t framed, taps
-    cdef uint8_t by_port[65536]  # the place of the parser that lists it, from 1
+    cdef uint8_t by_port[65536]  # the place in `port_owners` of the parsers that list it
+    cdef uint64_t port_owners[256]
+    cdef public bint marks_harmless  # evidence is being kept
     cdef uint64_t partials_lost
 
     cdef int see(self, Packet* packet) except -1
@@ -46,6 +48,7 @@ cdef class Dispatcher:
     cdef int refill(self, Session* session, Packet* packet, bint from_client, uint64_t flow) except -1
     cdef void note_hole(self, Message* message, Span before, Py_ssize_t gap) noexcept
     cdef int choose_by_pieces(self, Message* message) except -1
+    cdef int mark_harmless(self, Parser parser, Message* message, Py_ssize_t at) except -1
     cdef int count_login(self, Message* message) except -1
     cdef int choose(self, Message* message, uint64_t among) except -1
     cdef uint64_t owners(self, Packet* packet) noexcept

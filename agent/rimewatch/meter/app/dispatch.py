@@ -55,6 +55,7 @@ class Dispatcher:
         self.parsers, self.events = new_parsers(), []
         self.accounts = Accounts(budget_bytes, self.events)
         assert len(self.parsers) < MAX_PARSERS
+        owner_sets = {0: 0}
         for place, parser in enumerate(self.parsers):
             bit: uint64_t = 1 << place
             self.listed[place + 1] = cython.cast(cython.p_void, parser)
@@ -63,7 +64,9 @@ class Dispatcher:
             for protocol in parser.protocols:
                 self.by_protocol[protocol] |= bit
             for port in parser.ports:
-                self.by_port[port] = place + 1
+                owners: uint64_t = self.port_owners[self.by_port[port]] | bit
+                self.by_port[port] = owner_sets.setdefault(owners, len(owner_sets))
+                self.port_owners[self.by_port[port]] = owners
         split: cython.Py_ssize_t = PARTIALS * cython.sizeof(Partial)
         self.memory = mmap.mmap(-1, split + PATCHES * cython.sizeof(Patch), flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
@@ -96,6 +99,8 @@ class Dispatcher:
             message: Message = message_in(self.batch, cython.NULL, packet, True, 0)
             place: cython.int = self.choose(cython.address(message), ALL)
             if place:
+                if self.marks_harmless:
+                    self.mark_harmless(cython.cast(Parser, self.listed[place]), cython.address(message), 0)
                 cython.cast(Parser, self.listed[place]).parse(cython.address(message))
         return 0
 
@@ -124,6 +129,8 @@ class Dispatcher:
         if packet.proto == TCP and self.framed >> (session.parser - 1) & 1:
             self.read_stream(cython.cast(Parser, self.listed[session.parser]), cython.address(message))
         else:
+            if self.marks_harmless:
+                self.mark_harmless(cython.cast(Parser, self.listed[session.parser]), cython.address(message), 0)
             cython.cast(Parser, self.listed[session.parser]).parse(cython.address(message))
             self.count_login(cython.address(message))
         counts[0] = message.counts
@@ -153,6 +160,14 @@ class Dispatcher:
         message.counts.refused = SURELY
         return self.count_login(cython.address(message))
 
+    def mark_harmless(self, parser: Parser, message: cython.pointer[Message], at: cython.Py_ssize_t) -> cython.int:
+        """The message begins `at` this place in the payload, or before it. Evidence is cut at the first doubt."""
+        packet: cython.pointer[Packet] = message.packet
+        if packet.harmless == max(at, 0):
+            end: cython.Py_ssize_t = at + min(parser.harmless(message), message.data.size)
+            packet.harmless = max(packet.harmless, min(end, 0xFFFF))
+        return 0
+
     def count_login(self, message: cython.pointer[Message]) -> cython.int:
         if message.counts.tried or message.counts.refused or message.counts.accepted:
             self.accounts.count(message)
@@ -169,9 +184,8 @@ class Dispatcher:
 
     def owners(self, packet: cython.pointer[Packet]) -> uint64_t:
         """The parsers that list one of its ports. Only they are offered a flow however late."""
-        one: uint64_t = 1
-        places: uint64_t = one << self.by_port[packet.src_port] | one << self.by_port[packet.dst_port]
-        return places >> 1 & self.by_protocol[packet.proto & 511]
+        of_source: uint64_t = self.port_owners[self.by_port[packet.src_port]]
+        return (of_source | self.port_owners[self.by_port[packet.dst_port]]) & self.by_protocol[packet.proto & 511]
 
     def read_stream(self, parser: Parser, message: cython.pointer[Message]) -> cython.int:
         """Parse each message that this segment completes. After a gap, a segment is taken to begin a message."""
@@ -179,6 +193,7 @@ class Dispatcher:
         side: cython.int = message.from_client
         segment: Span = message.data
         length: cython.Py_ssize_t = message.length
+        earlier: cython.Py_ssize_t = length - message.packet.length  # bytes of other packets, from `choose_by_pieces`
         owner: uint64_t = 2 * message.flow + side
         partial: cython.pointer[Partial] = self.partials + owner % PARTIALS
         gap: cython.Py_ssize_t = cython.cast(int32_t, message.packet.seq - session.next_seq[side])
@@ -206,9 +221,14 @@ class Dispatcher:
                     self.partials_lost += partial.owner != 0
                     memcpy(partial.bytes, rest.bytes, rest.size)
                 partial.owner, partial.size = owner, message.length
+                if self.marks_harmless and size != NEED_MORE:
+                    message.length = size
+                    self.mark_harmless(parser, message, at - held - earlier)
                 break
             if size > held:
                 message.data, message.length = first(message.data, size), size
+                if self.marks_harmless:
+                    self.mark_harmless(parser, message, at - held - earlier)
                 parser.parse(message)
                 self.count_login(message)
                 at += size - held

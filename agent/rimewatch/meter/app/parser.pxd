@@ -16,6 +16,12 @@ cdef enum:  # `Session.turn`
     UNFINISHED  # the client has begun a request, and keeps the server waiting for the rest
     FINISHED  # the client owes nothing, however long the server is silent
 
+cdef enum:  # `Session.proof` that the client's address is its own
+    UNPROVEN
+    CHALLENGED  # the server has sent its first sequence number there
+    PROVEN  # and the client has repeated it
+    UNPROVABLE  # a packet came out of a tunnel, whose sender can write both sides
+
 cdef struct Session:  # what the dispatcher keeps for one flow, across its records
     uint64_t state[4]  # STATE_BYTES
     uint32_t next_seq[2]  # the server's, then the client's; 0 before the first segment
@@ -26,6 +32,7 @@ cdef struct Session:  # what the dispatcher keeps for one flow, across its recor
     uint8_t parser  # its place in the list, from 1
     uint8_t looks  # payloads seen, up to 255
     uint8_t done  # nothing more is to be learned from this flow
+    uint8_t proof
 
 cdef struct Counts:  # what one packet adds to the context
     uint32_t requests
@@ -54,6 +61,7 @@ cdef class Parser:
     cdef bint recognise(self, Message* message) except *
     cdef Py_ssize_t measure(self, Message* message) except *
     cdef int parse(self, Message* message) except *
+    cdef Py_ssize_t harmless(self, Message* message) except *
     cdef int infer(self, Message* message) except *
     cdef int tap(self, Packet* packet) except *
     cdef int emit(self, Message* message, object kind, tuple fields) except *

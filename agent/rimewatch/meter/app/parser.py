@@ -39,6 +39,13 @@ class Parser:
     def parse(self, message: cython.pointer[Message]) -> cython.int:
         return 0
 
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        """How many of the message's first bytes evidence may keep: those that are understood, and hold no secret.
+
+        It is asked before `parse`, and also of a message whose rest has yet to come. It must change nothing.
+        """
+        return 0
+
     def infer(self, message: cython.pointer[Message]) -> cython.int:
         """The sensor does not see the server's side, but the client has acknowledged `message.length` bytes of it."""
         return 0

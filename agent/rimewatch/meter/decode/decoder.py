@@ -149,7 +149,7 @@ def unwrap(c: Cursor, decoys: Decoys, overhead: Overhead) -> cython.int:
             clear(c)
             c.packet.segment, c.packet.src_mac, c.packet.dst_mac = segment, outer.src_mac, outer.dst_mac
             outcome = open_network(c, open_tags(c, outcome, 0))
-            c.packet.stamp = outer.stamp
+            c.packet.stamp, c.packet.tunnelled = outer.stamp, True
         if outcome == NOT_IP:  # a mirror also carries spanning tree and the like
             overhead.note(cython.address(outer), detail.ident)
             return NOT_IP

@@ -5,7 +5,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
 from cython.cimports.rimewatch.meter.app.logins.accounts import IN_DOUBT, OFFERS
-from cython.cimports.rimewatch.meter.app.parser import FINISHED, Counts
+from cython.cimports.rimewatch.meter.app.parser import CHALLENGED, FINISHED, PROVEN, UNPROVABLE, Counts
 from cython.cimports.rimewatch.meter.core.octets import Octets, be64, u8
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, ICMP, ICMP6, RST, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.core.span import Span, first, holds, part, starts
@@ -166,6 +166,25 @@ def take_error(connection: cython.pointer[Connection], error: cython.pointer[Pac
         count_expiry(cython.address(connection.links), now)
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def seek_proof(
+    connection: cython.pointer[Connection], packet: cython.pointer[Packet], from_actor: cython.bint
+) -> cython.void:
+    """Only a client that receives at its address can acknowledge the very numbers that the server was seen to send."""
+    session, server = cython.address(connection.session), cython.address(connection.progress.ends[1])
+    flags: cython.int = packet.flags & (SYN | RST | ACK)
+    if packet.tunnelled:
+        session.proof = UNPROVABLE
+    elif not from_actor:
+        if flags == SYN | ACK and connection.progress.opening == REQUEST:
+            session.proof = CHALLENGED
+    elif session.proof == CHALLENGED and flags == ACK and server.seen:
+        repeats: cython.bint = packet.ack - server.seq == 1 or (server.sent and packet.ack == server.sent)
+        session.proof = PROVEN if repeats else CHALLENGED
+
+
 def track(
     connection: cython.pointer[Connection],
     context: Context,
@@ -179,6 +198,8 @@ def track(
     links = cython.address(connection.links)
     opens: cython.bint = not progress.started
     progress.started = True
+    if connection.session.proof < PROVEN and packet.proto == TCP:
+        seek_proof(connection, packet, from_actor)
     advance: Advance = follow(progress, packet, from_actor)
     if progress.talked and links.dead_at:
         context.answer(links, now)

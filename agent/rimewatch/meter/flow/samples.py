@@ -92,6 +92,9 @@ class SampleWriter:
         row.segment, row.proto, row.weight, row.first = key.segment, key.proto, weight, first
         row.icmp_type, row.icmp_code = flow.record.icmp_type, flow.record.icmp_code
         row.opening, row.talked = flow.connection.progress.opening, flow.connection.progress.talked
+        row.verified = self.accounts.is_verified(
+            cython.address(flow.connection.session), flow.connection.links.key, now
+        )
 
         values = cython.declare(Values)
         memset(cython.address(values), 0, cython.sizeof(Values))

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t
 
-from rimewatch.meter.app.parser cimport Message
+from rimewatch.meter.app.parser cimport Message, Session
 from rimewatch.meter.core.table cimport Key, Slot, Table
 from rimewatch.meter.core.window cimport Window
 
@@ -15,8 +15,13 @@ cdef enum:  # `Session.logs_in`
     IN_DOUBT  # refused, unless a success follows
     RETRYING  # the same login as before
 
+cdef struct Doubt:  # whether a client's record of failures may be the work of somebody who forged its address
+    int64_t raised_at  # the latest attempt on a connection that proved nothing
+    uint32_t proven_refusals  # since the first such attempt
+
 cdef struct Account:  # one client's logins at one service
     Slot slot
+    Doubt doubt
     Window tries_1m
     Window tries_1h
     Window failed_1h
@@ -41,6 +46,7 @@ cdef struct Account:  # one client's logins at one service
 
 cdef struct Sprayer:  # one client's logins on one port
     Slot slot
+    Doubt doubt
     int64_t listed_at
     Window hosts_1h
     Window guessed_hosts_1h
@@ -52,6 +58,7 @@ cdef class Accounts:
     cdef list events
 
     cdef Sprayer* sprayer_of(self, Key key, bint create) noexcept
+    cdef bint is_verified(self, Session* session, Key key, int64_t now) noexcept
     cdef int count(self, Message* message) except -1
     cdef int refuse(self, Account* account, Message* message) except -1
     cdef int accept(self, Account* account, Message* message) except -1

@@ -12,10 +12,11 @@ from cython.cimports.rimewatch.meter.app.logins.accounts import (
     RETRYING,
     TRYING,
     Account,
+    Doubt,
     Sprayer,
 )
 from cython.cimports.rimewatch.meter.app.logins.login import PERHAPS, SURELY, is_shown, same_user
-from cython.cimports.rimewatch.meter.app.parser import Message
+from cython.cimports.rimewatch.meter.app.parser import PROVEN, Message, Session
 from cython.cimports.rimewatch.meter.core.protocol import SECOND
 from cython.cimports.rimewatch.meter.core.table import PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.core.window import add, renew, retract, total
@@ -31,6 +32,7 @@ STALE_RETRIES = cython.declare(cython.uint, 8)  # a person gives up on one passw
 STALE_AFTER = cython.declare(int64_t, 120 * SECOND)  # ... and a restarting server recovers sooner
 REPORT_EVERY = cython.declare(int64_t, 600 * SECOND)
 FUMBLES = cython.declare(cython.int, 4)  # failures after which a success is told of
+CONVINCING = cython.declare(cython.uint, 10)  # refusals on proven connections, which no forger can add
 
 
 class Retrying(AppEvent):
@@ -39,6 +41,7 @@ class Retrying(AppEvent):
     times: int
     seconds: float
     shown: bool  # its password could be seen to stay the same
+    verified: bool  # see `Accounts.is_verified`
 
 
 class LoggedIn(AppEvent):
@@ -46,6 +49,7 @@ class LoggedIn(AppEvent):
 
     tries: int  # that failed at this service
     hosts: int  # others that refused the client on this port
+    verified: bool
 
 
 @cython.cfunc
@@ -133,6 +137,23 @@ def count_try(account: cython.pointer[Account], message: cython.pointer[Message]
     session.tries += session.tries < 0xFFFF
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_in_doubt(doubt: cython.pointer[Doubt], now: int64_t) -> cython.bint:
+    return doubt.raised_at and now - doubt.raised_at < 2 * DAY and doubt.proven_refusals < CONVINCING
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def weigh(doubt: cython.pointer[Doubt], message: cython.pointer[Message], is_refusal: cython.bint) -> cython.void:
+    if message.session.proof == PROVEN:
+        doubt.proven_refusals += is_refusal
+        return
+    if not doubt.raised_at or message.packet.time - doubt.raised_at >= 2 * DAY:  # for which the longest window counts
+        doubt.proven_refusals = 0
+    doubt.raised_at = message.packet.time
+
+
 class Accounts:
     def __init__(self, budget_bytes: float, events: list) -> None:
         self.accounts = Table(cython.sizeof(Account), 0.8 * budget_bytes)
@@ -144,6 +165,20 @@ class Accounts:
         slot = fetch(self.sprayers, cython.address(key)) if create else self.sprayers.find(cython.address(key))
         return cython.cast(cython.pointer[Sprayer], slot)
 
+    def is_verified(self, session: cython.pointer[Session], key: Key, now: int64_t) -> cython.bint:
+        """Whether the client is really at its address, and the failed logins that are counted against it are its own.
+
+        Otherwise a forger could guess in the name of an honest client, whose next real login would earn the ban.
+        """
+        if session.proof != PROVEN:
+            return False
+        key.proto = 0
+        account = cython.cast(cython.pointer[Account], self.accounts.find(cython.address(key)))
+        sprayer: cython.pointer[Sprayer] = self.sprayer_of(key, False)
+        if account and is_in_doubt(cython.address(account.doubt), now):
+            return False
+        return not (sprayer and is_in_doubt(cython.address(sprayer.doubt), now))
+
     def count(self, message: cython.pointer[Message]) -> cython.int:
         """Take what a parser has said of a login, and clear it from the message."""
         counts = cython.address(message.counts)
@@ -151,6 +186,8 @@ class Accounts:
         account = cython.cast(cython.pointer[Account], fetch(self.accounts, cython.address(key)))
         if counts.tried:
             count_try(account, message)
+        is_refusal: cython.bint = counts.refused and not counts.accepted and message.session.logs_in != RETRYING
+        weigh(cython.address(account.doubt), message, is_refusal)
         if counts.accepted:
             self.accept(account, message)
         elif counts.refused == SURELY:
@@ -180,6 +217,7 @@ class Accounts:
         if account.known or account.retries:
             return 0
         sprayer: cython.pointer[Sprayer] = self.sprayer_of(account.slot.key, True)
+        weigh(cython.address(sprayer.doubt), message, True)
         if not account.listed_at:
             account.listed_at, account.paced = now, now - sprayer.listed_at >= MINUTE
             add(cython.address(sprayer.hosts_1h), HOUR, now, 1)
@@ -239,5 +277,6 @@ class Accounts:
         macs, ports = (packet.src_mac, packet.dst_mac), (packet.src_port, packet.dst_port)
         way = 1 if is_to_server(message) else -1
         ends = key.a_hi, key.a_lo, key.b_hi, key.b_lo, *macs[::way], packet.proto, *ports[::way]
-        self.events.append(kind(packet.time, packet.stamp, packet.segment, *ends, *fields))  # type: ignore[operator]
+        verified = self.is_verified(message.session, key[0], packet.time)
+        self.events.append(kind(packet.time, packet.stamp, packet.segment, *ends, *fields, verified))  # type: ignore[operator]
         return 0
