@@ -92,7 +92,7 @@ def test_replay_uses_only_what_it_is_asked_to_and_runs_on_packet_time(collector)
     )
     for minute in range(300):  # more than a burst, but spread over five hours
         outputs.send(alert(minute, seconds=minute * 60))
-        outputs.send(alert(1000 + minute, seconds=minute * 60, src="198.18.0.1"))
+        outputs.send(alert(1000 + minute, seconds=minute * 60, src="198.18.0.1", src_outside=True))
     outputs.close()
     assert shown.getvalue().count("\n") == 600
     assert [(sink["name"], sink["sent"]) for sink in outputs.health()] == [(collector.url("tls"), 305)]

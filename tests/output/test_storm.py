@@ -41,7 +41,7 @@ def test_a_storm_hides_neither_another_attack_nor_the_end_of_a_known_one():
 
 def test_scans_from_outside_become_one_low_summary_an_hour():
     storm = control(home_networks=["10.0.0.0/8"])
-    assert not any(storm.admit(alert(n, src=f"198.18.{n // 250}.{n % 250}"), n) for n in range(3000))
+    assert not any(storm.admit(alert(n, src=f"198.18.{n // 250}.{n % 250}", src_outside=True), n) for n in range(3000))
     assert summaries(storm, 3599) == []
     [summary] = summaries(storm, 3600)
     assert summary["alert"]["severity"] == 3
@@ -54,14 +54,13 @@ def test_scans_from_outside_become_one_low_summary_an_hour():
 @pytest.mark.parametrize(
     "event",
     [
-        alert(family="flood", src="198.18.0.1"),
-        alert(family="brute_force", src="198.18.0.1"),
+        alert(family="flood", src="198.18.0.1", src_outside=True),
+        alert(family="brute_force", src="198.18.0.1", src_outside=True),
         alert(src="10.1.2.3"),
-        alert(src="169.254.3.4"),
-        alert(src="198.18.0.1") | {"proto": "ARP"},
-        alert(src="2001:db8::5", dest="2001:db8::9"),
+        alert(src="198.18.0.1", src_outside=True) | {"proto": "ARP"},
+        alert(src="2001:db8::5", dest="2001:db8::9", src_outside=True),
     ],
-    ids=["flood", "guessing", "inside", "link-local", "ARP", "no IPv6 home given"],
+    ids=["flood", "guessing", "inside", "ARP", "no IPv6 home given"],
 )
 def test_what_is_not_background_noise_still_alerts(event):
     assert control(home_networks=["10.0.0.1/8"]).admit(event, 0)

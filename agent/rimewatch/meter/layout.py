@@ -186,8 +186,11 @@ def address(hi: int, lo: int) -> str:
 
 def halves(text: str) -> tuple[int, int]:
     """The inverse of `address`."""
-    value = ipaddress.ip_address(text)
-    return divmod(int(value) | (0xFFFF << 32 if value.version == 4 else 0), 1 << 64)
+    try:
+        raw = socket.inet_pton(socket.AF_INET6, text.partition("%")[0] if ":" in text else f"::ffff:{text}")
+    except OSError:
+        raise ValueError(f"{text!r} does not appear to be an IPv4 or IPv6 address") from None
+    return divmod(int.from_bytes(raw), 1 << 64)
 
 
 def mac(value: int) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rimewatch.meter.core.inside import Inside
 from rimewatch.meter.flow.catalogue import CONTEXT, METER_SETTINGS
 from rimewatch.meter.flow.flows import FlowTable
 from rimewatch.meter.flow.samples import SampleWriter
@@ -23,8 +24,20 @@ def _needs_context(features: Sequence[str], snapshots: bool) -> bool:
 class Meter:
     """Turns packets into snapshots of open flows, finished records, or both. `memory_mb` caps its tables."""
 
-    def __init__(self, features: Sequence[str], *, snapshots: bool, finished: bool, memory_mb: float) -> None:
-        self._table = FlowTable(memory_mb * 2**20, _needs_context(features, snapshots))
+    def __init__(
+        self,
+        features: Sequence[str],
+        *,
+        snapshots: bool,
+        finished: bool,
+        memory_mb: float,
+        inside: Inside | None = None,
+    ) -> None:
+        inside = inside or Inside()
+        self._table = FlowTable(memory_mb * 2**20, _needs_context(features, snapshots), inside)
+        for parser in self._table.parsers.parsers:
+            if hasattr(parser, "inside"):  # declared `public` by a parser that asks
+                parser.inside = inside
         self.select(features, snapshots=snapshots, finished=finished)
 
     def select(self, features: Sequence[str], *, snapshots: bool, finished: bool, settled: Sequence[str] = ()) -> None:

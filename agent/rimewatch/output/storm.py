@@ -1,6 +1,5 @@
 """Which alerts go out one by one, and which only as a count. Times are seconds on any steady clock."""
 
-import ipaddress
 import json
 import os
 from collections import Counter
@@ -94,7 +93,8 @@ class StormControl:
 
     def reconfigure(self, settings: OutputSettings) -> None:
         self._limits = settings.storm
-        self._home = [ipaddress.ip_network(network, strict=False) for network in settings.home_networks]
+        # Listing only IPv4 networks says nothing about which IPv6 hosts are at home.
+        self._home_is_ipv6 = {":" in network for network in settings.home_networks}
 
     def admit(self, alert: Event, now: float) -> bool:
         """True if the alert is to be sent. Otherwise it has been counted towards a summary."""
@@ -139,13 +139,9 @@ class StormControl:
             self._drafts.confirm([old] if old else [])
 
     def _is_background(self, alert: Event) -> bool:
-        if not self._home or alert["rimewatch"]["family"] != "scan" or alert["proto"] == "ARP":
-            return False
-        source = ipaddress.ip_address(alert["src_ip"])
-        # Listing only IPv4 networks says nothing about which IPv6 hosts are at home.
-        home = [network for network in self._home if network.version == source.version]
-        on_the_link = source.is_link_local or source.is_unspecified or source.is_loopback
-        return bool(home) and not on_the_link and not any(source in network for network in home)
+        ours = alert["rimewatch"]
+        is_stranger = ours.get("src_outside", False) and (":" in alert["src_ip"]) in self._home_is_ipv6
+        return is_stranger and ours["family"] == "scan" and alert["proto"] != "ARP"
 
     def _afford(self, alert: Event, now: float) -> bool:
         earned = 0 if self._refilled is None else (now - self._refilled) * self._limits.per_minute / 60

@@ -11,7 +11,8 @@ from rimewatch.meter.app.link.dhcp import HostName, Lease, Offer
 from rimewatch.meter.app.link.lldp import Chassis
 from rimewatch.meter.app.link.ndp import RouterAdvert
 from rimewatch.meter.app.names.local_names import LocalName
-from rimewatch.meter.layout import SECOND, Step, address
+from rimewatch.meter.core.inside import are_one_campus
+from rimewatch.meter.layout import SECOND, Step, address, halves
 from rimewatch.recent import Recent
 from rimewatch.site import roles
 from rimewatch.site.device import Arrival, Device, Merged, Source, Takeover
@@ -37,6 +38,7 @@ class Directory:
     def __init__(self, state_dir: Path | None = None) -> None:
         self._senders = Senders({port for _, port in roles.SERVED})
         self.identities = Identities(self._senders)
+        self.networks = self.identities.networks
         self._known: dict[int | tuple[str, int | None], Known] = {}
         self._pending: list[Any] = []  # the step's events, the next one last
         self._waiting: Recent[int, HostName] = Recent(MAX_WAITING_NAMES)  # by the MAC of a client that is not known yet
@@ -137,8 +139,11 @@ class Directory:
             return holder or (sender if ip in sender.addresses else None)
         return None if not holder and self.is_outside(ip) else sender
 
-    def is_outside(self, ip: str) -> bool:
-        return not self.identities.is_held(ip) and ip not in self.identities.networks
+    def is_outside(self, ip: str, peer: str | None = None) -> bool:
+        """With `peer`, its campus is inside too: a plant on public addresses has subnets that we hear no ARP on."""
+        if self.identities.is_held(ip) or ip in self.networks:
+            return False
+        return not (peer and are_one_campus(halves(ip), halves(peer)))
 
     def is_router(self, mac: int) -> bool:
         """Whether other hosts' packets carry this MAC, as they do a Wi-Fi extender's too."""
@@ -195,7 +200,7 @@ class Directory:
 
     def restore(self, records: Iterable[DeviceRecord], networks: Iterable[str] = ()) -> None:
         """Take in saved devices. Of one that is here already, the present picture stands."""
-        self.identities.networks.learned.update(networks)
+        self.identities.networks.restore(networks)
         for record in records:
             self.has_critical |= self.identities.restore(record).critical
         if self._known:

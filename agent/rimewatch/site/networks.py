@@ -2,14 +2,13 @@
 
 import ipaddress
 from collections.abc import Iterable
-from socket import AF_INET, AF_INET6, inet_pton
+from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
+
+from rimewatch.meter.core.inside import Inside
+from rimewatch.meter.layout import halves
 
 MAX_LEARNED = 1024
-NEVER_OUTSIDE = (
-    *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "fc00::/7", "fe80::/10"),
-    *("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", "ff00::/8"),  # nobody, oneself, and groups
-)
-COMMONEST = ("192.168.", "10.", "fe80:")  # of those, told without parsing
+COMMONEST = ("192.168.", "10.", "fe80:")  # of the private addresses, told without parsing
 
 
 def packed(address: str) -> bytes:
@@ -21,27 +20,24 @@ def subnet(address: str) -> str:
     return packed(address)[:8].hex() if ":" in address else address.rpartition(".")[0]
 
 
-class Networks:
+class Networks(Inside):
     def __init__(self) -> None:
-        self.learned: set[str] = set()  # by `subnet`
-        self.configure(())
+        super().__init__()
+        self.learned: dict[str, tuple[int, int]] = {}  # an address of each, by `subnet`
 
     def configure(self, home_networks: Iterable[str]) -> None:
-        self._ranges: dict[int, list[tuple[bytes, bytes]]] = {4: [], 16: []}
-        for text in (*NEVER_OUTSIDE, *home_networks):
-            network = ipaddress.ip_network(text.strip(), strict=False)
-            first, last = network.network_address.packed, network.broadcast_address.packed
-            self._ranges[len(first)].append((first, last))
+        networks = [ipaddress.ip_network(text.strip(), strict=False) for text in home_networks]
+        self.list_ranges((*halves(str(each[0])), *halves(str(each[-1]))) for each in networks)
 
     def learn(self, address: str) -> None:
         if len(self.learned) < MAX_LEARNED and address not in self:
-            self.learned.add(subnet(address))
+            self.learned[subnet(address)] = halves(address)
+            self.list_subnets(self.learned.values())
+
+    def restore(self, subnets: Iterable[str]) -> None:
+        """Learn the keys of an earlier `learned` again."""
+        for key in subnets:
+            self.learn(f"{key}.1" if "." in key else inet_ntop(AF_INET6, bytes.fromhex(key) + bytes(8)))
 
     def __contains__(self, address: str) -> bool:
-        if address.startswith(COMMONEST):
-            return True
-        raw = packed(address)
-        for first, last in self._ranges[len(raw)]:
-            if first <= raw <= last:
-                return True
-        return subnet(address) in self.learned
+        return address.startswith(COMMONEST) or self.holds(*halves(address))

@@ -2,14 +2,14 @@
 
 import re
 
+from rimewatch.ports import OF_CONTROLLERS
+
 TCP, UDP = 6, 17
 SERVED = {
     (UDP, 53): "dns_server",
     (TCP, 53): "dns_server",
     (UDP, 123): "time_server",
-    (TCP, 102): "plc",  # S7 and MMS
-    (TCP, 502): "plc",  # Modbus
-    (TCP, 44818): "plc",  # EtherNet/IP
+    **{(TCP, port): "plc" for port in OF_CONTROLLERS},
     (TCP, 515): "printer",
     (TCP, 554): "camera",
     (TCP, 1883): "broker",

@@ -15,6 +15,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
+from cython.cimports.rimewatch.meter.core.addresses import is_host, is_link_local, is_private, same_campus, subnet_of
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import ARP, ICMP6, SECOND, TCP
 from cython.cimports.rimewatch.meter.core.rows import first_row
@@ -74,40 +75,12 @@ End = cython.struct(time=int64_t, stamp=int64_t, segment=uint64_t, mac=uint64_t,
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def is_link_local(hi: uint64_t, lo: uint64_t) -> cython.bint:
-    return hi >> 54 == 0x3FA or (not hi and lo >> 16 & 0xFFFF == 0xA9FE)
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def is_private(hi: uint64_t, lo: uint64_t) -> cython.bint:
-    if hi:
-        return hi >> 57 == 0x7E or hi >> 54 == 0x3FA
-    top: uint64_t = lo >> 16 & 0xFFFF
-    return top >> 8 == 10 or top == 0xC0A8 or top >> 4 == 0xAC1 or top >> 6 == 0x191 or top == 0xA9FE
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def is_host(hi: uint64_t, lo: uint64_t) -> cython.bint:
-    """Neither the blank address, nor loopback, nor a group."""
-    if hi:
-        return hi >> 56 != 0xFF
-    return lo >> 32 == 0xFFFF and 0 < lo >> 24 & 255 < 224 and lo >> 24 & 255 != 127
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
 def reach_between(hi: uint64_t, lo: uint64_t, peer_hi: uint64_t, peer_lo: uint64_t) -> cython.int:
     if not is_host(hi, lo):
         return FAR
-    if hi == peer_hi and (hi or (lo ^ peer_lo) >> 8 == 0):
+    if subnet_of(hi, lo) == subnet_of(peer_hi, peer_lo):
         return NEAR
-    same_owner: cython.bint = (hi ^ peer_hi) >> 8 == 0 if hi else not peer_hi and (lo ^ peer_lo) >> 16 == 0
-    return INSIDE if same_owner or is_private(hi, lo) else FAR
+    return INSIDE if same_campus(hi, lo, peer_hi, peer_lo) or is_private(hi, lo) else FAR
 
 
 @cython.cfunc

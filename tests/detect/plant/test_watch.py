@@ -182,7 +182,9 @@ def test_many_breakers_within_minutes(watch, points, pause, alerts):
 def test_a_small_search_for_controllers_is_a_scan(watch, batch):
     opened, _ = watch(polling(), *wire.search("10.1.0.50", (30, 31, 32), now=5), family="scan", batch=batch)
     assert (opened["src_ip"], opened["alert"]["signature_id"]) == ("10.1.0.50", 1000407)
-    assert texts(opened) == ["10.1.0.50 tried industrial ports (S7comm, Modbus) on 3 hosts that refused them"]
+    assert texts(opened) == [
+        "10.1.0.50 tried industrial ports (S7comm or IEC 61850, Modbus) on 3 hosts that refused them"
+    ]
 
 
 def test_a_master_whose_devices_restart_does_not_search(watch):

@@ -9,8 +9,9 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.detect.baseline.hosts import host_key, is_group, is_link_local, is_private
+from cython.cimports.rimewatch.detect.baseline.hosts import host_key
 from cython.cimports.rimewatch.detect.baseline.prefilter import Focus, address_key
+from cython.cimports.rimewatch.meter.core.addresses import is_group, is_link_local, is_private
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Packet, Sample

@@ -7,10 +7,11 @@ from rimewatch.detect.baseline.baseline import Profile
 from rimewatch.detect.baseline.beacons import Calls
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
-from rimewatch.detect.baseline.habits import COMMONS, INDUSTRIAL, TCP, UDP, is_outside, service_of, title_of
+from rimewatch.detect.baseline.habits import COMMONS, TCP, UDP, is_outside, service_of, title_of
 from rimewatch.detect.baseline.peers import Peer, services_with
 from rimewatch.incidents.finding import Severity
 from rimewatch.meter.layout import SECOND
+from rimewatch.ports import INDUSTRIAL
 from rimewatch.text import size
 
 LEAST_BYTES = 15_000  # a minute's traffic below this is never news

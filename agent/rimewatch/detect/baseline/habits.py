@@ -4,43 +4,12 @@ from functools import lru_cache
 from socket import AF_INET6, inet_ntop, inet_pton
 
 from rimewatch.detect.baseline.baseline import Profile, Verdict
+from rimewatch.ports import INDUSTRIAL, TITLES
 
 TCP, UDP, SCTP = 6, 17, 132
 PROTOCOLS = {1: "icmp", TCP: "tcp", UDP: "udp", 58: "icmp", SCTP: "sctp"}
 FIRST_EPHEMERAL = 32768
 
-INDUSTRIAL = {
-    102: "S7 or IEC 61850",
-    502: "Modbus",
-    1911: "Niagara Fox",
-    2222: "EtherNet/IP",
-    2404: "IEC 104",
-    4840: "OPC UA",
-    9600: "FINS",
-    20000: "DNP3",
-    34964: "PROFINET",
-    44818: "EtherNet/IP",
-    47808: "BACnet",
-    48898: "ADS",
-}
-TITLES = INDUSTRIAL | {
-    21: "FTP",
-    22: "SSH",
-    23: "Telnet",
-    25: "SMTP",
-    53: "DNS",
-    80: "HTTP",
-    123: "NTP",
-    161: "SNMP",
-    443: "HTTPS",
-    445: "SMB",
-    554: "RTSP",
-    1883: "MQTT",
-    3389: "RDP",
-    5683: "CoAP",
-    5900: "VNC",
-    8883: "MQTT over TLS",
-}
 # Any host may turn to any server for these: pools, fallbacks, reachability tests and name look-ups.
 COMMONS = {"icmp", "udp/53", "tcp/53", "udp/123", "udp/137", "udp/1900", "udp/5351", "udp/5353", "udp/5355"}
 # These agree on further ports as they go: FTP, TFTP, ONC and Microsoft RPC, RTSP and SIP.

@@ -7,7 +7,8 @@ from socket import AF_INET, AF_INET6, inet_pton
 import cython
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.detect.baseline.hosts import host_key, is_private
+from cython.cimports.rimewatch.detect.baseline.hosts import host_key
+from cython.cimports.rimewatch.meter.core.addresses import is_private
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.layout import Sample
 

@@ -11,9 +11,9 @@ import numpy as np
 from rimewatch.detect.plant.families import SEARCH
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND, Rows, address, mac
+from rimewatch.ports import INDUSTRIAL, OF_CONTROLLERS
 from rimewatch.site.directory import Directory
 
-PROTOCOLS = {102: "S7comm", 502: "Modbus", 2404: "IEC 104", 20000: "DNP3", 44818: "EtherNet/IP"}
 TCP, RST_ACK = 6, 0x14
 HOSTS = 3  # that each refused two protocols
 WINDOW = 600 * SECOND
@@ -21,7 +21,7 @@ MAX_CLIENTS = MAX_REFUSALS = 256  # the latter for each client, and in each step
 FIELDS = ["time", "stamp", "segment", "src_hi", "src_lo", "src_mac", "src_port", "dst_hi", "dst_lo", "dst_mac"]
 
 _IS_INDUSTRIAL = np.zeros(1 << 16, bool)
-_IS_INDUSTRIAL[list(PROTOCOLS)] = True
+_IS_INDUSTRIAL[list(OF_CONTROLLERS)] = True
 
 
 def _refusals(packets: Rows) -> list[tuple[int, ...]]:
@@ -45,8 +45,8 @@ class Search:
         for time, stamp, segment, hi, lo, host_mac, port, client_hi, client_lo, client_mac in _refusals(packets):
             host, client = address(hi, lo), address(client_hi, client_lo)
             device = self._devices.find(segment, host, host_mac, time)
-            if device and PROTOCOLS[port] in device.facts.get("protocols", ()):  # it is restarting, or busy
-                continue
+            if device and any(spoken in INDUSTRIAL[port] for spoken in device.facts.get("protocols", ())):
+                continue  # it is restarting, or busy
             if text := self._take(client, host, port, time):
                 reasons = [Reason("industrial_ports_refused", len(self._refused[client]), text)]
                 found = Finding(SEARCH, time, stamp, client, host, TCP, 1.0, reasons.copy, "plant", dest_port=port)
@@ -66,5 +66,5 @@ class Search:
         hosts = Counter(each for each, _ in refused)
         if sum(count > 1 for count in hosts.values()) < HOSTS:
             return None
-        tried = ", ".join(name for number, name in PROTOCOLS.items() if any(number == each for _, each in refused))
+        tried = ", ".join(INDUSTRIAL[each] for each in sorted({each for _, each in refused}))
         return f"{client} tried industrial ports ({tried}) on {len(hosts)} hosts that refused them"

@@ -10,7 +10,6 @@ from rimewatch.detect.detector import Site
 from rimewatch.detect.plant import facts
 from rimewatch.detect.plant.breakers import Breakers
 from rimewatch.detect.plant.families import SESSION_GAP_S
-from rimewatch.detect.plant.outside import is_from_outside, is_to_the_cloud
 from rimewatch.detect.plant.search import Search
 from rimewatch.detect.plant.walks import Walks
 from rimewatch.detect.plant.wording import finding, told
@@ -92,10 +91,11 @@ class Watch:
         effect = request.function.effect
         if effect >= Effect.PROGRAM:
             return Asked(request, effect.name.lower())
-        if effect == Effect.READ or is_to_the_cloud(self._devices, request):
+        # A broker outside the site is somebody else's to guard, and its address changes.
+        if effect == Effect.READ or (request.protocol == "MQTT" and self._devices.is_outside(request.dest_ip)):
             return Asked(request)
         kind = "read" if effect == Effect.SUBSCRIBE else "write"
-        if is_from_outside(self._devices, request):
+        if self._devices.is_outside(request.src_ip, peer=request.dest_ip):
             return Asked(request, kind, 1, [Reason("outside", request.src_ip, f"{request.src_ip} is outside the site")])
         reason = self._writers.judge(request, self._step_began, self._walks.suspects(request))
         return Asked(request, kind, why=[reason]) if reason else Asked(request)

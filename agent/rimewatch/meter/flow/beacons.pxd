@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from rimewatch.meter.app.names.lookups cimport Lookups
 from rimewatch.meter.app.names.resolved_addresses cimport Named
 from rimewatch.meter.core.cache cimport Cache
+from rimewatch.meter.core.inside cimport Inside
 from rimewatch.meter.core.span cimport Span
 from rimewatch.meter.core.table cimport Key, Slot, Table
 from rimewatch.meter.core.window cimport Window
@@ -33,11 +34,10 @@ cdef struct Party:  # a host, or an outside address and port, and how many conta
     Slot slot
     Window contacts_1d
 
-cdef bint leaves_site(Key* key, int ttl) noexcept
-
 @cython.final
 cdef class Contacts:
     cdef readonly Table contacts, parties
+    cdef Inside inside
     cdef Named named
     cdef Lookups lookups
     cdef Cache known, made

@@ -12,6 +12,7 @@ from cython.cimports.rimewatch.meter.app.names.lookups import Lookups
 from cython.cimports.rimewatch.meter.app.names.resolved_addresses import Named
 from cython.cimports.rimewatch.meter.app.web.greeting import BARE_REPORT, BARE_TLS, NAMES_SERVER, OTHER, greeting_of
 from cython.cimports.rimewatch.meter.core.cache import Cache, mix
+from cython.cimports.rimewatch.meter.core.inside import Inside
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP
 from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, part, starts, u8
@@ -22,6 +23,8 @@ from cython.cimports.rimewatch.meter.flow.connection import Connection
 from cython.cimports.rimewatch.meter.flow.entries import DAY, HOUR
 from cython.cimports.rimewatch.meter.flow.progress import REQUEST
 from cython.cimports.rimewatch.meter.layout import Packet
+
+from rimewatch.ports import INDUSTRIAL
 
 PAUSE = cython.declare(int64_t, 7 * SECOND // 10)  # longer than a round trip
 HANDSHAKE = cython.declare(int64_t, 3 * SECOND)  # what a new connection sends in this time is one beat
@@ -35,7 +38,7 @@ IAC = cython.declare(cython.int, 0xFF)
 # The registered ports of services whose clients are often given an address, and poll it or keep it alive.
 SERVICES = cython.declare(cython.uchar[65536])
 for _port in (
-    *(102, 502, 802, 1911, 2404, 4840, 4843, 4911, 9600, 20000, 44818, 48898),  # industrial
+    *(INDUSTRIAL.keys() - {2222}),  # which over TCP is a favourite of shells
     *(1883, 8883, 5671, 5672, 5683, 5684, 4222, 61613, 61616),  # brokers
     *(5222, 5223, 5228, 5060, 5061, 3478, 5349, 554, 1935, 2101),  # push, calls and streams
     *(53, 853, 1194, 1723, 3389, 5900, 5938, 6568, 8291, 8333, 22000, 22067),  # names, VPNs, desktops and peers
@@ -43,27 +46,6 @@ for _port in (
     *(139, 445, 389, 636, 465, 587, 993, 995, 1433, 1521, 3306, 5432, 6379, 27017),  # files, mail and databases
 ):
     SERVICES[_port] = True
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def is_private(hi: uint64_t, lo: uint64_t) -> cython.bint:
-    if hi:
-        return hi >> 61 != 1  # only 2000::/3 is global
-    ip: uint32_t = cython.cast(uint32_t, lo)
-    if ip >> 24 in (0, 10, 127) or ip >> 29 == 7:
-        return True
-    return ip >> 20 == 0xAC1 or ip >> 16 in (0xC0A8, 0xA9FE) or ip >> 22 == 0x191  # 172.16, 192.168, 169.254, 100.64
-
-
-def leaves_site(key: cython.pointer[Key], ttl: cython.int) -> cython.bint:
-    """A site may use public addresses inside. Its hosts are then known by having passed at most two routers."""
-    if is_private(key.b_hi, key.b_lo):
-        return False
-    if is_private(key.a_hi, key.a_lo):
-        return True
-    same_site: cython.bint = key.a_hi >> 16 == key.b_hi >> 16 if key.a_hi else key.a_lo >> 16 == key.b_lo >> 16
-    return not same_site and (62 <= ttl <= 64 or 126 <= ttl <= 128 or ttl >= 253)
 
 
 @cython.cfunc
@@ -102,7 +84,8 @@ def beat(contact: cython.pointer[Contact], now: int64_t, calls: cython.bint) -> 
 
 
 class Contacts:
-    def __init__(self, named: Named, lookups: Lookups) -> None:
+    def __init__(self, named: Named, lookups: Lookups, inside: Inside) -> None:
+        self.inside = inside
         self.named, self.lookups, self.known, self.made = named, lookups, Cache(11), Cache(8)
         self.contacts = Table(cython.sizeof(Contact), 2**19)
         self.parties = Table(cython.sizeof(Party), 2**19)
@@ -141,7 +124,7 @@ class Contacts:
         # Nobody knows what name a connection was opened by if it is older than the sensor, or if answers are not seen.
         if key.proto != TCP or connection.progress.opening != REQUEST or not connection.progress.two_way:
             return cython.NULL
-        if not leaves_site(key, packet.ttl):
+        if not self.inside.leaves(key.a_hi, key.a_lo, key.b_hi, key.b_lo, packet.ttl):
             return cython.NULL
         greeting: cython.int = greeting_of(data)
         odd: cython.int = oddness(key.ports, greeting, data)

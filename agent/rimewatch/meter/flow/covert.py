@@ -6,10 +6,11 @@ import cython
 from cython.cimports.libc.stdint import int64_t
 from cython.cimports.rimewatch.meter.app.link.echo import Pinger
 from cython.cimports.rimewatch.meter.app.names.lookups import FIVE_MINUTES, TEN_MINUTES, Asking, Domain, Seeker
+from cython.cimports.rimewatch.meter.core.inside import Inside
 from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.core.window import total
-from cython.cimports.rimewatch.meter.flow.beacons import FOLLOWED, Contact, Contacts, leaves_site
+from cython.cimports.rimewatch.meter.flow.beacons import FOLLOWED, Contact, Contacts
 from cython.cimports.rimewatch.meter.flow.connection import Connection
 from cython.cimports.rimewatch.meter.flow.entries import HOUR
 from cython.cimports.rimewatch.meter.flow.values import Values
@@ -24,10 +25,10 @@ FLEET = cython.declare(cython.int, 3)  # devices that call one address, from whi
 
 
 class Covert:
-    def __init__(self, parsers: list) -> None:
+    def __init__(self, parsers: list, inside: Inside) -> None:
         by_kind = {type(parser): parser for parser in parsers}
         self.lookups, self.echoes = by_kind[Dns].lookups, by_kind[Echo].echoes
-        self.contacts = Contacts(by_kind[Dns].named, self.lookups)
+        self.contacts = Contacts(by_kind[Dns].named, self.lookups, inside)
 
     def tables(self) -> dict[str, object]:
         return {
@@ -48,8 +49,9 @@ class Covert:
                 out.echo_carrying_10m = total(cython.address(pinger.carrying_10m), TEN_MINUTES, now)
         elif key.ports == 53 and connection.session.parser:
             self.write_lookups(connection, now, out)
-        elif key.proto == TCP and key.ports in (23, 2323) and leaves_site(key, 64):  # from near or far
-            out.sweep_dead_telnet_1h = out.sweep_dead_hosts_1h
+        elif key.proto == TCP and key.ports in (23, 2323):
+            outward = self.contacts.inside.leaves(key.a_hi, key.a_lo, key.b_hi, key.b_lo, 64)  # from near or far
+            out.sweep_dead_telnet_1h = out.sweep_dead_hosts_1h if outward else 0
 
     def write_lookups(
         self, connection: cython.pointer[Connection], now: int64_t, out: cython.pointer[Values]

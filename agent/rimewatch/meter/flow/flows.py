@@ -94,7 +94,7 @@ class FlowTable:
     payload: Octets
     details: cython.uchar[::1]  # one for each place in `flows`, in pages that cost nothing until they are written
 
-    def __init__(self, budget_bytes: float, watches: bool) -> None:
+    def __init__(self, budget_bytes: float, watches: bool, inside: object) -> None:
         self.watches = watches
         self.flows = Table(cython.sizeof(Flow), 0.6 * budget_bytes * FLOW_SHARE)
         self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
@@ -102,7 +102,7 @@ class FlowTable:
         self.payload, self.parsers = Octets(), Dispatcher(0.02 * budget_bytes)
         dns = next(parser for parser in self.parsers.parsers if isinstance(parser, Dns))
         self.context = Context(0.3 * budget_bytes, dns.named)
-        self.covert = Covert(self.parsers.parsers)
+        self.covert = Covert(self.parsers.parsers, inside)
         self.timers = Timers(self.flows.capacity)
 
     def feed(self, data: object, packets: Rows) -> int:

@@ -22,6 +22,7 @@ from cython.cimports.rimewatch.meter.app.names.dnswire import (
 from cython.cimports.rimewatch.meter.app.names.forgery import Query, Reply
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
+from cython.cimports.rimewatch.meter.core.addresses import is_host, is_private
 from cython.cimports.rimewatch.meter.core.cache import Cache, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND
 from cython.cimports.rimewatch.meter.core.span import Span, be16, be32, digest, label, part
@@ -51,12 +52,6 @@ class InwardAnswer(AppEvent):
 
     name: str
     address: int
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def is_private(address: uint32_t) -> cython.bint:
-    return address >> 24 == 10 or address >> 16 == 0xC0A8 or address >> 20 == 0xAC1
 
 
 @cython.cfunc
@@ -119,7 +114,8 @@ class Forgery:
         elif query.answered > query.asked:
             self.compare(parser, message, query, reply)
         server: uint64_t = mix(mix(1, packet.src_hi), packet.src_lo)  # not its MAC: a filter may answer in its name
-        if not (is_private(reply.first) or reply.first == cython.cast(uint32_t, packet.src_lo)):
+        given: uint64_t = cython.cast(uint64_t, 0xFFFF) << 32 | reply.first
+        if not ((is_host(0, given) and is_private(0, given)) or given == packet.src_lo):
             if reply.first:
                 self.honest.put(server, 0, packet.time)
         elif not self.honest.holds(server, packet.time - MEMORY) and self.repeats.is_news(packet, name, REFRESH):
