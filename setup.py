@@ -25,7 +25,10 @@ setup(
         "rimewatch_trainer": "trainer/rimewatch_trainer",
         "rimewatch_models": "models",
     },
-    package_data={"": ["*.yaml", "*.html", "*.css", "**/*.yaml", "templates/*"], "rimewatch_models": ["default/*"]},
+    package_data={
+        "": ["*.yaml", "*.html", "*.css", "**/*.yaml", "templates/**/*", "static/*"],
+        "rimewatch_models": ["default/*"],
+    },
     include_package_data=False,
     ext_modules=cythonize(
         extensions,

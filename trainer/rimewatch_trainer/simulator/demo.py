@@ -2,9 +2,8 @@
 
 import argparse
 from pathlib import Path
-from struct import pack
 
-from rimewatch_trainer.simulator import names, payloads
+from rimewatch_trainer.simulator import names, payloads, s7
 from rimewatch_trainer.simulator.logins import Telnet
 from rimewatch_trainer.simulator.plant import poll
 from rimewatch_trainer.simulator.scans import COMMON_PORTS, Prober
@@ -71,14 +70,7 @@ def dns_tunnel(scene: Scene, client: Host, start: float) -> None:
 
 
 def plc_stop(scene: Scene, client: Host, plc: Host, start: float) -> None:
-    """S7comm's PLC Stop, and its acknowledgement."""
-
-    def framed(message: bytes) -> bytes:
-        return pack("!HHBBB", 0x300, len(message) + 7, 2, 0xF0, 0x80) + message
-
-    stop = b"\x29" + bytes(5) + b"\x09P_PROGRAM"
-    job, done = pack("!BBHHHH", 0x32, 1, 0, 9, len(stop), 0), pack("!BBHHHHH", 0x32, 3, 0, 9, 1, 0, 0)
-    scene.tcp(client, plc, 102, start).open().exchange(framed(job + stop), framed(done + stop[:1])).close()
+    scene.tcp(client, plc, s7.PORT, start).open().exchange(*s7.stop()).close()
 
 
 def demo_scene() -> Scene:
