@@ -1,0 +1,92 @@
+"""What can be asked for. An incident is named by the start of its ID, and a device by name, address, MAC or id.
+
+Times are seconds since 1970.
+"""
+
+from typing import Annotated
+
+import msgspec
+
+Text = Annotated[str, msgspec.Meta(max_length=1000)]
+Word = Annotated[str, msgspec.Meta(max_length=63)]
+Moment = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
+
+
+class _Action(msgspec.Struct, tag_field="action", kw_only=True, forbid_unknown_fields=True):
+    note: Text = ""
+
+
+class Ack(_Action, tag="ack"):
+    incident: str
+    false_alarm: bool = False
+
+
+class Note(_Action, tag="note"):
+    """Add a note to an incident, and change nothing else."""
+
+    incident: str
+
+
+class Mute(_Action, tag="mute"):
+    incident: str
+    until: Moment | None = None  # None is for good
+
+
+class Maintenance(_Action, tag="maintenance"):
+    controllers: Annotated[list[str], msgspec.Meta(min_length=1, max_length=256)]
+    machine: str
+    until: Moment
+    starts: Moment | None = None  # None is now
+
+
+class Changes(_Action):
+    """The pending changes of one incident, of one device, or with one number."""
+
+    incident: str | None = None
+    device: str | None = None
+    change: int | None = None
+    only: str | None = None  # a service, such as tcp/443
+
+
+class Accept(Changes, tag="accept"):
+    until: Moment | None = None  # for a guest
+
+
+class Dismiss(Changes, tag="dismiss"):
+    pass
+
+
+class AcceptRule(_Action, tag="accept_rule"):
+    number: int
+    expires: str | None = None
+
+
+class Relearn(_Action, tag="relearn"):
+    device: str | None  # None is the whole site
+    seconds: Moment | None = None
+
+
+class DeviceEdit(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """None leaves a field as it is, and an empty text takes back what was given before."""
+
+    device: str
+    name: Word | None = None
+    kind: Word | None = None
+    zone: Word | None = None
+    owner: Word | None = None
+    critical: bool | None = None
+    retired: bool | None = None
+    place: str = ""  # such as "row 7", to open a refusal with
+
+
+class EditDevices(_Action, tag="device"):
+    """All of the edits, or if one is refused none."""
+
+    edits: Annotated[list[DeviceEdit], msgspec.Meta(min_length=1, max_length=10_000)]
+
+
+class Undo(_Action, tag="undo"):
+    decision: int
+
+
+Action = Ack | Note | Mute | Maintenance | Accept | Dismiss | AcceptRule | Relearn | EditDevices | Undo

@@ -1,0 +1,120 @@
+"""Opening `state.db`: to read, with no right to write anything; or as its one writer."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from rimewatch.errors import InputError
+from rimewatch.files import create
+from rimewatch.store.schema import TABLES, VERSION
+
+FILE_NAME = "state.db"
+COPY_NAME = "state.db.good"
+DAMAGED_NAME = "state.db.damaged"
+CACHE_KB = 512
+PRECIOUS = dict.fromkeys(("devices", "habits", "changes", "memory", "sensor"), "key") | {"decisions": "id"}
+
+
+@contextlib.contextmanager
+def reading(folder: Path, name: str = FILE_NAME) -> Iterator[sqlite3.Connection]:
+    """One consistent view of a state folder's store. Open it for each command or page, as it sees no later write."""
+    path = folder.absolute() / name
+    if not os.access(path, os.R_OK):
+        if os.path.exists(path) or (os.path.exists(folder) and not os.access(folder, os.X_OK)):
+            raise InputError(f"{folder}: permission denied; use sudo, or join the group `rimewatch`")
+        raise InputError(f"{folder}: no sensor has kept its state here (see `systemctl status rimewatch`)")
+    # With no log beside it the file is whole, and SQLite must not try to make one.
+    mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
+    try:
+        with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, isolation_level=None)) as db:
+            db.execute("BEGIN")
+            _check_version(db, path)
+            yield db
+    except sqlite3.DatabaseError as error:
+        advice = "; the sensor goes back to its last good copy when it starts" if is_damage(error) else ""
+        raise InputError(f"{path}: {error}{advice}") from error
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """The writer's connection. The file and its tables are made if need be."""
+    if not path.exists():
+        os.close(create(path))  # with our mode and the folder's owner, which SQLite gives to its log too
+    db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        _check_version(db, path)
+        db.executescript(
+            f"""PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -{CACHE_KB};
+            PRAGMA journal_size_limit = {4 << 20}; BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;"""
+        )
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def close(db: sqlite3.Connection, folder: Path) -> None:
+    """Empty the log, but leave its files: a reader who may not write cannot make them, and needs them for its locks."""
+    with contextlib.closing(db), contextlib.suppress(sqlite3.Error, InputError):
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        with reading(folder):  # only the last connection removes them, and one that reads cannot
+            db.close()
+
+
+def copy(source: sqlite3.Connection, path: Path) -> None:
+    """Write a whole store to one file, which holds either its old content or all of the new."""
+    draft = path.with_name(f".{path.name}.new")
+    os.close(create(draft))
+    try:
+        with contextlib.closing(sqlite3.connect(draft)) as target:
+            target.execute("PRAGMA journal_mode = OFF")
+            source.backup(target)
+            target.execute("PRAGMA journal_mode = DELETE")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def refresh_copy(db: sqlite3.Connection, path: Path) -> None:
+    """Bring the small tables of a copy up to date, writing only the rows that differ."""
+    db.execute("ATTACH ? AS good", (str(path),))
+    try:
+        with db:
+            db.execute("BEGIN")
+            for table, key in PRECIOUS.items():
+                db.execute(f"DELETE FROM good.{table} WHERE {key} NOT IN (SELECT {key} FROM main.{table})")
+                db.execute(f"REPLACE INTO good.{table} SELECT * FROM main.{table} EXCEPT SELECT * FROM good.{table}")
+    finally:
+        db.execute("DETACH good")
+
+
+def check(db: sqlite3.Connection) -> None:
+    if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+
+
+def is_damage(error: BaseException | None) -> bool:
+    """As opposed to a full disk, a lock or a fault in a statement, for which sqlite3 has subclasses."""
+    return type(error) is sqlite3.DatabaseError
+
+
+def recover(folder: Path) -> str:
+    """Set a damaged store aside, and put the last good copy in its place. Returns the trouble to report."""
+    path = folder / FILE_NAME
+    for suffix in ("-shm", "-wal", ""):
+        with contextlib.suppress(FileNotFoundError):
+            os.replace(f"{path}{suffix}", f"{folder / DAMAGED_NAME}{suffix}")
+    trouble = f"{path} was damaged, and is set aside as {DAMAGED_NAME}"
+    try:
+        with reading(folder, COPY_NAME) as good:
+            check(good)
+            copy(good, path)
+    except InputError:
+        return f"{trouble}; there was no good copy"
+    return f"{trouble}; the last good copy is in use, which may lack the latest incidents and traffic"
+
+
+def _check_version(db: sqlite3.Connection, path: Path) -> None:
+    if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+        raise InputError(f"{path}: has format {version}, from a newer Rimewatch; this one reads format {VERSION}")

@@ -1,0 +1,279 @@
+"""What the commands and the console read from the store. It imports nothing of the packet path."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from ipaddress import ip_address
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from rimewatch.errors import InputError
+from rimewatch.eve import Event, timestamp
+
+SHORT_DIGITS = 8
+
+Described = dict[str, Any]  # a line of `rimewatch devices --json`
+
+
+class Incident(NamedTuple):
+    id: str
+    start: int
+    end: int
+    state: Literal["open", "closed", "interrupted", "summary"]  # interrupted: the sensor ended without closing it
+    severity: int
+    family: str
+    source: str  # in words, such as "Filler PLC (192.168.50.11)"
+    target: str  # empty for news of one device
+    headline: str
+    src_ip: str
+    dest_ip: str
+    src_device: str | None
+    dest_device: str | None
+    muted: str | None  # the rule that hid it
+    handled: int | None  # the decision that dealt with it
+
+    @property
+    def short_id(self) -> str:
+        return self.id[: self.id.find("-") + 1 + SHORT_DIGITS]
+
+
+class Update(NamedTuple):
+    """One alert of an incident."""
+
+    stamp: int
+    state: str  # open, update or close
+    severity: int
+    news: bool
+    text: str
+
+
+class Decision(msgspec.Struct, kw_only=True):
+    """A line of the journal."""
+
+    id: int = 0
+    stamp: int = 0
+    by: str = ""
+    kind: str  # the action's tag
+    summary: str
+    lines: list[str] = []  # what else it changes, or leaves
+    note: str = ""
+    incident: str | None = None
+    devices: list[str] = []
+    false_alarm: bool = False
+    starts: int | None = None
+    until: int | None = None
+    undoes: int | None = None
+    undone_by: int | None = None
+
+
+class Pending(msgspec.Struct):
+    """A change that waits to be accepted or dismissed."""
+
+    number: int
+    device: str
+    kind: str
+    severity: int
+    text: str
+    stamp: int
+    incident: str | None = None
+
+
+class Filter(NamedTuple):
+    """Which incidents. Whatever is None does not matter."""
+
+    since: int | None = None  # it is open, or went on after this
+    until: int | None = None
+    state: str | None = None
+    severity: int | None = None  # this or worse
+    family: str | None = None
+    device: str | None = None  # an id, on either side
+    text: str | None = None
+    handled: bool | None = None
+    muted: bool | None = None
+
+    def where(self) -> tuple[str, dict[str, Any]]:
+        given = {name: value for name, value in self._asdict().items() if value is not None}
+        return " AND ".join(_TESTS[name] for name in given) or "1", given
+
+
+_TESTS = {
+    "since": "(end >= :since OR state = 'open')",
+    "until": "start < :until",
+    "state": "state = :state",
+    "severity": "severity <= :severity",
+    "family": "family = :family",
+    "device": ":device IN (src_device, dest_device)",
+    "text": "instr(lower(id || ' ' || family || ' ' || source || ' ' || target || ' ' || headline), lower(:text))",
+    "handled": "(handled IS NOT NULL) = :handled",
+    "muted": "(muted IS NOT NULL) = :muted",
+}
+_ORDERS = {"earliest": "start", "latest": "start DESC", "worst": "severity, start DESC"}
+ALL = Filter()
+UNHANDLED = Filter(handled=False, muted=False)
+
+
+def incidents(
+    db: sqlite3.Connection, which: Filter = ALL, order: str = "earliest", limit: int = -1, offset: int = 0
+) -> list[Incident]:
+    """`order` is earliest, latest or worst."""
+    where, values = which.where()
+    query = f"SELECT * FROM incidents WHERE {where} ORDER BY {_ORDERS[order]} LIMIT {limit:d} OFFSET {offset:d}"
+    return list(map(Incident._make, db.execute(query, values)))
+
+
+def count_incidents(db: sqlite3.Connection, which: Filter = ALL, by: str = "severity") -> dict[Any, int]:
+    """How many there are for each value of a field of `Incident`."""
+    where, values = which.where()
+    column = Incident._fields[Incident._fields.index(by)]
+    return dict(db.execute(f"SELECT {column}, count(*) FROM incidents WHERE {where} GROUP BY 1", values))
+
+
+def incident(db: sqlite3.Connection, prefix: str) -> Incident:
+    """The one whose ID starts so."""
+    if not re.fullmatch("([a-z]+-)?[0-9a-f]+", prefix := prefix.strip().lower()):
+        raise InputError(f"{prefix}: not an incident's ID, which `rimewatch incidents` lists")
+    found = db.execute("SELECT * FROM incidents WHERE id >= ? AND id < ?", (prefix, prefix + "g")).fetchall()
+    if len(found) > 1:
+        raise InputError(f"{prefix}: the IDs of {len(found):,} incidents start so; give more of it")
+    if not found:
+        raise InputError(f"{prefix}: no such incident; `rimewatch incidents` lists those that are kept")
+    return Incident._make(found[0])
+
+
+def alerts(db: sqlite3.Connection, which: Filter = ALL) -> Iterator[Event]:
+    """The latest alert of each incident, the earliest first, as `alert` gives it."""
+    return _alerts(db, *which.where())
+
+
+def alert(db: sqlite3.Connection, id: str) -> Event:
+    """An incident's latest alert. Under `rimewatch` it gains `status`, `advice`, `filter`, `muted` and `handled`."""
+    return next(_alerts(db, "incidents.id = :id", {"id": id}))
+
+
+def _alerts(db: sqlite3.Connection, where: str, values: dict[str, Any]) -> Iterator[Event]:
+    entry = "(SELECT entry FROM decisions WHERE decisions.id = handled)"
+    query = f"SELECT alert, state, muted, {entry} FROM incidents JOIN alerts ON incident = id WHERE {where}"
+    for text, state, muted, handled in db.execute(f"{query} ORDER BY start", values):
+        event = msgspec.json.decode(text)
+        ours = event["rimewatch"]
+        ours["status"] = state
+        if muted:
+            ours["muted"] = muted
+        if handled:
+            by = msgspec.json.decode(handled, type=Decision)
+            ours["handled"] = {"by": by.by, "at": timestamp(by.stamp), "note": by.note, "false_alarm": by.false_alarm}
+        yield event
+
+
+def updates(db: sqlite3.Connection, id: str) -> list[Update]:
+    query = "SELECT stamp, state, severity, news, text FROM events WHERE incident = ? ORDER BY rowid"
+    return list(map(Update._make, db.execute(query, (id,))))
+
+
+def devices(db: sqlite3.Connection, id: str | None = None) -> list[Described]:
+    """The site's devices in order of address, each with its `id`; or just the one."""
+    query = "SELECT key, described, last_seen FROM devices JOIN sightings ON device = key WHERE ?1 IS NULL OR key = ?1"
+    found = [
+        {"id": key} | msgspec.json.decode(described) | {"last_seen": timestamp(last_seen)}
+        for key, described, last_seen in db.execute(query, (id,))
+    ]
+    return sorted(found, key=_by_address)
+
+
+def _by_address(device: Described) -> tuple[int, int, str]:
+    parsed = ip_address(device["addresses"][0]) if device["addresses"] else None
+    return (parsed.version, int(parsed), device["id"]) if parsed else (7, 0, device["id"])
+
+
+def find_device(known: list[Described], typed: str) -> Described:
+    """The device with this id, MAC, name or address. An address means the device that was seen with it last."""
+    wanted = typed.strip().casefold()
+    digits = re.sub("[-:.]", "", wanted)
+    mac = ":".join(re.findall("..", digits)) if re.fullmatch("[0-9a-f]{12}", digits) else wanted
+    try:
+        address = str(ip_address(wanted))
+    except ValueError:
+        found = [each for each in known if mac in (each["mac"], *each["port_macs"])]
+        found = found or [each for each in known if wanted in (each["id"], (each["name"] or "").casefold())]
+    else:
+        found = [each for each in known if address in each["addresses"]]
+        found = [each for each in found if each["addresses"][0] == address] or found
+        if len({tuple(each["vlans"]) for each in found}) == 1:
+            found = [max(found, key=lambda each: each["last_seen"])]
+    if len(found) > 1:
+        found = [each for each in found if not each.get("retired")] or found
+    if len(found) > 1:
+        choices = ", ".join(each["mac"] or each["id"] for each in found[:8])
+        raise InputError(f"{typed} could be any of {choices}: give one of those")
+    if not found:
+        raise InputError(f"no device is known as {typed}: give an address, a MAC or a name from `rimewatch devices`")
+    return found[0]
+
+
+def label(device: Described) -> str:
+    where = next(iter(device["addresses"]), device["mac"] or device["id"])
+    return f"{device['name']} ({where})" if device["name"] else where
+
+
+def habits(db: sqlite3.Connection, id: str) -> dict[str, Any] | None:
+    """What the baseline holds of a device, as in a baseline file."""
+    return _value(db, "habits", f"device {id}")
+
+
+def pending(db: sqlite3.Connection) -> list[Pending]:
+    """The worst first, and then the latest."""
+    found = msgspec.convert(_value(db, "changes", "pending") or [], list[Pending])
+    return sorted(found, key=lambda change: (change.severity, -change.stamp))
+
+
+def decisions(
+    db: sqlite3.Connection, *, incident: str | None = None, limit: int = -1, offset: int = 0
+) -> list[Decision]:
+    """The journal, the latest first."""
+    return _decisions(db, "?1 IS NULL OR incident = ?1 ORDER BY id DESC LIMIT ?2 OFFSET ?3", incident, limit, offset)
+
+
+def decision(db: sqlite3.Connection, id: int) -> Decision:
+    if not (found := 0 < id < 1 << 62 and _decisions(db, "id = ?", id)):
+        raise InputError(f"no decision has the ID {id}: `rimewatch decisions` lists them")
+    return found[0]
+
+
+def in_force(db: sqlite3.Connection, now: int) -> list[Decision]:
+    """The mutes, maintenance windows and guests' stays that hold now or lie ahead."""
+    lasting = "(until > ? OR until IS NULL AND kind IN ('mute', 'accept_rule'))"
+    return _decisions(db, f"undone_by IS NULL AND {lasting} ORDER BY id DESC", now)
+
+
+def _decisions(db: sqlite3.Connection, where: str, *values: Any) -> list[Decision]:
+    rows = db.execute(f"SELECT entry, undone_by FROM decisions WHERE {where}", values)
+    return [msgspec.structs.replace(msgspec.json.decode(entry, type=Decision), undone_by=by) for entry, by in rows]
+
+
+def last_status(db: sqlite3.Connection) -> dict[str, Any] | None:
+    """`rimewatch status --json` as last saved, with its `stamp`. Only the control socket says if a sensor runs now."""
+    return _value(db, "sensor", "status")
+
+
+def statistics(db: sqlite3.Connection, since: int, points: int = 300) -> list[dict[str, Any]]:
+    """At most about `points` periods of the sensor's figures. Where they are thinned, the busiest stand for the rest.
+
+    Each has `stamp`, `packets` and `kernel_drops` a second, `cpu_percent`, `rss_mb`, and for each of `models` its
+    `samples`, `p50_us`, `p99_us` and `cpu_percent`.
+    """
+    (last,) = db.execute("SELECT coalesce(max(stamp), 0) FROM statistics").fetchone()
+    busiest = "max(1000 * json_extract(figures, '$.kernel_drops') + json_extract(figures, '$.cpu_percent'))"
+    query = f"SELECT stamp, figures, {busiest} FROM statistics WHERE stamp >= ? GROUP BY stamp / ?"
+    rows = db.execute(query, (since, max((last - since) // points, 1)))
+    return [{"stamp": stamp} | msgspec.json.decode(figures) for stamp, figures, _ in rows]
+
+
+def revision(db: sqlite3.Connection) -> str:
+    """Differs once an incident has opened or gone on, or something was decided."""
+    return "{}-{}".format(*db.execute("SELECT (SELECT max(rowid) FROM events), max(id) FROM decisions").fetchone())
+
+
+def _value(db: sqlite3.Connection, table: str, key: str) -> Any:
+    row = db.execute(f"SELECT value FROM {table} WHERE key = ?", (key,)).fetchone()
+    return msgspec.json.decode(row[0]) if row else None

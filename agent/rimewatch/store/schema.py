@@ -1,0 +1,70 @@
+"""The tables of `state.db`, and the cap and age of each. Every time is a stamp: microseconds since 1970."""
+
+import sqlite3
+from typing import NamedTuple
+
+VERSION = 1
+DAY = 86_400_000_000
+CLOCK_SET = 946_684_800_000_000  # the year 2000. An earlier stamp comes from an unset clock, and says nothing of age.
+
+TABLES = """
+CREATE TABLE IF NOT EXISTS devices (key TEXT PRIMARY KEY, value TEXT NOT NULL, described TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS sightings (device TEXT PRIMARY KEY, last_seen INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS habits (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS changes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS memory (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS sensor (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS decisions (
+    id INTEGER PRIMARY KEY, stamp INTEGER NOT NULL, kind TEXT NOT NULL, incident TEXT, until INTEGER,
+    undone_by INTEGER, entry TEXT NOT NULL, effect TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS decisions_by_incident ON decisions (incident);
+CREATE TABLE IF NOT EXISTS incidents (
+    id TEXT PRIMARY KEY, start INTEGER NOT NULL, end INTEGER NOT NULL, state TEXT NOT NULL, severity INTEGER NOT NULL,
+    family TEXT NOT NULL, source TEXT NOT NULL, target TEXT NOT NULL, headline TEXT NOT NULL, src_ip TEXT NOT NULL,
+    dest_ip TEXT NOT NULL, src_device TEXT, dest_device TEXT, muted TEXT, handled INTEGER
+);
+CREATE INDEX IF NOT EXISTS incidents_by_start ON incidents (start);
+CREATE TABLE IF NOT EXISTS alerts (
+    incident TEXT PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, alert TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS events (
+    incident TEXT NOT NULL REFERENCES incidents ON DELETE CASCADE, stamp INTEGER NOT NULL, state TEXT NOT NULL,
+    severity INTEGER NOT NULL, news INTEGER NOT NULL, text TEXT NOT NULL
+);
+CREATE INDEX IF NOT EXISTS events_by_incident ON events (incident);
+CREATE TABLE IF NOT EXISTS statistics (stamp INTEGER PRIMARY KEY, figures TEXT NOT NULL);
+"""
+
+
+class Limit(NamedTuple):
+    """Rows go once `stamp` is `days` old. Past `rows`, the oldest go of whichever `shared_by` has the most."""
+
+    table: str
+    stamp: str
+    days: int
+    rows: int
+    shared_by: str = "''"
+    only: str = "1"  # the other rows stay, and are bounded where they are made
+
+
+# The tables that are not listed mirror the sensor's memory, or hang on `incidents`, and have those bounds.
+LIMITS = [
+    Limit("incidents", "end", 400, 30_000, shared_by="family || (muted IS NULL)"),
+    Limit("events", "stamp", 400, 100_000, shared_by="incident"),
+    Limit("decisions", "coalesce(until, stamp)", 3650, 20_000, shared_by="kind", only="effect NOT LIKE '{\"rules\"%'"),
+    Limit("statistics", "stamp", 14, 21_000),
+]
+
+
+def trim(db: sqlite3.Connection, now: int | None) -> int:
+    """Apply the caps, and given the time the ages too. Returns the number of rows that a cap cost."""
+    lost = 0
+    for table, stamp, days, rows, shared_by, only in LIMITS:
+        if now:
+            db.execute(f"DELETE FROM {table} WHERE {only} AND {stamp} BETWEEN ? AND ?", (CLOCK_SET, now - days * DAY))
+        if (excess := db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] - rows) > 0:
+            place = f"row_number() OVER (PARTITION BY {shared_by} ORDER BY {stamp} DESC)"
+            doomed = f"SELECT rowid FROM {table} WHERE {only} ORDER BY {place} DESC, {stamp} LIMIT ?"
+            lost += db.execute(f"DELETE FROM {table} WHERE rowid IN ({doomed})", (excess + rows // 100,)).rowcount
+    return lost

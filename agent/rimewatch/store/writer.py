@@ -1,0 +1,189 @@
+"""The one writer of `state.db`, on a thread of its own, so that capture never waits for the disk."""
+
+import logging
+import math
+import sqlite3
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from rimewatch.errors import InputError
+from rimewatch.store import database, schema
+
+log = logging.getLogger(__name__)
+
+Job = Callable[[sqlite3.Connection], object]
+
+MAX_WAITING = 2000  # jobs of one kind
+GATHER_S = 0.2  # so that a burst is one transaction
+RETRY_S = 5
+TRIM_S, TRIM_JOBS = 3600, 2000  # whichever comes first
+COPY_BYTES_A_DAY = 20 << 20  # a large store is copied less often, as the disk may be an SD card
+DAMAGE_TOLD_S = 86400
+CLOSE_S = 8
+DISK_FAULTS = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
+
+
+class Work(NamedTuple):
+    job: Job
+    kind: str
+    saved: threading.Event | None
+
+
+class Writer:
+    """`live` is false in a replay, which waits for room rather than lose work, and whose old stamps are not aged."""
+
+    def __init__(self, folder: Path, *, live: bool = True) -> None:
+        self.folder, self._live = folder, live
+        self.lost: Counter[str] = Counter()  # by kind of job, and `trimmed` for the rows that a cap cost
+        self.is_whole = True  # false once work was lost, until whoever mirrors its memory here has sent it all again
+        self._failure: str | None = None
+        self._damage, self._damaged_at = "", -math.inf
+        self._db: sqlite3.Connection | None = None
+        self._waiting: list[Work] = []
+        self._counts: Counter[str] = Counter()
+        self._turn = threading.Condition()
+        self._hurry = threading.Event()
+        self._closing = False
+        self._trimmed_at, self._untrimmed = -math.inf, 0
+        self._thread = threading.Thread(target=self._run, name="store", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def submit(self, job: Job, kind: str, saved: threading.Event | None = None) -> None:
+        """Have `job(db)` run soon inside a transaction, in the order given. It must not commit.
+
+        It runs on another thread, and again if the disk failed, so give it data that nothing else will change.
+        `saved` is set once the work would outlast a power cut.
+        """
+        with self._turn:
+            while not self._live and not self._failure and self._counts[kind] >= MAX_WAITING:
+                self._turn.wait(1)
+            if self._counts[kind] >= MAX_WAITING:
+                self.lost[kind] += 1
+                return
+            self._counts[kind] += 1
+            self._waiting.append(Work(job, kind, saved))
+            if saved:
+                self._hurry.set()
+            self._turn.notify_all()
+
+    @property
+    def is_failing(self) -> bool:
+        return self._failure is not None
+
+    def troubles(self) -> dict[str, str]:
+        recent = time.monotonic() - self._damaged_at < DAMAGE_TOLD_S
+        return {kind: text for kind, text in (("unsaved", self._failure), ("damaged", recent and self._damage)) if text}
+
+    def recover(self) -> None:
+        """Go back to the last good copy."""
+        self._disconnect()
+        self._damage, self._damaged_at, self.is_whole = database.recover(self.folder), time.monotonic(), False
+
+    def close(self) -> None:
+        """Write what is waiting. A daemon does not wait long for a disk that hangs."""
+        with self._turn:
+            self._closing = True
+            self._hurry.set()
+            self._turn.notify_all()
+        self._thread.join(CLOSE_S if self._live else None)
+
+    def _run(self) -> None:
+        closing = False
+        while not closing:
+            with self._turn:
+                self._turn.wait_for(lambda: self._waiting or self._closing)
+            self._hurry.wait(RETRY_S if self._failure else GATHER_S)
+            with self._turn:
+                self._hurry.clear()
+                batch, closing = self._waiting.copy(), self._closing
+            if self._attempt(lambda db: self._write(db, batch)):  # noqa: B023
+                self._done(batch)
+                self._attempt(lambda db: self._keep_copy(db, closing or any(work.saved for work in batch)))  # noqa: B023
+        if self._db:
+            database.close(self._db, self.folder)
+
+    def _attempt(self, task: Job) -> bool:
+        path = self.folder / database.FILE_NAME
+        try:
+            try:
+                task(self._connection())
+            except sqlite3.DatabaseError as error:
+                if not database.is_damage(error):
+                    raise
+                self.recover()
+                task(self._connection())
+        except (sqlite3.Error, OSError, InputError) as error:
+            self._disconnect()
+            cause = error if isinstance(error, InputError) else f"{path}: {getattr(error, 'strerror', error)}"
+            self._failure = f"{cause}, so incidents, decisions and what is learned are not being saved"
+            return False
+        self._failure = None
+        return True
+
+    def _connection(self) -> sqlite3.Connection:
+        path = self.folder / database.FILE_NAME
+        if self._db and not path.exists():  # deleted under us
+            self.recover()
+        if not self._db:
+            self._db = database.connect(path)
+            if not self._failure:
+                database.check(self._db)
+        return self._db
+
+    def _disconnect(self) -> None:
+        db, self._db = self._db, None
+        if db:
+            db.close()
+
+    def _write(self, db: sqlite3.Connection, batch: list[Work]) -> None:
+        db.execute(f"PRAGMA synchronous = {'FULL' if any(work.saved for work in batch) else 'NORMAL'}")
+        db.execute("BEGIN IMMEDIATE")
+        for work in batch:
+            db.execute("SAVEPOINT job")
+            try:
+                work.job(db)
+            except Exception as error:
+                if database.is_damage(error) or getattr(error, "sqlite_errorcode", 0) & 0xFF in DISK_FAULTS:
+                    raise
+                log.exception("%s could not be saved", work.kind)  # a fault of ours must not hold up the rest
+                db.execute("ROLLBACK TO job")
+                self.lost[work.kind] += 1
+            db.execute("RELEASE job")
+        self._untrimmed += len(batch)
+        if time.monotonic() - self._trimmed_at >= TRIM_S or self._untrimmed >= TRIM_JOBS:
+            self._trimmed_at, self._untrimmed = time.monotonic(), 0
+            self.lost["trimmed"] += schema.trim(db, time.time_ns() // 1000 if self._live else None)
+        db.execute("COMMIT")
+
+    def _done(self, batch: list[Work]) -> None:
+        with self._turn:
+            del self._waiting[: len(batch)]
+            self._counts -= Counter(work.kind for work in batch)
+            self._turn.notify_all()
+        for work in batch:
+            if work.saved:
+                work.saved.set()
+
+    def _keep_copy(self, db: sqlite3.Connection, at_once: bool) -> None:
+        """Copy the whole store about daily, and the small tables that nobody could make again `at_once`."""
+        path = self.folder / database.COPY_NAME
+        if not self._live:
+            return
+        row = db.execute("SELECT value FROM sensor WHERE key = 'copied'").fetchone()
+        days = max((self.folder / database.FILE_NAME).stat().st_size / COPY_BYTES_A_DAY, 1)
+        if not (row and path.exists() and 0 <= time.time() - int(row[0]) < days * 86400):
+            db.execute("REPLACE INTO sensor VALUES ('copied', ?)", (int(time.time()),))
+            database.check(db)
+            database.copy(db, path)
+        elif at_once:
+            try:
+                database.refresh_copy(db, path)
+            except sqlite3.Error:  # the fault may lie in the copy, so make it anew
+                database.check(db)
+                database.copy(db, path)
