@@ -1,5 +1,6 @@
 """What a detector declares and does, and what it may ask of the sensor around it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,6 +47,9 @@ class Site:
     state_dir: Path | None = None  # None in a replay, which writes nothing
     on_scored: "Callable[[Scored], None] | None" = None
     notify: Callable[[Event], None] = lambda event: None  # for a daemon's notices, which are no alerts
+    # What watches remember across restarts, such as the site's DHCP servers: a small dict of JSON values for each.
+    # It is filled before `configure`, and saved when it changes.
+    memory: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
     rules: Rules = field(default_factory=Rules)
     detectors: "list[Detector]" = field(default_factory=list)
     devices: Directory = field(init=False)  # it has seen each step before any detector does

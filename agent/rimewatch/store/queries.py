@@ -147,19 +147,17 @@ def alerts(db: sqlite3.Connection, which: Filter = ALL) -> Iterator[Event]:
 
 
 def alert(db: sqlite3.Connection, id: str) -> Event:
-    """An incident's latest alert. Under `rimewatch` it gains `status`, `advice`, `filter`, `muted` and `handled`."""
+    """An incident's latest alert. Under `rimewatch` it gains `status`, `advice`, `filter` and `handled`."""
     return next(_alerts(db, "incidents.id = :id", {"id": id}))
 
 
 def _alerts(db: sqlite3.Connection, where: str, values: dict[str, Any]) -> Iterator[Event]:
     entry = "(SELECT entry FROM decisions WHERE decisions.id = handled)"
-    query = f"SELECT alert, state, muted, {entry} FROM incidents JOIN alerts ON incident = id WHERE {where}"
-    for text, state, muted, handled in db.execute(f"{query} ORDER BY start", values):
+    query = f"SELECT alert, state, {entry} FROM incidents JOIN alerts ON incident = id WHERE {where}"
+    for text, state, handled in db.execute(f"{query} ORDER BY start", values):
         event = msgspec.json.decode(text)
         ours = event["rimewatch"]
         ours["status"] = state
-        if muted:
-            ours["muted"] = muted
         if handled:
             by = msgspec.json.decode(handled, type=Decision)
             ours["handled"] = {"by": by.by, "at": timestamp(by.stamp), "note": by.note, "false_alarm": by.false_alarm}
