@@ -92,8 +92,9 @@ class Dispatcher:
     def see(self, packet: cython.pointer[Packet]) -> cython.int:
         """Every packet passes here, before the flow table."""
         taps: uint64_t = self.taps
+        payload: Span = part(self.batch, packet.offset, packet.captured)
         while taps:
-            cython.cast(Parser, self.listed[lowest_bit(taps) + 1]).tap(packet)
+            cython.cast(Parser, self.listed[lowest_bit(taps) + 1]).tap(packet, payload)
             taps &= taps - 1
         if packet.proto >= ARP:
             message: Message = message_in(self.batch, cython.NULL, packet, True, 0)

@@ -26,6 +26,7 @@ cdef struct Session:  # what the dispatcher keeps for one flow, across its recor
     uint64_t state[4]  # STATE_BYTES
     uint32_t next_seq[2]  # the server's, then the client's; 0 before the first segment
     uint32_t unread[2]  # bytes still to come of a message that has been parsed
+    uint32_t asked[2][3]  # reads, writes and commands of the server, then the client, that the history has yet to take
     uint16_t tries  # to log in, that were counted
     uint8_t logs_in  # it has held an attempt to
     uint8_t turn
@@ -63,5 +64,5 @@ cdef class Parser:
     cdef int parse(self, Message* message) except *
     cdef Py_ssize_t harmless(self, Message* message) except *
     cdef int infer(self, Message* message) except *
-    cdef int tap(self, Packet* packet) except *
+    cdef int tap(self, Packet* packet, Span payload) except *
     cdef int emit(self, Message* message, object kind, tuple fields) except *

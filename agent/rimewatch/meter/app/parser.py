@@ -6,6 +6,7 @@ from collections.abc import Collection
 import cython
 from cython.cimports.rimewatch.meter.app.parser import Message
 from cython.cimports.rimewatch.meter.core.protocol import TCP
+from cython.cimports.rimewatch.meter.core.span import Span
 from cython.cimports.rimewatch.meter.layout import Packet
 
 
@@ -50,8 +51,8 @@ class Parser:
         """The sensor does not see the server's side, but the client has acknowledged `message.length` bytes of it."""
         return 0
 
-    def tap(self, packet: cython.pointer[Packet]) -> cython.int:
-        """See the headers of every packet."""
+    def tap(self, packet: cython.pointer[Packet], payload: Span) -> cython.int:
+        """See every packet, whichever parser has its flow."""
         return 0
 
     def emit(self, message: cython.pointer[Message], kind: object, fields: tuple) -> cython.int:

@@ -94,7 +94,7 @@ class Arp(Parser):
         return {"arp_claims_shed": self.shed}
 
     @cython.cfunc
-    def tap(self, packet: cython.pointer[Packet]) -> cython.int:
+    def tap(self, packet: cython.pointer[Packet], payload: Span) -> cython.int:
         if not packet.src_hi and packet.proto < ARP and packet.proto != ICMP:  # ettercap first forges a ping
             key: uint64_t = address_key(packet.segment, cython.cast(uint32_t, packet.src_lo))
             user: cython.pointer[CacheEntry] = self.user(key)
