@@ -17,6 +17,7 @@ from rimewatch.detect.model.bundle import SHIPPED, default_bundle
 from rimewatch.detect.registry import DETECTORS
 from rimewatch.errors import InputError
 from rimewatch.output.settings import OutputSettings
+from rimewatch.site.link_counts import HistorySettings
 from rimewatch.site.settings import KnownDevices, check_devices
 
 VERSION = 1
@@ -51,6 +52,7 @@ class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     telemetry: TelemetrySettings = TelemetrySettings()
     output: OutputSettings = msgspec.field(default_factory=OutputSettings)
     devices: KnownDevices = ()
+    history: HistorySettings = HistorySettings()
     console: ConsoleSettings = ConsoleSettings()
 
     def __post_init__(self) -> None:

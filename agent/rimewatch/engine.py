@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.model.bundle import Bundle
@@ -20,6 +20,11 @@ from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
 from rimewatch.site.directory import Directory
+from rimewatch.site.link_counts import HistorySettings
+
+if TYPE_CHECKING:
+    from rimewatch.store.history import History
+    from rimewatch.store.writer import Writer
 
 __all__ = ["Engine", "Scored", "table_memory_mb"]
 
@@ -62,6 +67,7 @@ class Engine:
         self._incidents, self._silenced, self._own = self._trackers
         self._own_flows: set[tuple[str, str, int]] = set()
         self._pressure_reported = False
+        self.history: History | None = None
         self.reconfigure(self.site.bundles, settings)
 
     def reconfigure(self, bundles: Sequence[Bundle], settings: Any = None) -> None:
@@ -83,7 +89,22 @@ class Engine:
         finished = any(detector.wants_finished for detector in detectors)
         settled = [name for detector in detectors for name in detector.settled_features]
         self._meter.select(features, snapshots=True, finished=finished, settled=settled)
-        self._meter.subscribe({*self.devices.events, *(kind for detector in detectors for kind in detector.events)})
+        self._subscribe()
+        self._history_settings = getattr(settings, "history", HistorySettings())
+        if self.history:
+            self.history.configure(self._history_settings)
+
+    def keep_history(self, writer: "Writer", *, live: bool) -> "History":
+        """From now on, record who talks to whom."""
+        from rimewatch.store.history import History  # which a replay with no state does without
+
+        self.history = History(self.devices, self._meter, writer, live=live)
+        self.history.configure(self._history_settings)
+        self._subscribe()
+        return self.history
+
+    def _subscribe(self) -> None:
+        self._meter.subscribe({*self.devices.events, *(kind for each in self.site.detectors for kind in each.events)})
 
     def ignore(self, endpoints: Iterable[tuple[str, int]]) -> None:
         """Never alert on what this machine sends to these collectors. Anyone else's traffic to them still counts."""
@@ -134,7 +155,7 @@ class Engine:
         incidents, counters = self._incidents, self.totals() | self._meter.counters()
         counters["tables"]["incidents"] = {"used": len(incidents.open), "capacity": incidents.capacity}
         counters["tables"]["devices"] = self.devices.use()
-        counters["parsers"] |= self.devices.counters()
+        counters["parsers"] |= self.devices.counters() | (self.history.counters() if self.history else {})
         return counters | {
             "incidents": incidents.opened,
             "incidents_closed_early": incidents.closed_early,

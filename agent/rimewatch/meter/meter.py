@@ -9,6 +9,7 @@ from rimewatch.meter.core.inside import Inside
 from rimewatch.meter.flow.catalogue import CONTEXT, METER_SETTINGS
 from rimewatch.meter.flow.flows import FlowTable
 from rimewatch.meter.flow.samples import SampleWriter
+from rimewatch.meter.flow.traffic import Counted, Traffic
 from rimewatch.meter.layout import PACKET, SAMPLE, SECOND, Rows, Samples, Step
 
 BATCH = 1024
@@ -33,7 +34,7 @@ class Meter:
         memory_mb: float,
         inside: Inside | None = None,
     ) -> None:
-        inside = inside or Inside()
+        inside, self._memory_mb = inside or Inside(), memory_mb
         self._table = FlowTable(memory_mb * 2**20, _needs_context(features, snapshots), inside)
         for parser in self._table.parsers.parsers:
             if hasattr(parser, "inside"):  # declared `public` by a parser that asks
@@ -57,6 +58,22 @@ class Meter:
     def mark_harmless(self) -> None:
         """From now on, have the parsers say in each packet's `harmless` how much of it evidence may keep."""
         self._table.parsers.marks_harmless = True
+
+    def count_traffic(self) -> None:
+        """From now on add flows up into links, which somebody must take."""
+        self._table.traffic = Traffic(0.04 * self._memory_mb * 2**20, self._table.parsers)
+
+    def take_traffic(self) -> list[Counted]:
+        self._table.book_all()
+        return self._table.traffic.take()
+
+    @property
+    def traffic_waiting(self) -> int:
+        return len(self._table.traffic.counted)
+
+    @property
+    def traffic_folded(self) -> int:
+        return self._table.traffic.folded
 
     def expect_live_clock(self) -> None:
         """From now on a long pause between stamps is a step of the wall clock, in which no time has passed."""

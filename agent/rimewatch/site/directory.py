@@ -16,6 +16,7 @@ from rimewatch.meter.layout import SECOND, Step, address, halves
 from rimewatch.recent import Recent
 from rimewatch.site import roles
 from rimewatch.site.device import Arrival, Device, Merged, Source, Takeover
+from rimewatch.site.hostnames import Hostnames
 from rimewatch.site.identity import MAX_DEVICES, Identities
 from rimewatch.site.record import Changes, DeviceRecord, Notes, address_order, look_up
 from rimewatch.site.senders import Senders
@@ -43,6 +44,7 @@ class Directory:
         self._pending: list[Any] = []  # the step's events, the next one last
         self._waiting: Recent[int, HostName] = Recent(MAX_WAITING_NAMES)  # by the MAC of a client that is not known yet
         self.has_critical = False
+        self.hostnames = Hostnames()
         self._saved: dict[str, tuple[int, int]] = {}  # by id: when it was last seen, and a digest of its record
         self._touched: set[str] = set()  # those that changed, though they may not have sent anything
         self._merged: list[tuple[str, str]] = []

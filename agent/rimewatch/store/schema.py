@@ -34,6 +34,32 @@ CREATE TABLE IF NOT EXISTS events (
 );
 CREATE INDEX IF NOT EXISTS events_by_incident ON events (incident);
 CREATE TABLE IF NOT EXISTS statistics (stamp INTEGER PRIMARY KEY, figures TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS links (
+    id INTEGER PRIMARY KEY,
+    client TEXT NOT NULL,  -- an `End`
+    server TEXT NOT NULL,
+    service TEXT NOT NULL,
+    addresses TEXT NOT NULL,  -- the client's and the server's when it was first seen
+    first INTEGER NOT NULL,  -- in seconds, as are all times of the traffic history
+    last_day INTEGER NOT NULL,
+    UNIQUE (client, server, service)
+);
+CREATE INDEX IF NOT EXISTS links_by_server ON links (server);
+CREATE TABLE IF NOT EXISTS traffic (
+    span INTEGER NOT NULL,
+    hour INTEGER NOT NULL,  -- at which the bucket starts, since 1970
+    link INTEGER NOT NULL,
+    addresses TEXT NOT NULL,  -- empty if they are the link's, and in buckets of more than an hour
+    first INTEGER NOT NULL,  -- seconds into the bucket
+    last INTEGER NOT NULL,
+    connections INTEGER NOT NULL,
+    to_server INTEGER NOT NULL,
+    to_client INTEGER NOT NULL,
+    reads INTEGER NOT NULL,
+    writes INTEGER NOT NULL,
+    commands INTEGER NOT NULL,
+    PRIMARY KEY (span DESC, hour, link, addresses)
+) WITHOUT ROWID;
 """
 
 
@@ -49,6 +75,7 @@ class Limit(NamedTuple):
 
 
 # The tables that are not listed mirror the sensor's memory, or hang on `incidents`, and have those bounds.
+# The traffic history has its own, in `traffic_writer.prune`.
 LIMITS = [
     Limit("incidents", "end", 400, 30_000, shared_by="family || (muted IS NULL)"),
     Limit("events", "stamp", 400, 100_000, shared_by="incident"),

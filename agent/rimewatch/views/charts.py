@@ -1,27 +1,31 @@
-"""Inline SVG charts over one shared span of time."""
+"""Inline SVG charts that stay legible at any width: text keeps its size, and only the bars stretch."""
 
 import datetime
 import math
-from collections.abc import Iterator, Sequence
-from html import escape
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from rimewatch.detect.registry import DETECTORS
-from rimewatch.text import local_time, printable
-from rimewatch.views.story import Alert, Series
+from markupsafe import Markup, escape
 
-WIDTH, LEFT, RIGHT = 960, 92, 24
-PLOT = WIDTH - LEFT - RIGHT
-COLUMNS = 280
-LANE = 22
-MAX_LANES = 14
-HUES = 12  # in page.css
-TICKS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 172800, 604800)
+from rimewatch.store.traffic import Volume
+from rimewatch.text import local_time, printable, size
+from rimewatch.times import DAY, HOUR, MINUTE
+
+TOP, PLOT, LANE, LABELS = 16, 96, 14, 20  # heights, in pixels
+MOST_TICKS = 5  # that fit on a phone
+TICKS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 7 * DAY)
+NARROWEST_MARK = 0.9  # percent
 
 
-def colour(family: str) -> str:
-    """The CSS class of a family, whose own name may be any text."""
-    declared = list(dict.fromkeys(each.name for detector in DETECTORS for each in detector.families))
-    return f"hue{declared.index(family) % HUES}" if family in declared else "other"
+class Mark(NamedTuple):
+    """An incident, drawn below the bars in its severity's lane and colour."""
+
+    start: float
+    end: float
+    severity: int
+    title: str
+    href: str = ""
 
 
 def figure(value: float) -> str:
@@ -31,75 +35,89 @@ def figure(value: float) -> str:
     return f"{value:.3g}"
 
 
-class Axis:
-    def __init__(self, start: float, end: float, finest_s: float) -> None:
-        self.start, self.length = start, end - start
-        self.column_s = math.ceil(max(self.length / COLUMNS, 1) / finest_s) * finest_s
+def chart(
+    label: str,
+    start: float,
+    end: float,
+    step_s: float,
+    series: Mapping[str, Mapping[float, float]],
+    unit: Callable[[float], str] = figure,
+    marks: Sequence[Mark] = (),
+) -> Markup:
+    """Bars of `step_s` seconds. Each of `series` is values by time under its CSS class, and stands on those before."""
+    length = max(end - start, 1)
+    lanes = sorted({mark.severity for mark in marks})
+    base = TOP + PLOT if any(series.values()) or not marks else 0
+    bottom = base + 4 + LANE * len(lanes) if lanes else base
 
-    def x(self, time: float) -> float:
-        return round(LEFT + PLOT * min(max((time - self.start) / self.length, 0), 1), 1)
+    def percent(time: float) -> float:
+        return round(100 * min(max((time - start) / length, 0), 1), 2)
 
-    def columns(self, series: Series, counted: bool) -> dict[int, float]:
-        """Counts become rates a second; anything else is averaged."""
-        sums: dict[int, list[float]] = {}
-        for time, (amount, weight) in series.bins.items():
-            place = (min(time, self.start + self.length - 1) - self.start) / self.column_s
-            entry = sums.setdefault(max(int(place + 0.05), 0), [0.0, 0.0])  # periods jitter about their boundaries
-            entry[0] += amount
-            entry[1] += weight
-        return {at: amount / (self.column_s if counted else weight or 1) for at, (amount, weight) in sums.items()}
-
-    def ticks(self, bottom: float) -> Iterator[str]:
-        step = next((step for step in TICKS_S if self.length / step <= 8), math.ceil(self.length / 6 / 86400) * 86400)
-        form = "%Y-%m-%d" if step >= 86400 else "%a %H:%M" if step > 7200 else "%H:%M" if step >= 60 else "%H:%M:%S"
-        zone = datetime.datetime.fromtimestamp(self.start).astimezone().utcoffset() or datetime.timedelta()
-        time = self.start + -(self.start + zone.total_seconds()) % step
-        while time <= self.start + self.length:
-            x = self.x(time)
-            yield f'<path class="grid" d="M{x} 10V{bottom}"/>'
-            yield f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{local_time(time, form)}</text>'
-            time += step
+    parts = [*_ticks(start, length, percent, bottom), *(_bars(series, step_s, percent, unit) if base else ())]
+    for mark in marks:
+        x = min(percent(mark.start), 100 - NARROWEST_MARK)
+        shape = (
+            f'<rect class="mark sev{mark.severity:d}" x="{x}%" y="{base + 5 + LANE * lanes.index(mark.severity)}" '
+            f'width="{max(percent(mark.end) - x, NARROWEST_MARK):.2f}%" height="{LANE - 4}" rx="2">'
+            f"<title>{escape(printable(mark.title))}</title></rect>"
+        )
+        parts.append(f'<a href="{escape(mark.href)}" tabindex="-1">{shape}</a>' if mark.href else shape)
+    role = "group" if any(mark.href for mark in marks) else "img"
+    opening = f'<svg class="chart" height="{bottom + LABELS}" role="{role}" aria-label="{escape(printable(label))}">'
+    return Markup(f"{opening}{''.join(parts)}</svg>")
 
 
-def _bars(axis: Axis, columns: dict[int, float], bottom: int) -> Iterator[str]:
-    peak = max(columns.values(), default=0) or 1
+def volume_chart(label: str, volume: Volume, marks: Sequence[Mark] = ()) -> Markup:
+    """Bytes sent, with those received on top."""
+    series: dict[str, Mapping[float, float]] = {
+        "bars-sent": {point.start: point.sent for point in volume.points},
+        "bars-received": {point.start: point.received for point in volume.points},
+    }
+    each = {HOUR: "an hour", DAY: "a day", 7 * DAY: "a week"}.get(volume.step_s, f"in {volume.step_s // HOUR} hours")
+    return chart(label, volume.since, volume.until, volume.step_s, series, lambda n: f"{size(n)} {each}", marks)
+
+
+def _ticks(start: float, length: float, percent: Callable[[float], float], bottom: int) -> Iterator[str]:
+    step = next((step for step in TICKS_S if length / step < MOST_TICKS), math.ceil(length / 4 / DAY) * DAY)
+    forms = (200 * DAY, "%b %Y"), (DAY, "%-d %b"), (12 * HOUR, "%a %H:%M"), (MINUTE, "%H:%M"), (0, "%H:%M:%S")
+    form = next(form for least, form in forms if step >= least)
+    zone = datetime.datetime.fromtimestamp(start).astimezone().utcoffset() or datetime.timedelta()
+    time = start + -(start + zone.total_seconds()) % step
+    while time <= start + length:
+        x = percent(time)
+        if 8 <= x <= 92:  # nearer the edge, a phone would cut its label
+            shown = local_time(time + 2 * HOUR * (step >= DAY), form)  # the date holds when the clocks change
+            yield f'<line class="grid" x1="{x}%" x2="{x}%" y1="{min(TOP, bottom)}" y2="{bottom + 3}"/>'
+            yield f'<text x="{x}%" y="{bottom + 16}" text-anchor="middle">{shown}</text>'
+        time += step
+
+
+def _bars(
+    series: Mapping[str, Mapping[float, float]],
+    step_s: float,
+    percent: Callable[[float], float],
+    unit: Callable[[float], str],
+) -> Iterator[str]:
+    stacked: dict[float, float] = defaultdict(float)
+    for values in series.values():
+        for time, value in values.items():
+            stacked[time] += value
+    peak = max(stacked.values(), default=0) or 1
     power = 10 ** math.floor(math.log10(peak))
     top = next(step * power for step in (1, 2, 3, 4, 6, 8, 10, 20) if step * power >= peak)
-    for share in (0, 0.5, 1):
-        y = bottom - share * (bottom - 10)
-        yield f'<path class="grid" d="M{LEFT} {y}h{PLOT}"/>'
-        yield f'<text x="{LEFT - 8}" y="{y + (4 if share else 0)}" text-anchor="end">{figure(share * top)}</text>'
-    edges = [(axis.x(axis.start + at * axis.column_s), axis.x(axis.start + (at + 1) * axis.column_s)) for at in columns]
-    heights = [max(value / top * (bottom - 10), 1) for value in columns.values()]
-    outline = "".join(f"M{a} {bottom}v-{h:.1f}H{b}V{bottom}z" for (a, b), h in zip(edges, heights, strict=True))
-    yield f'<path class="bars" d="{outline}"/>'
-
-
-def _svg(label: str, height: int, parts: Sequence[str]) -> str:
-    return f'<svg viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{escape(label)}">{"".join(parts)}</svg>'
-
-
-def chart(label: str, axis: Axis, columns: dict[int, float]) -> str:
-    return _svg(label, 112, [*axis.ticks(90), *_bars(axis, columns, 90)])
-
-
-def timeline(axis: Axis, traffic: dict[int, float], incidents: Sequence[Alert], numbered: int) -> str:
-    """Traffic, with a lane below it for each family. The first `numbered` incidents link to their cards."""
-    families = list(dict.fromkeys(alert.rimewatch.family for alert in incidents))[:MAX_LANES]
-    base = 150 if traffic else 4
-    bottom = base + 10 + LANE * len(families) if families else base
-    parts = [*axis.ticks(bottom), *(_bars(axis, traffic, base) if traffic else ())]
-    tops = {family: base + 10 + LANE * lane for lane, family in enumerate(families)}
-    for family, top in tops.items():
-        parts.append(f'<text x="{LEFT - 8}" y="{top + 12}" text-anchor="end">{escape(printable(family)[:13])}</text>')
-    for number, alert in reversed(list(enumerate(incidents, 1))):
-        family, x = alert.rimewatch.family, axis.x(alert.start)
-        if family in tops:
-            width = max(axis.x(alert.end) - x, 6)
-            title = escape(printable(f"{family} from {alert.src_ip} at {local_time(alert.start)}"))
-            bar = (
-                f'<rect class="{colour(family)}" x="{x}" y="{tops[family]}" width="{width:.1f}" '
-                f'height="16" rx="3"><title>{title}</title></rect>'
-            )
-            parts.append(f'<a href="#incident-{number}">{bar}</a>' if number <= numbered else bar)
-    return _svg("Incidents over traffic", bottom + 22, parts)
+    for y in (TOP, TOP + PLOT // 2, TOP + PLOT):
+        yield f'<line class="grid" x1="0" x2="100%" y1="{y}" y2="{y}"/>'
+    yield f'<text x="0" y="{TOP - 5}">{escape(unit(top)) if any(stacked.values()) else "none"}</text>'
+    yield f'<svg y="{TOP}" width="100%" height="{PLOT}" viewBox="0 0 100 {PLOT}" preserveAspectRatio="none">'
+    floors: dict[float, float] = defaultdict(lambda: PLOT)
+    for css, values in series.items():
+        outline = []
+        for time, value in values.items():
+            if value > 0:
+                left, right = percent(time), percent(time + step_s)
+                right -= 0.15 * (right - left) * (right - left > 1)  # a gap between bars that are wide enough
+                height = max(value / top * PLOT, 1 if floors[time] == PLOT else 0)
+                outline.append(f"M{left} {floors[time]:.1f}v-{height:.1f}H{right:.2f}v{height:.1f}z")
+                floors[time] -= height
+        yield f'<path class="{css}" d="{"".join(outline)}"/>'
+    yield "</svg>"

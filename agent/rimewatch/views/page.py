@@ -9,7 +9,8 @@ from markupsafe import Markup
 from rimewatch import __version__
 from rimewatch.detect.registry import DETECTORS
 from rimewatch.text import local_time, printable, size
-from rimewatch.views import advice, charts, wording
+from rimewatch.views import advice, wording
+from rimewatch.views import lanes as charts
 from rimewatch.views.story import Health, Story
 
 MAX_CARDS = 200

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from rimewatch.meter.app.parser cimport Session
 from rimewatch.meter.flow.connection cimport Connection, Identity
 from rimewatch.meter.flow.cic_stats cimport Record
+from rimewatch.meter.flow.traffic cimport Tally
 from rimewatch.meter.core.table cimport Slot
 from rimewatch.meter.core.timers cimport Timer
 
@@ -20,6 +21,7 @@ cdef struct Flow:
     uint8_t grown  # ... and whether it has had a packet since
     Connection connection
     Record record
+    Tally tally
 
 cdef struct Stub:  # what an expired record leaves for its continuation
     Slot slot

@@ -33,6 +33,7 @@ from cython.cimports.rimewatch.meter.flow.flows import Flow, Stub
 from cython.cimports.rimewatch.meter.flow.keys import read_key, read_quoted_key, sort_ends
 from cython.cimports.rimewatch.meter.flow.progress import REPLY, is_icmp_error, is_stalled
 from cython.cimports.rimewatch.meter.flow.samples import SampleWriter
+from cython.cimports.rimewatch.meter.flow.traffic import Traffic, count_bytes, is_of_hour
 from cython.cimports.rimewatch.meter.layout import Packet
 
 from rimewatch.meter.app.names.dns import Dns
@@ -82,6 +83,7 @@ class FlowTable:
     snapshots = cython.declare(SampleWriter, visibility="public")  # None if they are not wanted
     finished = cython.declare(SampleWriter, visibility="public")
     settled = cython.declare(SampleWriter, visibility="public")  # needs `snapshots`
+    traffic = cython.declare(Traffic, visibility="public")  # None unless a history is kept
     watches = cython.declare(cython.bint, visibility="readonly")  # follows connections and keeps the context
     now = cython.declare(int64_t, visibility="readonly")
     records = cython.declare(uint64_t, visibility="readonly")
@@ -200,13 +202,18 @@ class FlowTable:
             self.keep_if_real(flow)
             return 0
         if packet.proto in (ICMP, ICMP6) and is_icmp_error(packet) and self.explains(packet, flow):
+            self.tally(flow, packet, sender)
             return 0  # a victim's refusal is not an act of its own
         if connection.progress.started and is_superseded(connection, packet, sender == connection.identity.actor):
             count_held(cython.address(connection.links), self.now, False, False)
+            if packet.flags & SYN:  # or else it is the same connection, now understood
+                self.book(flow)
+                flow.tally.opened = True
             memset(connection, 0, cython.sizeof(Connection))
             aim(connection, self.payload, packet, True)
             self.connect(connection, packet, sender, PROBATION)
             self.schedule(flow, min(flow.look_at, self.now + FIRST_LOOK))
+        self.tally(flow, packet, sender)
         flow.fresh += track(
             connection, self.context, self.parsers, packet, sender == connection.identity.actor, self.now
         )
@@ -223,6 +230,31 @@ class FlowTable:
         if due < flow.look_at:
             self.schedule(flow, due)
         return 0
+
+    @cython.cfunc
+    @cython.inline
+    def tally(self, flow: cython.pointer[Flow], packet: cython.pointer[Packet], sender: cython.int) -> cython.int:
+        if self.traffic is not None and packet.proto != ARP:
+            stamp: int64_t = packet.stamp
+            if not is_of_hour(cython.address(flow.tally), stamp):
+                self.book(flow)
+                stamp = self.traffic.begin_hour(cython.address(flow.tally), stamp)
+            count_bytes(cython.address(flow.tally), stamp, sender, packet.length)
+        return 0
+
+    @cython.cfunc
+    @cython.inline
+    def book(self, flow: cython.pointer[Flow]) -> cython.int:
+        if flow.tally.hour_end:
+            key: cython.pointer[Key] = cython.address(flow.slot.key)
+            self.traffic.book(cython.address(flow.tally), key, cython.address(flow.connection), self.now)
+        return 0
+
+    def book_all(self) -> None:
+        """Add what the open flows have carried so far to their links."""
+        place: cython.Py_ssize_t
+        for place in range(self.flows.touched):
+            self.book(cython.cast(cython.pointer[Flow], self.flows.entries) + place)
 
     @cython.cfunc
     @cython.inline
@@ -270,7 +302,7 @@ class FlowTable:
         else:
             flow.forward = sender ^ (packet.flags & (SYN | ACK) == SYN | ACK)
             begin_record(cython.address(flow.record), self.detail_for(flow), packet, at, sender != flow.forward)
-            flow.connection = fresh
+            flow.connection, flow.tally.opened = fresh, True
             self.connect(cython.address(flow.connection), packet, sender, tier)
         if stub:
             self.stubs.remove(cython.address(stub.slot))
@@ -394,6 +426,7 @@ class FlowTable:
             first: cython.bint = not identity.recorded
             self.finished.write(flow, self.now, self.now - self.wall.offset, first, first)
         identity.recorded = True
+        self.book(flow)
         count_held(cython.address(flow.connection.links), self.now, False, False)
         if may_continue and flow.record.proto in (TCP, UDP):
             self.leave_stub(flow)
