@@ -1,5 +1,6 @@
 import pytest
 
+from rimewatch.output.importance import is_news
 from rimewatch_trainer.simulator import Scene, payloads
 from rimewatch_trainer.simulator.logins import SERVICES
 from rimewatch_trainer.simulator.spraying import fleet
@@ -115,3 +116,18 @@ def test_a_guesser_that_is_locked_out_has_not_logged_in(page):
     form = payloads.http_request(login.server, "/login", body=b"user=admin&password=last")
     talk.exchange(form, payloads.http_response(0, 302, f"Location: {page}\r\n")).close()
     assert told(alerts(scene)) == [("open", 2), ("close", 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "once_worked", "family", "severity"),
+    [("ssh", False, "brute_force", 2), ("ssh", True, "malfunction", 3), ("ftp", False, "malfunction", 3)],
+)
+def test_a_success_after_slow_refusals_is_told_and_pages_only_if_it_may_be_a_guess(name, once_worked, family, severity):
+    scene, login, client = service(name)
+    login.session(client, -3600, [("admin", "old")], succeeds=once_worked)
+    for at in range(0, 800, 10):
+        login.session(client, at, [("admin", "old")])
+    login.session(client, 800, [("admin", "right")], succeeds=True)
+    last = [event for event in alerts(scene) if is_news(event)][-1]
+    assert (last["rimewatch"]["family"], last["alert"]["severity"]) == (family, severity)
+    assert f"logged in to {login.server.address}" in last_reasons([last])[0]

@@ -1,9 +1,16 @@
+from datetime import datetime
+
 import pytest
+from pymodbus.framer import FramerRTU
 
 from rimewatch.config import load_config
 from rimewatch.errors import InputError
+from rimewatch.incidents.headline import headline
+from rimewatch.output.importance import is_news
 from rimewatch.sensor import Options, assemble
+from rimewatch_trainer.simulator import Scene
 from tests.support import industrial as wire
+from tests.support import scenes
 from tests.support.captures import frames
 from tests.support.industrial import HMI, PLC, Line
 from tests.support.schema import conforming
@@ -215,3 +222,88 @@ def test_overload_is_a_trouble():
     assert "Modbus" in engine.troubles()["plant", "overload"]
     engine.finish()
     assert ("plant", "overload") not in engine.troubles()
+
+
+def news(alerts):
+    return [headline(alert) for alert in alerts if is_news(alert)]
+
+
+START = wire.s7_service(b"P_PROGRAM")
+NAMES = f"devices: [{{address: {HMI}, name: laptop}}, {{address: {PLC}, name: Filler, critical: %s}}]"
+
+
+@pytest.mark.parametrize("critical", ["true", "false"])
+@pytest.mark.parametrize("pause", [0.1, 30])
+def test_each_stop_after_a_start_is_news_and_a_mere_repeat_is_not(watch, critical, pause):
+    work = wire.s7_download(), wire.s7_stop(), START, wire.s7_stop()
+    alerts = watch(polling().exchange(*work, pause=pause).wait(5).exchange(wire.s7_stop()), config=NAMES % critical)
+    done = "Program of Filler changed", "Filler stopped", "Filler started", "Filler stopped"
+    assert news(alerts) == [f"{fact} by laptop" for fact in done]
+    ours = alerts[-1]["rimewatch"]
+    listed = [(each["action"], each["outcome"], each["times"]) for each in ours["commands"]]
+    assert listed[1:] == [("stop", "accepted", 1), ("start", "accepted", 1), ("stop", "accepted", 2)]
+    times = [datetime.fromisoformat(each["at"]).timestamp() for each in ours["commands"]]
+    assert [later - times[0] for later in times] == pytest.approx([0, pause, 2 * pause, 3 * pause], abs=0.05)
+    assert [alert["rimewatch"].get("last_told") for alert in alerts[:4]] == [None, "stop", "run", "stop"]
+
+
+def test_a_stop_is_news_when_another_client_has_started_the_controller_under_a_rule(watch):
+    engineer = Line("S7comm", "10.1.0.11", now=20).exchange(START)
+    stops = polling().exchange(wire.s7_stop(), wire.s7_stop(), pause=60)
+    assert len(news(watch(stops, engineer, config="site: {rules: [{source: 10.1.0.11}]}"))) == 2
+
+
+def test_a_refused_stop_leaves_the_controller_running_and_its_success_is_news(watch):
+    alerts = watch(polling().exchange(START, wire.s7_stop(error=0xD241), wire.s7_stop(), pause=5))
+    assert news(alerts)[1:] == [f"{PLC} told to stop by {HMI}, and refused", f"{PLC} stopped by {HMI}"]
+    assert [alert["rimewatch"]["last_told"] for alert in alerts] == ["run", "run", "stop", "stop"]
+
+
+def test_a_search_is_seen_before_any_polling(watch):
+    assert watch(*wire.search("10.1.0.50", (30, 31, 32)), family="scan")
+
+
+def test_a_driver_that_drops_its_stale_blocks_pages_nobody(watch):
+    good = [wire.modbus_read(address) for address in range(10)]
+    assert not watch(Line("Modbus").exchange(*good, *WALKS["addresses"]).wait(5).exchange(*good))
+    assert states(watch(polling("Modbus").exchange(*WALKS["addresses"])))[0] == ("open", 3)
+    assert states(watch(Line("Modbus").exchange(*good, *WALKS["addresses"])))[0] == ("open", 2)
+
+
+def rtu(unit, *pdus):
+    bodies = [bytes([unit]) + pdu for pdu in pdus]
+    return [body + FramerRTU.compute_CRC(body).to_bytes(2, "big") for body in bodies]
+
+
+def test_rtu_frames_over_tcp_are_read_as_such(watch):
+    polls = [rtu(unit, bytes([4, 0, 0, 0, count]), b"\x04\x04abcd") for unit in range(1, 41) for count in (2, 10)]
+    assert not watch(Line("Modbus").exchange(*polls))
+    write = rtu(7, b"\x10\0\0\0\x02\x04abcd", b"\x10\0\0\0\x02")
+    [text, _] = texts(watch(Line("Modbus", STRANGER).exchange(*polls, write))[0])
+    assert "write holding register 0 of unit 7, and it accepted" in text
+
+
+def test_only_a_reset_of_the_process_is_a_command_to_a_station(watch):
+    assert not watch(Line("IEC 104").exchange(wire.iec104(105, value=b"\x02")))
+    assert states(watch(Line("IEC 104").exchange(wire.iec104(105))))[0] == ("open", 1)
+
+
+def test_a_nightly_backup_pages_once(watch):
+    upload = wire.s7(b"\x1d\0\0\0\0\0\0\0\x09_0800001A")
+    nights = Line("S7comm").exchange(upload, upload, upload, pause=86400)
+    assert [severity for state, severity in states(watch(nights)) if state == "open"] == [2, 3, 3]
+
+
+def test_a_remote_sensor_that_reports_its_state_pages_nobody(watch):
+    assert states(watch(Line("MQTT", STRANGER).exchange(wire.mqtt_publish(b"hall/temp"))))[0] == ("open", 3)
+
+
+@pytest.mark.parametrize(("port", "rate", "floods"), [(502, 1000, True), (502, 100, False), (8080, 1000, False)])
+def test_retries_that_hammer_a_controller_are_a_flood(port, rate, floods):
+    scene = Scene(3)
+    client, server = scene.host(), scene.host()
+    scene.tcp(client, server, port, 0).open().exchange(*wire.modbus_read()[:: 1 if port == 502 else -1]).close()
+    for at in scene.times(rate, 8):
+        scene.tcp(client, server, port, 5 + at).refused()
+    found = {(event["rimewatch"]["family"], event["alert"]["severity"]) for event in scenes.alerts(scene)}
+    assert found - {("malfunction", 4)} == ({("flood", 2)} if floods else set())

@@ -133,6 +133,7 @@ class ModelDetector:
                 segment=row.segment,
                 src_mac=mac(row.src_mac),
                 verified=bool(row.verified and row.src_bytes and row.dst_bytes),
+                act=f"port {row.dst_port}" if self._families[verdict].name == "brute_force" else "",
                 flows=row.weight,
                 counted_by=self._place,
                 sources=row.sources,

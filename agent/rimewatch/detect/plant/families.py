@@ -23,6 +23,9 @@ FAMILIES = {  # by what a rule's `class` calls them
 
 # It has the name and key of the model's `scan`, so a scan that both see is one incident.
 SEARCH = Family("scan", "Rimewatch: search for controllers", 1000407, "Detection of a Network Scan", 3, quiet_s=1800)
+HAMMERED = Family(
+    "flood", "Rimewatch: controller hammered with connections", 1000408, "Attempted Denial of Service", 2, "destination"
+)
 
 _ASK = "Ask whether somebody is working on {target} from {source}. If nobody is, disconnect {source}."
 _PLANNED = "For planned work, add a rule with this class, the source and the time at which it expires."
@@ -43,6 +46,12 @@ _STEPS = {
     ),
 }
 ADVICE = {FAMILIES[kind]: Advice(steps, packets="hosts") for kind, steps in _STEPS.items()}
+ADVICE[HAMMERED] = Advice(
+    (
+        "Stop the program on {source} that connects to {target}, or disconnect {source}.",
+        "Check that {target} still answers its other clients. If the program is yours, make it wait between tries.",
+    )
+)
 ADVICE[SEARCH] = Advice(
     ("Ask whether somebody is taking an inventory from {source}. If nobody is, disconnect it.",), packets="source"
 )

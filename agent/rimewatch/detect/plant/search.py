@@ -51,6 +51,7 @@ class Search:
                 reasons = [Reason("industrial_ports_refused", len(self._refused[client]), text)]
                 found = Finding(SEARCH, time, stamp, client, host, TCP, 1.0, reasons.copy, "plant", dest_port=port)
                 found.segment, found.src_mac = segment, mac(client_mac)
+                found.headline = "{source} is searching for controllers"
                 yield found
 
     def _take(self, client: str, host: str, port: int, time: int) -> str | None:

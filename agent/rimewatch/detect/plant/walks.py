@@ -29,7 +29,7 @@ WALKS = (
     Walk("addresses", 32, 1000, 330),
     Walk("outputs", 32, 500, 60),
 )
-FUNCTIONS, OUTPUTS = 0, 3
+FUNCTIONS, ADDRESSES, OUTPUTS = 0, 2, 3
 BLIND_FUNCTIONS = 32  # where no answer is seen, an engineering tool's many functions all seem to fail
 
 
@@ -50,6 +50,10 @@ def _walked(run: Probing) -> list[int]:
     return places
 
 
+def _only_stale_blocks(run: Probing) -> bool:
+    return _walked(run) == [ADDRESSES] and run.failed[ADDRESSES] < WALKS[ADDRESSES].beyond_doubt
+
+
 class Walks:
     def __init__(self, devices: Directory) -> None:
         self._devices = devices
@@ -59,8 +63,9 @@ class Walks:
     def take(self, run: Probing) -> int | None:
         """Returns when to `judge` it."""
         pair, places = _pair(run), _walked(run)
-        self._runs.pop(pair, None)
-        if not places:
+        before = self._runs.pop(pair, None)
+        # A driver that starts tries each block in its list, drops the stale ones, and then begins to poll the rest.
+        if not places or (before and run.polls and not before.polls and _only_stale_blocks(run)):
             return None
         self._runs[pair] = run
         if len(self._runs) > MAX_RUNS:
@@ -93,4 +98,8 @@ class Walks:
         else:
             tried = f"{client} tried {failed + run.found[place]:,} different {things} on {controller}"
             kind, text = "walk", f"{tried}, and {failed:,} were refused or went unanswered"
-        return finding(kind, run, time, [Reason(kind, things, f"{text} [{run.protocol}]")])
+        found = finding(kind, run, time, [Reason(kind, things, f"{text} [{run.protocol}]")])
+        found.act = things
+        if run.polls and _only_stale_blocks(run):  # as the same driver does when it restarts
+            found.severity = 3
+        return found

@@ -9,19 +9,17 @@ from functools import partial
 from rimewatch.detect.detector import Site
 from rimewatch.detect.plant import facts
 from rimewatch.detect.plant.breakers import Breakers
-from rimewatch.detect.plant.families import SESSION_GAP_S
-from rimewatch.detect.plant.search import Search
+from rimewatch.detect.plant.repeats import Repeats
 from rimewatch.detect.plant.walks import Walks
-from rimewatch.detect.plant.wording import finding, told
+from rimewatch.detect.plant.wording import MODES, action_of, finding, headline_of, is_copy, told
 from rimewatch.detect.plant.writers import Writers
-from rimewatch.incidents.finding import Finding, Reason, Severity
+from rimewatch.incidents.finding import Command, Finding, Reason, Severity
 from rimewatch.meter.app.ics.requests import Answer, Effect, Identity, Overload, Probing, Request
 from rimewatch.meter.layout import SECOND, AppEvent, Step
 
 PATIENCE = SECOND  # an alert waits this long for the answer ...
 LATE = 30 * SECOND  # ... and is corrected by one that comes within this time
 MAX_ASKED = 4096
-SESSION_GAP = SESSION_GAP_S * SECOND
 OVERLOAD_LASTS = 60 * SECOND
 
 
@@ -39,9 +37,8 @@ class Watch:
         self.overloads = 0
         self._devices = site.devices
         self._writers, self._breakers, self._walks = Writers(site), Breakers(site.devices), Walks(site.devices)
-        self._search = Search(site.devices)
+        self._repeats = Repeats(site)
         self._asked: dict[int, list[Asked]] = {}  # by the key of the answer, the oldest first
-        self._told: dict[tuple, int] = {}
         self._timers: list[tuple[int, int, Callable[[int], Finding | None]]] = []
         self._order = itertools.count()
         self._found: list[Finding] = []
@@ -70,7 +67,7 @@ class Watch:
         if step.last:  # no poller will now come back
             self._found += filter(None, (action(step.time) for _, _, action in sorted(self._timers)))
             self._timers.clear()
-        return [*self._found, *self._search.observe(step.packets)]
+        return self._found
 
     def overloaded(self) -> str:
         """The protocol whose requests were lately left out, if any."""
@@ -96,7 +93,10 @@ class Watch:
             return Asked(request)
         kind = "read" if effect == Effect.SUBSCRIBE else "write"
         if self._devices.is_outside(request.src_ip, peer=request.dest_ip):
-            return Asked(request, kind, 1, [Reason("outside", request.src_ip, f"{request.src_ip} is outside the site")])
+            severity: Severity = 3 if effect == Effect.PUBLISH else 1  # a phone or a remote sensor reports its state
+            return Asked(
+                request, kind, severity, [Reason("outside", request.src_ip, f"{request.src_ip} is outside the site")]
+            )
         reason = self._writers.judge(request, self._step_began, self._walks.suspects(request))
         return Asked(request, kind, why=[reason]) if reason else Asked(request)
 
@@ -130,11 +130,13 @@ class Watch:
     def _finding(self, asked: Asked, time: int, accepted: bool | None) -> Finding:
         reasons = [told(self._devices, asked.kind, asked.request, accepted), *asked.why]
         found = finding(asked.kind, asked.request, time, reasons, asked.severity)
-        # A stop must not wait for the next update because a write came before it. Fifty blocks need not make fifty.
-        what = (reasons[0].value, accepted) if asked.kind == "control" else None
-        news = found.src_ip, found.dest_ip, asked.kind, what
-        found.urgent = time - self._told.pop(news, -SESSION_GAP) >= SESSION_GAP
-        self._told[news] = time
-        if len(self._told) > MAX_ASKED:
-            del self._told[next(iter(self._told))]
+        request, action = asked.request, action_of(asked.request)
+        # Each order is an act of its own. Fifty blocks of a program are one.
+        act = action if asked.kind == "control" else "copy" if is_copy(request) else asked.kind
+        found.act, found.succeeded = act + " refused" * (accepted is False), accepted
+        found.headline = headline_of(asked.kind, request, accepted)
+        found.command = Command(action, MODES.get(act, ""), time - request.time)
+        if act == "copy" and self._repeats.is_routine_backup(found):
+            found.severity = 3
+        found.urgent = self._repeats.is_news_again(found)
         return found

@@ -1,5 +1,7 @@
 """Findings about a client and a controller, in the operator's words."""
 
+from typing import Literal
+
 from rimewatch.detect.plant.families import FAMILIES
 from rimewatch.incidents.finding import Finding, Reason, Severity
 from rimewatch.meter.app.ics.requests import Request
@@ -7,6 +9,25 @@ from rimewatch.meter.layout import AppEvent, mac
 from rimewatch.site.directory import Directory
 
 OUTCOMES = {True: "it accepted", False: "it refused", None: "no answer was seen"}
+
+
+MODES: dict[str, Literal["run", "stop"]] = {"start": "run", "stop": "stop"}
+DONE = {"stop": "stopped", "start": "started", "restart": "restarted", "reset": "reset"}
+HEADLINES = {  # by class
+    "program": "Program of {target} changed by {source}",
+    "copy": "Program of {target} copied by {source}",
+    "write": "Unexpected write to {target} by {source}",
+    "read": "{source} subscribed to many topics at {target}",
+    "walk": "{target} probed by {source}",
+    "operate": "Many outputs of {target} operated by {source}",
+}
+ATTEMPTS = {  # where it was refused, or not answered
+    "program": "{source} tried to change the program of {target}",
+    "copy": "{source} tried to copy the program of {target}",
+    "write": "{source} tried to write to {target}",
+    "read": "{source} tried to subscribe to many topics at {target}",
+}
+REFUSED = ", which refused"
 
 
 def parties(devices: Directory, event: AppEvent) -> tuple[str, str]:
@@ -17,9 +38,28 @@ def parties(devices: Directory, event: AppEvent) -> tuple[str, str]:
     return client or event.src_ip, (name or event.dest_ip) + (f" ({details})" if details else "")
 
 
+def action_of(request: Request) -> str:
+    return (request.function.action or "write {}").format(request.target)
+
+
+def is_copy(request: Request) -> bool:
+    return request.function.action.startswith("hand over")
+
+
+def headline_of(kind: str, request: Request, accepted: bool | None) -> str:
+    """It leaves out the target of the action, which is text off the wire."""
+    if kind != "control":
+        kind = "copy" if is_copy(request) else kind
+        return HEADLINES[kind] if accepted or not request.key else f"{ATTEMPTS[kind]}{REFUSED * (accepted is False)}"
+    action = request.function.action.format("an object")
+    if accepted and action in DONE:
+        return f"{{target}} {DONE[action]} by {{source}}"
+    return f"{{target}} told to {action} by {{source}}{', and refused' * (accepted is False)}"
+
+
 def told(devices: Directory, kind: str, request: Request, accepted: bool | None) -> Reason:
     client, controller = parties(devices, request)
-    action = (request.function.action or "write {}").format(request.target)
+    action = action_of(request)
     outcome = f", and {OUTCOMES[accepted]}" if request.key else ""
     return Reason(
         kind, action, f"{client} told {controller} to {action}{outcome} [{request.protocol} {request.function.name}]"
@@ -46,4 +86,5 @@ def finding(kind: str, event: AppEvent, time: int, reasons: list[Reason], severi
         severity=severity,
         lasting=(reasons[0],),
         kind=kind,
+        headline=HEADLINES.get(kind, ""),
     )

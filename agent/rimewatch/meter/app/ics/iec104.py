@@ -10,6 +10,7 @@ from cython.cimports.rimewatch.meter.core.span import Span, after, has, le16, le
 from rimewatch.meter.app.ics.requests import Effect, Function
 
 SELECT = cython.declare(cython.int, 0x100)  # added to the type of a command that only prepares or is withdrawn
+CLEAR_EVENTS = cython.declare(cython.int, 0x269)  # the code of a reset whose qualifier is 2
 
 START = cython.declare(cython.int, 0x68)
 READ_COMMAND = cython.declare(cython.int, 102)
@@ -45,6 +46,7 @@ FUNCTIONS = {
     103: Function(Effect.ROUTINE, "C_CS_NA_1"),
     104: Function(Effect.ROUTINE, "C_TS_NA_1"),
     105: Function(Effect.CONTROL, "C_RP_NA_1", "reset"),
+    CLEAR_EVENTS: Function(Effect.WRITE, "C_RP_NA_1", "clear its {}"),
     106: Function(Effect.ROUTINE, "C_CD_NA_1"),
     107: Function(Effect.ROUTINE, "C_TS_TA_1"),
     120: Function(Effect.PROGRAM, "F_FR_NA_1", "take a file"),
@@ -60,7 +62,7 @@ class Iec104(Industrial):
     functions = FUNCTIONS
 
     def place(self, code: int, space: int, name: str) -> str:
-        return "point"
+        return "event buffer" if code == CLEAR_EVENTS else "point"
 
     def unit_name(self, unit: int) -> str:
         return f" of station {unit}"
@@ -105,6 +107,8 @@ class Iec104(Industrial):
         if not (cause in (ACTIVATION, DEACTIVATION) or kind == READ_COMMAND or (kind >= 120 and to_station)):
             return 0
         self.count(kind)
+        if kind == 105 and u8(asdu, 9) == 2:
+            item.code = CLEAR_EVENTS
         if kind not in (45, 46, 58, 59):
             item.unconfirmed = kind == 120
             return self.request(message, cython.address(item))

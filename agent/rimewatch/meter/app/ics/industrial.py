@@ -69,6 +69,13 @@ def exchange_key(packet: cython.pointer[Packet], from_client: cython.bint, tag: 
     return mix(ends, tag) | 1
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_repeat(reported: Cache, hosts: uint64_t, what: uint64_t, effect: cython.int, now: int64_t) -> cython.bint:
+    """Whether this command was passed on within a second. A stop that follows a start repeats nothing."""
+    return reported.holds(what, now - SECOND) and (effect == PROGRAM or reported.slot(hosts).value == what)
+
+
 class Industrial(Parser):
     """A subclass cuts messages with `measure`, and in `read` calls `count`, `request`, `answer` and `identify`."""
 
@@ -167,8 +174,10 @@ class Industrial(Parser):
                 reported = self.report(message, pair, item, item.address, key)
         elif effect < PROGRAM:
             reported = self.report_write(message, pair, item, key)
-        elif not self.reported.holds(what, now - SECOND) and self.can_report(message, pair, effect):
+        elif not is_repeat(self.reported, hosts, what, effect, now) and self.can_report(message, pair, effect):
             self.reported.put(what, 0, now)
+            if effect > PROGRAM:
+                self.reported.put(hosts, what, now)
             reported = self.report(message, pair, item, item.address, key)
         if item.unconfirmed:
             return 0
@@ -301,7 +310,10 @@ class Industrial(Parser):
                 run.revisited += 1
                 self.report_run(message, pair, True)
             if entry.value != ASKED and self.effects[item.code & (CODES - 1)] == READ:
+                polled: cython.bint = pair.polls
                 entry.value, pair.polls = max(pair.read_at, 1), True
+                if not polled:
+                    self.report_run(message, pair, True)
             return 0
         self.probes.put(probe, ASKED, now)
         if now - run.latest > RUN_GAP:

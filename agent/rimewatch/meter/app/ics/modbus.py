@@ -1,5 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
-"""Modbus/TCP, also over UDP, with Schneider Electric's UMAS inside function 90."""
+"""Modbus/TCP, also over UDP, with Schneider Electric's UMAS inside function 90. On port 502, RTU frames too."""
 
 import cython
 from cython.cimports.libc.stdint import uint16_t
@@ -14,7 +14,7 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
 )
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
 from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
-from cython.cimports.rimewatch.meter.core.span import Span, after, be16, digest, has, part, u8
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, digest, has, le16, part, u8
 
 from rimewatch.meter.app.ics.requests import Effect, Function
 
@@ -80,6 +80,25 @@ def is_request(pdu: Span) -> cython.bint:
     return pdu.size == 5 and (function == 6 or (function in (5, 8) and count in (0, 0xFF00)))
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_rtu(data: Span) -> cython.bint:
+    """Whether it is one frame as on a serial line, which gateways pass through: a unit, a PDU and a CRC."""
+    if not 4 <= data.size <= 256:
+        return False
+    if be16(data, 2) == 0:  # a frame about address 0 opens as a Modbus/TCP header does
+        is_short: cython.bint = data.size == 8 and u8(data, 1) <= 16
+        if not (is_short or (is_request(part(data, 1, data.size - 3)) and u8(data, 7) != 90)):
+            return False
+    crc: uint16_t = 0xFFFF
+    at: cython.Py_ssize_t
+    for at in range(data.size - 2):
+        crc ^= u8(data, at)
+        for _ in range(8):
+            crc = crc >> 1 ^ (0xA001 if crc & 1 else 0)
+    return crc == le16(data, data.size - 2)
+
+
 @cython.final
 @cython.cclass
 class Modbus(Industrial):
@@ -97,8 +116,15 @@ class Modbus(Industrial):
         return "" if unit in (0, 1, 255) else f" of unit {unit}"  # a device with no gateway answers to these
 
     @cython.cfunc
+    @cython.exceptval(check=False)
+    def is_serial(self, message: cython.pointer[Message]) -> cython.bint:
+        return (message.packet.dst_port == self.port or message.packet.src_port == self.port) and is_rtu(message.data)
+
+    @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
         data: Span = message.data
+        if self.is_serial(message):
+            return data.size
         if u8(data, 2) or u8(data, 3):
             return NO_MESSAGE
         if not has(data, 0, 8):
@@ -121,9 +147,12 @@ class Modbus(Industrial):
     @cython.cfunc
     def read(self, message: cython.pointer[Message]) -> cython.int:
         server_port: cython.int = cython.cast(cython.pointer[State], message.state).server_port or self.port
-        pdu: Span = after(message.data, 7)
+        data: Span = message.data
+        is_serial: cython.bint = self.is_serial(message)  # its answer repeats the unit, in place of a transaction
+        pdu: Span = part(data, 1, data.size - 3) if is_serial else after(data, 7)
         function: cython.int = u8(pdu, 0)
-        item: Item = new_item(function, u8(message.data, 6), be16(message.data, 0) << 8 | function & 127)
+        unit: cython.int = u8(data, 0 if is_serial else 6)
+        item: Item = new_item(function, unit, (unit if is_serial else be16(data, 0)) << 8 | function & 127)
         to_server: cython.bint = message.packet.dst_port == server_port
         if message.packet.src_port == server_port and not (to_server and message.from_client):
             return self.read_answer(message, pdu, item.tag)

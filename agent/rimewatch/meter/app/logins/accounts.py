@@ -49,6 +49,9 @@ class LoggedIn(AppEvent):
 
     tries: int  # that failed at this service
     hosts: int  # others that refused the client on this port
+    follows_guesses: bool  # the failures were of different passwords, or too quick for retries
+    retries: int  # refusals that were reported as `Retrying`, or 0
+    may_be_guessed: bool  # those hid their passwords, and the client was never seen to get in before
     verified: bool
 
 
@@ -253,8 +256,11 @@ class Accounts:
                     total(cython.address(sprayer.hosts_1h), HOUR, now),
                     total(cython.address(sprayer.paced_hosts_1d), DAY, now),
                 )
-            if (account.guesses > 1 and tries >= FUMBLES) or (not account.known and max(tries, hosts) >= FUMBLES):
-                self.emit(account, message, LoggedIn, (tries, round(hosts)))
+            guessed = (account.guesses > 1 and tries >= FUMBLES) or (not account.known and max(tries, hosts) >= FUMBLES)
+            retries: cython.int = account.retries if account.reported_at and account.retries >= STALE_RETRIES else 0
+            if guessed or retries:
+                may_be_guessed = not (account.known or is_shown(credentials))
+                self.emit(account, message, LoggedIn, (tries, round(hosts), guessed, retries, may_be_guessed))
             account.guesses = account.round_began = account.round_tries = account.pause = 0
         account.known, account.retries = True, 0
         session.tries, session.logs_in = 0, NO_LOGIN
