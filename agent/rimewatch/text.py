@@ -1,7 +1,12 @@
 """Text for people: outside text made safe to show, and counts, sizes and times in words."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+
+# A cell also begins after a semicolon for a spreadsheet that expects those, whatever the file's own separator.
+_FORMULA = re.compile(r"""(^|;)([\s"]*[-+=@])""")
+_DEFUSED = re.compile(r"""(^|;)'([\s"]*[-+=@])""")
 
 
 def printable(text: str) -> str:
@@ -11,8 +16,12 @@ def printable(text: str) -> str:
 
 def csv_text(text: str) -> str:
     """Outside text that a spreadsheet shows as one line, and does not run as a formula."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return _FORMULA.sub(r"\1'\2", printable(text))
+
+
+def from_csv_text(cell: str) -> str:
+    """Take back the apostrophes of `csv_text`."""
+    return _DEFUSED.sub(r"\1\2", cell)
 
 
 def say(lines: Iterable[str]) -> None:
