@@ -110,3 +110,18 @@ def test_of_a_pc_only_the_total_of_outside_traffic_is_kept(tmp_path, named_at):
 
 def test_no_days_keeps_nothing(tmp_path):
     assert not rows_of(tmp_path, lan.connection(5, HMI, PLC, 80), config=Config(history=HistorySettings(days=0)))
+
+
+def test_reads_writes_and_commands_belong_to_whoever_asked(tmp_path):
+    s7 = industrial.Line("S7comm").exchange(industrial.s7_stop())
+    modbus = industrial.Line("Modbus", now=1)
+    modbus.exchange(*[industrial.modbus_read()] * 5, *[industrial.modbus_write()] * 2)
+    peers = industrial.Line("BACnet", now=2).exchange(industrial.bacnet(12, industrial.bacnet_object(0, 1)))
+    peers.send(1, industrial.bacnet(15, industrial.bacnet_object(2, 1))[0])
+    rows = traffic.hours(record(tmp_path, s7.packets + modbus.packets + peers.packets))
+    assert {(r.client_address, r.service): (r.counts.reads, r.counts.writes, r.counts.commands) for r in rows} == {
+        (industrial.HMI, "tcp/102"): (0, 0, 1),
+        (industrial.HMI, "tcp/502"): (5, 2, 0),
+        (industrial.HMI, "udp/47808"): (1, 0, 0),
+        (industrial.PLC, "udp/50000"): (0, 1, 0),
+    }

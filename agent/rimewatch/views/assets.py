@@ -124,7 +124,8 @@ def _rows(text: str, separator: str, above: int, names: list[str | None]) -> Ite
             csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), above + 1
         ):
             cells = [" ".join(from_csv_text(cell).split()) for cell in row]
-            if any(cells) and not cells[0].startswith("#") and _columns(cells[: len(names)]) != names:
+            is_remark = cells and cells[0].startswith("#") and not any(cells[1:])
+            if any(cells) and not is_remark and _columns(cells[: len(names)]) != names:
                 if (taken := taken + 1) > MAX_ROWS:
                     raise InputError(f"an asset list may have {MAX_ROWS:,} rows at most")
                 yield number, cells

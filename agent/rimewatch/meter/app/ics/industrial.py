@@ -156,6 +156,8 @@ class Industrial(Parser):
         effect: cython.int = self.effects[item.code & (CODES - 1)]
         if effect == ROUTINE:
             return 0
+        if message.session and (effect == READ or effect >= WRITE):
+            message.session.asked[message.from_client][(effect >= WRITE) + (effect >= PROGRAM)] += 1
         hosts: uint64_t = mix(mix(packet.src_hi, packet.src_lo) + packet.dst_hi, packet.dst_lo)
         what: uint64_t = mix(mix(hosts, item.code), digest(item.unit, item.name))
         probe: uint64_t = mix(mix(mix(what, item.space), item.address), item.detail)
