@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.capture.live.settings import CaptureSettings
-from rimewatch.console_settings import ConsoleSettings
+from rimewatch.console_settings import ConsoleSettings, listen_address
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.model.bundle import SHIPPED, default_bundle
 from rimewatch.detect.registry import DETECTORS
@@ -59,6 +59,10 @@ class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         check_devices(self.devices)
         if self.memory_mb < (needed := self.capture.buffer_mb + LEAST_ENGINE_MB):
             raise ValueError(f"`memory_mb` includes `capture.buffer_mb`, so it must be at least {needed}")
+
+    def own_ports(self) -> tuple[int, int]:
+        """Those that Rimewatch itself may listen on."""
+        return self.telemetry.prometheus.port, listen_address(str(self.console.listen or ""))[1]
 
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """The one engine behind live capture, replay and evaluation: frames and a clock in, alerts out."""
 
 import logging
-import socket
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -19,6 +18,7 @@ from rimewatch.incidents.tracker import Incidents, key_of
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
+from rimewatch.site.coverage import Coverage, own_addresses
 from rimewatch.site.directory import Directory
 from rimewatch.site.link_counts import HistorySettings
 
@@ -81,6 +81,9 @@ class Engine:
             raise
         if hasattr(settings, "devices"):
             self.devices.configure(settings.devices, settings.output.home_networks)
+            self.devices.coverage.configure(
+                settings.telemetry.sustained_s, settings.capture.promiscuous, settings.own_ports()
+            )
         self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]
         for tracker in self._trackers:
             tracker.release_model()
@@ -106,16 +109,9 @@ class Engine:
     def _subscribe(self) -> None:
         self._meter.subscribe({*self.devices.events, *(kind for each in self.site.detectors for kind in each.events)})
 
-    def ignore(self, endpoints: Iterable[tuple[str, int]]) -> None:
+    def ignore(self, endpoints: Sequence[tuple[str, int]]) -> None:
         """Never alert on what this machine sends to these collectors. Anyone else's traffic to them still counts."""
-        import psutil  # which a replay, and a daemon with no collector, can do without
-
-        own = [
-            entry.address.partition("%")[0]
-            for entries in psutil.net_if_addrs().values()
-            for entry in entries
-            if entry.family in (socket.AF_INET, socket.AF_INET6)
-        ]
+        own, self.devices.coverage.collectors = own_addresses(), [ip for ip, _ in endpoints]
         self._own_flows = {(source, address(*halves(ip)), port) for ip, port in endpoints for source in own}
 
     def feed(self, frames: Frames) -> Rows:
@@ -125,6 +121,7 @@ class Engine:
 
     def expect_live_clock(self) -> None:
         self._meter.expect_live_clock()
+        self.devices.coverage.is_live = True
 
     def feed_packets(self, data: Any, packets: Rows) -> None:
         self._take(self._meter.feed(data, packets))
@@ -144,18 +141,23 @@ class Engine:
 
     def troubles(self) -> dict[tuple[str, str], str]:
         """The detectors' blind spots, by detector and kind."""
-        watchers: list[Detector | Directory] = [*self.site.detectors, self.devices]
+        watchers: list[Detector | Directory | Coverage] = [*self.site.detectors, self.devices, self.devices.coverage]
         return {(each.name, kind): text for each in watchers for kind, text in each.troubles().items()}
 
     def totals(self) -> dict[str, Any]:
         """Those of the counters that are cheap enough to read every second."""
-        return self._decoder.counters() | self._meter.totals() | {"samples": self.site.detector(Models).samples}
+        samples, one_way = self.site.detector(Models).samples, round(self.devices.coverage.one_way_share, 3)
+        return self._decoder.counters() | self._meter.totals() | {"samples": samples, "one_way_share": one_way}
 
     def counters(self) -> dict[str, Any]:
         incidents, counters = self._incidents, self.totals() | self._meter.counters()
         counters["tables"]["incidents"] = {"used": len(incidents.open), "capacity": incidents.capacity}
         counters["tables"]["devices"] = self.devices.use()
-        counters["parsers"] |= self.devices.counters() | (self.history.counters() if self.history else {})
+        counters["parsers"] |= (
+            self.devices.counters()
+            | self.devices.coverage.counters()
+            | (self.history.counters() if self.history else {})
+        )
         return counters | {
             "incidents": incidents.opened,
             "incidents_closed_early": incidents.closed_early,

@@ -2,12 +2,12 @@ from rimewatch.config import TelemetrySettings
 from rimewatch.daemon.health import Health, Reading
 
 
-def changes(seconds, state=lambda t: "up", packets=lambda t: 1000 * t, drops=lambda t: 0, one_way=lambda t: 0):
+def changes(seconds, state=lambda t: "up", packets=lambda t: 1000 * t, drops=lambda t: 0):
     health = Health(TelemetrySettings())
     return [
         (t, change.kind, change.active)
         for t in range(seconds)
-        for change in health.observe(Reading(t, {"eth0": state(t)}, {"eth0": packets(t)}, drops(t), one_way(t)))
+        for change in health.observe(Reading(t, {"eth0": state(t)}, {"eth0": packets(t)}, drops(t)))
     ]
 
 
@@ -28,8 +28,3 @@ def test_drops_must_be_sustained_and_more_than_a_trace():
     assert changes(100, drops=lambda t: 50_000 * (t >= 10)) == []
     assert changes(100, drops=lambda t: t // 5) == []
     assert changes(100, drops=lambda t: 100 * min(max(t - 10, 0), 20)) == [(13, "drops", True), (60, "drops", False)]
-
-
-def test_one_direction_must_last():
-    assert changes(100, one_way=lambda t: float(t < 20)) == []
-    assert changes(100, one_way=lambda t: float(t < 50)) == [(30, "one_way", True), (50, "one_way", False)]

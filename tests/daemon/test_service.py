@@ -101,11 +101,9 @@ def test_a_blind_sensor_says_so_and_systemd_hears_from_the_loop(network, tmp_pat
         assert agent.process.wait(30) == 0
 
 
-def test_a_half_blind_sensor_says_so(lan, tmp_path):
+def test_a_sensor_that_drops_packets_says_so(lan, tmp_path):
     capture = {"interfaces": ["eth0"], "filter": f"src host {lan.scanner.address}", "buffer_mb": 1}
     agent = Agent(lan.target, tmp_path, config={"capture": capture, "telemetry": {"sustained_s": 5}}).start()
-    for _ in range(100):
-        download(lan.scanner, lan.target, 30_000)
 
     def warnings():
         return {event["rimewatch"].get("kind") for event in json_lines(agent.logs / "eve.json")}
@@ -121,7 +119,6 @@ def test_a_half_blind_sensor_says_so(lan, tmp_path):
 
     with lan.scanner.entered(), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
         agent.wait_for(overflow, "a warning of drops")
-    agent.wait_for(lambda: "one_way" in warnings(), "a warning of one-way traffic")
 
 
 def test_a_live_run_and_a_replay_of_the_same_packets_agree(network, tmp_path):

@@ -156,11 +156,11 @@ class Switch:
             box.ip(f"link add name mirror up type veth peer name {interface} netns {mirror_to.name}")
             mirror_to.ip(f"link set {interface} up")
 
-    def plug(self, host, *addresses, offloads=False):
+    def plug(self, host, *addresses, offloads=False, mirrored=True):
         """Connect a host, and return the name of its new interface."""
         port, interface = f"port{next(self._ports)}", host._next_interface()
         self._box.ip(f"link add name {port} up master bridge type veth peer name {interface} netns {host.name}")
-        if self._mirrored:
+        if self._mirrored and mirrored:
             rules = (
                 f"qdisc add dev {port} ingress\n"
                 f"filter add dev {port} ingress u32 match u32 0 0 action mirred egress mirror dev mirror\n"

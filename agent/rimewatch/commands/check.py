@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from rimewatch.config import INSTALLED
-from rimewatch.daemon.checks import check
+from rimewatch.daemon.checks import LISTEN_S, check
 from rimewatch.errors import InputError
 from rimewatch.sensor import Options, add_model_option
 from rimewatch.text import say
+from rimewatch.times import duration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--baseline", type=Path, metavar="FILE", help="a baseline to validate too")
     add("-i", "--interface", action="append", default=[], metavar="IFACE", help="in place of the configured ones")
     add("--user", metavar="NAME", help="also read the files as this user (default under sudo: the service's)")
+    add("--listen", type=duration, default=LISTEN_S, metavar="TIME", help="to judge what it sees (default: 10s)")
     add("--no-capture", action="store_true", help="leave out the interfaces and privileges")
     add("--send", action="store_true", help="deliver the attack's alert, marked as a test, to every destination")
     add("--syslog", action="append", default=[], metavar="URL", help="one more destination; implies --send")
@@ -26,7 +28,8 @@ def run(args: argparse.Namespace) -> None:
     options = Options.of(args)._replace(config=args.config or (INSTALLED if INSTALLED.parent.exists() else None))
     interfaces = None if args.no_capture else args.interface
     failures = []
-    for verdict, step, text in check(options, interfaces, send=bool(args.send or args.syslog), user=args.user):
+    send = bool(args.send or args.syslog)
+    for verdict, step, text in check(options, interfaces, send=send, user=args.user, listen_s=args.listen):
         say([f"{verdict:<5} {step:<14} {text}"])
         failures += [text] * (verdict == "FAIL")
     if failures:

@@ -32,6 +32,8 @@ def _lines(status: Status) -> Iterator[tuple[str, str]]:
     uptime = timedelta(seconds=round(status["uptime_s"]))
     yield "Rimewatch", f"{status['version']}, up {uptime}, {'NOT HEALTHY' if status['troubles'] else 'healthy'}"
     yield from (("Trouble", trouble) for trouble in status["troubles"])
+    if sees := status.get("sees"):
+        yield "Sees", sees
     yield "Model", status["model"]
     for interface in status["interfaces"]:
         yield "Interface", "{name} {state}, {packets:,} packets, {kernel_drops:,} dropped".format_map(interface)

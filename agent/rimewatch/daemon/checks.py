@@ -1,7 +1,10 @@
 """The steps of `rimewatch check`."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture, wall_clock, with_interfaces
@@ -17,14 +20,18 @@ from rimewatch.eve import Event
 from rimewatch.output import readable, router
 from rimewatch.sensor import Options, assemble
 
+LISTEN_S = 10
+
 
 class Result(NamedTuple):
-    verdict: str  # ok, skip or FAIL
+    verdict: str  # ok, warn, skip or FAIL
     step: str
     text: str
 
 
-def check(options: Options, interfaces: Sequence[str] | None, *, send: bool, user: str | None) -> Iterator[Result]:
+def check(
+    options: Options, interfaces: Sequence[str] | None, *, send: bool, user: str | None, listen_s: float = LISTEN_S
+) -> Iterator[Result]:
     """`interfaces` replace the configured ones, and None leaves them out. A bad configuration is raised."""
     config = _load(options)
     yield Result("ok", "configuration", str(options.config or "the defaults"))
@@ -39,7 +46,7 @@ def check(options: Options, interfaces: Sequence[str] | None, *, send: bool, use
     if user := user or (account.service_user() if installed else None):
         steps["access"] = lambda: _access(options, user, installed)
     if interfaces is not None:
-        steps["capture"] = lambda: _capture(config, interfaces, installed)
+        steps["capture"] = lambda: _capture(config, interfaces, installed, listen_s)
     steps["detection"] = lambda: _detect(engine, alerts)
     if send:
         steps["delivery"] = lambda: _deliver(config, options.syslog, alerts)
@@ -80,7 +87,7 @@ def _access(options: Options, user: str, installed: bool) -> Iterator[Result]:
     yield Result("ok", "access", f"the user {user} can read all that the daemon needs")
 
 
-def _capture(config: Config, names: Sequence[str], installed: bool) -> Iterator[Result]:
+def _capture(config: Config, names: Sequence[str], installed: bool, listen_s: float) -> Iterator[Result]:
     settings = with_interfaces(config.capture, names)
     if installed and not settings.names:
         raise InputError("`capture.interfaces` is empty, so the service would not start")
@@ -92,6 +99,22 @@ def _capture(config: Config, names: Sequence[str], installed: bool) -> Iterator[
             if interface.state != "up":
                 raise InputError(f"{interface.name}: the interface is {interface.state}")
             yield Result("ok", "capture", f"{interface.name} is up, and this user may capture on it")
+        if settings.names != ["lo"]:
+            yield _coverage(config, capture, listen_s)
+
+
+def _coverage(config: Config, capture: LiveCapture, listen_s: float) -> Result:
+    """Listen until other devices are heard in both directions, or the time is up."""
+    telemetry = replace(config.telemetry, sustained_s=listen_s / 2)  # so that all of that time is judged together
+    engine = assemble(Config(capture=config.capture, telemetry=telemetry), Options(), live=True)
+    coverage, began = engine.devices.coverage, time.monotonic()
+    while (waited := time.monotonic() - began) < listen_s and (waited < listen_s / 3 or coverage.fault()):
+        capture.read(longest_s=listen_s / 12).give_to(engine)
+    engine.finish()
+    sees = f"in {waited:.0f} s it saw {coverage.summary()}"
+    if fault := coverage.fault():
+        return Result("warn", "coverage", f"{sees}. So far {coverage.advice(fault)}")
+    return Result("ok", "coverage", sees)
 
 
 def _detect(engine: Engine, alerts: list[Event]) -> Iterator[Result]:

@@ -9,7 +9,6 @@ from rimewatch.config import TelemetrySettings
 
 DROP_SHARE = 0.001  # of the packets in a window
 DROP_SECONDS = 3  # with drops, in a window; a single burst is not "sustained"
-ONE_WAY_SHARE = 0.9
 SETTLE_S = 3  # a link that is merely starting up is no news
 
 
@@ -20,12 +19,11 @@ class Reading(NamedTuple):
     states: dict[str, str]
     packets: dict[str, int]  # by interface
     kernel_drops: int
-    one_way_share: float
     blind_spots: Mapping[tuple[str, str], str] = MappingProxyType({})  # by detector and kind
 
 
 class Change(NamedTuple):
-    kind: str  # interface, silence, drops, one_way, or one that a detector names
+    kind: str  # interface, silence, drops, or one that the site or a detector names
     message: str
     active: bool  # false when the trouble has ended
 
@@ -40,10 +38,10 @@ class Health:
 
     def observe(self, reading: Reading) -> list[Change]:
         """Call about once a second. Each trouble is reported when it begins and when it ends."""
-        found = self._interfaces(reading) | self._drops(reading) | self._one_way(reading)
+        found = self._interfaces(reading) | self._drops(reading)
         found |= {(kind, f"detector {name}"): text for (name, kind), text in reading.blind_spots.items()}
         self._since = {key: self._since.get(key, reading.time) for key in found}
-        patience = {"interface": SETTLE_S, "one_way": self.settings.sustained_s}
+        patience = {"interface": SETTLE_S}
         now = {key: text for key, text in found.items() if reading.time - self._since[key] >= patience.get(key[0], 0)}
         changes = [Change(key[0], f"over: {text}", False) for key, text in self.troubles.items() if key not in now]
         changes += [Change(key[0], text, True) for key, text in now.items() if key not in self.troubles]
@@ -79,9 +77,3 @@ class Health:
         if ("drops", "") in self.troubles or (share >= DROP_SHARE and seconds_with_drops >= DROP_SECONDS):
             return {("drops", ""): f"the kernel drops {share:.1%} of the packets, as they come too fast to be read"}
         return {}
-
-    def _one_way(self, reading: Reading) -> dict[tuple[str, str], str]:
-        if reading.one_way_share < ONE_WAY_SHARE:
-            return {}
-        advice = "mirror both directions of the port"
-        return {("one_way", ""): f"{reading.one_way_share:.0%} of connections are seen in one direction only; {advice}"}

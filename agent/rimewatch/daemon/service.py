@@ -113,6 +113,7 @@ class Service:
             "open_incidents": list(map(self._sensor.outputs.signed, incidents[:MAX_INCIDENTS_SHOWN])),
             "sinks": self._sensor.sink_health(),
             "troubles": self._troubles(),
+            "sees": self._sensor.engine.devices.coverage.summary(),
             "reloads": dict(self._reloads),
         }
         return cast(Status, figures)
@@ -166,7 +167,7 @@ class Service:
         states = {name: each.state for name, each in self._capture.interfaces.items()}
         packets = {name: each.packets for name, each in self._capture.interfaces.items()}
         blind_spots = self._sensor.troubles()
-        reading = Reading(now, states, packets, totals["kernel_drops"], totals["one_way_share"], blind_spots)
+        reading = Reading(now, states, packets, totals["kernel_drops"], blind_spots)
         for change in self._health.observe(reading):
             self._warn(change.kind, change.message, active=change.active)
             self._notifier.status(self._summary())

@@ -51,6 +51,7 @@ class Status(TypedDict):
     model: str
     uptime_s: float
     troubles: list[str]
+    sees: str
     interfaces: list[InterfaceStatus]
     packets: int
     tcp_packets: int

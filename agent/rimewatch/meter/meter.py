@@ -108,7 +108,6 @@ class Meter:
             "flows": table.records,
             "flows_evicted": table.evicted,
             "samples_shed": table.shed,
-            "one_way_share": round(table.one_way_share, 3),
         }
 
     def counters(self) -> dict[str, Any]:

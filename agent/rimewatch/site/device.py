@@ -9,6 +9,7 @@ import msgspec
 from cython.cimports.libc.string import memcmp
 
 from rimewatch.meter.layout import mac as mac_text
+from rimewatch.site.kinds import BROADCASTS
 from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
 from rimewatch.site.record import NO_NOTES, Address, DeviceRecord, Notes, by_preference, label_of
 from rimewatch.site.senders import Senders
@@ -56,7 +57,8 @@ class Device:
         self.notes = NO_NOTES
         self.former_macs: tuple[int, ...] = ()
         self.client_id, self.pinned = 0, False
-        self.kind = self.kind_basis = self.model = self.firmware = self.seen = ""
+        self.kind = self.kind_basis = self.model = self.firmware = ""
+        self.seen = BROADCASTS
         self._roles: set[str] | None = None  # most devices have neither
         self._facts: dict[str, Any] | None = None
         self.is_pc = False  # or a phone: something that a person browses with

@@ -15,6 +15,7 @@ from rimewatch.meter.core.inside import are_one_campus
 from rimewatch.meter.layout import SECOND, Step, address, halves
 from rimewatch.recent import Recent
 from rimewatch.site import roles
+from rimewatch.site.coverage import Coverage
 from rimewatch.site.device import Arrival, Device, Merged, Source, Takeover
 from rimewatch.site.hostnames import Hostnames
 from rimewatch.site.identity import MAX_DEVICES, Identities
@@ -56,7 +57,9 @@ class Directory:
             LocalName: [self._take_local_name],
             RouterAdvert: [self._take_advert],
         }
-        self.after_step: list[Callable[[Step], None]] = []  # called before any detector sees the step
+        self.coverage = Coverage(self)
+        # These are called before any detector sees the step.
+        self.after_step: list[Callable[[Step], None]] = [self.coverage.observe]
         self._store = None
         self._save_due: int | None = None
         if state_dir:

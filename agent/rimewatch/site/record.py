@@ -10,6 +10,7 @@ import msgspec
 
 from rimewatch.errors import InputError
 from rimewatch.eve import timestamp
+from rimewatch.site.kinds import BROADCASTS
 from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
 from rimewatch.site.settings import Known
 
@@ -34,7 +35,9 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
         if known is None:
             return self
         name = str(known.name or self.name)
-        return msgspec.structs.replace(self, name=name, critical=known.critical or self.critical)
+        return msgspec.structs.replace(
+            self, name=name, kind=known.kind or self.kind, critical=known.critical or self.critical
+        )
 
 
 NO_NOTES = Notes()
@@ -75,7 +78,7 @@ class DeviceRecord(msgspec.Struct, omit_defaults=True):
     kind_basis: str = ""  # how we know
     model: str = ""
     firmware: str = ""
-    seen: str = ""  # how much of its traffic reaches the sensor
+    seen: str = BROADCASTS  # how much of its traffic reaches the sensor
 
     @property
     def stated(self) -> Notes:
@@ -84,6 +87,10 @@ class DeviceRecord(msgspec.Struct, omit_defaults=True):
     @property
     def shown_name(self) -> str | None:
         return self.stated.name or self.name or None
+
+    @property
+    def shown_kind(self) -> str | None:
+        return self.stated.kind or self.kind or None
 
     @property
     def vendor(self) -> str | None:
@@ -107,6 +114,9 @@ class DeviceRecord(msgspec.Struct, omit_defaults=True):
             "addresses": self.preferred(),
             "name": self.shown_name,
             "vendor": self.vendor,
+            "kind": self.shown_kind,
+            "kind_basis": "you said so" if self.stated.kind else self.kind_basis or None,
+            "seen": self.seen,
             "roles": self.roles,
             "first_seen": timestamp(self.first_seen),
             "last_seen": timestamp(self.last_seen),

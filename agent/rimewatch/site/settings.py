@@ -6,6 +6,8 @@ from typing import Annotated
 
 import msgspec
 
+from rimewatch.site.kinds import KINDS
+
 
 class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One device, by its MAC or its address. With both, either will do."""
@@ -14,11 +16,14 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     address: str | None = None
     vlan: Annotated[int, msgspec.Meta(ge=1, le=4094)] | None = None  # where two VLANs use the address
     name: Annotated[str, msgspec.Meta(max_length=63)] | int = ""
+    kind: str = ""
     critical: bool = False
 
     def __post_init__(self) -> None:
         if not self.keys():
             raise ValueError("a device needs a `mac` or an `address`")
+        if self.kind and self.kind not in KINDS:
+            raise ValueError(f"`kind` must be one of {', '.join(KINDS)}")
         if hidden := next((each for each in str(self.name) if not each.isprintable()), None):
             raise ValueError(f"`name` must be one line of printable text, and has the unseen U+{ord(hidden):04X}")
 

@@ -218,7 +218,7 @@ class Watch:
             self._heard_at = now
             if lull >= LEAST_S * SECOND // 2:
                 self.silence.restart(now)
-        if lull <= LONGEST_LULL:
+        if lull <= LONGEST_LULL and not self._directory.coverage.is_blind:
             self._pass(seconds)
 
     def _pass(self, seconds: int) -> None:

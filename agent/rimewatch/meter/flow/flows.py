@@ -89,7 +89,6 @@ class FlowTable:
     records = cython.declare(uint64_t, visibility="readonly")
     evicted = cython.declare(uint64_t, visibility="readonly")
     shed = cython.declare(uint64_t, visibility="readonly")
-    one_way_share = cython.declare(cython.double, visibility="readonly")  # of recent TCP exchanges
     connections: uint64_t
     wall: Clock
     timers: Timers
@@ -403,8 +402,6 @@ class FlowTable:
         connection: cython.pointer[Connection] = cython.address(flow.connection)
         first: cython.bint = not connection.identity.sampled
         progress = cython.address(connection.progress)
-        if first and progress.talked and flow.record.proto == TCP:
-            self.one_way_share += ((not progress.ends[1].seen) - self.one_way_share) / 32
         review(connection, self.context, self.now)
         connection.identity.sampled = True
         flow.fresh, flow.sampled_at = 0, self.now
