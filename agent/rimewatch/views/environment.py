@@ -7,14 +7,14 @@ from rimewatch.views import charts, titles
 
 
 def environment() -> jinja2.Environment:
-    made = jinja2.Environment(
-        loader=jinja2.PackageLoader("rimewatch.views"),
-        autoescape=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,  # not Markup, which is ours
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    made = jinja2.Environment(loader=jinja2.PackageLoader("rimewatch.views"))
+    configure(made)
+    return made
+
+
+def configure(made: jinja2.Environment) -> None:
+    made.autoescape, made.trim_blocks, made.undefined = True, True, jinja2.StrictUndefined
+    made.finalize = lambda value: printable(value) if type(value) is str else value  # not Markup, which is ours
     made.filters.update(number="{:,.0f}".format, size=size, span=span, counted=counted, local_time=local_time)
     made.filters.update(figure=charts.figure, service=titles.service, word=titles.word)
     made.globals.update(titles=titles)
-    return made
