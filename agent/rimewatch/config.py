@@ -47,6 +47,7 @@ class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: int = VERSION
     capture: CaptureSettings = CaptureSettings()
     model: str | Annotated[list[str], Meta(min_length=1, max_length=16)] | None = None
+    indicators: str | Annotated[list[str], Meta(max_length=32)] | None = None
     memory_mb: Annotated[int, Meta(ge=LEAST_ENGINE_MB, le=16384)] = 150
     evidence: EvidenceSettings = EvidenceSettings()
     telemetry: TelemetrySettings = TelemetrySettings()
@@ -72,7 +73,8 @@ if TYPE_CHECKING:
 
 else:
     _SECTIONS = [(each.section, each.Settings, msgspec.field(default_factory=each.Settings)) for each in DETECTORS]
-    Config = msgspec.defstruct("Config", [section for section in _SECTIONS if section[0]], bases=(_Core,))
+    _SECTIONS = [section for section in _SECTIONS if section[0] not in (None, *_Core.__struct_fields__)]
+    Config = msgspec.defstruct("Config", _SECTIONS, bases=(_Core,))
 
 
 def load_config(path: Path | None) -> Config:
@@ -130,7 +132,9 @@ def _anchored(config: Config, folder: Path) -> Config:
     folders = [str(default_bundle() if name == shipped else folder / name) for name in names if name]
     model = folders[0] if len(folders) == 1 else folders or None
     site = replace(config.site, baseline=config.site.baseline and str(folder / config.site.baseline))
-    return replace(config, model=model, site=site, output=config.output.anchored(folder))
+    lists = [config.indicators] if isinstance(config.indicators, str) else config.indicators or []
+    indicators = [str(folder / name) for name in lists if name] or None
+    return replace(config, model=model, indicators=indicators, site=site, output=config.output.anchored(folder))
 
 
 def _explain(message: str) -> str:

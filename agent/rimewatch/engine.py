@@ -60,7 +60,12 @@ class Engine:
         self.site.detectors[:0] = [kind(self.site) for kind in DETECTORS]
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
         self._meter = Meter(
-            (), snapshots=True, finished=False, memory_mb=0.85 * tables_mb, inside=self.devices.networks
+            (),
+            snapshots=True,
+            finished=False,
+            memory_mb=0.85 * tables_mb,
+            inside=self.devices.networks,
+            indicators=self.site.indicators,
         )
         # What rules hide is tracked too, so that no baseline learns it. It has room of its own, and pushes out nothing.
         self._trackers = [Incidents(to, int(6 * tables_mb), self.devices) for to in (emit, emit_muted, None)]

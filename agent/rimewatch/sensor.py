@@ -33,6 +33,7 @@ class Options(NamedTuple):
     model: Path | Sequence[str | Path] | None = None
     baseline: Path | None = None
     syslog: Sequence[str] = ()
+    indicators: Sequence[Path] = ()
     stats: Path | None = None
     sample_log: Path | None = None
     evidence: Path | None = None
@@ -74,6 +75,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--config", type=Path, metavar="FILE", help="a YAML configuration")
     add_model_option(parser)
     add("--baseline", type=Path, metavar="FILE", help="a baseline from `rimewatch learn`")
+    job = "a list of bad addresses, networks and domains (may be repeated)"
+    add("--indicators", action="append", default=[], type=Path, metavar="FILE", help=job)
     add("--sample-log", type=Path, metavar="FILE", help="write a CSV row for every scored sample")
     add(
         "--syslog",
@@ -97,6 +100,7 @@ def assemble(
 ) -> Engine:
     """The engine of every command. A `baseline` is learned into or judged by, in place of any file."""
     site = Site(options.load_models(config), baseline or options.baseline, state_dir, on_scored)
+    site.live, site.indicator_files = live, options.indicators
     memory_mb = config.memory_mb - (config.capture.buffer_mb if live else 0)
     engine = Engine(site, emit, emit_muted=emit_muted, memory_mb=memory_mb, settings=config)
     if live:

@@ -12,6 +12,7 @@ from rimewatch.eve import Event
 from rimewatch.incidents.finding import Family, Finding
 from rimewatch.incidents.rules import Rules
 from rimewatch.incidents.tracker import Incident
+from rimewatch.meter.app.indicators.lists import Indicators
 from rimewatch.meter.layout import Step
 from rimewatch.site.directory import Directory
 
@@ -50,6 +51,9 @@ class Site:
     # What watches remember across restarts, such as the site's DHCP servers: a small dict of JSON values for each.
     # It is filled before `configure`, and saved when it changes.
     memory: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    live: bool = False
+    indicator_files: Sequence[Path] = ()  # named on the command line
+    indicators: Indicators = field(default_factory=Indicators)  # the lists that the meter matches
     rules: Rules = field(default_factory=Rules)
     detectors: "list[Detector]" = field(default_factory=list)
     devices: Directory = field(init=False)  # it has seen each step before any detector does

@@ -3,6 +3,8 @@
 from rimewatch.detect.arp.watch import ArpWatch
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Advice, Detector
+from rimewatch.detect.exploits import ExploitWatch
+from rimewatch.detect.indicators.watch import IndicatorWatch
 from rimewatch.detect.logins import LoginWatch
 from rimewatch.detect.model.models import Models
 from rimewatch.detect.plant.detector import PlantDetector
@@ -15,6 +17,8 @@ DETECTORS: list[type[Detector]] = [
     LoginWatch,
     SpoofWatch,
     ControlWatch,
+    ExploitWatch,
+    IndicatorWatch,
     BaselineDetector,
     PlantDetector,
 ]

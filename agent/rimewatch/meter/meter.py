@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rimewatch.meter.app.indicators.lists import Indicators
 from rimewatch.meter.core.inside import Inside
 from rimewatch.meter.flow.catalogue import CONTEXT, METER_SETTINGS
 from rimewatch.meter.flow.flows import FlowTable
@@ -33,12 +34,15 @@ class Meter:
         finished: bool,
         memory_mb: float,
         inside: Inside | None = None,
+        indicators: Indicators | None = None,
     ) -> None:
         inside, self._memory_mb = inside or Inside(), memory_mb
         self._table = FlowTable(memory_mb * 2**20, _needs_context(features, snapshots), inside)
         for parser in self._table.parsers.parsers:
             if hasattr(parser, "inside"):  # declared `public` by a parser that asks
                 parser.inside = inside
+            if indicators and hasattr(parser, "indicators"):
+                parser.indicators = indicators
         self.select(features, snapshots=snapshots, finished=finished)
 
     def select(self, features: Sequence[str], *, snapshots: bool, finished: bool, settled: Sequence[str] = ()) -> None:

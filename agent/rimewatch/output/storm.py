@@ -13,6 +13,7 @@ from rimewatch.output.spool import Message, Spool
 from rimewatch.text import counted
 
 STORM_ID, BACKGROUND_ID = 1000901, 1000902
+EXPLOIT_FROM_OUTSIDE = 1000701
 SUMMARY_PREFIX = "summary-"  # of its `incident`
 STORM_S, BACKGROUND_S = 60, 3600
 MAX_SOURCES = 1024
@@ -141,7 +142,8 @@ class StormControl:
     def _is_background(self, alert: Event) -> bool:
         ours = alert["rimewatch"]
         is_stranger = ours.get("src_outside", False) and (":" in alert["src_ip"]) in self._home_is_ipv6
-        return is_stranger and ours["family"] == "scan" and alert["proto"] != "ARP"
+        is_knock = ours["family"] == "scan" or alert["alert"]["signature_id"] == EXPLOIT_FROM_OUTSIDE
+        return is_stranger and is_knock and alert["proto"] != "ARP"
 
     def _afford(self, alert: Event, now: float) -> bool:
         earned = 0 if self._refilled is None else (now - self._refilled) * self._limits.per_minute / 60

@@ -39,6 +39,7 @@ PARSERS = [
     "rimewatch.meter.app.logins.kerberos:Kerberos",
     "rimewatch.meter.app.logins.telnet:Telnet",
     "rimewatch.meter.app.names.dns:Dns",
+    "rimewatch.meter.app.indicators.contacts:ListedContacts",
 ]
 
 

@@ -219,7 +219,8 @@ def track(
     tries: cython.int = session.tries
     if session.parser and not session.done and advance.acknowledged > 2 and not progress.ends[1].seen:
         parsers.infer(session, packet, advance.acknowledged, connection.identity.serial, cython.address(counts))
-    if not session.done and (advance.new_data if packet.proto == TCP else packet.proto < ARP and packet.fragment != 2):
+    is_new: cython.bint = advance.new_data or (packet.length and packet.flags & SYN and not session.looks)  # Fast Open
+    if not session.done and (is_new if packet.proto == TCP else packet.proto < ARP and packet.fragment != 2):
         parsers.read(session, packet, from_actor, connection.identity.serial, cython.address(counts))
         if session.looks == 1 and not session.parser and from_actor and progress.accepted:
             session.turn = FINISHED * begins_feed(part(parsers.batch, packet.offset, packet.captured))

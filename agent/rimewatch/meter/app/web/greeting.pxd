@@ -7,4 +7,5 @@ cdef enum:  # what a client's first bytes say
     BARE_REPORT  # HTTP that hands something in: a body, or a query
     OTHER
 
+cdef Span server_name(Span data) noexcept
 cdef int greeting_of(Span data) noexcept

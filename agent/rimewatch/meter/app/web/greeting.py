@@ -25,41 +25,68 @@ SERVER_NAME = cython.declare(cython.int, 0)
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def is_name(host: Span) -> cython.bint:
-    """Not an address. An IPv6 one has a colon before any dot."""
-    host = until(host, b":\r\n")
-    return holds(host, b".") and u8(host, host.size - 1) > ord("9")
+def as_name(host: Span) -> Span:
+    """Without its port, or nothing if it is an address. An IPv6 one has a colon before any dot."""
+    host = until(host, b":")
+    return first(host, host.size if holds(host, b".") and u8(host, host.size - 1) > ord("9") else 0)
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def hello_names_server(data: Span) -> cython.bint:
+def host_in_hello(data: Span, host: cython.pointer[Span]) -> cython.bint:
+    """Find the server name extension's value. False if the hello is cut off before that is settled."""
     end: cython.Py_ssize_t = 9 + be16(data, 7)
     at: cython.Py_ssize_t = SESSION_ID + 1 + u8(data, SESSION_ID)
     at += 2 + be16(data, at)  # cipher suites
     if u8(data, 5) != CLIENT_HELLO or not has(data, at, 1):
-        return True
+        return False
     at += 1 + u8(data, at) + 2  # compression methods, and the length of the extensions
     while at < end:
         if not has(data, at, 4):
-            return True
+            return False
         if be16(data, at) == SERVER_NAME:
-            return not has(data, at + 4, be16(data, at + 2)) or is_name(part(data, at + 9, be16(data, at + 7)))
+            host[0] = part(data, at + 9, be16(data, at + 7))
+            return has(data, at + 4, be16(data, at + 2))
         at += 4 + be16(data, at + 2)
-    return False
+    return True
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def host_in_request(data: Span, host: cython.pointer[Span]) -> cython.bint:
+    """The same for the Host header."""
+    data = first(data, 1024)
+    at: cython.Py_ssize_t = find(data, b"\nhost:")
+    if at < 0:
+        return holds(data, b"\r\n\r\n")
+    at += u8(data, at) == ord(" ")
+    host[0] = until(after(data, at), b"\r\n")
+    return at + host.size < data.size
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_request(data: Span) -> cython.bint:
+    return starts(data, b"get |post |head |put |connect ") != 0
+
+
+def server_name(data: Span) -> Span:
+    """The host name that a TLS hello or an HTTP request asks for, or nothing."""
+    host: Span = first(data, 0)
+    if be16(data, 0) == HANDSHAKE:
+        return as_name(host) if host_in_hello(data, cython.address(host)) else first(data, 0)
+    return as_name(host) if is_request(data) and host_in_request(data, cython.address(host)) else first(data, 0)
 
 
 def greeting_of(data: Span) -> cython.int:
+    host: Span = first(data, 0)
     if not data.size:
         return NAMES_SERVER
     if be16(data, 0) == HANDSHAKE:
-        return NAMES_SERVER if hello_names_server(data) else BARE_TLS
-    if not starts(data, b"get |post |head |put |connect "):
+        return BARE_TLS if host_in_hello(data, cython.address(host)) and not as_name(host).size else NAMES_SERVER
+    if not is_request(data):
         return OTHER
-    data = first(data, 1024)
-    bare: cython.int = BARE_REPORT if starts(data, b"post|put") or holds(until(data, b"\r\n"), b"?") else BARE_HTTP
-    host: cython.Py_ssize_t = find(data, b"\nhost:")
-    if host < 0:
-        return bare if holds(data, b"\r\n\r\n") else NAMES_SERVER
-    line: Span = until(after(data, host), b"\r\n")
-    return NAMES_SERVER if host + line.size == data.size or is_name(line) else bare
+    if not host_in_request(data, cython.address(host)) or as_name(host).size:
+        return NAMES_SERVER
+    return BARE_REPORT if starts(data, b"post|put") or holds(until(first(data, 1024), b"\r\n"), b"?") else BARE_HTTP

@@ -1,5 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
-"""HTTP and RTSP: requests and their answers, and the logins in headers and forms."""
+"""HTTP and RTSP: requests and their answers, the logins in headers and forms, and exploits."""
 
 import cython
 from cython.cimports.libc.stdint import uint8_t, uint32_t
@@ -16,8 +16,13 @@ from cython.cimports.rimewatch.meter.app.logins.login import (
     shown,
 )
 from cython.cimports.rimewatch.meter.app.parser import FINISHED, UNFINISHED, UNKNOWN_TURN, Message, Parser
+from cython.cimports.rimewatch.meter.app.web.exploits import Exploits
 from cython.cimports.rimewatch.meter.app.web.forms import Form, form_verdict, read_form
 from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, holds, starts, u8, until
+from cython.cimports.rimewatch.meter.layout import Packet
+
+from rimewatch.meter.app.web.callbacks import Callback
+from rimewatch.meter.app.web.exploits import Exploit, Forwarded, Spoils
 
 State = cython.struct(
     form=Form,
@@ -28,18 +33,22 @@ State = cython.struct(
     awaits=uint8_t,
     body_segments=uint8_t,
     early=uint8_t,
+    attacked=uint8_t,  # segments of the answer to an exploit that are still to be read
 )
 
 HEADER = cython.declare(cython.int, 1)  # the verdict on an Authorization header
 FORM = cython.declare(cython.int, 2)
 LONGEST = cython.declare(cython.int, 1460)  # of a segment, this much is read
 BODY_SEGMENTS = cython.declare(cython.int, 6)  # a login is not further into a request
+ANSWER_SEGMENTS = cython.declare(cython.int, 8)
 BULK = cython.declare(cython.int, 1000)  # a client that sends segments this long is not dawdling
 
 
 @cython.cfunc
 def is_request(data: Span) -> cython.bint:
-    return starts(data, b"get /|post /|head /|put /|get http|post http|options |describe rtsp") != 0
+    if starts(data, b"get /|post /|head /|put /|get http|post http|options |describe rtsp"):
+        return True
+    return starts(data, b"get |post |head |put |patch |delete ") and holds(until(data, b"\r\n"), b" http/1.")
 
 
 @cython.cfunc
@@ -169,6 +178,21 @@ def conclude(message: cython.pointer[Message], verdict: cython.int) -> cython.in
 @cython.final
 @cython.cclass
 class Http(Parser):
+    emits = (Exploit, Spoils, Callback, Forwarded)
+    taps = True
+
+    exploits: Exploits
+
+    def __init__(self) -> None:
+        self.exploits = Exploits()
+
+    def counters(self) -> dict[str, int]:
+        return {"exploits_shed": self.exploits.repeats.shed}
+
+    @cython.cfunc
+    def tap(self, packet: cython.pointer[Packet], payload: Span) -> cython.int:
+        return self.exploits.callbacks.see(self, packet, payload) if self.wanted else 0
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return message.from_client and is_request(message.data)
@@ -178,10 +202,17 @@ class Http(Parser):
         state = cython.cast(cython.pointer[State], message.state)
         data: Span = first(message.data, LONGEST)
         if not message.from_client:
+            if state.attacked:
+                state.attacked -= 1
+                self.exploits.check_answer(self, message)
             return read_response(message, data) if starts(data, b"http/1.|rtsp/1.") else 0
         if is_request(data):
-            return read_request(message, data)
+            read_request(message, data)
+            state.attacked = ANSWER_SEGMENTS if self.wanted and self.exploits.begin(self, message) else 0
+            return 0
         follow_request(message, data)
+        if self.wanted and not state.attacked and self.exploits.resume(self, message):
+            state.attacked = ANSWER_SEGMENTS
         if state.body_segments:
             state.body_segments -= 1
             read_fields(message, data)

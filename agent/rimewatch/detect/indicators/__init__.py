@@ -1,0 +1,1 @@
+"""Contact with addresses and domains that are on the operator's lists."""

@@ -1,0 +1,1 @@
+"""Lists of bad addresses, networks and domains, and the traffic that matches them."""

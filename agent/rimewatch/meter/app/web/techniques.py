@@ -1,0 +1,256 @@
+# cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+"""Recognise an attack technique in one unescaped field of a web request.
+
+Honest requests carry scripts and SQL too, as whole documents. An injection is different: it begins as a plain value
+of one word, and then breaks out of the command, path or query that the server puts it into.
+"""
+
+import cython
+from cython.cimports.rimewatch.meter.app.web.techniques import (
+    CODE,
+    JNDI,
+    NONE,
+    SHELL,
+    SHELLSHOCK,
+    SQL,
+    TRAVERSAL,
+    Match,
+)
+from cython.cimports.rimewatch.meter.core.span import Span, Words, after, find, first, holds, starts, u8, until
+
+TECHNIQUES = ("", "shell", "traversal", "jndi", "shellshock", "sql", "code")
+
+LONGEST_VALUE = cython.declare(cython.int, 100)  # before a break-out
+FOLDERS = cython.declare(Words, b"/bin/|/usr/bin/|/sbin/|/usr/sbin/|/system/bin/")
+# These are no words of any other use. The next need an argument of the kind that only a shell is given.
+UNMISTAKABLE = cython.declare(
+    Words, b"whoami|uname|busybox|telnetd|mkfifo|chmod|ifconfig|ipconfig|nslookup|certutil|powershell|cmd.exe"
+)
+COMMANDS = cython.declare(
+    Words,
+    b"wget|curl|tftp|ftpget|ncat|nc|socat|bash|sh|cat|ls|id|cd|rm|cp|ping|sleep|echo|pwd|touch|dig|dir|type|base64|"
+    b"python3|python|perl|php|cmd|reboot|killall|netstat",
+)
+SYSTEM_FILES = cython.declare(
+    Words,
+    b"etc/passwd|etc/shadow|etc/hosts|etc/group|etc/issue|etc/config/|proc/self/|proc/version|proc/kcore|bin/sh|bin/bash|"
+    b"root/.|.ssh/|win.ini|boot.ini|system.ini|system32/|web-inf/web.xml|var/log/auth|wp-config.php",
+)
+SQL_BREAKS = cython.declare(
+    Words,
+    b"union select|union all select|union distinct select|waitfor delay|drop table|exec xp_|exec master.|"
+    b"select pg_sleep(",
+)
+SQL_PROBES = cython.declare(
+    Words, b"sleep(|pg_sleep(|benchmark(|extractvalue(|updatexml(|(select |ascii(subs|convert(int,|load_file("
+)
+CALLS = cython.declare(
+    Words,
+    b"getruntime().exec(|java.lang.processbuilder|shell_exec(|passthru(|system(|eval(base64_decode(|eval($_|"
+    b"popen(|execsync(",
+)
+COMMAND_LINES = cython.declare(Words, b"cat /etc/|cd /tmp|rm -rf /|wget http|/bin/sh -c|/bin/bash -c|/bin/busybox")
+DOWNLOADS = cython.declare(Words, b"wget |curl |tftp |ftpget ")
+NOTHING = cython.declare(Match, Match(technique=NONE, start=0, end=0))
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_digit(letter: cython.int) -> cython.bint:
+    return ord("0") <= letter <= ord("9")
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_address(text: Span) -> cython.bint:
+    """Whether it begins with an IPv4 address."""
+    at: cython.Py_ssize_t = 0
+    dots: cython.int = 0
+    while is_digit(u8(text, at)) or (u8(text, at) == ord(".") and is_digit(u8(text, at - 1))):
+        dots += u8(text, at) == ord(".")
+        at += 1
+    return dots == 3 and is_digit(u8(text, at - 1))
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def word_at(text: Span, words: Words) -> cython.Py_ssize_t:
+    """The length of the word, if the text begins with a whole one of these."""
+    size: cython.Py_ssize_t = starts(text, words)
+    return size if size == text.size or u8(text, size) in b" ;|&)`'\">\n\r#" else 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def command_at(text: Span, alone: cython.bint) -> cython.Py_ssize_t:
+    """Where the name of a shell command ends. With `alone`, a common word counts without an argument."""
+    folder: cython.Py_ssize_t = starts(text, FOLDERS)
+    size: cython.Py_ssize_t = word_at(after(text, folder), UNMISTAKABLE)
+    if size:
+        return folder + size
+    size = word_at(after(text, folder), COMMANDS)
+    if not size:
+        return 0
+    argument: Span = after(text, folder + size + 1)
+    if u8(text, folder + size) != ord(" ") or not argument.size or u8(argument, 0) in b";|&#":
+        return folder + size if folder or alone or starts(argument, b"/tmp/") else 0
+    is_shell: cython.bint = (
+        starts(argument, b"/|~/|$|`|http:|https:|ftp:|c:/")
+        or (u8(argument, 0) == ord("-") and u8(argument, 1) > ord(" ") and not is_digit(u8(argument, 1)))
+        or is_address(argument)
+        or (starts(text, b"sleep") and is_digit(u8(argument, 0)))
+        or starts(text, b"wget|tftp")
+        or (starts(text, b"curl|ping|nc|dig") and holds(until(argument, b" ;|&"), b"."))
+    )
+    return folder + size if folder or is_shell or (alone and starts(text, b"echo")) else 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def shell_break(value: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Where the command ends that the separator at `at` would make a shell run."""
+    mark: cython.int = u8(value, at)
+    if mark == ord("$") and u8(value, at + 1) != ord("("):
+        return 0
+    start: cython.Py_ssize_t = at + 1 + (mark == ord("$") or (mark in b"|&" and u8(value, at + 1) == mark))
+    start += u8(value, start) == ord(" ")
+    before: Span = first(value, at)
+    # A list may be `name;id`, and MySQL quotes `id`. No list begins with a separator, or an address.
+    alone: cython.bint = mark == ord("$") or (
+        mark != ord("`") and (is_address(before) or not at or (at == 1 and u8(value, 0) in b"'\""))
+    )
+    size: cython.Py_ssize_t = command_at(after(value, start), alone)
+    return start + size if size else 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def comparison_at(text: Span) -> cython.Py_ssize_t:
+    """Where a comparison of two constants ends, as in `1=1` or `'a'='a`. Only somebody probing asks for that."""
+    left: Span = until(first(text, 16), b"= ")
+    if not left.size or not (is_digit(u8(text, 0)) or u8(text, 0) in b"'\""):
+        return 0
+    at: cython.Py_ssize_t = left.size + (u8(text, left.size) == ord(" "))
+    if u8(text, at) != ord("="):
+        return 0
+    at += 1 + (u8(text, at + 1) == ord(" "))
+    return at + 1 if is_digit(u8(text, at)) or u8(text, at) in b"'\"" or at == text.size else 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def sql_break(value: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Where the SQL ends that follows a closing quote, or a number, at `at`."""
+    is_quoted: cython.bint = u8(value, at) in b"'\""
+    at += is_quoted
+    while u8(value, at) in b" );":
+        at += 1
+    size: cython.Py_ssize_t = starts(after(value, at), SQL_BREAKS)
+    if size:
+        return at + size
+    joint: cython.Py_ssize_t = starts(after(value, at), b"or |and |or(|and(|or'|and'")
+    if not joint:
+        return 0
+    at += joint - (u8(value, at + joint - 1) == ord("'"))
+    size = starts(after(value, at), SQL_PROBES) or comparison_at(after(value, at + (u8(value, at) == ord("("))))
+    return at + size if size else 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def break_out(value: Span, in_url: cython.bint) -> Match:
+    """Look through the first word, and just past it."""
+    word: Span = until(first(value, LONGEST_VALUE), b" \n\r")
+    is_number: cython.bint = word.size and is_digit(u8(value, u8(value, 0) == ord("-")))
+    at: cython.Py_ssize_t
+    end: cython.Py_ssize_t
+    for at in range(min(word.size + 2, value.size)):
+        mark: cython.int = u8(value, at)
+        is_plain: cython.bint = at <= word.size or is_number
+        if mark in b";|&`$" or (mark == ord("\n") and (in_url or is_number)):
+            end = shell_break(value, at) if is_plain or mark in b";|&" else 0
+            if end:
+                return Match(technique=SHELL, start=at, end=end)
+        if (mark in b"'\"" and at < word.size) or (is_number and mark in b" );" and is_digit(u8(value, at - 1))):
+            end = sql_break(value, at)
+            if end:
+                return Match(technique=SQL, start=at, end=end)
+    return NOTHING
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def traversal(value: Span, in_url: cython.bint) -> Match:
+    path: Span = until(value, b" \n")
+    up: cython.Py_ssize_t = find(path, b"../|..;/|file:///|file:/c")
+    if up < 0 and not (in_url and starts(path, b"/etc/passwd|/etc/shadow|c:/windows/win.ini|c:/boot.ini")):
+        return NOTHING
+    at: cython.Py_ssize_t
+    for at in range(max(up, 1), path.size):
+        size: cython.Py_ssize_t = starts(after(path, at), SYSTEM_FILES) if u8(path, at - 1) == ord("/") else 0
+        if size and (u8(path, at + size - 1) in b"/." or not ord("a") <= u8(path, at + size) <= ord("z")):
+            start: cython.Py_ssize_t = at - (3 if starts(after(path, at - 3), b"../") else 1)
+            return Match(technique=TRAVERSAL, start=start, end=at + size)
+    return NOTHING
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def dropper(value: Span) -> Match:
+    """One line that fetches a program from a bare address and runs it, which is how worms spread."""
+    line: Span = until(value, b"\n")
+    end: cython.Py_ssize_t = find(line, DOWNLOADS)
+    rest: Span = after(line, end)
+    if end < 0 or (not holds(rest, b"chmod |;sh|; sh|&& sh|&&sh|;./|; ./") and not pipes_to_shell(rest)):
+        return NOTHING
+    at: cython.Py_ssize_t
+    for at in range(min(rest.size, LONGEST_VALUE)):
+        if (not at or u8(rest, at - 1) in b" /") and is_address(after(rest, at)):
+            start: cython.Py_ssize_t = end - (7 if starts(after(line, end - 7), b"ftpget") else 5)
+            return Match(technique=SHELL, start=start, end=end - 1)
+    return NOTHING
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def pipes_to_shell(text: Span) -> cython.bint:
+    piped: Span = after(text, until(text, b"|").size + 1)
+    return word_at(after(piped, u8(piped, 0) == ord(" ")), b"sh|bash|/bin/sh|/bin/bash") != 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def code(value: Span, in_url: cython.bint) -> Match:
+    """A template, an expression or a line of PHP that starts a program."""
+    if starts(value, b"php://input|expect://") and in_url:
+        return Match(technique=CODE, start=0, end=starts(value, b"php://input|expect://"))
+    opening: cython.Py_ssize_t = find(until(first(value, LONGEST_VALUE), b" \n"), b"${|%{|#{|{{|<?php|<?=")
+    line: Span = value if starts(value, b"%{") else until(value, b"\n")
+    if opening < 0 and not in_url:
+        return NOTHING
+    at: cython.Py_ssize_t
+    for at in range(max(opening, 0), line.size if holds(line, CALLS) else 0):
+        size: cython.Py_ssize_t = starts(after(line, at), CALLS)
+        if size and not ord("a") <= u8(line, at - 1) <= ord("z") and (opening >= 0 or u8(line, at + size) in b"'\"$"):
+            return Match(technique=CODE, start=at, end=at + size)
+    return NOTHING
+
+
+def technique_in(value: Span, in_url: cython.bint, is_command: cython.bint) -> Match:
+    """`is_command`: the field's name says that it is run, and the request has no login."""
+    end: cython.Py_ssize_t = find(value, b"${jndi:")
+    if end >= 0 and (in_url or not holds(first(value, end), b"\n")):
+        return Match(technique=JNDI, start=end - 7, end=end)
+    if starts(value, b"() {"):
+        return Match(technique=SHELLSHOCK, start=0, end=4)
+    end = word_at(value, b"id|whoami|uname|cat /etc/passwd|cat /etc/shadow") if is_command else 0
+    if not end and in_url and starts(value, COMMAND_LINES):
+        end = command_at(value, False)
+    if end:
+        return Match(technique=SHELL, start=0, end=end)
+    found: Match = break_out(value, in_url)
+    if not found.technique:
+        found = dropper(value)
+    if not found.technique:
+        found = traversal(value, in_url)
+    return found if found.technique else code(value, in_url)
