@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rimewatch import eve
 from rimewatch.config import Config
+from rimewatch.console_settings import console_url
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import SHIPPED, Bundle, bundle_folders
@@ -123,6 +124,7 @@ class Sensor:
         on_scored: Callable[[Scored], None] | None = None,
     ) -> None:
         self._options, self._live, self._logs_dir = options, live, logs_dir
+        self._config = config
         self._stopped_at: str | None = None
         self.recorders: list[Callable[[Event], None]] = []  # get every alert, muted ones too, before storm control
         self.engine = assemble(
@@ -141,8 +143,8 @@ class Sensor:
             logs_dir=logs_dir,
             displays=displays,
             live=live,
+            console_url=lambda: console_url(self._config.console, state_dir),
         )
-        self._config = config
 
     @property
     def bundles(self) -> Sequence[Bundle]:

@@ -19,7 +19,8 @@ class Webhook(HTTPServer):
     def __init__(self, address="127.0.0.1"):
         super().__init__((address, 0), _Handler)
         self.port, self.status = self.server_port, 200
-        self.posts, self.times = [], []
+        self.posts, self.times, self.headers = [], [], []
+        self.refuses, self.refused = lambda post: False, 0
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def url(self, scheme="json", path="t0ps3cret"):
@@ -33,10 +34,19 @@ class Webhook(HTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, status = self.rfile.read(int(self.headers["Content-Length"])), self.server.status
+        if self.server.refuses(json.loads(body)):
+            status, self.server.refused = 400, self.server.refused + 1
         if status == 200:
+            self.server.headers.append(self.headers)
             self.server.times.append(time.time())
             self.server.posts.append(json.loads(body))
         self.send_response(status)
+        self.end_headers()
+
+    def do_GET(self):
+        self.server.times.append(time.time())
+        self.server.posts.append(self.path)
+        self.send_response(self.server.status)
         self.end_headers()
 
     def log_message(self, *_):

@@ -18,16 +18,16 @@ QUOTED_PASSWORD = "s3cr3t%2Fp%40ss"
 class Mosquitto(contextlib.AbstractContextManager):
     """The user `sensor` may write under rimewatch/, homeassistant/ and plant/. What is published outlives `stop`."""
 
-    def __init__(self, folder, host=None):
+    def __init__(self, folder, host=None, options="", trees=("rimewatch", "homeassistant", "plant")):
         need_tools("mosquitto", "mosquitto_sub", "mosquitto_passwd")
         self.folder, self._on_host = folder, host.command if host else lambda *words: list(map(str, words))
         self.certificates = make_certificates(folder / "tls")
         self.port, self.tls_port = free_port(), free_port()
         run("mosquitto_passwd", "-b", "-c", folder / "users", "sensor", PASSWORD)
-        rules = "".join(f"topic readwrite {tree}/#\n" for tree in ("rimewatch", "homeassistant", "plant"))
+        rules = "".join(f"topic readwrite {tree}/#\n" for tree in trees)
         (folder / "rules").write_text(f"user sensor\n{rules}")
         (folder / "conf").write_text(
-            f"user root\npassword_file {folder}/users\nacl_file {folder}/rules\n"
+            f"{options}\nuser root\npassword_file {folder}/users\nacl_file {folder}/rules\n"
             f"persistence true\npersistence_location {folder}/\nlistener {self.port} 127.0.0.1\n"
             f"listener {self.tls_port} 127.0.0.1\n"
             f"certfile {self.certificates}/collector.pem\nkeyfile {self.certificates}/collector.key\n"

@@ -27,16 +27,14 @@ D = TypeVar("D", bound="Detector")
 class Advice(NamedTuple):
     """What to do about an incident, and how to find its packets."""
 
-    steps: tuple[str, ...]  # each may name {source}, {target} and {mac}
+    # Each may name {source}, {target} and {mac}, and the commands {mute}, {maintenance}, {accept}, {retire} and {name},
+    # which get their arguments. Unless one of them names a command, a step that offers {mute} is added.
+    steps: tuple[str, ...]
     # Its packets are those between the two hosts on the alert's port, or on any port; all of the source's or the
     # target's; or those that the source's MAC sent.
     packets: Literal["service", "hosts", "source", "target", "mac"] = "service"
     protocols: str = ""  # a further term of the Wireshark filter, such as "dhcp || icmpv6"
     goes_on: bool = False  # the traffic may outlast the incident, so the filter gets no end
-
-    def worded(self, source: str, target: str, mac: str | None) -> list[str]:
-        target = "the hosts on its network" if target == "255.255.255.255" else target
-        return [step.format(source=source, target=target, mac=mac or "its MAC") for step in self.steps]
 
 
 @dataclass

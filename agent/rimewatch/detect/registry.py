@@ -10,6 +10,8 @@ from rimewatch.detect.model.models import Models
 from rimewatch.detect.plant.detector import PlantDetector
 from rimewatch.detect.remote_control import ControlWatch
 from rimewatch.detect.spoof.watch import SpoofWatch
+from rimewatch.eve import Event
+from rimewatch.incidents.advice import worded_steps
 
 DETECTORS: list[type[Detector]] = [
     Models,
@@ -23,12 +25,7 @@ DETECTORS: list[type[Detector]] = [
     PlantDetector,
 ]
 
-GENERAL_ADVICE = Advice(
-    (
-        "Look at its packets, and check {source} and {target}.",
-        "If the traffic is harmless, add a silencing rule for it.",
-    )
-)
+GENERAL_ADVICE = Advice(("Look at its packets, and check {source} and {target}.",))
 
 
 def family_names() -> set[str]:
@@ -44,3 +41,8 @@ def advice_for(name: str, signature_id: int) -> Advice:
         if family.name == name
     }
     return named.get(signature_id) or next(iter(named.values()), GENERAL_ADVICE)
+
+
+def advice_steps(alert: Event) -> list[str]:
+    """What to do about an alert, with commands that can be pasted."""
+    return worded_steps(advice_for(alert["rimewatch"]["family"], alert["alert"]["signature_id"]).steps, alert)

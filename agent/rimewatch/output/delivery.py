@@ -119,8 +119,9 @@ class Delivery:
                 self.spool.release()
                 self._news.wait(hold_s)
             elif batch or not proven:
-                link.deliver(messages)
-                self.spool.confirm(batch, for_certain=not link.unconfirmed)
+                count = sink.portion(messages)
+                link.deliver(messages[:count])
+                self.spool.confirm(batch[:count], for_certain=not link.unconfirmed)
                 self._error, self._contact_due, proven = None, None, True
             else:
                 self._settle(link, finishing)

@@ -38,11 +38,11 @@ def choose(settings: OutputSettings, extra_urls: Sequence[str], configured: bool
             raise InputError(f"--syslog: {error}") from None
         chosen[kind, entry.identity] = known.get((kind, entry.identity), entry)
     files = [EveLog(settings.eve, hostname, logs)] * settings.eve.enabled + [StatsLog(hostname, logs)] if logs else []
-    return [*(kind(entry, hostname) for (kind, _), entry in chosen.items()), *files]
+    return [*(part for (kind, _), entry in chosen.items() for part in kind(entry, hostname).parts()), *files]
 
 
 def _spool_name(sink: Sink) -> str:
-    digest = hashlib.sha256(sink.settings.identity.encode()).hexdigest()[:8]
+    digest = hashlib.sha256(sink.identity.encode()).hexdigest()[:8]
     return re.sub(r"[^a-z0-9]+", "-", sink.name)[:64] + "-" + digest
 
 

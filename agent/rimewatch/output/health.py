@@ -58,4 +58,5 @@ class Health:
                 yield warning
 
     def _trouble(self) -> str | None:
-        return "; ".join(filter(None, (self.delivery.error, self.delivery.spool.disk_error))) or None
+        delivery = self.delivery
+        return "; ".join(filter(None, (delivery.error or delivery.sink.complaint, delivery.spool.disk_error))) or None

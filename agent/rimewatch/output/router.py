@@ -13,6 +13,7 @@ from rimewatch.output.destinations import Destinations, choose, sensor_name
 from rimewatch.output.health import Health, losses
 from rimewatch.output.importance import LOSSES, rank
 from rimewatch.output.settings import OutputSettings
+from rimewatch.output.sink import Origin
 from rimewatch.output.spool import Spool
 from rimewatch.output.storm import BACKGROUND_S, StormControl
 from rimewatch.output.terminal import Display
@@ -42,7 +43,9 @@ class Router:
         logs_dir: Path | None,
         displays: Sequence[Display] = (),
         live: bool = False,
+        console_url: Callable[[], str | None] = lambda: None,
     ) -> None:
+        self._origin = Origin("", console_url)
         self._live = bool(live or state_dir or logs_dir)
         self._extra_syslog, self._displays, self._logs_dir = extra_syslog, displays, logs_dir
         self._clock = _LiveClock() if self._live else _PacketClock()
@@ -63,8 +66,9 @@ class Router:
         """Apply new settings, keeping what is undelivered. If they are bad, raise InputError and change nothing."""
         sinks = choose(settings, self._extra_syslog, self._live, self._logs_dir)
         for sink in sinks:
-            sink.visiting = self._visiting
+            sink.visiting, sink.origin = self._visiting, self._origin
         self._hostname = sensor_name(settings)
+        self._origin.site = settings.site_name or self._hostname
         self._destinations.configure(sinks, int(settings.spool_mb * MB))
         self._storm.reconfigure(settings)
 

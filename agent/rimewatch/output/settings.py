@@ -35,6 +35,7 @@ class StormSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class OutputSettings(_SinkLists):
     hostname: Annotated[str, Meta(pattern=r"^[!-~]{1,64}\Z")] | None = None
+    site_name: Annotated[str, Meta(pattern=r"^[^\x00-\x1f]{1,64}\Z")] | None = None
     spool_mb: Annotated[float, Meta(ge=0.01, le=64)] = 4
     eve: EveSettings = EveSettings()
     storm: StormSettings = StormSettings()

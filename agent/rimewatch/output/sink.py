@@ -2,7 +2,8 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 from urllib.parse import urlsplit
 
@@ -37,6 +38,19 @@ class SinkSettings(Filter, frozen=True):
     def identity(self) -> str:
         """What tells it from others of its kind. It is never shown, and a spool stays with it over reloads."""
         return self.url
+
+
+@dataclass
+class Origin:
+    """Where messages come from, as people know it. The sinks of a router share one."""
+
+    site: str
+    console_url: Callable[[], str | None] = lambda: None
+
+    def link(self, path: str) -> str | None:
+        """To a page of the console, if there is one."""
+        url = self.console_url()
+        return url and url + path
 
 
 class Link:
@@ -75,6 +89,8 @@ class Sink:
 
     def __init__(self, settings: Any, hostname: str) -> None:
         self.settings, self.hostname = settings, hostname
+        self.origin = Origin(hostname)
+        self.complaint: str | None = None  # a trouble that does not stop its deliveries
         self.truncated = 0  # messages that `format` had to shorten
         self.visiting = False  # in a replay or a test, when it must not speak for the daemon
         self.contacted: deque[tuple[str, int]] = deque()  # addresses and ports that `peers` could not foresee
@@ -83,6 +99,15 @@ class Sink:
     def name(self) -> str:
         """Shown in `status`, logs, metrics and file names. It opens with the key or a scheme, and holds no secret."""
         return self.key
+
+    @property
+    def identity(self) -> str:
+        """Its spool goes by this."""
+        return self.settings.identity
+
+    def parts(self) -> "list[Sink]":
+        """The sinks to run for it, each with a spool and retries of its own."""
+        return [self]
 
     @property
     def spool_bytes(self) -> int | None:
@@ -98,6 +123,10 @@ class Sink:
     def hold_s(self, messages: list[Any]) -> float:
         """How much longer these should wait for company."""
         return 0
+
+    def portion(self, messages: list[Any]) -> int:
+        """How many of these, from the first, go out together."""
+        return len(messages)
 
     def peers(self) -> Sequence[Any]:
         """Where to try, in order. The sensor's own traffic to a `Peer` raises no alert."""

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 
+import msgspec
+
 from rimewatch.detect.detector import Advice
-from rimewatch.detect.registry import advice_for
+from rimewatch.detect.registry import advice_for, advice_steps
 from rimewatch.views.story import Alert
 
 MARGIN_S = 60  # an attack begins before its first evidence, and a minute's total is known only at its end
@@ -15,7 +17,8 @@ def advice_of(alert: Alert) -> Advice:
 
 
 def steps(alert: Alert) -> list[str]:
-    return advice_of(alert).worded(alert.src_ip, alert.dest_ip, alert.rimewatch.src_mac)
+    event = msgspec.to_builtins(alert)
+    return advice_steps(event | {"rimewatch": {key: value for key, value in event["rimewatch"].items() if value}})
 
 
 def wireshark_filter(alert: Alert) -> str:

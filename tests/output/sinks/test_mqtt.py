@@ -98,3 +98,33 @@ def test_a_bad_url_is_refused_without_being_shown(key, url):
     with pytest.raises(msgspec.ValidationError) as refusal:
         settings(**{key: [url]})
     assert "s3c" not in str(refusal.value)
+
+
+def test_a_backlog_drains_within_the_brokers_receive_maximum(tmp_path, start):
+    with Mosquitto(tmp_path / "broker", options="max_inflight_messages 3") as broker:
+        broker.stop()
+        router = start(mqtt=[{"url": broker.url(), "home_assistant": True}], hostname="pi")
+        for number in range(60):
+            router.send(alert(number))
+        broker.start()
+        sent(router, 60)
+        assert incidents(events := broker.events("rimewatch/pi")) == list(range(60)) and len(events) == 60
+
+
+@pytest.mark.parametrize("limit", ["max_packet_size 900", "message_size_limit 900"])
+def test_an_event_above_the_brokers_size_limit_is_shortened(tmp_path, start, limit):
+    with Mosquitto(tmp_path / "broker", options=limit) as broker:
+        router = start(broker.url(), hostname="pi")
+        router.send(alert(0, reasons=[{"feature": "f", "text": "x" * 2000}]))
+        router.send(alert(1, reasons=[]))
+        sent(router, 2)
+        events = sorted(broker.events("rimewatch/pi"), key=lambda event: event["rimewatch"]["sequence"])
+        assert ["truncated" in event["rimewatch"] for event in events] == [True, False]
+
+
+def test_a_refused_discovery_topic_is_a_trouble_and_holds_up_no_event(tmp_path, start):
+    with Mosquitto(tmp_path / "broker", trees=["rimewatch"]) as broker:
+        router = start(mqtt=[{"url": broker.url(), "home_assistant": True}], hostname="pi")
+        router.send(alert())
+        sent(router, 1)
+        assert "refused the topic homeassistant/" in router.health()[0]["error"]

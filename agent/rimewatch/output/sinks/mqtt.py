@@ -3,8 +3,10 @@
 import contextlib
 import json
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -13,14 +15,18 @@ from rimewatch.eve import Event, to_json
 from rimewatch.incidents.headline import headline
 from rimewatch.output import readable
 from rimewatch.output.importance import is_news
+from rimewatch.output.inert import inert
 from rimewatch.output.network import CONNECT_S, STALL_S, Peer, TlsSettings, resolve, tls_context
+from rimewatch.output.shorten import ever_shorter
 from rimewatch.output.sink import Address, Link, Sink, address_of
 
 KEEPALIVE_S = 30  # the broker publishes the will after one and a half times this
+HANG_UPS = 2
 DISCOVERY_PREFIX = "homeassistant"
 MAX_STATE = 255  # Home Assistant's limit on an entity's state
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _UNSUPPORTED_VERSION = 0x84
+_HEADER_BYTES = 12  # of a publication, beside its topic and payload
 
 
 class MqttSettings(TlsSettings, frozen=True):
@@ -55,6 +61,7 @@ class Publication(NamedTuple):
     topic: str
     payload: str
     retain: bool = False
+    event: Event | None = None  # what the payload spells out. The rest is state, which the sensor can do without.
 
 
 class Mqtt(Sink):
@@ -64,6 +71,7 @@ class Mqtt(Sink):
 
     def __init__(self, settings: MqttSettings, hostname: str) -> None:
         super().__init__(settings, hostname)
+        self.hang_ups = 0  # deliveries in a row at which the broker ended the link
         self._node = re.sub(r"[^\w-]", "_", hostname)
         self.topic = settings.named_topic or f"rimewatch/{self._node}"
         self.status_topic, self._latest_topic = f"{self.topic}/status", f"{self.topic}/latest"
@@ -76,11 +84,12 @@ class Mqtt(Sink):
 
     def format(self, event: Event, sequence: int) -> list[Publication]:
         numbered = event | {"rimewatch": event["rimewatch"] | {"sequence": sequence}}
-        publications = [Publication(self.topic, to_json(numbered))]
+        publications = [Publication(self.topic, to_json(numbered), event=numbered)]
         if self.settings.home_assistant and "alert" in event and is_news(event) and not self.visiting:
-            latest = {"title": headline(event)[:MAX_STATE], "text": readable.line(event)}
+            latest = {"title": inert(headline(event))[:MAX_STATE], "text": inert(readable.line(event))}
             latest |= {"severity": event["alert"]["severity"], "timestamp": event["timestamp"]}
             latest |= {key: event["rimewatch"][key] for key in ("family", "incident")}
+            latest["url"] = self.origin.link(f"/incidents/{latest['incident']}")
             publications.append(Publication(self._latest_topic, json.dumps(latest), retain=True))
         return publications
 
@@ -119,6 +128,10 @@ class Mqtt(Sink):
             yield Publication(f"{DISCOVERY_PREFIX}/{component}/{node}/{entity}/config", config, retain=True)
 
 
+class _HungUp(OSError):
+    pass
+
+
 class _OldBroker(OSError):
     pass
 
@@ -126,7 +139,7 @@ class _OldBroker(OSError):
 class _MqttLink(Link):
     """paho's client, driven from the sink's own thread. It keeps no session: the spool does that job."""
 
-    batch = 20
+    batch = 20  # also the most that paho keeps in flight
 
     def __init__(self, sink: Mqtt, peer: Peer, version: int) -> None:
         from paho.mqtt import client as paho
@@ -134,13 +147,15 @@ class _MqttLink(Link):
         self._sink = sink
         self._receipts: dict[int, Any] = {}
         self._welcome: Any = None
+        self._in_flight, self._packet_bytes = self.batch, sys.maxsize  # until the broker states its limits
+        sink.complaint = None
         client = self._client = paho.Client(
             paho.CallbackAPIVersion.VERSION2,
             protocol=paho.MQTTProtocolVersion(version),
             reconnect_on_failure=False,
         )
         client.connect_timeout = CONNECT_S
-        client.on_connect = lambda _client, _data, _flags, reason, _properties: setattr(self, "_welcome", reason)
+        client.on_connect = self._take_welcome
         client.on_publish = lambda _client, _data, number, reason, _properties: self._receipts.update({number: reason})
         self._secure(sink.settings)
         if not sink.visiting:
@@ -154,11 +169,24 @@ class _MqttLink(Link):
             raise
 
     def deliver(self, messages: list[list[Publication]]) -> None:
-        self._publish([publication for message in messages for publication in message])
+        """Some brokers state no size limit, and hang up. What ends the link again and again is tried shorter."""
+        sink, stated = self._sink, self._packet_bytes
+        publications = [publication for message in messages for publication in message]
+        if publications and sink.hang_ups >= HANG_UPS:
+            longest = max(len(each.payload) for each in publications)
+            self._packet_bytes = min(stated, longest >> sink.hang_ups - HANG_UPS + 1)
+        try:
+            self._publish(publications)
+            sink.hang_ups = 0
+        except _HungUp:
+            sink.hang_ups += 1
+            raise
+        finally:
+            self._packet_bytes = stated
 
     def listen(self, seconds: float = 0) -> None:
         if self._client.loop(seconds):
-            raise OSError("the broker closed the connection")
+            raise _HungUp("the broker closed the connection")
 
     def close(self) -> None:
         """After a goodbye the broker drops the will, so the sensor must say for itself that it has gone."""
@@ -179,6 +207,11 @@ class _MqttLink(Link):
             context.wrap_socket = lambda connection, **options: wrap(connection, **options | {"server_hostname": name})
             self._client.tls_set_context(context)
 
+    def _take_welcome(self, _client: Any, _data: Any, _flags: Any, reason: Any, properties: Any) -> None:
+        self._welcome = reason
+        self._in_flight = max(min(getattr(properties, "ReceiveMaximum", self.batch), self.batch), 1)
+        self._packet_bytes = getattr(properties, "MaximumPacketSize", sys.maxsize)
+
     def _await_welcome(self, version: int) -> None:
         try:
             self._wait(lambda: self._welcome is not None, CONNECT_S)
@@ -191,12 +224,39 @@ class _MqttLink(Link):
             raise OSError(f"the broker refused the connection: {str(self._welcome).lower()}")
 
     def _publish(self, publications: list[Publication], patience_s: float = STALL_S) -> None:
-        self._receipts.clear()
-        sent = {self._client.publish(each.topic, each.payload, 1, each.retain).mid: each for each in publications}
-        self._wait(lambda: sent.keys() <= self._receipts.keys(), patience_s)
-        for number, publication in sent.items():
-            if (receipt := self._receipts[number]).is_failure:
-                raise OSError(f"the broker refused the topic {publication.topic}: {str(receipt).lower()}")
+        fitted = list(filter(None, map(self._fitted, publications)))
+        for start in range(0, len(fitted), self._in_flight):
+            self._receipts.clear()
+            window = fitted[start : start + self._in_flight]
+            sent = {self._client.publish(each.topic, each.payload, 1, each.retain).mid: each for each in window}
+            self._wait(partial(self._has_receipts, sent), patience_s)
+            for number, publication in sent.items():
+                self._check(publication, self._receipts[number])
+
+    def _has_receipts(self, sent: dict[int, Publication]) -> bool:
+        return sent.keys() <= self._receipts.keys()
+
+    def _fitted(self, publication: Publication) -> Publication | None:
+        """A broker hangs up on a packet above its limit, and would do so at every retry."""
+        room = self._packet_bytes - _HEADER_BYTES - len(publication.topic.encode())
+        if len(publication.payload) <= room:
+            return publication
+        if not publication.event:
+            self._sink.complaint = f"the broker's size limit leaves no room for {publication.topic}"
+            return None
+        for payload in map(to_json, ever_shorter(publication.event)):
+            if len(payload) <= room:
+                break
+        self._sink.truncated += 1
+        return publication._replace(payload=payload)
+
+    def _check(self, publication: Publication, receipt: Any) -> None:
+        """A refused side topic must not hold up the events."""
+        if receipt.is_failure:
+            refusal = f"the broker refused the topic {publication.topic}: {str(receipt).lower()}"
+            if publication.event:
+                raise OSError(refusal)
+            self._sink.complaint = refusal
 
     def _wait(self, done: Callable[[], bool], seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -1,15 +1,15 @@
 """An event as a syslog message: the header, a body in JSON, CEF or words, and the cuts that make it fit."""
 
-import copy
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from rimewatch import __version__
 from rimewatch.eve import Event, moment_of, to_json
 from rimewatch.output import readable
 from rimewatch.output.importance import is_news
+from rimewatch.output.shorten import ever_shorter
 from rimewatch.output.sinks.syslog.settings import SyslogSettings
 from rimewatch.text import printable
 
@@ -21,17 +21,6 @@ _FACILITIES = {"user": 1, "daemon": 3, "auth": 4, "authpriv": 10} | {f"local{n}"
 _CRITICAL, _ERROR, _WARNING, _NOTICE, _INFO = range(2, 7)
 _SYSLOG_LEVELS = {1: _CRITICAL, 2: _ERROR, 3: _WARNING, 4: _NOTICE}
 _CEF_LEVELS = {_CRITICAL: 9, _ERROR: 7, _WARNING: 5, _NOTICE: 3, _INFO: 1}
-
-# Cuts, mildest first. Each is the set of fields that stay; a name with a dot is inside `alert` or `rimewatch`.
-_LEAST = {"timestamp", "event_type", "alert.severity", "alert.signature_id"} | {
-    f"rimewatch.{name}" for name in ("state", "previous_severity", "sequence", "test", "truncated")
-}
-_WHO = _LEAST | {"src_ip", "rimewatch.family", "rimewatch.message"}
-_WHAT = _WHO | {"dest_ip", "alert.signature"}
-_WHICH = _WHAT | {"dest_port", "proto", "vlan", "rimewatch.tunnel", "rimewatch.incident", "rimewatch.summary"}
-_NAMED = _WHICH | {"host", "in_iface", "rimewatch.src_name", "rimewatch.dest_name"}
-_HOW_MUCH = _NAMED | {f"rimewatch.{name}" for name in ("score", "flows", "sources", "targets", "src_mac")}
-_USUAL = _HOW_MUCH | {"src_port", "community_id", "alert.category", "rimewatch.reasons", "rimewatch.src_vendor"}
 
 
 def level(event: Event) -> int:
@@ -58,7 +47,7 @@ class Formatter:
         """The message, and whether anything was cut from it."""
         event = {**event, "rimewatch": {**event["rimewatch"], "sequence": sequence}}
         header = self._header(event, sequence)
-        for version in _ever_shorter(event):
+        for version in ever_shorter(event):
             message = (header + self._body(version)).encode("ascii", "backslashreplace")
             if len(message) <= self._limit:
                 break
@@ -72,35 +61,6 @@ class Formatter:
         moment = moment_of(event).isoformat(timespec="microseconds").replace("+00:00", "Z")
         meta = f'[meta sequenceId="{(sequence - 1) % (2**31 - 1) + 1}"]'  # RFC 5424 wraps it there
         return f"{priority}1 {moment} {self._hostname} {APP} {os.getpid()} {event['event_type']} {meta} "
-
-
-def _ever_shorter(event: Event) -> Iterator[Event]:
-    """The event, then versions with fewer and fewer fields. Cutting bytes instead would leave a body unparsable."""
-    yield event
-    event = copy.deepcopy(event)
-    ours = event["rimewatch"]
-    ours["truncated"] = True
-    reasons = ours.get("reasons", [])
-    while len(reasons) > 1:
-        reasons.pop()
-        yield event
-    for kept in (_USUAL, _HOW_MUCH, _NAMED, _WHICH, _WHAT):
-        yield _only(event, kept)
-    for length in (200, 100, 40):
-        for part, name in (ours, "message"), (event.get("alert", {}), "signature"):
-            if len(part.get(name, "")) > length:
-                part[name] = part[name][:length] + "..."
-        yield _only(event, _WHAT)
-    yield _only(event, _WHO)
-    yield _only(event, _LEAST)
-
-
-def _only(event: Event, kept: set[str]) -> Event:
-    return {
-        name: {key: each for key, each in value.items() if f"{name}.{key}" in kept} if name not in kept else value
-        for name, value in event.items()
-        if name in kept or name in ("alert", "rimewatch")
-    }
 
 
 def _text(event: Event) -> str:
@@ -141,7 +101,7 @@ def _cef_fields(event: Event) -> dict[str, Any]:
         "cs3": ("communityId", event.get("community_id")),
         "cs4": ("vlan", ".".join(map(str, event.get("vlan", []))) or None),
         "cs5": ("tunnel", ours.get("tunnel")),
-        "cs6": ("flags", ",".join(flag for flag in ("test", "truncated") if flag in ours) or None),
+        "cs6": ("flags", ",".join(flag for flag in ("test", "truncated", "news") if flag in ours) or None),
         "flexString1": ("sourceVendor", ours.get("src_vendor")),
         "cn1": ("sources", ours.get("sources")),
         "cn2": ("targets", ours.get("targets")),
