@@ -124,6 +124,9 @@ class Engine:
         self.feed_packets(frames.data, packets := self._decoder.decode(frames))
         return packets
 
+    def mark_harmless(self) -> None:
+        self._meter.mark_harmless()
+
     def expect_live_clock(self) -> None:
         self._meter.expect_live_clock()
         self.devices.coverage.is_live = True

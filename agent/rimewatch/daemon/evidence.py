@@ -105,7 +105,8 @@ class Evidence:
 
     def _open(self, alert: Event) -> None:
         ours = alert["rimewatch"]
-        name = file_name(ours["start"], ours["family"], ours["incident"])
+        family = ours["family"] + "_muted" * ours.get("muted", False)  # so that they have an allowance of their own
+        name = file_name(ours["start"], family, ours["incident"])
         allowance = self._store.allowance(name)
         cap = int(self._cap * (1 if allowance > self._store.max_bytes / 2 else BRIEF))
         header = pcapng.section(f"{alert['alert']['signature']}, incident {ours['incident']}")
@@ -124,7 +125,7 @@ class Evidence:
             share, limit = BEFORE_OPENING, case.cap
         case.selection, case.severity = Selection.of(alert), severity
         self._look_back(case, min(case.cap * share, limit - case.size), alert, until)
-        if ours["state"] == "open" and len(self._followed) < MOST_FOLLOWED:
+        if ours["state"] == "open" and len(self._followed) < MOST_FOLLOWED // (2 if ours.get("muted") else 1):
             case.following = case.cap * FOLLOWING, case.cap * FOLLOWING_CONTEXT
             self._followed[ours["incident"]] = case
         elif ours["state"] == "close":

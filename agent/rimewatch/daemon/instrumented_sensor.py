@@ -131,6 +131,7 @@ class MeasuredSensor(Sensor):
             from rimewatch.daemon.evidence import Evidence
 
             self._evidence = Evidence(folder, settings, rotates=not asked)
+            self.engine.mark_harmless()
 
     def _open_sample_log(self, config: Config) -> None:
         path = self._options.sample_log

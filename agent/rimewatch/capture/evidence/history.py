@@ -4,6 +4,8 @@
 
 There are two rings. `spared` takes the first few packets of each conversation and host in each short while, and `bulk`
 takes the rest. So a download or a flood churns `bulk`, and leaves the trace of a slow attack in `spared`.
+
+So that it stores nobody's password, a frame is cut after its headers and whatever its parser found `harmless`.
 """
 
 from typing import Any
@@ -13,7 +15,6 @@ import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 from cython.cimports.rimewatch.capture.evidence.history import Entry
-from cython.cimports.rimewatch.capture.evidence.privacy import Payload, harmless_bytes
 from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Frame, Packet
 
@@ -55,6 +56,16 @@ def fold(hi: uint64_t, lo: uint64_t) -> uint32_t:
 @cython.exceptval(check=False)
 def slot(key: uint64_t) -> cython.int:
     return key * ODD >> 52
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def is_padding(trailer: cython.pointer[cython.const[uint8_t]], size: int64_t) -> cython.bint:
+    """Anything else after a packet may be another one, or what a driver left in its buffer."""
+    while size and not trailer[size - 1]:
+        size -= 1
+    return not size
 
 
 @cython.final
@@ -147,13 +158,10 @@ class History:
         packet: cython.pointer[cython.const[Packet]],
     ) -> cython.void:
         kept: int64_t = frame.captured
-        headers: int64_t = packet.offset - frame.offset
-        payload = cython.declare(Payload)
-        payload.bytes, payload.size = start + headers, min(packet.captured, kept - headers)
-        if not self.payloads and payload.size:
-            harmless: int64_t = harmless_bytes(packet, payload)
-            if harmless < payload.size:
-                kept = headers + harmless
+        if not self.payloads:
+            kept = min(kept, packet.offset - frame.offset + min(packet.harmless, packet.captured))
+            if packet.harmless >= packet.captured and is_padding(start + kept, frame.captured - kept):
+                kept = frame.captured
         src: uint32_t = fold(packet.src_hi, packet.src_lo)
         dst: uint32_t = fold(packet.dst_hi, packet.dst_lo)
         kept = min(kept, MOST_KEPT)

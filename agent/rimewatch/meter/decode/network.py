@@ -58,6 +58,7 @@ def arp(c: Cursor) -> cython.int:
     packet: cython.pointer[Packet] = c.packet
     packet.src_lo, packet.dst_lo = MAPPED | be32(c, c.at + 14), MAPPED | be32(c, c.at + 24)
     packet.proto, packet.icmp_type, packet.length = PROTO_ARP, u8(c, c.at + 7), 28
+    packet.harmless = 28
     return DECODED
 
 
@@ -204,7 +205,22 @@ def icmp(c: Cursor) -> cython.int:
         c.detail.checksum = be16(c, c.at + 2)
     if has(c, 8):
         c.packet.seq = be32(c, c.at + 4)  # an echo's identifier and sequence number
+    if c.packet.icmp_type in (3, 4, 5, 11, 12) if c.packet.proto == ICMP else c.packet.icmp_type <= 4:
+        c.packet.harmless = quoted_headers(c, c.at + 8)
     return 8
+
+
+@cython.cfunc
+@cython.exceptval(-1)
+def quoted_headers(c: Cursor, at: cython.Py_ssize_t) -> cython.int:
+    """How much of the packet that an ICMP error quotes is surely headers: IP's, and eight bytes of the transport's."""
+    if at + 20 > c.end or u8(c, at) >> 4 not in (4, 6):
+        return 0
+    is_version_6: cython.bint = u8(c, at) >> 4 == 6
+    if not is_version_6 and (u8(c, at) != 0x45 or be16(c, at + 6) & 0x1FFF):  # options, or a later fragment
+        return 0
+    has_transport: cython.bint = u8(c, at + (6 if is_version_6 else 9)) in (TCP, UDP, ICMP, ICMPV6)
+    return (40 if is_version_6 else 20) + 8 * has_transport
 
 
 @cython.cfunc

@@ -28,6 +28,7 @@ WRITE_MULTIPLE = cython.declare(cython.int, 16)
 COMMUNICATION = cython.declare(cython.int, 17)
 REINITIALIZE = cython.declare(cython.int, 20)
 OBJECT_FIRST = cython.declare(cython.int, 0x0C)  # context tag 0, of four bytes
+DOUBLE = cython.declare(cython.int, 0x55)  # the only long value that is no string
 DEVICE = cython.declare(uint32_t, 8)
 PROGRAM_CHANGE = cython.declare(cython.int, 90)  # properties
 FIRMWARE_REVISION = cython.declare(cython.int, 44)
@@ -101,6 +102,49 @@ def aim(item: cython.pointer[Item], tagged: Span) -> cython.void:
     item.space, item.address, item.count = be32(tagged, 1) >> 22, be32(tagged, 1) & 0x3FFFFF, 1
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def apdu_in(data: Span, stations: cython.pointer[uint32_t]) -> Span:
+    """Also gives the stations behind a router: the destination, then the source."""
+    function: cython.int = u8(data, 1)
+    npdu: Span = after(data, 10 if function == 4 else 4)  # 4 is forwarded, with its origin
+    control: cython.int = u8(npdu, 1)
+    if function not in (4, 9, 10, 11) or u8(npdu, 0) != 1 or control & 0x80:
+        return first(data, 0)
+    rest: Span = after(npdu, 2)
+    side: cython.int
+    for side in range(2):
+        stations[side] = 0
+        if control & (0x08 if side else 0x20):
+            size: cython.int = u8(rest, 2)
+            node: uint32_t = be16(rest, 1 + size) if size > 1 else u8(rest, 3) * size
+            stations[side], rest = cython.cast(uint32_t, be16(rest, 0)) << 16 | node, after(rest, 3 + size)
+    return after(rest, 1 if control & 0x20 else 0)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def harmless_apdu(apdu: Span) -> cython.Py_ssize_t:
+    """Up to the first string, or the password that ends a request to restart or to stop communicating."""
+    kind: cython.int = u8(apdu, 0) >> 4
+    at: cython.int = 3 if kind == 0 else 1 if kind == 1 else 2
+    if kind in (0, 3) and u8(apdu, 0) & 8:  # in segments
+        at += 2
+        if u8(apdu, at - 2):
+            return at + 1
+    service: cython.int = u8(apdu, at)
+    password_tag: cython.int = 16 if kind else 2 if service == COMMUNICATION else 1 if service == REINITIALIZE else 16
+    if service in (4, 5) if kind == 1 else service in (18, 19, 21, 22, 23, 24, 25):  # private, text, or keys
+        return at + 1
+    rest: Span = after(apdu, at + 1)
+    while rest.size:
+        tag: cython.int = u8(rest, 0)
+        if tag >> 4 >= password_tag or (tag & 7 == 5 and tag != DOUBLE) or (tag >> 4 in (6, 7) and not tag & 8):
+            break
+        rest = after_tag(rest)
+    return apdu.size - rest.size
+
+
 @cython.final
 @cython.cclass
 class Bacnet(Industrial):
@@ -116,6 +160,14 @@ class Bacnet(Industrial):
         return f" of station {unit & 0xFFFF} on network {unit >> 16}" if unit else ""
 
     @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        stations = cython.declare(uint32_t[2])
+        apdu: Span = apdu_in(message.data, stations)
+        if not apdu.size:
+            return 4 if message.length == be16(message.data, 2) else 0
+        return message.data.size - apdu.size + harmless_apdu(apdu)
+
+    @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
         data: Span = message.data
         return be16(data, 2) if u8(data, 0) == 0x81 and u8(data, 1) <= 12 and be16(data, 2) >= 4 else NO_MESSAGE
@@ -127,20 +179,8 @@ class Bacnet(Industrial):
 
     @cython.cfunc
     def read(self, message: cython.pointer[Message]) -> cython.int:
-        function: cython.int = u8(message.data, 1)
-        npdu: Span = after(message.data, 10 if function == 4 else 4)  # 4 is forwarded, with its origin
-        control: cython.int = u8(npdu, 1)
-        if function not in (4, 9, 10, 11) or u8(npdu, 0) != 1 or control & 0x80:
-            return 0
-        rest: Span = after(npdu, 2)
-        stations = cython.declare(uint32_t[2], [0, 0])  # behind a router: the destination, then the source
-        side: cython.int
-        for side in range(2):
-            if control & (0x08 if side else 0x20):
-                size: cython.int = u8(rest, 2)
-                node: uint32_t = be16(rest, 1 + size) if size > 1 else u8(rest, 3) * size
-                stations[side], rest = cython.cast(uint32_t, be16(rest, 0)) << 16 | node, after(rest, 3 + size)
-        apdu: Span = after(rest, 1 if control & 0x20 else 0)
+        stations = cython.declare(uint32_t[2])
+        apdu: Span = apdu_in(message.data, stations)
         if not has(apdu, 0, 2):
             return 0
         if u8(apdu, 0) >> 4 <= 1:

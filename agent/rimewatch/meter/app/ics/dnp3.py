@@ -15,6 +15,7 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
     new_item,
     words,
 )
+from cython.cimports.rimewatch.meter.app.ics.values import numbers
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
 from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
 from cython.cimports.rimewatch.meter.core.span import Span, after, digest, first, has, le16, le32, part, u8
@@ -114,6 +115,19 @@ class Dnp3(Industrial):
 
     def unit_name(self, unit: int) -> str:
         return f" of station {unit}"
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        data: Span = message.data
+        if not u8(data, 10) & 0x40:  # it goes on with something that began in another frame
+            return 11
+        function: cython.int = u8(data, 12)
+        start: cython.int = 15 if function >= RESPONSE else 13
+        group: cython.int = u8(data, start)
+        is_plain: cython.bint = 0 < group <= 60 or group == 80  # no file, string or authentication
+        if not has(data, start, 3):  # no objects, but a checksum
+            return start + 2
+        return start + numbers(after(data, start)) if is_plain and (function <= 24 or start == 15) else start
 
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:

@@ -12,6 +12,7 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
     new_item,
     words,
 )
+from cython.cimports.rimewatch.meter.app.ics.values import numbers
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
 from cython.cimports.rimewatch.meter.core.cache import mix
 from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
@@ -136,6 +137,38 @@ def kind_of(item: cython.pointer[Item]) -> cython.int:
     return FILE if item.space == 0x37 else FIRMWARE if item.space == 0xA1 else 0
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def harmless_cip(cip: Span, depth: cython.int) -> cython.Py_ssize_t:
+    """Services, paths and numbers. A MicroLogix keeps its password as digits in the files that PCCC reads."""
+    service: cython.int = u8(cip, 0) & 127
+    is_reply: cython.bint = u8(cip, 0) >> 7
+    start: cython.Py_ssize_t = 4 + 2 * u8(cip, 3) if is_reply else 2 + 2 * u8(cip, 1)
+    data: Span = after(cip, start)
+    item: Item = new_item(service, 0, 0)
+    read_path(part(cip, 2, 0 if is_reply else 2 * u8(cip, 1)), cython.address(item))
+    if depth > DEEPEST or start > cip.size:
+        return 0
+    inner: Span
+    if service == UNCONNECTED_SEND and item.space == CONNECTION_MANAGER:
+        inner = part(data, 4, le16(data, 2))
+        size: cython.Py_ssize_t = harmless_cip(inner, depth + 1)
+        return start + 4 + size + (numbers(after(data, 4 + size)) if size == inner.size else 0)
+    if service == MULTIPLE_SERVICE:
+        reached: cython.Py_ssize_t = 2 + 2 * le16(data, 0)
+        number: cython.int
+        for number in range(le16(data, 0)):
+            if le16(data, 2 + 2 * number) != reached:
+                return start + reached * (number > 0)
+            end: cython.Py_ssize_t = le16(data, 4 + 2 * number) if number + 1 < le16(data, 0) else data.size
+            reached += harmless_cip(part(data, reached, end - reached), depth + 1)
+        return start + reached
+    if service == 0x4B:  # past the requester's identity, up to the function and a mode
+        return start + (13 - 2 * is_reply if u8(data, 0) == 7 else 0)
+    is_transfer: cython.bint = kind_of(cython.address(item)) in (LOGIC, FILE, FIRMWARE)
+    return start if is_transfer or (is_reply and service == 0x4F) else start + numbers(data)
+
+
 @cython.final
 @cython.cclass
 class Enip(Industrial):
@@ -148,6 +181,19 @@ class Enip(Industrial):
         if code >= PCCC:
             return "data files"
         return f"tag {name}" if name else "tag" if space == SYMBOL else f"class {space:#04x} instance"
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        data: Span = message.data
+        if u8(data, 0) == LIST_IDENTITY and le16(data, 26) == 0x0C:
+            return message.length
+        if u8(data, 0) not in (SEND_RR_DATA, SEND_UNIT_DATA):
+            return HEADER_BYTES + 4 * (u8(data, 0) == REGISTER_SESSION) if u8(data, 0) else 0
+        at: cython.Py_ssize_t = 36 + le16(data, 34)  # past the address
+        if le16(data, 34) > 4 or le16(data, at) not in (0xB1, 0xB2):
+            return HEADER_BYTES
+        counted: cython.int = 2 * (le16(data, at) == 0xB1)
+        return at + 4 + counted + harmless_cip(part(data, at + 4 + counted, le16(data, at + 2) - counted), 0)
 
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:

@@ -2,7 +2,7 @@
 """IEC 60870-5-104."""
 
 import cython
-from cython.cimports.libc.stdint import uint64_t
+from cython.cimports.libc.stdint import uint8_t, uint64_t
 from cython.cimports.rimewatch.meter.app.ics.industrial import ABSENT, ACCEPTED, REFUSED, Industrial, Item, new_item
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
 from cython.cimports.rimewatch.meter.core.span import Span, after, has, le16, le32, u8
@@ -17,6 +17,7 @@ READ_COMMAND = cython.declare(cython.int, 102)
 REQUESTED = cython.declare(cython.int, 5)  # causes of transmission
 ACTIVATION = cython.declare(cython.int, 6)
 DEACTIVATION = cython.declare(cython.int, 8)
+FILE_TRANSFER = cython.declare(cython.int, 13)
 NEGATIVE = cython.declare(cython.int, 0x40)
 
 SWITCHES = {45: "C_SC_NA_1", 46: "C_DC_NA_1", 58: "C_SC_TA_1", 59: "C_DC_TA_1"}
@@ -35,6 +36,19 @@ SETTINGS = {
     111: "P_ME_NB_1",
     112: "P_ME_NC_1",
     113: "P_AC_NA_1",
+}
+ELEMENTS = {  # the types that carry states, measurements and commands, by the bytes of one
+    1: (1, 3, 45, 46, 47, 70, 100, 101, 105, 113),
+    2: (5, 21, 104, 106),
+    3: (9, 11, 48, 49, 110, 111),
+    4: (51,),
+    5: (7, 13, 15, 20, 50, 112),
+    7: (103,),
+    8: (30, 31, 58, 59, 60),
+    9: (32, 107),
+    10: (34, 35, 38, 61, 62),
+    11: (39, 40, 64),
+    12: (33, 36, 37, 63),
 }
 FUNCTIONS = {
     **{kind: Function(Effect.OPERATE, name, "operate {}") for kind, name in SWITCHES.items()},
@@ -61,11 +75,31 @@ class Iec104(Industrial):
     ports = (2404,)
     functions = FUNCTIONS
 
+    element_bytes: uint8_t[256]
+
+    def __init__(self) -> None:
+        super().__init__()
+        for size, kinds in ELEMENTS.items():
+            for kind in kinds:
+                self.element_bytes[kind] = size
+
     def place(self, code: int, space: int, name: str) -> str:
         return "event buffer" if code == CLEAR_EVENTS else "point"
 
     def unit_name(self, unit: int) -> str:
         return f" of station {unit}"
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        if u8(message.data, 2) & 1:
+            return 6
+        asdu: Span = after(message.data, 6)
+        size: cython.int = self.element_bytes[u8(asdu, 0)]
+        count: cython.int = u8(asdu, 1) & 127
+        if size or u8(asdu, 0) == READ_COMMAND:
+            expected: cython.int = 3 + count * size if u8(asdu, 1) > 127 else count * (3 + size)
+            return message.length if message.length == 12 + expected else 0
+        return 12 if u8(asdu, 2) & 63 in (REQUESTED, FILE_TRANSFER) else 0
 
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:

@@ -12,6 +12,7 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
     new_item,
     words,
 )
+from cython.cimports.rimewatch.meter.app.ics.values import numbers
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
 from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, digest, has, le16, part, u8
@@ -119,6 +120,18 @@ class Modbus(Industrial):
     @cython.exceptval(check=False)
     def is_serial(self, message: cython.pointer[Message]) -> cython.bint:
         return (message.packet.dst_port == self.port or message.packet.src_port == self.port) and is_rtu(message.data)
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        if self.is_serial(message):
+            return numbers(message.data)
+        pdu: Span = after(message.data, 7)
+        function: cython.int = u8(pdu, 0)
+        if function == 90:  # UMAS keeps a project's password in the memory that it reads and writes
+            return 12 if u8(pdu, 2) in (0x40, 0x41) else 10
+        if function == 43 and u8(pdu, 1) == 14:  # the maker and model
+            return message.length
+        return 8 + numbers(after(pdu, 1)) if function & 127 <= 24 else 8
 
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:

@@ -117,6 +117,16 @@ class Mqtt(Industrial):
         return message.server_port == PORT or (connects and holds(first(message.data, 64), b"\x04mqtt|\x06mqisdp"))
 
     @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        """Not the topic, in which some services want their key; but a subscription to everything."""
+        body: Span = after_varint(after(message.data, 1))
+        kind: cython.int = u8(message.data, 0) >> 4
+        if message.data.size != message.length:
+            return 0
+        is_short: cython.bint = body.size <= (7 if kind == SUBSCRIBE else 4) and kind not in (CONNECT, PUBLISH)
+        return message.length - (0 if is_short else body.size)
+
+    @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
         """Strict, since a false length in the middle of a payload would hide up to 256 MB of what follows."""
         data: Span = message.data

@@ -14,6 +14,7 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
     new_item,
     words,
 )
+from cython.cimports.rimewatch.meter.app.ics.values import numbers
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, digest, has, part, starts, u8
 
@@ -95,6 +96,41 @@ def outcome_of(code: cython.int) -> cython.int:
     return ACCEPTED if code == ITEM_OK else ABSENT if code in (5, 10) else REFUSED  # a bad address, no such object
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_plus_header(body: Span) -> cython.bint:
+    return not be16(body, 1) and not be16(body, 5) and PLUS <= be16(body, 3) < PLUS + 0x200
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def sets_state(body: Span) -> cython.bint:
+    is_set_variable: cython.bint = u8(body, 0) == 0x31 and is_plus_header(body) and be16(body, 3) == 0x4F2
+    return is_set_variable and be32(body, 14) == EXECUTION_UNIT and be16(body, 19) == OPERATING_STATE
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def harmless_s7comm(pdu: Span, length: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Passwords are in the security functions, in a numerical control's login, and in the blocks of a program."""
+    start: cython.int = 12 if u8(pdu, 1) in (2, 3) else 10
+    end: cython.Py_ssize_t = start + be16(pdu, 6)
+    if u8(pdu, 0) != S7COMM or length != end + be16(pdu, 8):
+        return 0
+    parameters: Span = part(pdu, start, be16(pdu, 6))
+    function: cython.int = u8(parameters, 0)
+    if u8(pdu, 1) == 7 and parameters.size <= 12:
+        group: cython.int = u8(parameters, 5) & 15
+        if group == 4 and u8(parameters, 6) == 1 and be16(pdu, end + 4) in (0x11, 0x111):  # the order number
+            return length
+        return end + numbers(after(pdu, end)) if group in (1, 2, 3, 4, 7) else end
+    if function in (READ_VAR, WRITE_VAR):
+        return end + numbers(after(pdu, end))
+    if function == 0x28 and SERVICE <= service_code(after(parameters, 11 + be16(parameters, 8))) < SERVICE + 5:
+        return end
+    return end if 0x1A <= function <= 0x1F or function in (0x29, 0xF0) else start + 1
+
+
 @cython.final
 @cython.cclass
 class S7(Industrial):
@@ -109,6 +145,20 @@ class S7(Industrial):
         if name[:2] in BLOCKS and name[2:7].isdecimal():
             return f"block {BLOCKS[name[:2]]}{int(name[2:7])}"
         return "program data" if self.functions[code].effect == Effect.PROGRAM else "variables"
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        data: Span = message.data
+        start: cython.int = 5 + u8(data, 4)
+        if u8(data, 5) != COTP_DATA:  # a connection's request, confirmation or end
+            return start if u8(data, 5) in (0xE0, 0xD0, 0x80) and start == message.length else 0
+        pdu: Span = after(data, 7)
+        if u8(pdu, 0) == S7COMM_PLUS and 1 <= u8(pdu, 1) <= 3:
+            start = 5 + u8(pdu, 4) if u8(pdu, 1) == 3 else 4
+            if sets_state(after(pdu, start)):
+                return 7 + start + numbers(after(pdu, start))
+            return 7 + start + 9 if is_plus_header(after(pdu, start)) else 11
+        return 7 + harmless_s7comm(pdu, message.length - 7)
 
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
@@ -225,10 +275,10 @@ class S7(Industrial):
     @cython.cfunc
     def read_plus(self, message: cython.pointer[Message], body: Span) -> cython.int:
         item: Item = new_item(be16(body, 3), 0, be16(body, 7) << 8)
-        if be16(body, 1) or be16(body, 5) or not PLUS <= item.code < PLUS + 0x200:
+        if not is_plus_header(body):
             return 0
         if u8(body, 0) == 0x31:
-            if item.code == 0x4F2 and be32(body, 14) == EXECUTION_UNIT and be16(body, 19) == OPERATING_STATE:
+            if sets_state(body):
                 item.code = PLUS_STATE + (u8(body, 23) if u8(body, 23) in (1, 3) else 0)
             elif item.code == 0x542 and has(body, 14, 4) and not be32(body, 14):  # of no object, so of the program
                 item.code = PLUS_WRITE

@@ -3,6 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.app.link.harmless import harmless_dhcp
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
 from cython.cimports.rimewatch.meter.core.cache import mix
@@ -116,6 +117,10 @@ class Dhcp(Parser):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return message.packet.src_port in (67, 68) or message.packet.dst_port in (67, 68)
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        return harmless_dhcp(message.data)
 
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:

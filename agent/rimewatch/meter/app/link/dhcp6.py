@@ -3,6 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.rimewatch.meter.app.link.harmless import harmless_dhcp6
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, UDP
@@ -60,6 +61,10 @@ class Dhcp6(Parser):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return message.packet.src_hi != 0 and message.packet.dst_port in (CLIENT_PORT, SERVER_PORT)
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        return harmless_dhcp6(message.data)
 
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:

@@ -3,6 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t
+from cython.cimports.rimewatch.meter.app.link.harmless import harmless_lldp
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
 from cython.cimports.rimewatch.meter.core.protocol import LINK, SECOND
@@ -74,6 +75,10 @@ class Lldp(Parser):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return message.packet.dst_port == ETHERTYPE and be16(message.data, 0) >> 9 == CHASSIS_ID
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        return harmless_lldp(message.data)
 
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:

@@ -3,6 +3,7 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.app.link.harmless import harmless_ndp
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
@@ -97,6 +98,10 @@ class Ndp(Parser):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return self.wanted and ROUTER_ADVERTISEMENT <= message.packet.icmp_type <= NEIGHBOUR_ADVERTISEMENT
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        return harmless_ndp(message.data, 8 if message.packet.icmp_type == ROUTER_ADVERTISEMENT else 16)
 
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:

@@ -6,6 +6,7 @@ from socket import AF_INET, AF_INET6, inet_ntop
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.rimewatch.meter.app.names.dnswire import harmless_records
 from cython.cimports.rimewatch.meter.app.names.forgery import Forgery
 from cython.cimports.rimewatch.meter.app.names.lookups import Lookups
 from cython.cimports.rimewatch.meter.app.names.question import spell
@@ -80,6 +81,12 @@ class Dns(Parser):
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
         return 2 + be16(message.data, 0) if has(message.data, 0, 2) else NEED_MORE
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        prefix: cython.int = 2 * (message.packet.proto == TCP)
+        size: cython.Py_ssize_t = harmless_records(after(message.data, prefix))
+        return prefix + size if size else 0
 
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:

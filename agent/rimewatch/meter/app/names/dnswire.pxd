@@ -11,6 +11,7 @@ cdef enum:
     IS_RESPONSE = 0x8000
     TYPE_A = 1
     TYPE_AAAA = 28
+    TYPE_OPT = 41
 
 cdef struct Record:
     Py_ssize_t name  # where it starts
@@ -76,3 +77,33 @@ cdef inline Record record_at(Span data, Py_ssize_t at) noexcept:
 
 cdef inline bint is_address(Record record) noexcept:
     return (record.kind == TYPE_A and record.value.size == 4) or (record.kind == TYPE_AAAA and record.value.size == 16)
+
+cdef inline bint is_harmless(Record record) noexcept:
+    """Addresses, names and EDNS's common options. Text records carry tokens, and TSIG a keyed hash."""
+    cdef Py_ssize_t at = 0
+    if record.kind != TYPE_OPT:
+        return is_address(record) or record.kind in (2, 5, 6, 12, 15, 32, 33, 47)  # NS CNAME SOA PTR MX NB SRV NSEC
+    while be16(record.value, at) in (4, 8, 10, 12):  # owner, client subnet, cookie, padding
+        at += 4 + be16(record.value, at + 2)
+    return at == record.value.size
+
+cdef inline Py_ssize_t harmless_records(Span data) noexcept:
+    """How many bytes evidence may keep of what has the form of a message: up to the value of the first doubtful record."""
+    cdef Py_ssize_t end, at = HEADER_BYTES, kept = 0
+    cdef Record record
+    if u8(data, 4) or u8(data, 6) or u8(data, 8) or u8(data, 10):  # counts that no message has, and any text does
+        return 0
+    for _ in range(u8(data, 5)):
+        end = skip_name(data, at) + 4
+        if end > data.size or be16(data, end - 2) & 0x7FFF not in (1, 3, 255):  # the classes IN, CH and ANY
+            return kept
+        kept = at = end
+    for _ in range(u8(data, 7) + u8(data, 9) + u8(data, 11)):
+        record = record_at(data, at)
+        end = record.end - record.value.size
+        if not record.kind or (record.kind != TYPE_OPT and be16(data, end - 8) & 0x7FFF != 1):
+            return kept
+        if not is_harmless(record):
+            return end
+        kept = at = record.end
+    return kept

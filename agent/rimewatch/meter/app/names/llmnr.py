@@ -6,6 +6,7 @@ from cython.cimports.libc.stdint import int64_t
 from cython.cimports.rimewatch.meter.app.names.dnswire import (
     IS_RESPONSE,
     Record,
+    harmless_records,
     is_address,
     label_at,
     label_digest,
@@ -40,6 +41,10 @@ class Llmnr(Parser):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return message.packet.src_port == PORT or message.packet.dst_port == PORT
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        return harmless_records(message.data)
 
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:

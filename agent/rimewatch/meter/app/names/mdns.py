@@ -8,6 +8,7 @@ from cython.cimports.rimewatch.meter.app.names.dnswire import (
     IS_RESPONSE,
     MAX_RECORDS,
     Record,
+    harmless_records,
     is_address,
     label_at,
     label_digest,
@@ -60,6 +61,10 @@ class Mdns(Parser):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return message.packet.src_port == PORT or message.packet.dst_port == PORT
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        return harmless_records(message.data)
 
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:

@@ -4,7 +4,14 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint64_t
-from cython.cimports.rimewatch.meter.app.names.dnswire import IS_RESPONSE, Record, label_at, record_at, skip_questions
+from cython.cimports.rimewatch.meter.app.names.dnswire import (
+    IS_RESPONSE,
+    Record,
+    harmless_records,
+    label_at,
+    record_at,
+    skip_questions,
+)
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
 from cython.cimports.rimewatch.meter.core.cache import mix
@@ -41,6 +48,10 @@ class Netbios(Parser):
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return message.packet.src_port == NAME_SERVICE or message.packet.dst_port in (NAME_SERVICE, DATAGRAM_SERVICE)
+
+    @cython.cfunc
+    def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
+        return 0 if message.packet.dst_port == DATAGRAM_SERVICE else harmless_records(message.data)
 
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:
