@@ -21,6 +21,7 @@ from rimewatch.meter.meter import Meter
 from rimewatch.site.coverage import Coverage, own_addresses
 from rimewatch.site.directory import Directory
 from rimewatch.site.link_counts import HistorySettings
+from rimewatch.site.networks import Networks
 
 if TYPE_CHECKING:
     from rimewatch.store.history import History
@@ -59,6 +60,8 @@ class Engine:
         self.devices, self.site.notify = self.site.devices, emit
         self.site.detectors[:0] = [kind(self.site) for kind in DETECTORS]
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
+        self._tunnel_senders = Networks()
+        self._decoder.carriers.believe_only(self.devices.networks, self._tunnel_senders)
         self._meter = Meter(
             (),
             snapshots=True,
@@ -89,6 +92,7 @@ class Engine:
             self.devices.coverage.configure(
                 settings.telemetry.sustained_s, settings.capture.promiscuous, settings.own_ports()
             )
+            self._tunnel_senders.configure(settings.capture.tunnel_senders)
         self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]
         for tracker in self._trackers:
             tracker.release_model()
@@ -196,6 +200,9 @@ class Engine:
 
     def _track(self, finding: Finding) -> None:
         raise_if_critical(finding, self.devices)
+        finding.tunnel_sender = self._decoder.carriers.sender(
+            finding.segment, finding.src_ip, finding.dest_ip, finding.src_mac, finding.sources > 1, finding.stamp
+        )
         if (finding.src_ip, finding.dest_ip, finding.dest_port) in self._own_flows:
             self._own.add(finding)
         elif rule := self.site.rules.silence(finding):

@@ -73,7 +73,7 @@ FAMILIES = [  # with a filter of our own for the offending packets
     ("anomaly", golden("anomaly"), "modbus"),
     ("ics_command", golden("ics_command"), "s7comm.param.func == 0x29"),
     ("tunnel", simulated("dns_tunnel_upload"), "dns.qry.name.len > 50"),
-    ("tunnel", simulated("icmp_tunnel_packets"), "data.len > 0"),
+    ("tunnel", simulated("icmp_tunnel_packets"), "icmp && ip.len > 100"),
     ("c2", simulated("made_up_domains_burst"), "dns.flags.rcode == 3"),
     ("c2", simulated("beacon_calls"), "tcp.len > 0"),
     ("malfunction", simulated("stale_password_often"), "tcp.len > 0"),
@@ -140,7 +140,9 @@ class Session:
         batch = frames(at(self.now + number / 100, frame) for number in range(times))
         batch.index["vlan"] = vlan
         self.now += times / 100
-        self.evidence.keep(batch, Decoder(drop_copies=False).decode(batch))
+        packets = Decoder(drop_copies=False).decode(batch)
+        packets["harmless"] = packets["captured"]
+        self.evidence.keep(batch, packets)
 
     def alert(self, state, severity, incident="ab"):
         now = timestamp((START + self.now) * SECOND)

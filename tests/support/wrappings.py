@@ -22,7 +22,7 @@ def ether(src=SENDER, dst=RECEIVER, **fields):
 
 
 def outer():
-    return ether(RELAY, RELAY) / IP(src="192.0.2.1", dst="192.0.2.2")
+    return ether(RELAY, RELAY) / IP(src="172.16.2.1", dst="172.16.2.2")
 
 
 def _type(ip):
@@ -61,6 +61,8 @@ WRAPPINGS = {
     "priority tag": (1, 0, True, lambda ip: ether() / Dot1Q(vlan=0, prio=5) / ip),
     "qinq": (1, 7 | 9 << 12, True, lambda ip: ether() / Dot1AD(vlan=7) / Dot1Q(vlan=9) / ip),
     "three tags": (1, 7 | 9 << 12, True, lambda ip: ether() / Dot1Q(vlan=7) / Dot1Q(vlan=9) / Dot1Q(vlan=3) / ip),
+    "vn-tag": (1, 7, True, lambda ip: _switched(Dot1Q(vlan=7) / ip, b"\x89\x26\x80\x05\0\x09")),
+    "802.1br": (1, 0, True, lambda ip: _switched(ip, b"\x89\x3f\0\0\0\x09\0\0")),
     "hsr": (1, 0, True, lambda ip: ether(type=0x892F) / (struct.pack("!IH", 1, _type(ip)) + bytes(ip))),
     "snap": (1, 0, True, lambda ip: Dot3(src=SENDER, dst=RECEIVER) / LLC() / SNAP(code=_type(ip)) / bytes(ip)),
     "pppoe": (1, 0, True, lambda ip: ether() / PPPoE() / (_ppp(ip) + bytes(ip))),

@@ -31,6 +31,12 @@ def _typed(reason: Reason) -> dict[str, float | str]:
     return {"feature": reason.feature, **value, "text": reason.text}
 
 
+def _carried(finding: Finding) -> list[Reason]:
+    """Whoever sends a tunnel could have invented what is in it, so the operator is told who that is."""
+    sender = finding.tunnel_sender
+    return [Reason("tunnel_sender", sender, f"seen in a mirror stream or tunnel from {sender}")] if sender else []
+
+
 def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
     family, segment = typical.family, segment_fields(typical.segment)
     event: Event = {
@@ -69,12 +75,13 @@ def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
         "flows": summary.flows,
         "sources": summary.sources,
         "targets": summary.targets,
-        "reasons": [_typed(reason) for reason in summary.reasons],
+        "reasons": [_typed(reason) for reason in (*summary.reasons, *_carried(typical))],
         **({"src_mac": typical.src_mac} if typical.src_mac else {}),
         **({"src_verified": True} if typical.verified else {}),
         **({"class": typical.kind} if typical.kind else {}),
         **({"muted": True, "muted_by": typical.muted_by} if typical.muted_by else {}),
         **segment,
+        **({"tunnel_sender": typical.tunnel_sender} if typical.tunnel_sender else {}),
         "model": typical.model,
         "latency_us": round(typical.latency_us, 2),
     }

@@ -71,7 +71,8 @@ class Finding:
     # Reasons that stay with the incident, such as the commands of a session. A later one with the same feature and
     # value replaces the earlier.
     lasting: tuple[Reason, ...] = ()
-    verified: bool = False  # the source was answered with data on a TCP connection that it opened: it is not forged
+    verified: bool = False  # the source has shown that it receives at its address: it is not forged
+    tunnel_sender: str = ""  # who sent the tunnel that its packets came in; the engine fills it in
     reminds: bool = True  # its incident gives updates for as long as it goes on
     # A finding is news to an open incident if its signature, `act` or `dest_ip` is new there, or it is a first success.
     act: str = ""  # tells kinds of act within one signature apart, such as "stop". The default is the IP protocol.

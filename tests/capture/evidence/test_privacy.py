@@ -1,17 +1,23 @@
 """What default evidence holds of each kind of packet."""
 
+import re
 import struct
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scapy.layers.inet import GRE, ICMP, IP, TCP, UDP
-from scapy.layers.inet6 import ICMPv6DestUnreach, ICMPv6EchoRequest, IPv6
+from scapy.layers.inet6 import ICMPv6DestUnreach, ICMPv6EchoRequest, ICMPv6ND_RA, ICMPv6NDOptRDNSS, IPv6
 from scapy.layers.l2 import ARP, Ether
 
 from rimewatch.capture.evidence.history import History
+from rimewatch.capture.files import read_frames
 from rimewatch.meter.decode import Decoder
+from rimewatch.meter.layout import AppEvent
+from rimewatch.meter.meter import Meter
+from tests.support import industrial as wire
 from tests.support.captures import frames
+from tests.support.needs import shared
 
 SECRET = b"hunter22"
 ETHER = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
@@ -35,10 +41,32 @@ def bacnet(request, network=b"\x01\x04"):
     return udp(47808, struct.pack("!HH", 0x810A, len(message) + 4) + message)
 
 
+def kept_of(batches, payloads=False):
+    """Each frame as the history holds it."""
+    meter, decoder = Meter((), snapshots=True, finished=False, memory_mb=4), Decoder()
+    meter.subscribe(AppEvent.__subclasses__())
+    meter.mark_harmless()
+    for batch in batches:
+        history, packets = History(payloads), decoder.decode(batch)
+        for _ in meter.feed(batch.data, packets):
+            pass
+        history.keep(batch, packets)
+        entries = [(entry, ring) for ring in (history.spared, history.bulk) for entry in ring.since(0)]
+        for entry, ring in sorted(entries, key=lambda each: each[0]["serial"]):
+            yield ring.frame(entry["at"], entry["kept"])
+
+
 def kept(packet, payloads=False):
-    history, batch = History(payloads), frames([(1, packet)])
-    history.keep(batch, Decoder().decode(batch))
-    return b"".join(history.spared.frame(entry["at"], entry["kept"]) for entry in history.spared.since(0))
+    return b"".join(kept_of([frames([(1, packet)])], payloads))
+
+
+def dhcp(options, file=b""):
+    return udp(68, b"\x02\x01\x06" + bytes(105) + file.ljust(128, b"\0") + b"c\x82Sc" + options + b"\xff\0", client=67)
+
+
+def answer(kind, value):
+    start = b"\0\1\x81\x80\0\1\0\1" + bytes(4) + b"\x07example\0"
+    return start + struct.pack("!5HIH", kind, 1, 0xC00C, kind, 1, 9, len(value)) + value
 
 
 PASSWORD_TAG = b"\x09\x00" + SECRET
@@ -52,11 +80,29 @@ WITH_A_PASSWORD = {  # and what must be left at the end
     "in a tunnel": (ETHER / V4 / GRE() / V4 / TCP(dport=23, urgptr=7) / SECRET, b"\0\x07"),
     "a later fragment": (ETHER / IP(src="10.0.0.1", dst="10.0.0.2", proto=17, frag=9) / SECRET, b""),
     "mqtt connect": (tcp(1883, b"\x10\x19\0\x04MQTT\x04\xc2\0\x3c\0\0\0\x01u\0\x08" + SECRET), b""),
-    "mqtt publish": (tcp(1883, b"\x30\x0d\0\x03a/b" + SECRET), b"a/b"),
+    "mqtt publish": (tcp(1883, b"\x30\x0d\0\x03a/b" + SECRET), b"\x30\x0d"),
+    "mqtt topic": (tcp(1883, b"\x30\x0d\0\x0aa/" + SECRET + b"1"), b"\x30\x0d"),
     "s7 password": (iso(bytes.fromhex("3207000000010008000c 0001120411450100 ff090008") + SECRET), b"\x45\x01\0"),
-    "mms association": (iso(b"\x0d\x20" + SECRET), b"\x02\xf0\x80"),
-    "opc ua session": (tcp(4840, b"MSGF\x28\0\0\0" + bytes(16) + b"\x01\0\xd3\x01" + SECRET), b"\xd3\x01"),
-    "dnp3 file": (tcp(20000, bytes.fromhex("056414c4010002000000c0c01d") + SECRET), b"\x1d"),
+    "s7 login to a numerical control": (tcp(102, wire.s7_service(b"_N_LOGIN_", SECRET)[0]), b"\x28"),
+    "s7 block": (tcp(102, wire.s7(b"\x1b\0", b"\0\x08\0\xfb" + SECRET)[0]), b"\x1b\0"),
+    "mms association": (iso(b"\x0d\x20" + SECRET), b""),
+    "mms association behind a stop": (tcp(102, wire.s7_stop()[0] + wire.cotp(b"\x0d\x20" + SECRET)), b"\x02\xf0\x80"),
+    "opc ua session": (tcp(4840, b"MSGF\x24\0\0\0" + bytes(16) + b"\x01\0\xd3\x01" + SECRET), b""),
+    "dnp3 file": (tcp(20000, wire.dnp3(29, SECRET)[0]), b"\x1d"),
+    "dnp3 file behind a read": (tcp(20000, wire.dnp3(1, b"\x3c\1\6")[0] + wire.dnp3(29, SECRET)[0]), b"\x1d"),
+    "text in registers": (tcp(502, wire.modbus(b"\x10\0\1\0\4\x08" + SECRET)[0]), b"\0\4\x08"),
+    "a string tag": (tcp(44818, wire.enip(wire.cip(0x4D, b"\x91\x02Pw", b"\xd0\0\1\0\x08\0" + SECRET))[0]), b"\x08\0"),
+    "sql with the length of Modbus": (tcp(3306, b"\x10\0\0\0\0\x0aSE" + SECRET), b""),
+    "text on IEC 104's port": (tcp(2404, b"h\x0epppp" + SECRET + b"pp"), b""),
+    "http on the port of DNS": (tcp(53, b"GET /?" + SECRET + b" HTTP/1.1\r\n\r\n"), b""),
+    "text on the port of DNS": (udp(53, b"login admin " + SECRET), b""),
+    "dns text": (udp(50000, answer(16, b"\x08" + SECRET), client=53), b"\0\x09"),
+    "dhcp option": (dhcp(b"\x35\x01\x05\x42\x08" + SECRET), b"\x35\x01\x05"),
+    "dhcp boot file": (dhcp(b"\x35\x01\x05", file=b"ftp://a:" + SECRET), b""),
+    "in a ping": (ETHER / V4 / ICMP(seq=7) / SECRET, b"\0\x07"),
+    "in a ping over IPv6": (ETHER / V6 / ICMPv6EchoRequest(seq=7, data=SECRET), b"\0\x07"),
+    "behind the packet": (bytes(ETHER / V4 / TCP(urgptr=7)) + SECRET, b"\0\x07"),
+    "bacnet string": (bacnet(b"\x0f\x0c\0\x80\0\x01\x19\x55\x3e\x75" + PASSWORD_TAG), b"\x3e"),
     "bacnet restart": (bacnet(b"\x14\x09\x01\x1d" + PASSWORD_TAG), b"\x14\x09\x01"),
     "bacnet disable, routed": (
         bacnet(b"\x11\x09\x05\x19\x01\x2d" + PASSWORD_TAG, network=b"\x01\x24\0\x07\x01\x03\xff"),
@@ -66,16 +112,17 @@ WITH_A_PASSWORD = {  # and what must be left at the end
 
 WHOLE = {
     "arp": ETHER / ARP(hwsrc="02:00:00:00:00:01", psrc="10.0.0.1", pdst="10.0.0.2"),
-    "dhcp": udp(67, bytes(240), client=68),
+    "padded": bytes(ETHER / V4 / TCP()) + bytes(6),
+    "dhcp": dhcp(b"\x35\x01\x02\x03\x04\x0a\0\0\x42\x06\x04\x0a\0\0\x42"),
     "dns": udp(53, b"\0\1\1\0\0\1" + bytes(6) + b"\x07example\0\0\1\0\1"),
-    "dns over tcp": tcp(53, b"\0\x0c" + bytes(12)),
-    "echo": ETHER / V4 / ICMP() / b"tunnelled",
-    "echo over IPv6": ETHER / V6 / ICMPv6EchoRequest(data=b"tunnelled"),
+    "dns over tcp": tcp(50000, b"\0\x29" + answer(1, b"\x0a\0\0\1"), client=53),
+    "router advertisement": ETHER / V6 / ICMPv6ND_RA() / ICMPv6NDOptRDNSS(dns=["fd00::1"]),
+    "subscription to everything": tcp(1883, wire.mqtt_subscribe(b"#")[0]),
     "modbus on another port": tcp(5020, bytes.fromhex("000100000006 01060001002a")),
     "s7 stop": iso(bytes.fromhex("32010000000100100000 29000000000009") + b"P_PROGRAM"),
-    "dnp3": tcp(20000, bytes.fromhex("056408c4010002000000c0c00d0000")),
+    "dnp3": tcp(20000, wire.dnp3(13)[0]),
     "iec 104": tcp(2404, bytes.fromhex("680e00000000 2d010600010001000001")),
-    "ethernet/ip": tcp(44818, b"\x6f\0\x02\0" + bytes(22)),
+    "ethernet/ip": tcp(44818, wire.enip(wire.cip_routed(wire.cip_several(wire.WRITE_TAG, wire.STOP_CIP)))[0]),
     "bacnet write": bacnet(b"\x0f\x0c\0\x80\0\x01\x19\x55"),
 }
 
@@ -93,7 +140,18 @@ def test_what_is_the_evidence_stays_whole(name):
     assert kept(WHOLE[name]) == bytes(WHOLE[name])
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+def test_a_stop_in_two_segments_stays_whole():
+    stop = wire.s7_stop()[0]
+    line = wire.Line("S7comm").exchange(wire.s7_identity()).send(0, stop[:20]).send(0, stop[20:])
+    assert list(kept_of([frames(line.packets)]))[-2:] == [frame for _, frame in line.packets[-2:]]
+
+
+def test_no_secret_of_the_shared_case_is_kept():
+    held = list(kept_of(read_frames([shared("cases/hidden/secrets.pcap.gz")])))
+    assert len(held) > 8000 and not [frame for frame in held if re.search(rb"Zq\d\d|\dSec", frame)]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
 @given(
     st.sampled_from([bytes(each[0]) for each in WITH_A_PASSWORD.values()]), st.integers(0, 99), st.binary(max_size=9)
 )

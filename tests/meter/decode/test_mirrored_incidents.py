@@ -50,7 +50,6 @@ MIRRORS = {
     "doubled": lambda probe, ip: [tagged(ip)] * 2,
     "routed": lambda probe, ip: [tagged(ip), forwarded(ip)],
     "tagged one way": lambda probe, ip: [tagged(ip) if probe else ether() / ip],
-    "through a tunnel": lambda probe, ip: [WRAPPINGS["vlan in vxlan"][3](ip)],
 }
 
 
@@ -59,6 +58,15 @@ def test_a_mirror_changes_no_alert(alerts, mirror):
     plain = alerts(lambda probe, ip: [tagged(ip)])
     assert [event["rimewatch"]["state"] for event in plain].count("open") == 1
     assert alerts(MIRRORS[mirror]) == plain
+
+
+def test_a_tunnel_adds_only_its_sender(alerts):
+    events = alerts(lambda probe, ip: [WRAPPINGS["vlan in vxlan"][3](ip)])
+    for event in events:
+        assert (
+            event["rimewatch"].pop("tunnel_sender") == event["rimewatch"]["reasons"].pop()["value_text"] == "172.16.2.1"
+        )
+    assert events == alerts(lambda probe, ip: [tagged(ip)])
 
 
 def test_the_same_scan_in_two_vlans_is_two_incidents(alerts):

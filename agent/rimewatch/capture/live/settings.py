@@ -1,5 +1,6 @@
 """The `capture:` section of the configuration."""
 
+import ipaddress
 from typing import Annotated, Literal
 
 import msgspec
@@ -17,6 +18,14 @@ class CaptureSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     buffer_mb: Annotated[int, Meta(ge=1, le=1024)] = 16
     batch_ms: Annotated[int, Meta(ge=1, le=1000)] = 400
     method: Literal["auto", "scapy"] = "auto"
+    tunnel_senders: Annotated[tuple[str, ...], Meta(max_length=256)] = ()
+
+    def __post_init__(self) -> None:
+        for sender in self.tunnel_senders:
+            try:
+                ipaddress.ip_network(sender.strip(), strict=False)
+            except ValueError:
+                raise ValueError(f"`tunnel_senders`: {sender!r} is not an address or a network") from None
 
     @property
     def names(self) -> list[str]:

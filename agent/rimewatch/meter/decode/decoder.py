@@ -8,6 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.rimewatch.meter.core.rows import first_row
+from cython.cimports.rimewatch.meter.decode.carriers import Carriers
 from cython.cimports.rimewatch.meter.decode.copies import Copies
 from cython.cimports.rimewatch.meter.decode.cursor import (
     COPY,
@@ -43,7 +44,9 @@ NO_DETAIL = cython.declare(Detail)
 @cython.final
 @cython.cclass
 class Decoder:
+    carriers = cython.declare(Carriers, visibility="readonly")
     cursor: Cursor
+    outermost: Packet  # of the tunnels around the cursor's packet
     copies: Copies  # None when copies are kept
     segments: Segments
     fragments: Fragments
@@ -63,6 +66,7 @@ class Decoder:
         self.fragments = Fragments(memory * 0.24)
         self.decoys = Decoys(memory * 0.01)
         self.overhead = Overhead()
+        self.carriers = Carriers(memory * 0.3)
         self.rows = np.empty(0, PACKET)
 
     def decode(self, frames: Frames) -> Rows:
@@ -79,11 +83,14 @@ class Decoder:
         try:
             for number in range(len(frames.index)):
                 c.packet = cython.address(self.packets[count])
-                outcome: cython.int = dissect(c, index[number], self.decoys, self.overhead)
+                outcome: cython.int = self.dissect(c, index[number])
                 if outcome == DECODED:
                     outcome = self.admit(c)
                 self.outcomes[outcome - DECODED] += 1
-                count += outcome == DECODED or (outcome == NOT_IP and c.packet.proto == PROTO_LINK)
+                if outcome == DECODED or (outcome == NOT_IP and c.packet.proto == PROTO_LINK):
+                    count += 1
+                    if c.packet.tunnelled:
+                        self.carriers.note(c.packet, self.outermost.src_hi, self.outermost.src_lo)
         finally:
             c.data = None  # a ring cannot be unmapped while a view of it is held
         return self.rows[:count]
@@ -95,6 +102,7 @@ class Decoder:
             "packets": sum(outcomes),
             "tcp_packets": self.tcp_packets,
             "udp_packets": self.udp_packets,
+            **({"tunnels_not_believed": self.carriers.disbelieved} if self.carriers.disbelieved else {}),
             "skipped": {reason: count for reason, count in zip(SKIPS, outcomes[1:], strict=True) if count},
         }
 
@@ -115,49 +123,51 @@ class Decoder:
             self.fragments.join(c)
         return DECODED
 
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(-1)
+    def dissect(self, c: Cursor, frame: Frame) -> cython.int:
+        c.at = frame.offset
+        c.end = c.at + frame.captured
+        c.wire_end = c.at + max(frame.length, frame.captured)
+        clear(c)
+        outcome: cython.int = open_network(c, open_tags(c, open_link(c, frame.link), frame.vlan))
+        c.packet.stamp = frame.stamp
+        if outcome != DECODED or c.packet.proto == TCP:
+            return outcome
+        return self.unwrap(c)
 
-@cython.cfunc
-@cython.inline
-@cython.exceptval(-1)
-def dissect(c: Cursor, frame: Frame, decoys: Decoys, overhead: Overhead) -> cython.int:
-    c.at = frame.offset
-    c.end = c.at + frame.captured
-    c.wire_end = c.at + max(frame.length, frame.captured)
-    clear(c)
-    outcome: cython.int = open_network(c, open_tags(c, open_link(c, frame.link), frame.vlan))
-    c.packet.stamp = frame.stamp
-    if outcome != DECODED or c.packet.proto == TCP:
-        return outcome
-    return unwrap(c, decoys, overhead)
-
-
-@cython.cfunc
-@cython.exceptval(-1)
-def unwrap(c: Cursor, decoys: Decoys, overhead: Overhead) -> cython.int:
-    """Replace a tunnel's packet with the one inside it. If that cannot be read, the outer one stands."""
-    _: cython.int
-    for _ in range(MAX_TUNNELS):
-        if overhead.any_opened and overhead.holds(c):
-            return OVERHEAD
-        if c.packet.proto not in (UDP, GRE):
-            break
-        outer: Packet = c.packet[0]
-        detail: Detail = c.detail
-        outcome: cython.int = open_tunnel(c)
-        if outcome:
-            segment: int64_t = c.packet.segment
-            clear(c)
-            c.packet.segment, c.packet.src_mac, c.packet.dst_mac = segment, outer.src_mac, outer.dst_mac
-            outcome = open_network(c, open_tags(c, outcome, 0))
-            c.packet.stamp, c.packet.tunnelled = outer.stamp, True
-        if outcome == NOT_IP:  # a mirror also carries spanning tree and the like
-            overhead.note(cython.address(outer), detail.ident)
-            return NOT_IP
-        if outcome != DECODED or (outer.proto == GRE and decoys.is_decoy(cython.address(outer), c.packet)):
-            c.packet[0], c.detail = outer, detail
-            break
-        overhead.note(cython.address(outer), detail.ident)
-    return DECODED
+    @cython.cfunc
+    @cython.exceptval(-1)
+    def unwrap(self, c: Cursor) -> cython.int:
+        """Replace a tunnel's packet with the one inside it. The outer one stands unless that is read and believed."""
+        _: cython.int
+        for _ in range(MAX_TUNNELS):
+            if self.overhead.any_opened and self.overhead.holds(c):
+                return OVERHEAD
+            if c.packet.proto not in (UDP, GRE):
+                break
+            outer: Packet = c.packet[0]
+            detail: Detail = c.detail
+            outcome: cython.int = open_tunnel(c)
+            if outcome:
+                segment: int64_t = c.packet.segment
+                clear(c)
+                c.packet.segment, c.packet.src_mac, c.packet.dst_mac = segment, outer.src_mac, outer.dst_mac
+                outcome = open_network(c, open_tags(c, outcome, 0))
+                c.packet.stamp, c.packet.tunnelled = outer.stamp, True
+            if outcome in (DECODED, NOT_IP) and not self.carriers.believes(cython.address(outer)):
+                outcome = 0
+            elif not outer.tunnelled:
+                self.outermost = outer
+            if outcome == NOT_IP:  # a mirror also carries spanning tree and the like
+                self.overhead.note(cython.address(outer), detail.ident)
+                return NOT_IP
+            if outcome != DECODED or (outer.proto == GRE and self.decoys.is_decoy(cython.address(outer), c.packet)):
+                c.packet[0], c.detail = outer, detail
+                break
+            self.overhead.note(cython.address(outer), detail.ident)
+        return DECODED
 
 
 @cython.cfunc

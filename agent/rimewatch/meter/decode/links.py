@@ -71,6 +71,8 @@ def open_tags(c: Cursor, kind: cython.int, vlan: cython.int) -> cython.int:
             kind = typed_header(c, 4)
         elif kind == 0x892F:  # HSR, the redundant ring of substations
             kind = typed_header(c, 6)
+        elif kind in (0x8926, 0x893F):  # Cisco's VN-Tag and its standard form, which name a fabric extender's port
+            kind = typed_header(c, 6 if kind == 0x8926 else 8)
         elif kind == 0xDADA:  # Marvell's switch tag, where the capture calls its link plain Ethernet
             c.at += 2
             kind = marvell(c)

@@ -34,7 +34,7 @@ def open_tunnel(c: Cursor) -> cython.int:
         return vxlan_gpe(c)
     if c.packet.dst_port == 6081:
         return geneve(c)
-    if c.packet.dst_port < 1024:
+    if c.packet.dst_port < 1024 or (c.packet.src_port < 1024 and c.packet.dst_port != TZSP_PORT):  # a service's
         return 0
     if be16(c, c.at) & ~1 == 0x0100 and be16(c, c.at + 2) in (TZSP_ETHERNET, TZSP_WIFI):  # version 1, a packet
         return tzsp(c)
