@@ -43,7 +43,7 @@ def test_the_defaults_need_no_editing(load, text):
         ("output: {eve: {lowest_severity: critical}}", "a whole number from 1 up to 4, or one of high, info"),
         ("output: {syslog: [{format: cef}]}", "`output.syslog[0]` needs `url`"),
         ("output: {hostname: Boiler room}", "with no spaces"),
-        ("output: {hostname: 101}", "put it in quotes"),
+        ("capture: {filter: 101}", "put it in quotes"),
         ("evidence: false", "expected keys under it (enabled,"),
         ("devices: [{address: 10.0.0.1, name: Boiler\xa0PLC}]", "U+00A0"),
         ('model: "a\\0"', "stands for no character"),
@@ -126,3 +126,9 @@ def keys(section, prefix=""):
 def test_the_manual_lists_every_key_with_its_default():
     rows = re.findall(r"(?m)^\| `([\w.]+)` \| `(.*?)` \|", (REPO / "docs/configuration.md").read_text())
     assert {key: yaml.safe_load(default) for key, default in rows} == dict(keys(Config()))
+
+
+@pytest.mark.parametrize("name", ["007", "+7", "no", "On", "1e3", "0x1F", "1_000", "12:30", "2030-01-31", "1.10"])
+def test_a_name_stays_as_it_was_typed(tmp_path, name):
+    (tmp_path / "config.yaml").write_text(f"devices:\n  - address: 10.0.0.7\n    name: {name}\n")
+    assert load_config(tmp_path / "config.yaml").devices[0].name == name

@@ -15,6 +15,7 @@ from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.parties import raise_if_critical
 from rimewatch.incidents.tracker import Incidents, key_of
+from rimewatch.incidents.wall_clock import WallClock
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
@@ -75,6 +76,7 @@ class Engine:
         self._incidents, self._silenced, self._own = self._trackers
         self._own_flows: set[tuple[str, str, int]] = set()
         self._pressure_reported = False
+        self._wall_clock: WallClock | None = None  # a capture's own stamps are never corrected
         self.history: History | None = None
         self.reconfigure(self.site.bundles, settings)
 
@@ -133,6 +135,7 @@ class Engine:
 
     def expect_live_clock(self) -> None:
         self._meter.expect_live_clock()
+        self._wall_clock = WallClock()
         self.devices.coverage.is_live = True
 
     def feed_packets(self, data: Any, packets: Rows) -> None:
@@ -181,6 +184,9 @@ class Engine:
 
     def _take(self, steps: Iterable[Step]) -> None:
         for step in steps:
+            if self._wall_clock and (jump := self._wall_clock.jump(step)):
+                for tracker in self._trackers:
+                    tracker.shift(jump, step.time)
             self.devices.observe(step)
             findings = [finding for detector in self.site.detectors for finding in detector.observe(step)]
             for finding in sorted(findings, key=attrgetter("time")):
@@ -199,6 +205,8 @@ class Engine:
                 self._track(finding)
 
     def _track(self, finding: Finding) -> None:
+        if self._wall_clock:
+            self._wall_clock.correct(finding)
         raise_if_critical(finding, self.devices)
         finding.tunnel_sender = self._decoder.carriers.sender(
             finding.segment, finding.src_ip, finding.dest_ip, finding.src_mac, finding.sources > 1, finding.stamp

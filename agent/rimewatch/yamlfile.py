@@ -10,17 +10,20 @@ from rimewatch.errors import InputError
 
 MAX_BYTES = 256 << 10
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+WORDS = {"name", "site_name", "hostname", "zone", "owner", "note", "topic"}  # kept as typed, even `007` or `no`
 
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if key.tag != "tag:yaml.org,2002:str":
                 raise yaml.MarkedYAMLError(problem="expected the name of a setting", problem_mark=key.start_mark)
             if key.value in seen:
                 raise yaml.MarkedYAMLError(problem=f"repeated key `{key.value}`", problem_mark=key.start_mark)
             seen.add(key.value)
+            if key.value in WORDS and isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null"):
+                value.tag = "tag:yaml.org,2002:str"
         return super().construct_mapping(node, deep)
 
     def decimal_or_text(self, node: yaml.ScalarNode) -> int | str:

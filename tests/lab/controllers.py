@@ -73,6 +73,23 @@ def command_s7(own, server):
     client.disconnect()
 
 
+def session_s7(server):
+    import snap7
+
+    client = snap7.Client()
+    client.connect(server, 0, 1)
+    steps = {
+        "download": lambda: client.download(bytearray(64), 7),
+        "stop": client.plc_stop,
+        "start": client.plc_hot_start,
+    }
+    for step in "download", "stop", "start", "stop":
+        sending(step)
+        steps[step]()
+        time.sleep(0.5)
+    client.disconnect()
+
+
 def serve_iec104(own):
     import c104
 

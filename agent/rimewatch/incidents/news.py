@@ -51,8 +51,11 @@ class News:
         if self._learn(finding.dest_ip) and (self._told_targets < CROWD or finding.critical):
             self._untold.add(finding.dest_ip)
         certain = self._learn_success(finding) or finding.urgent or is_graver
-        if certain or (_act(finding) not in self._known and self._proves(_act(finding), finding)):
-            self._learn(_act(finding))
+        is_told = (act := _act(finding)) in self._known
+        if is_told:
+            self._learn(act)  # so that a crowd of targets does not push it out
+        if certain or (not is_told and self._proves(act, finding)):
+            self._learn(act)
             self._untold.discard(finding.dest_ip)
             affordable = self._rested_at - (BURST - 1) * REFILL
             self._put(finding, finding.time if is_graver else max(finding.time, affordable), for_targets=False)

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import os
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rimewatch.eve import Event, timestamp
 from rimewatch.incidents.alert import Summary, alert
@@ -197,11 +197,23 @@ class Incidents:
         heapq.heapify(self._endings)
         self._close(key, time)
 
+    def shift(self, step: int, time: int) -> None:
+        """The wall clock has been set, by so many microseconds. Date what is open by the new clock, and say so."""
+        for finding in {id(each): each for each in self._findings()}.values():
+            finding.stamp += step
+        for incident in self.open.values():
+            incident.start, incident.end = incident.start + step, incident.end + step
+            incident.commands.shift(step)
+            self._report(incident, "update", time)
+
     def release_model(self) -> None:
         """Work out the reasons of every finding that may yet be quoted, so that none keeps its model in memory."""
-        kept = ((each.first, each.typical, each.latest, each.news.waiting) for each in self.open.values())
-        for finding in filter(None, itertools.chain(*kept, *self._suspects.values())):
+        for finding in self._findings():
             finding.reasons = finding.reasons().copy
+
+    def _findings(self) -> Iterator[Finding]:
+        kept = ((each.first, each.typical, each.latest, each.news.waiting) for each in self.open.values())
+        return filter(None, itertools.chain(*kept, *self._suspects.values()))
 
     def _open(self, key: Key, incident: Incident) -> None:
         if len(self.open) >= self.capacity:

@@ -15,7 +15,7 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     mac: str | int | None = None  # YAML reads twelve bare digits as a number
     address: str | None = None
     vlan: Annotated[int, msgspec.Meta(ge=1, le=4094)] | None = None  # where two VLANs use the address
-    name: Annotated[str, msgspec.Meta(max_length=63)] | int = ""
+    name: Annotated[str, msgspec.Meta(max_length=63)] = ""
     kind: str = ""
     critical: bool = False
 
@@ -24,7 +24,7 @@ class Known(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a device needs a `mac` or an `address`")
         if self.kind and self.kind not in KINDS:
             raise ValueError(f"`kind` must be one of {', '.join(KINDS)}")
-        if hidden := next((each for each in str(self.name) if not each.isprintable()), None):
+        if hidden := next((each for each in self.name if not each.isprintable()), None):
             raise ValueError(f"`name` must be one line of printable text, and has the unseen U+{ord(hidden):04X}")
 
     def keys(self) -> list[int | tuple[str, int | None]]:

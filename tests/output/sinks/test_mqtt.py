@@ -118,8 +118,8 @@ def test_an_event_above_the_brokers_size_limit_is_shortened(tmp_path, start, lim
         router.send(alert(0, reasons=[{"feature": "f", "text": "x" * 2000}]))
         router.send(alert(1, reasons=[]))
         sent(router, 2)
-        events = sorted(broker.events("rimewatch/pi"), key=lambda event: event["rimewatch"]["sequence"])
-        assert ["truncated" in event["rimewatch"] for event in events] == [True, False]
+        events = {event["rimewatch"]["incident"]: event["rimewatch"] for event in broker.events("rimewatch/pi")}
+        assert events.keys() == {"i0", "i1"} and events["i0"]["truncated"]
 
 
 def test_a_refused_discovery_topic_is_a_trouble_and_holds_up_no_event(tmp_path, start):

@@ -28,7 +28,7 @@ HAMMERED = Family(
 )
 
 _ASK = "Ask whether somebody is working on {target} from {source}. If nobody is, disconnect {source}."
-_PLANNED = "For planned work, add a rule with this class, the source and the time at which it expires."
+_PLANNED = "If it is planned work, {maintenance} records it and pages nobody."
 _STEPS = {
     "control": ("Check that the process behind {target} is in a safe state, and whether it runs.", _ASK, _PLANNED),
     "program": (_ASK, "Compare the program in {target} with your master copy.", _PLANNED),
@@ -36,7 +36,7 @@ _STEPS = {
         "Check the values that the alert names on {target}.",
         _ASK,
         "If {source} is outside, block it at the firewall. If it is yours, list it in `output.home_networks`.",
-        "If a host of yours has a new job, approve it with `rimewatch accept`.",
+        "If a host of yours has a new job, {accept} approves it.",
     ),
     "walk": (_ASK, "Expect commands to follow: this is how a tool maps a controller.", _PLANNED),
     "operate": ("Check the state of the breakers and outputs behind {target}.", _ASK, _PLANNED),

@@ -1,8 +1,9 @@
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 
-from rimewatch.incidents.finding import Family, Finding, Reason
+from rimewatch.incidents.finding import Command, Family, Finding, Reason
 from rimewatch.incidents.tracker import Incidents
 from rimewatch.meter.layout import SECOND
 
@@ -93,3 +94,54 @@ def test_lasting_reasons_pile_up_and_the_gravest_outlasts_a_crowd():
 
 def test_an_incident_that_does_not_remind_only_opens_and_closes():
     assert story(run(finding(at, reminds=False) for at in range(500))) == [("open", 2), ("close", 599)]
+
+
+def news(events):
+    return [(story([event])[0][1], event["dest_ip"]) for event in events if event["rimewatch"].get("news")]
+
+
+def test_a_new_act_is_news_once_it_has_the_evidence_of_an_opening():
+    events = run([*map(finding, range(3)), finding(4, act="stray"), *(finding(at, act="dns") for at in range(5, 20))])
+    assert news(events) == [(7, "10.0.0.2")]
+
+
+def test_news_quotes_its_finding_under_the_incidents_severity():
+    events = run([*(finding(at, severity=1) for at in range(3)), finding(5, dst="10.0.0.9", succeeded=True)])
+    assert (events[1]["dest_ip"], events[1]["alert"]["severity"], events[2]["dest_ip"]) == ("10.0.0.9", 1, "10.0.0.2")
+
+
+def test_each_of_a_few_targets_is_news_within_seconds():
+    hosts = [f"10.0.0.{2 + at // 90}" for at in range(360)]
+    assert news(run(finding(at, dst=host) for at, host in enumerate(hosts))) == [
+        (95, "10.0.0.3"),
+        (185, "10.0.0.4"),
+        (275, "10.0.0.5"),
+    ]
+
+
+@pytest.mark.parametrize("pause", [0.001, 1, 4, 90])
+def test_a_thousand_targets_are_at_most_three_messages(pause):
+    slow = replace(SCAN, window_s=1000)
+    events = run(finding(n * pause, slow, dst=f"10.1.{n // 250}.{n % 250}") for n in range(1000))
+    assert 1 <= len(news(events)) <= 3
+
+
+def test_after_a_sweep_a_pause_or_a_critical_device_makes_a_target_news():
+    sweep = [finding(n / 100, dst=f"10.1.0.{n}", targets=200) for n in range(200)]
+    assert not news(run([*sweep, *(finding(at) for at in range(5, 9))]))
+    assert news(run([*sweep, *(finding(at, critical=True) for at in range(5, 9))])) == [(10, "10.0.0.2")]
+    assert news(run([*sweep, *(finding(at) for at in range(70, 74))])) == [(75, "10.0.0.2")]
+
+
+def test_news_that_comes_too_fast_is_merged_and_the_last_is_never_lost():
+    orders = [finding(3 + n / 100, urgent=True, dst=f"10.1.0.{n}") for n in range(200)]
+    told = news(run([*map(finding, range(3)), *orders]))
+    assert len(told) == 13 and told[-1] == (33, "10.1.0.199")
+
+
+def test_a_full_list_of_commands_keeps_the_stop_and_counts_the_rest():
+    stop = finding(0, FLOOD, command=Command("stop", "stop"), succeeded=True)
+    writes = [finding(1, FLOOD, command=Command(f"write {n}"), succeeded=True) for n in range(100)]
+    ours = run([stop, *writes])[-1]["rimewatch"]
+    assert [each["action"] for each in ours["commands"]] == ["stop", *(f"write {n}" for n in range(69, 100))]
+    assert (ours["commands_omitted"], ours["last_told"]) == (69, "stop")
