@@ -166,6 +166,9 @@ check-site: $(VENV)/installed ## Give the figures of docs/site.md
 
 INDUSTRIAL = $(wildcard $(SHARED)/corpus*/benign/industrial/* $(SHARED)/corpus-b/attack/baseline/qut-s7-*)
 
+check-pairs: $(VENV)/installed ## Try every pair of attacks from one host: the second must be told
+	ALL_PAIRS=1 $(BIN)/pytest -q tests/incidents/test_pairs.py
+
 check-plant: $(VENV)/installed ## Give the figures of docs/plant.md
 	$(BIN)/python -m tests.detect.plant.against_tshark $(INDUSTRIAL) $(SHARED)/corpus-b/attack/ics_command/*
 	$(BIN)/python -m tests.detect.plant.halves $(INDUSTRIAL)

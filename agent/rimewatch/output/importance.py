@@ -14,6 +14,6 @@ def is_news(alert: Event) -> bool:
 
 def rank(event: Event) -> int:
     if "alert" not in event:
-        return _WARNING if event["event_type"] == "warning" else _ROUTINE
+        return {"warning": _WARNING, "digest": _CLOSE}.get(event["event_type"], _ROUTINE)
     later = _CLOSE if event["rimewatch"]["state"] == "close" else _UPDATE
     return event["alert"]["severity"] + (0 if is_news(event) else later)

@@ -45,7 +45,7 @@ class Router:
         live: bool = False,
         console_url: Callable[[], str | None] = lambda: None,
     ) -> None:
-        self._origin = Origin("", console_url)
+        self.origin = Origin("", console_url)
         self._live = bool(live or state_dir or logs_dir)
         self._extra_syslog, self._displays, self._logs_dir = extra_syslog, displays, logs_dir
         self._clock = _LiveClock() if self._live else _PacketClock()
@@ -66,9 +66,9 @@ class Router:
         """Apply new settings, keeping what is undelivered. If they are bad, raise InputError and change nothing."""
         sinks = choose(settings, self._extra_syslog, self._live, self._logs_dir)
         for sink in sinks:
-            sink.visiting, sink.origin = self._visiting, self._origin
+            sink.visiting, sink.origin = self._visiting, self.origin
         self._hostname = sensor_name(settings)
-        self._origin.site = settings.site_name or self._hostname
+        self.origin.site = settings.site_name or self._hostname
         self._destinations.configure(sinks, int(settings.spool_mb * MB))
         self._storm.reconfigure(settings)
 
@@ -92,6 +92,9 @@ class Router:
 
     def health(self) -> list[dict[str, Any]]:
         return [sink.figures() for sink in self._sinks()]
+
+    def shows_overview(self) -> bool:
+        return any(sink.delivery.sink.shows_overview for sink in self._sinks())
 
     def counters(self) -> dict[str, int]:
         """`alerts` is the sum of `passed`, `summarised` (in a storm) and `folded` (scans from outside)."""

@@ -40,12 +40,20 @@ class SinkSettings(Filter, frozen=True):
         return self.url
 
 
+class Overview(NamedTuple):
+    """How things stand, for a sink that shows that beside its events."""
+
+    unhandled: dict[int, int] | None  # incidents, by severity; None until they have been counted
+    troubles: list[str]
+
+
 @dataclass
 class Origin:
     """Where messages come from, as people know it. The sinks of a router share one."""
 
     site: str
     console_url: Callable[[], str | None] = lambda: None
+    overview: Overview | None = None
 
     def link(self, path: str) -> str | None:
         """To a page of the console, if there is one."""
@@ -84,6 +92,7 @@ class Sink:
     Settings: ClassVar[type[Any]] = SinkSettings
     default: ClassVar[tuple[str, ...]] = ()
     schemes: ClassVar[tuple[str, ...]] = ()  # the URLs that `--syslog` gives to it
+    shows_overview = False  # it reads `origin.overview`, which is kept up only then
     hears_of_itself = True  # that it failed and works again, which reaches it late
     retry_s = 0.25, 5.0  # the first pause after a failure, and the longest
 

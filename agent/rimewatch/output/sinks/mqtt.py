@@ -1,7 +1,6 @@
-"""MQTT: each event as EVE on one topic at QoS 1, a retained status with a last will, and Home Assistant's discovery."""
+"""MQTT: each event as EVE on one topic at QoS 1, and a retained status with a last will."""
 
 import contextlib
-import json
 import re
 import sys
 import time
@@ -10,20 +9,15 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from rimewatch import __version__
 from rimewatch.eve import Event, to_json
-from rimewatch.incidents.headline import headline
-from rimewatch.output import readable
+from rimewatch.output import home_assistant
 from rimewatch.output.importance import is_news
-from rimewatch.output.inert import inert
 from rimewatch.output.network import CONNECT_S, STALL_S, Peer, TlsSettings, resolve, tls_context
 from rimewatch.output.shorten import ever_shorter
 from rimewatch.output.sink import Address, Link, Sink, address_of
 
 KEEPALIVE_S = 30  # the broker publishes the will after one and a half times this
 HANG_UPS = 2
-DISCOVERY_PREFIX = "homeassistant"
-MAX_STATE = 255  # Home Assistant's limit on an entity's state
 _DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _UNSUPPORTED_VERSION = 0x84
 _HEADER_BYTES = 12  # of a publication, beside its topic and payload
@@ -74,7 +68,7 @@ class Mqtt(Sink):
         self.hang_ups = 0  # deliveries in a row at which the broker ended the link
         self._node = re.sub(r"[^\w-]", "_", hostname)
         self.topic = settings.named_topic or f"rimewatch/{self._node}"
-        self.status_topic, self._latest_topic = f"{self.topic}/status", f"{self.topic}/latest"
+        self.status_topic, self.shows_overview = f"{self.topic}/status", settings.home_assistant
         if settings.address.scheme == "mqtts":
             tls_context(settings)
 
@@ -86,11 +80,8 @@ class Mqtt(Sink):
         numbered = event | {"rimewatch": event["rimewatch"] | {"sequence": sequence}}
         publications = [Publication(self.topic, to_json(numbered), event=numbered)]
         if self.settings.home_assistant and "alert" in event and is_news(event) and not self.visiting:
-            latest = {"title": inert(headline(event))[:MAX_STATE], "text": inert(readable.line(event))}
-            latest |= {"severity": event["alert"]["severity"], "timestamp": event["timestamp"]}
-            latest |= {key: event["rimewatch"][key] for key in ("family", "incident")}
-            latest["url"] = self.origin.link(f"/incidents/{latest['incident']}")
-            publications.append(Publication(self._latest_topic, json.dumps(latest), retain=True))
+            latest = home_assistant.latest(event, self.origin)
+            publications.append(Publication(f"{self.topic}/latest", latest, retain=True))
         return publications
 
     def peers(self) -> list[Peer]:
@@ -106,26 +97,14 @@ class Mqtt(Sink):
         yield Publication(self.status_topic, "online", retain=True)
         if not self.settings.home_assistant:
             return
-        node = f"rimewatch_{self._node}"
-        device = {"identifiers": [node], "name": f"Rimewatch {self.hostname}", "sw_version": __version__}
-        entities = {
-            ("binary_sensor", "running"): {
-                "name": "Running",
-                "device_class": "running",
-                "state_topic": self.status_topic,
-                "payload_on": "online",
-                "payload_off": "offline",
-            },
-            ("sensor", "latest"): {
-                "name": "Latest incident",
-                "state_topic": self._latest_topic,
-                "value_template": "{{ value_json.title }}",
-                "json_attributes_topic": self._latest_topic,
-            },
-        }
-        for (component, entity), fields in entities.items():
-            config = json.dumps(fields | {"unique_id": f"{node}_{entity}", "device": device})
-            yield Publication(f"{DISCOVERY_PREFIX}/{component}/{node}/{entity}/config", config, retain=True)
+        for topic, config in home_assistant.announcements(self.topic, self._node, self.hostname):
+            yield Publication(topic, config, retain=True)
+
+    def states(self) -> list[Publication]:
+        """Those of Home Assistant's entities that count something."""
+        overview = self.origin.overview if self.shows_overview and not self.visiting else None
+        counts = home_assistant.counts(overview) if overview else {}
+        return [Publication(f"{self.topic}/{name}", payload, retain=True) for name, payload in counts.items()]
 
 
 class _HungUp(OSError):
@@ -147,6 +126,7 @@ class _MqttLink(Link):
         self._sink = sink
         self._receipts: dict[int, Any] = {}
         self._welcome: Any = None
+        self._states: list[Publication] = []  # as last published
         self._in_flight, self._packet_bytes = self.batch, sys.maxsize  # until the broker states its limits
         sink.complaint = None
         client = self._client = paho.Client(
@@ -184,7 +164,13 @@ class _MqttLink(Link):
         finally:
             self._packet_bytes = stated
 
-    def listen(self, seconds: float = 0) -> None:
+    def listen(self) -> None:
+        self._read(0)
+        if (states := self._sink.states()) != self._states:
+            self._publish([each for each in states if each not in self._states])
+            self._states = states
+
+    def _read(self, seconds: float) -> None:
         if self._client.loop(seconds):
             raise _HungUp("the broker closed the connection")
 
@@ -263,7 +249,7 @@ class _MqttLink(Link):
         while not done():
             if time.monotonic() > deadline:
                 raise OSError("the broker did not answer in time")
-            self.listen(0.25)
+            self._read(0.25)
 
     def _hang_up(self) -> None:
         client = self._client
