@@ -5,7 +5,7 @@ import pytest
 from scapy.layers.inet import TCP, UDP
 
 from rimewatch.site.device import Arrival, Takeover
-from rimewatch.site.identity import MAX_DEVICES
+from rimewatch.site.table import MAX_DEVICES
 from tests.support.captures import START
 from tests.support.lan import (
     HMI,

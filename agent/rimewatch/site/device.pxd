@@ -13,9 +13,9 @@ cdef class Device:
     cdef readonly list addresses
     cdef public bytes keys
     cdef public object known, notes, shared_since
-    cdef public int64_t settled, first_seen
+    cdef public int64_t settled, first_seen, asked_at
     cdef public int source
-    cdef public bint is_pc, confirmed, pinned
+    cdef public bint is_pc, confirmed
     cdef public str kind, kind_basis, model, firmware, seen
     cdef int64_t _last_time, _last_stamp
     cdef object _senders

@@ -19,7 +19,7 @@ MAX_KEYS = 32
 FORMER_NAMES = 4
 LONG_AGO = -(1 << 60)  # on the engine's clock, which starts anew in each run
 SAVED_AS_THEY_ARE = (
-    *("mac", "via", "ports", "former_macs", "segments", "client_id", "known", "notes", "is_pc", "pinned"),
+    *("mac", "via", "ports", "former_macs", "segments", "client_id", "known", "notes", "is_pc"),
     *("kind", "kind_basis", "model", "firmware", "seen"),
 )
 
@@ -56,7 +56,8 @@ class Device:
         self.known: Known | None = None
         self.notes = NO_NOTES
         self.former_macs: tuple[int, ...] = ()
-        self.client_id, self.pinned = 0, False
+        self.client_id = 0
+        self.asked_at = LONG_AGO  # when it last asked for a new lease
         self.kind = self.kind_basis = self.model = self.firmware = ""
         self.seen = BROADCASTS
         self._roles: set[str] | None = None  # most devices have neither
@@ -121,6 +122,14 @@ class Device:
         return self.name_at(None)
 
     @property
+    def macs(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.mac, *self.ports, *self.former_macs))))
+
+    @property
+    def is_restored(self) -> bool:
+        return self.settled == LONG_AGO
+
+    @property
     def shared(self) -> bool:
         return self.shared_since is not None
 
@@ -159,6 +168,20 @@ class Device:
     @property
     def label(self) -> str:
         return label_of(self.address or mac_text(self.mac) or self.id, self.name)
+
+    def absorb(self, part: "Device") -> None:
+        """Take in what was known of another entry, which has turned out to be this device."""
+        time, stamp = part.latest()
+        for key in memoryview(part.keys).cast("Q"):
+            self.heard(time, stamp, key)
+        if part.names:
+            self.call(part.names[-1][1], part.source, part.names[-1][0])
+        self.first_seen, self._facts = min(self.first_seen, part.first_seen), part.facts | self.facts
+        self.roles.update(part.roles)
+        self.is_pc |= part.is_pc
+        self.confirmed |= part.confirmed
+        self.notes = part.notes if self.notes == NO_NOTES else self.notes
+        self.client_id = part.client_id or self.client_id
 
     def record(self, addresses: list[Address]) -> DeviceRecord:
         """A copy that shares nothing mutable, so that another thread may keep it."""
@@ -204,6 +227,28 @@ class Merged(NamedTuple):
     time: int
     gone: str
     device: Device
+
+
+class Succession(NamedTuple):
+    """A device has been recognised under another MAC."""
+
+    time: int
+    stamp: int
+    segment: int
+    device: Device
+    before: int
+    mac: int
+    basis: str  # what the two have in common; empty if the device has gone back to a MAC that it had
+
+
+class Twin(NamedTuple):
+    """A newcomer has the name or the address of a device that is still live, so the two stay apart."""
+
+    time: int
+    stamp: int
+    segment: int
+    device: Device
+    twin: Device
 
 
 class Takeover(NamedTuple):

@@ -7,7 +7,7 @@ from zlib import crc32
 
 import msgspec
 
-from rimewatch.meter.app.link.dhcp import HostName, Lease, Offer
+from rimewatch.meter.app.link.dhcp import Discover, HostName, Lease, Offer
 from rimewatch.meter.app.link.lldp import Chassis
 from rimewatch.meter.app.link.ndp import RouterAdvert
 from rimewatch.meter.app.names.local_names import LocalName
@@ -16,12 +16,13 @@ from rimewatch.meter.layout import SECOND, Step, address, halves
 from rimewatch.recent import Recent
 from rimewatch.site import roles
 from rimewatch.site.coverage import Coverage
-from rimewatch.site.device import Arrival, Device, Merged, Source, Takeover
+from rimewatch.site.device import Device, Merged, Source
 from rimewatch.site.hostnames import Hostnames
-from rimewatch.site.identity import MAX_DEVICES, Identities
+from rimewatch.site.identity import Identities
 from rimewatch.site.record import Changes, DeviceRecord, Notes, address_order, look_up
 from rimewatch.site.senders import Senders
 from rimewatch.site.settings import Known, KnownDevices
+from rimewatch.site.table import MAX_DEVICES
 
 FILE_NAME = "devices.json"  # in the daemon's state folder
 FIRST_SAVE = 600 * SECOND
@@ -51,6 +52,7 @@ class Directory:
         self._merged: list[tuple[str, str]] = []
         self._takers: dict[type, list[Callable[[Any], None]]] = {
             HostName: [self._take_host_name],
+            Discover: [self._take_discover],
             Lease: [self._take_lease],
             Offer: [self._take_offer],
             Chassis: [self._take_chassis],
@@ -92,8 +94,7 @@ class Directory:
             self.catch_up(step.time + 1)
         if self.identities.changed:
             self._settle()
-        if self.news and self._saved:
-            self._merged += [(each.gone, each.device.id) for each in self.news if type(each) is Merged]
+        self._note_merges(self.news)
         for follow in self.after_step:
             follow(step)
         if self._store and (self._save_due is None or step.time >= self._save_due):
@@ -109,8 +110,8 @@ class Directory:
         return {"store": self._store.trouble} if self._store and self._store.trouble else {}
 
     @property
-    def news(self) -> list[Arrival | Merged | Takeover]:
-        """Of the present step, in order of time."""
+    def news(self) -> list[Any]:
+        """Of the present step, in order of time. `device` declares the kinds."""
         return self.identities.news
 
     def __iter__(self) -> Iterator[Device]:
@@ -146,7 +147,7 @@ class Directory:
 
     def is_outside(self, ip: str, peer: str | None = None) -> bool:
         """With `peer`, its campus is inside too: a plant on public addresses has subnets that we hear no ARP on."""
-        if self.identities.is_held(ip) or ip in self.networks:
+        if ip in self.identities.by_address or ip in self.networks:
             return False
         return not (peer and are_one_campus(halves(ip), halves(peer)))
 
@@ -196,6 +197,23 @@ class Directory:
         self.has_critical |= notes.critical
         self.touch(device)
 
+    def join(self, device: Device, mac: int, *, as_port: bool = False) -> None:
+        """The operator says that this MAC is the device's: in place of the one that it had, or as a further one."""
+        told = len(self.news)
+        self.identities.successions.join(device, mac, as_port)
+        self._note_merges(self.news[told:])
+        self._settle()
+
+    def part(self, device: Device, mac: int) -> None:
+        """Undo `join`."""
+        if mac in device.macs and len(device.macs) > 1:
+            self.identities.split(device, mac, device.last_seen)
+            self._settle()
+
+    def _note_merges(self, news: list[Any]) -> None:
+        if self._saved:
+            self._merged += [(each.gone, each.device.id) for each in news if type(each) is Merged]
+
     def touch(self, device: Device) -> None:
         """Have a change saved that did not come of a packet from the device."""
         self._touched.add(device.id)
@@ -207,7 +225,9 @@ class Directory:
         """Take in saved devices. Of one that is here already, the present picture stands."""
         self.identities.networks.restore(networks)
         for record in records:
-            self.has_critical |= self.identities.restore(record).critical
+            device = self.identities.restore(record)
+            self.has_critical |= device.critical
+            self.identities.successions.index(device)
         if self._known:
             self._settle()
         self.identities.changed.clear()
@@ -249,7 +269,7 @@ class Directory:
     def _holder_behind(self, segment: int, ip: str, mac: int) -> Device | None:
         """The address's holder, unless somebody else is using the address."""
         holder = self.at(segment, ip) if ip else None
-        return holder if holder and (mac in (0, holder.mac, *holder.ports) or self.is_router(mac)) else None
+        return holder if holder and (mac in (0, *holder.macs) or self.is_router(mac)) else None
 
     def catch_up(self, time: int) -> int:
         """Take the events before `time`, so each follows the sighting of its own packet. Returns when the next is."""
@@ -267,8 +287,13 @@ class Directory:
         if device := self.by_mac(event.mac):
             self._call(device, event.name, Source.DHCP, event.time)
             device.is_pc |= event.windows
+            self.identities.successions.consider(device, event.stamp, event.segment)
         else:  # behind a relay, and a device only once it has its lease
             self._waiting.put(event.mac, event)
+
+    def _take_discover(self, event: Discover) -> None:
+        if device := self.by_mac(event.mac):
+            device.asked_at = event.time
 
     def _take_lease(self, event: Lease) -> None:
         if event.mac and not event.mac & GROUP_BIT:
@@ -298,6 +323,7 @@ class Directory:
                     device.names = ()  # it answers for any name, so none is its own
             else:
                 self._call(device, event.name, Source.MDNS if event.protocol == "mDNS" else Source.NETBIOS, event.time)
+                self.identities.successions.consider(device, event.stamp, event.segment)
 
     def _take_advert(self, event: RouterAdvert) -> None:
         for prefix in event.prefixes:
@@ -318,7 +344,7 @@ class Directory:
         self.identities.changed.clear()
 
     def _known_as(self, device: Device) -> Known | None:
-        entries = [self._known.get(mac) for mac in (device.mac, *device.ports) if mac]
+        entries = [self._known.get(mac) for mac in device.macs]
         for ip, holding in self.identities.holdings(device):
             entries += [self._known_at(segment, ip) for segment in holding.segments]
         return next(filter(None, entries), None)

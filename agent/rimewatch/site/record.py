@@ -61,7 +61,7 @@ class DeviceRecord(msgspec.Struct, omit_defaults=True):
     mac: Mac = 0  # 0 if it is hidden ...
     via: Mac = 0  # ... by this router or extender
     ports: tuple[Mac, ...] = ()
-    former_macs: tuple[Mac, ...] = ()
+    former_macs: tuple[Mac, ...] = ()  # if its MAC has changed: all that it has had, the earliest first
     addresses: Annotated[list[Address], msgspec.Meta(max_length=2 * MAX_ADDRESSES)] = []  # the latest last
     segments: tuple[Segment, ...] = ()
     name: str = ""  # what it calls itself; `shown_name` is for people
@@ -73,7 +73,6 @@ class DeviceRecord(msgspec.Struct, omit_defaults=True):
     facts: dict[str, Any] = {}
     is_pc: bool = False
     shared: bool = False  # other hosts' packets carry its MAC
-    pinned: bool = False  # no other MAC is taken for it unless the operator says so
     kind: str = ""
     kind_basis: str = ""  # how we know
     model: str = ""
@@ -125,6 +124,7 @@ class DeviceRecord(msgspec.Struct, omit_defaults=True):
             "vlans": sorted({segment & 0xFFF for segment in self.segments if segment and not segment >> 31}),
             "via": mac_text(self.via),
             "port_macs": [mac_text(port) for port in self.ports],
+            "former_macs": [mac_text(mac) for mac in self.former_macs if mac != self.mac],
         } | self.facts
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import msgspec
 
 from rimewatch.files import write_atomically
-from rimewatch.site.identity import MAX_DEVICES
 from rimewatch.site.record import DeviceRecord
+from rimewatch.site.table import MAX_DEVICES
 
 log = logging.getLogger(__name__)
 

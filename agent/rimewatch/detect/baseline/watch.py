@@ -28,7 +28,7 @@ from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.link.dhcp import Lease
 from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.layout import SECOND, Rows, Step
-from rimewatch.site.device import Merged
+from rimewatch.site.device import Arrival, Takeover
 from rimewatch.site.directory import Directory
 
 TICK = 10 * SECOND
@@ -151,7 +151,7 @@ class Watch:
 
     def _events(self, step: Step) -> list[Any]:
         answers, news = [event for event in step.events if type(event) in EVENTS], self._directory.news
-        news = [each for each in news if type(each) is not Merged]
+        news = [each for each in news if type(each) in (Arrival, Takeover)]
         return sorted([*answers, *news], key=_time) if news else answers
 
     def _take(self, packets: Rows, rows: Rows, events: list[Any]) -> None:
