@@ -14,13 +14,14 @@ from rimewatch.commands import learning
 from rimewatch.config import INSTALLED, load_config
 from rimewatch.daemon.places import SERVICE_STATE, daemons_states, own_places
 from rimewatch.detect.baseline import approval
-from rimewatch.detect.baseline.baseline import Baseline, Profile
+from rimewatch.detect.baseline.baseline import Baseline
 from rimewatch.detect.baseline.changes import Change, ChangeLog, log_for
 from rimewatch.detect.baseline.file_format import keep_previous, locked, previous, read, write
 from rimewatch.detect.baseline.settings import BASELINE_NAME
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
 from rimewatch.sensor import Options
+from rimewatch.site.record import DeviceRecord, look_up, mac_text
 from rimewatch.text import say, span
 from rimewatch.times import duration
 
@@ -54,16 +55,16 @@ def run(args: argparse.Namespace) -> None:
     with locked(path):
         baseline = read(path)
         folders = [path.parent, *daemons_states(), own_places().state]
-        log = _replayed(args, path) if args.captures else log_for(baseline, folders)
+        log, devices = _replayed(args, path) if args.captures else (log_for(baseline, folders), baseline.site)
         log.forget_accepted(baseline)
         if args.rule is not None:
             lines = [f"Silenced: {approval.accept_rule(baseline, args.rule, args.note, args.expires)}"]
         elif args.relearn:
-            lines = _relearn(args, baseline, approval.find_device(baseline, log, args.relearn))
+            lines = _relearn(args, baseline, look_up(devices, args.relearn))
         elif args.change is not None:
-            lines = _accept(args, baseline, log, [_numbered(log, args.change)])
+            lines = _accept(args, baseline, devices, [_numbered(log, args.change)])
         elif args.device:
-            lines = _accept_changes(args, baseline, log)
+            lines = _accept_changes(args, baseline, log, devices)
         else:
             return say(_waiting(args, path, baseline, log))
         if previous(path).exists():  # a daemon would fall back on it, so it must not lag by many decisions
@@ -105,25 +106,23 @@ def _show_captures(args: argparse.Namespace, baseline: Baseline) -> Watch:
     return learning.show(baseline, batches, config, Options.of(args))
 
 
-def _replayed(args: argparse.Namespace, path: Path) -> ChangeLog:
+def _replayed(args: argparse.Namespace, path: Path) -> tuple[ChangeLog, list[DeviceRecord]]:
     baseline = read(path)
     baseline.learning = False
-    return _show_captures(args, baseline).reporter.log
+    watch = _show_captures(args, baseline)
+    return watch.reporter.log, [watch.peers.directory.record(device) for device in watch.peers.directory]
 
 
-def _relearn(args: argparse.Namespace, baseline: Baseline, device: Profile) -> list[str]:
+def _relearn(args: argparse.Namespace, baseline: Baseline, device: DeviceRecord) -> list[str]:
+    profile = approval.relearn(baseline, device.id, 1e9 if args.captures else args.seconds)
     if not args.captures:
-        approval.relearn(baseline, device, args.seconds)
-        how_long = f"its next {span(device.relearn_s)}" if device.relearn_s else "with the rest of the site"
+        how_long = f"its next {span(profile.relearn_s)}" if profile.relearn_s else "with the rest of the site"
         return [f"{device.label}: the daemon will learn it anew ({how_long}), and does not judge it meanwhile"]
-    approval.relearn(baseline, device, 1e9)
-    top_up_s, baseline.top_up_s = baseline.top_up_s, 0  # a capture of one device teaches nothing of the others
-    _show_captures(args, baseline).summarise()
-    baseline.top_up_s = top_up_s
-    if not device.active_minutes:
+    baseline.site = _show_captures(args, baseline).export().site
+    if not profile.active_minutes:
         raise InputError(f"{', '.join(map(str, args.captures))}: no traffic from {device.label} outside an incident")
-    device.relearn_s = 0
-    return [f"{device.label}: learned anew, {device.verdict}"]
+    profile.relearn_s = 0
+    return [f"{device.label}: learned anew, {profile.verdict}"]
 
 
 def _numbered(log: ChangeLog, number: int) -> Change:
@@ -135,12 +134,16 @@ def _numbered(log: ChangeLog, number: int) -> Change:
     raise InputError(f"no change {number} is waiting: `rimewatch accept` lists those that are")
 
 
-def _accept_changes(args: argparse.Namespace, baseline: Baseline, log: ChangeLog) -> list[str]:
+def _accept_changes(
+    args: argparse.Namespace, baseline: Baseline, log: ChangeLog, devices: list[DeviceRecord]
+) -> list[str]:
     """A change of severity 1 is accepted only by itself."""
-    device = approval.find_device(baseline, log, args.device)
+    device = look_up(devices, args.device)
     only = args.only and args.only.lower()
-    changes = [change for change in log.waiting() if change.device == device.id and only in (None, change.service)]
-    if not changes and not only and device in log.newcomers:  # one with a random MAC, which has no change of its own
+    changes = [change for change in log.about(device.id, mac_text(device.mac)) if only in (None, change.service)]
+    if (
+        not changes and not only and not baseline.profile(device.id)
+    ):  # one with a random MAC, which has no change of its own
         return _relearn(args, baseline, device)
     if not changes:
         hint = "" if args.captures else "; for one that a replay found, add --from CAPTURE"
@@ -149,19 +152,18 @@ def _accept_changes(args: argparse.Namespace, baseline: Baseline, log: ChangeLog
     if len(grave) == len(changes):
         numbers = ", ".join(str(change.number) for change in grave)
         raise InputError(f"{device.label}: changes {numbers} have severity 1, so accept each with --change N")
-    lines = _accept(args, baseline, log, [change for change in changes if change not in grave])
+    lines = _accept(args, baseline, devices, [change for change in changes if change not in grave])
     return lines + [f"Not accepted, as it has severity 1 (use --change {each.number}): {each.text}" for each in grave]
 
 
-def _accept(args: argparse.Namespace, baseline: Baseline, log: ChangeLog, changes: list[Change]) -> list[str]:
-    device = next((each for each in (*baseline.devices, *log.newcomers) if each.id == changes[0].device), None)
-    if device and device in log.newcomers:
-        if new := next((change for change in changes if change.kind == "new_device"), None):
-            return [f"Accepted: {new.text}", *_relearn(args, baseline, device)]
-        if any(change.kind != "section" for change in changes):
-            raise InputError(f"{device.label} is new: accept the device first")
+def _accept(
+    args: argparse.Namespace, baseline: Baseline, devices: list[DeviceRecord], changes: list[Change]
+) -> list[str]:
+    if new := next((change for change in changes if change.kind == "new_device"), None):
+        device = next((each for each in devices if each.id == new.device), DeviceRecord(new.device, 0, 0))
+        return [f"Accepted: {new.text}", *_relearn(args, baseline, device)]
     for change in changes:
-        approval.accept_change(baseline, device, change)
+        approval.accept_change(baseline, change)
     return [f"Accepted: {change.text}" for change in changes]
 
 

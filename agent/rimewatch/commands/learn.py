@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     _accepted_before(args.output)
     watch = learning.show(Baseline(learning=True), _traffic(args, config), config, options)
     watch.end_learning()
-    baseline = watch.baseline
+    baseline = watch.export()
     if not baseline.observed_s:
         raise InputError(f"{', '.join(map(str, args.files or args.interface))}: no IP or ARP traffic to learn from")
     with locked(args.output):
@@ -80,12 +80,13 @@ def _accepted_before(path: Path) -> list[Rule]:
 
 def _describe(baseline: Baseline, path: Path) -> Iterator[str]:
     yield f"{path}: {baseline.summary()}"
+    labels = {record.id: record.label for record in baseline.site}
     for device in sorted(baseline.devices, key=lambda device: device.verdict != "steady")[:LISTED]:
         sides = (("uses", device.uses), ("offers", device.offers))
         habits = "; ".join(
             f"{side} {' '.join(list(table)[:6])}{' ...' * (len(table) > 6)}" for side, table in sides if table
         )
-        yield f"  {device.label:<32} {device.verdict:<16} {habits}".rstrip()
+        yield f"  {labels.get(device.id, device.id):<32} {device.verdict:<16} {habits}".rstrip()
     if len(baseline.devices) > LISTED:
         yield f"  and {len(baseline.devices) - LISTED} more, listed in the file"
     if baseline.full:

@@ -75,7 +75,8 @@ class Directory:
 
     def subscribe(self, kind: type, take: Callable[[Any], None]) -> None:
         """Have a parser's events passed on in order of time, each once its own packet's sender is known."""
-        self._takers.setdefault(kind, []).append(take)
+        if take not in (takers := self._takers.setdefault(kind, [])):
+            takers.append(take)
 
     def configure(self, known: KnownDevices, home_networks: Iterable[str]) -> None:
         self._known = {key: entry for entry in known for key in entry.keys()}  # noqa: SIM118

@@ -12,9 +12,17 @@ class Hostnames(Recent[str, str]):
 
     def __init__(self) -> None:
         super().__init__(MAX_HOSTNAMES)
+        self._before: Recent[str, tuple[int, str]] = Recent(MAX_HOSTNAMES // 4)  # the name until a time
 
     def resolved(self, answer: Resolved) -> None:
+        if (before := self.get(answer.address, "")) != answer.name:
+            self._before.put(answer.address, (answer.time, before))
         self.put(answer.address, answer.name)
+
+    def at(self, address: str, time: int) -> str:
+        """Its name at a time within the present step, or nothing."""
+        until, before = self._before.get(address, (time, ""))
+        return before if time < until else self.get(address, "")
 
     def domain(self, address: str) -> str | None:
         return owner(self[address]) if address in self else None

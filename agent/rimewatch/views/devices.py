@@ -6,7 +6,6 @@ from typing import NamedTuple
 from rimewatch.detect.baseline.baseline import Profile
 from rimewatch.meter.layout import mac as mac_text
 from rimewatch.site.device import Device
-from rimewatch.site.makers import maker
 
 
 class Listed(NamedTuple):
@@ -21,10 +20,7 @@ class Listed(NamedTuple):
 def listing(devices: Iterable[Device], profiles: Iterable[Profile]) -> list[Listed]:
     habits, rows = {profile.id: profile for profile in profiles}, []
     for device in devices:
-        profile = habits.pop(device.id, None) or Profile(id=device.id, verdict="too little seen", addresses=[])
+        profile = habits.pop(device.id, None) or Profile(id=device.id)
         roles = sorted(device.roles) + ["critical"] * device.critical
         rows.append(Listed(device.label, device.preferred(), mac_text(device.mac), device.vendor, roles, profile))
-    for profile in habits.values():  # of another sensor's baseline, or gone from the directory
-        vendor = maker(int(profile.mac.replace(":", ""), 16)) if profile.mac else None
-        rows.append(Listed(profile.label, profile.addresses, profile.mac, vendor, [], profile))
     return rows

@@ -12,7 +12,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rimewatch.detect.baseline.changes import log_for
 from rimewatch.detect.baseline.file_format import read
 from rimewatch.errors import InputError
 from rimewatch.site.directory import Directory
@@ -94,7 +93,8 @@ def list_devices(story: Story, directory: Directory, path: Path | None, state: P
     profiles = []
     if path:
         baseline = read(path)
-        profiles, story.judged = [*baseline.devices, *log_for(baseline, [path.parent, state]).newcomers], True
+        directory.restore(baseline.site)
+        profiles, story.judged = baseline.devices, True
     story.devices = listing(directory.listed(), profiles)
 
 

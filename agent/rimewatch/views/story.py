@@ -4,11 +4,10 @@ import datetime
 import math
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from rimewatch.detect.baseline.baseline import Mac
 from rimewatch.eve import Event
 from rimewatch.views.controllers import Controller
 from rimewatch.views.devices import Listed
@@ -38,7 +37,7 @@ class Details(msgspec.Struct):
     sources: int = 1
     targets: int = 1
     reasons: list[Reason] = []
-    src_mac: Mac | None = None
+    src_mac: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")] | None = None
     src_name: str | None = None
     dest_name: str | None = None
     src_vendor: str | None = None

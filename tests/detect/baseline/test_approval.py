@@ -124,7 +124,7 @@ def test_an_accepted_replacement_keeps_the_habits(learned):
     new = Host(PLC.address, "00:80:f4:99:99:99")
     later = routine(3600, 10, plc=new)
     learned.accept(PLC.address, "--from", learned.capture(later, "later.pcap"))
-    assert learned.device(HMI)["uses"] == {"tcp/502": [new.mac]}
+    assert learned.device(HMI)["uses"] == {"tcp/502": [PLC.mac]}  # the id stays
     assert learned.alerts(later) == []
     assert len(learned.alerts(later + connection(3700, new, outside("203.0.113.9"), 443))) == 1
 

@@ -1,7 +1,5 @@
 """Nothing that one host does, and no incident, rule or quota, keeps the baseline from seeing something else."""
 
-import json
-
 import pytest
 
 from rimewatch.detect.baseline import learner
@@ -100,16 +98,12 @@ def test_a_noisy_host_does_not_use_up_the_contacts_of_a_quiet_one(bench):
     assert PLC.address in [alert["src_ip"] for alert in bench.alerts(LATER + noise + connection(3707, PLC, C2, 443))]
 
 
-@pytest.mark.parametrize(("format", "count"), [(2, 1), (1, 0)])
-def test_one_tenant_of_a_cloud_does_not_vouch_for_another(bench, format, count):
+def test_one_tenant_of_a_cloud_does_not_vouch_for_another(bench):
     def calls(start, name, address):
         return lookup(start, CAMERA, name, address) + repeated(
             range(start + 1, start + 590, 60), connection, CAMERA, outside(address), 8883
         )
 
     bench.learn(routine(0, 10) + calls(5, "api.maker.herokuapp.com", "54.1.0.1"))
-    if format == 1:  # which knew only the cloud, and must not turn on the maker's own servers
-        text = bench.baseline.read_text().replace("maker.herokuapp.com", "herokuapp.com")
-        bench.baseline.write_text(json.dumps(json.loads(text) | {"format": 1}))
     assert bench.alerts(LATER + calls(3605, "eu.maker.herokuapp.com", "34.2.0.1")) == []
-    assert len(bench.alerts(LATER + calls(3605, "other.herokuapp.com", "54.1.0.2"))) == count
+    assert len(bench.alerts(LATER + calls(3605, "other.herokuapp.com", "54.1.0.2"))) == 1

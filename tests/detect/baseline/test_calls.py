@@ -1,7 +1,6 @@
 """A persistent, regular contact that the site never had is `c2`. What devices and PCs ordinarily do is not."""
 
 import itertools
-import json
 import random
 
 import pytest
@@ -9,7 +8,6 @@ import pytest
 from tests.detect.baseline.plant import (
     CAMERA,
     LAPTOP,
-    PLC,
     Host,
     Workbench,
     arrival,
@@ -154,12 +152,3 @@ def test_c2_stays_open_is_counted_and_can_be_accepted(site, bench):
 
 def test_the_file_holds_no_browsing_history(site):
     assert "site7" not in site.baseline.read_text() and "chat.net" not in site.baseline.read_text()
-
-
-def test_a_first_release_baseline_judges_its_steady_devices_and_first_learns_its_pcs(site, bench):
-    stored = json.loads(site.baseline.read_text()) | {"format": 1, "sections": {}, "domains": ""}
-    bench.baseline.write_text(json.dumps(stored))
-    both = repeated(MINUTES, connection, PLC, C2, 4444) + repeated(MINUTES, connection, LAPTOP, C2, 5555)
-    assert called(bench, both) == [(PLC.address, C2.address)]
-    moved = heartbeats(range(4900, 6100, 30), CAMERA, C2, 8883)
-    assert called(bench, broker(3600) + moved) == []

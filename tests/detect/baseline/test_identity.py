@@ -42,16 +42,7 @@ def test_a_mirror_that_tags_one_direction_makes_no_second_device(bench, first, t
     assert bench.alerts(then(connection(3590, *visit) + LATER)) == []
 
 
-def test_a_first_release_baseline_that_listed_a_device_twice_has_it_once(learned):
-    stored = json.loads(learned.baseline.read_text()) | {"format": 1}
-    twin = learned.device(PLC) | {"id": f"{PLC.mac}%10", "segment": 10, "offers": {"tcp/80": [HMI.mac]}}
-    next(device for device in stored["devices"] if device["id"] == HMI.mac)["uses"]["tcp/80"] = [twin["id"]]
-    learned.baseline.write_text(json.dumps(stored | {"devices": [*stored["devices"], twin]}))
-    assert "4 devices" in learned.accept()
-    assert learned.alerts(LATER + connection(3700, HMI, PLC, 80)) == []
-
-
-@pytest.mark.parametrize(("role", "host", "severity"), [("plc", PLC, 3), ("hmi", HMI, 2)])
+@pytest.mark.parametrize(("role", "host", "severity"), [("plc", PLC, 2), ("hmi", HMI, 2)])
 def test_a_new_mac_at_a_known_address_is_news_about_that_address(learned, role, host, severity):
     (alert,) = learned.alerts(routine(3600, 15, **{role: Host(host.address, STRANGER.mac)}))
     assert told([alert]) == [(1000206, host.address, severity)]
@@ -62,7 +53,7 @@ def test_a_client_that_waits_before_it_speaks_to_the_replacement_is_not_blamed(l
     new = Host(PLC.address, STRANGER.mac)
     polls = heartbeats(range(3610, 3900, 10), HMI, new, 502)
     polls = [(time - 2 * (place < 2), frame) for place, (time, frame) in enumerate(polls)]
-    assert told(learned.alerts(arrival(3600, new) + polls)) == [(1000206, PLC.address, 3)]
+    assert told(learned.alerts(arrival(3600, new) + polls)) == [(1000206, PLC.address, 2)]
 
 
 def test_a_device_is_followed_onto_an_ipv6_prefix_that_was_never_announced(learned):
@@ -76,7 +67,7 @@ def test_a_known_machine_that_uses_the_hmis_address_is_grave(bench, hmi_is_on):
     bench.learn(routine(0, 10) + browsing(0, LAPTOP))
     posing = repeated(range(3700, 3900, 20), connection, Host(HMI.address, LAPTOP.mac), PLC, 502)
     alerts = bench.alerts((LATER if hmi_is_on else []) + browsing(3600, LAPTOP) + posing)
-    assert (1000207, HMI.address, 1) in told(alerts)
+    assert (1000207, HMI.address, 2) in told(alerts)
 
 
 def test_a_laptops_address_may_go_to_another(bench):
@@ -87,7 +78,7 @@ def test_a_laptops_address_may_go_to_another(bench):
 
 def test_random_macs_are_one_incident_a_day_and_leave_room_for_a_rogue_box(learned):
     def phones(day):
-        hosts = [Host(f"10.1.0.{100 + n}", f"da:00:00:00:{day:02x}:{n:02x}") for n in range(70)]
+        hosts = [Host(f"10.1.{day}.{100 + n}", f"da:00:00:00:{day:02x}:{n:02x}") for n in range(70)]
         return [packet for n, host in enumerate(hosts) for packet in browsing(86400 * day + 60 * n, host, 2)]
 
     events = learned.events(phones(1) + browsing(86400 + 5000, STRANGER, 2) + phones(2))

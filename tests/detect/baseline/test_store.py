@@ -42,7 +42,7 @@ class Daemon:
         """The reasons of the incidents that these packets open."""
         self.events.clear()
         self.engine.feed(frames(stamped(packets)))
-        self.engine.advance(int(START + max(time for time, _ in packets) + 25) * 10**6)
+        self.engine.advance(int(START + max(time for time, _ in packets) + 45) * 10**6)
         return [e["rimewatch"]["reasons"][0]["text"] for e in self.events if e["rimewatch"].get("state") == "open"]
 
     @property
@@ -135,7 +135,11 @@ def test_a_running_daemon_takes_in_an_accepted_change_and_a_relearning(learned):
         learned.accept("--relearn", CAMERA.address, "--for", "10m")
         assert daemon.hears(connection(2 * DAY, PLC, C2, 443)) == []
         assert daemon.status["changes"] == 0
-        assert daemon.hears(repeated(range(2 * DAY + 60, 2 * DAY + 900, 30), connection, CAMERA, C2, 8883)) == []
+        later = range(2 * DAY + 60, 2 * DAY + 900, 30)
+        assert (
+            daemon.hears(repeated(later, connection, CAMERA, C2, 8883) + repeated(later, connection, HMI, PLC, 502))
+            == []
+        )
         assert learned.device(CAMERA)["uses"] == {"tcp/8883": ["203.0.0.0/16"]}
         assert len(daemon.hears(connection(3 * DAY, CAMERA, C2, 23))) == 1
 
@@ -201,11 +205,11 @@ def test_the_configuration_names_a_baseline(learned):
         Daemon(learned, SiteSettings(baseline=str(learned.baseline)))
 
 
-def test_everything_stopping_is_a_trouble_until_it_is_back(bench):
+def test_hearing_none_of_the_devices_is_a_trouble_until_they_are_back(bench):
     bench.learn(routine(-600, 65))
     with running(bench, SiteSettings()) as daemon:
         chatter = repeated(range(3600, 6000, 30), arrival, ROUTER)
-        assert daemon.hears(routine(3600, 5) + chatter) == []
+        assert daemon.hears(chatter) == []
         assert daemon.troubles == {"outage"}
         assert daemon.hears(routine(6030, 15)) == []
         assert not daemon.troubles
@@ -215,7 +219,7 @@ def test_a_section_is_saved_judged_offered_and_relearned(bench):
     key = f"writes {HMI.mac} {PLC.mac}"
     with running(bench) as daemon:
         daemon.section.put(key, [1])
-        assert daemon.section.learns()
+        assert daemon.section.learns(HMI.mac)
         daemon.hears(routine(0, 31))
     with running(bench) as daemon:
         assert (daemon.section.get(key), daemon.section.learns(HMI.mac)) == ([1], False)
@@ -232,18 +236,6 @@ def test_a_section_is_saved_judged_offered_and_relearned(bench):
 def test_a_full_section_makes_room_for_another_device(bench):
     with running(bench) as daemon:
         for number in range(9000):
-            daemon.section.put(f"calls laptop {number}", 1)
-        daemon.section.put("calls plc 1", 1)
-        assert (daemon.section.get("calls plc 1"), len(daemon.section.values), daemon.troubles) == (1, 8192, {"toy"})
-
-
-def test_an_older_baseline_elsewhere_is_topped_up_without_being_written(learned, tmp_path_factory):
-    old = tmp_path_factory.mktemp("etc") / "old.json"
-    old.write_text(text := json.dumps(json.loads(learned.baseline.read_text()) | {"format": 1}))
-    settings = SiteSettings(baseline=str(old))
-    with running(learned, settings) as daemon:
-        assert daemon.section.learns()
-        daemon.section.put("writes a b", 1)
-        daemon.hears(routine(3600, 11))
-    with running(learned, settings) as daemon:
-        assert (daemon.section.learns(), daemon.section.get("writes a b"), old.read_text()) == (False, 1, text)
+            daemon.section.put(f"calls laptop {number}", "x" * 200)
+        daemon.section.put("calls plc 1", "x" * 300)
+        assert (daemon.section.get("calls plc 1"), daemon.troubles) == ("x" * 300, {"toy"})

@@ -88,7 +88,7 @@ def test_a_broken_habit_opens_one_anomaly(learned, reason):
 def test_a_new_device_on_a_modbus_port_is_reported_once(learned):
     visits = repeated([3700, 3700 + 2 * DAY], connection, STRANGER, PLC, 502)
     client = "10.1.0.10 has a new client, 10.1.0.99, on TCP port 502 (Modbus); it had 1 before"
-    new = f"10.1.0.99, with MAC {STRANGER.mac}, was not seen while the site was learned"
+    new = f"10.1.0.99, with MAC {STRANGER.mac} (Realtek Semiconductor Corp.), was not seen while the site was learned"
     assert learned.reasons(LATER + visits) == [new, client, client]
 
 
@@ -174,7 +174,7 @@ def test_more_devices_than_fit_are_refused_and_said(bench):
 
 def test_python_sees_a_known_habit_once(learned, monkeypatch):
     seen = []
-    monkeypatch.setattr(Inspector, "contact", lambda self, contact: seen.append((contact.src, contact.dst)))
+    monkeypatch.setattr(Inspector, "contact", lambda _, contact: not seen.append((contact.src, contact.dst)))
     learned.alerts(repeated(range(3600, 7200, 5), connection, HMI, PLC, 502))
     assert seen == [(HMI.address, PLC.address)]
 
@@ -195,4 +195,4 @@ def test_a_crowd_of_new_devices_is_capped_and_hides_no_change(learned):
     visits = [packet for at, host in enumerate(crowd) for packet in connection(3600 + at, host, STRANGER, 80)]
     moved = Host("10.1.0.200", PLC.mac)
     reasons = learned.reasons(visits + arrival(3900, moved) + connection(3901, moved, C2, 443))
-    assert len(reasons) == 51 and reasons[-1].startswith("10.1.0.200 made its first connection")
+    assert len(reasons) == 52 and reasons[-1].startswith("10.1.0.200 made its first connection")

@@ -6,31 +6,28 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from rimewatch.incidents.rules import Rule
+from rimewatch.site.record import DeviceRecord
 from rimewatch.text import counted, span
 
-FORMAT = 2
+FORMAT = 3
 MAX_DEVICES = 2000
 SHORTEST_RELEARN_S, LONGEST_RELEARN_S = 600, 8 * 86400
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
-Mac = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")]
 Verdict = Literal["steady", "varied", "too little seen"]
 Habits = dict[str, list[str]]  # service: peers
 
 
-class Profile(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+class Profile(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     """One device's habits. Times are on the baseline's clock, `observed_s`."""
 
-    id: str  # as in the directory of devices: its MAC, or its address if that is hidden
-    name: str = ""
-    verdict: Verdict
-    mac: Mac | None = None
-    via: Mac | None = None  # the router or extender that hides its MAC
-    addresses: list[str]  # the latest last
-    segment: Count = 0
+    id: str  # the directory's
+    verdict: Verdict = "too little seen"
     uses: Habits = {}  # devices, domains and outside networks
     offers: Habits = {}  # its clients
-    accepted: Habits = {}  # by "uses SERVICE" or "offers SERVICE". Nothing is inferred from these.
+    # Peers under "uses SERVICE" or "offers SERVICE", from which nothing is inferred. MACs under "lends ADDRESS", and
+    # under the kinds of change "replaced", "twin" and "new_mac".
+    accepted: Habits = {}
     usual_bytes: Annotated[float, msgspec.Meta(ge=0)] = 0.0  # sent in a minute: the geometric mean of the active ones
     peak_bytes: Count = 0
     peak_peers: Count = 0  # hosts turned to in a minute
@@ -42,18 +39,14 @@ class Profile(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_f
     browses: bool = False  # it turns to so many outside hosts that they are not kept
     hides_names: bool = False  # most of those had no name, as the sensor does not see its look-ups
     overflowed: bool = False  # some habit did not fit
-    wide_domains: bool = False  # learned before tenants were told apart, so a domain stands for all names under it
     relearn_s: Count = 0  # how much longer it is learned, if the site no longer is
+    newcomer: bool = False  # it came after the site was learned, so its writes never are
+    until: Count = 0  # the stamp at which a guest is new again
     edits: Count = 0  # by `rimewatch accept`, which tells a learning daemon to take this version over its own
 
-    @property
-    def address(self) -> str:
-        """Its latest, IPv4 if it has one."""
-        return max(reversed(self.addresses), key=lambda text: "." in text, default=self.id)
-
-    @property
-    def label(self) -> str:
-        return f"{self.address} ({self.name})" if self.name else self.address
+    def peer_lists(self) -> list[list[str]]:
+        accepted = [peers for key, peers in self.accepted.items() if key.startswith(("uses", "offers"))]
+        return [*self.uses.values(), *self.offers.values(), *accepted]
 
     def habit_count(self) -> int:
         return sum(map(len, (*self.uses.values(), *self.offers.values())))
@@ -89,15 +82,17 @@ class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     learning: bool = False
     after_damage: bool = False  # it is being learned because the one before was lost
     full: bool = False  # devices were left out, so an unknown one need not be new
-    top_up_s: Count = 0  # how much longer it learns what the release that wrote it did not
     rules: list[Rule] = []
     proposals: list[Proposal] = []
     exposures: list[Exposure] = []
-    routers: list[Mac] = []  # MACs that carry other hosts' packets
-    glimpsed: list[Mac] = []  # heard while learning, but too little to be among the devices
     devices: Annotated[list[Profile], msgspec.Meta(max_length=MAX_DEVICES)] = []
     sections: dict[str, dict[str, Any]] = {}  # by detector; see `Section`
     domains: bytes = b""  # see `Peers`
+    memory: dict[str, dict[str, Any]] = {}  # what the watches remember; this and the next are filled only in files
+    site: Annotated[list[DeviceRecord], msgspec.Meta(max_length=MAX_DEVICES)] = []  # who the devices are
+
+    def profile(self, id: str) -> Profile | None:
+        return next((each for each in self.devices if each.id == id), None)
 
     def proposed(self) -> list[Proposal]:
         accepted = [rule.conditions() for rule in self.rules]
@@ -118,23 +113,31 @@ class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
             return f"{devices}, from {span(self.observed_s)} of traffic"
         return f"learning, {span(self.observed_s)}{f' of {span(goal_s)}' if goal_s else ''} observed, {devices}"
 
-    def rename(self, profile: Profile, id: str) -> Profile:
+    def rename(self, old: str, id: str) -> None:
         """Give a device another id wherever it is named. If a device has that id, the two become one."""
-        old, twin = profile.id, next((other for other in self.devices if other.id == id), None)
-        if twin and twin is not profile:
-            _absorb(twin, profile)
-            self.devices[:] = [other for other in self.devices if other is not profile]
-        profile.id = id
+        part, whole = self.profile(old), self.profile(id)
+        if part and whole:
+            _absorb(whole, part)
+            self.devices[:] = [other for other in self.devices if other is not part]
+        elif part:
+            part.id = id
         for device in self.devices:
-            for peers in (*device.uses.values(), *device.offers.values(), *device.accepted.values()):
+            for peers in device.peer_lists():
                 if old in peers:
                     peers[:] = dict.fromkeys(id if peer == old else peer for peer in peers)
         for exposure in self.exposures:
             exposure.device = id if exposure.device == old else exposure.device
         for values in self.sections.values():
             for key in keys_naming(values, old):
-                values[" ".join(id if word == old else word for word in key.split())] = values.pop(key)
-        return twin or profile
+                values.setdefault(" ".join(id if word == old else word for word in key.split()), values.pop(key))
+
+    def forget(self, id: str) -> None:
+        """Drop a device's habits, and what other detectors have learned of it."""
+        self.devices[:] = [other for other in self.devices if other.id != id]
+        self.exposures[:] = [exposure for exposure in self.exposures if exposure.device != id]
+        for values in self.sections.values():
+            for key in keys_naming(values, id):
+                del values[key]
 
 
 def keys_naming(values: dict[str, Any], id: str) -> list[str]:
@@ -142,13 +145,11 @@ def keys_naming(values: dict[str, Any], id: str) -> list[str]:
 
 
 def _absorb(whole: Profile, part: Profile) -> None:
-    whole.addresses = list(dict.fromkeys(part.addresses + whole.addresses))
     for ours, theirs in ((whole.uses, part.uses), (whole.offers, part.offers), (whole.accepted, part.accepted)):
         for service, peers in theirs.items():
             ours[service] = list(dict.fromkeys(ours.get(service, []) + peers))
-    for field in ("usual_bytes", "peak_bytes", "peak_peers", "active_minutes", "longest_pause_s", "last_s"):
+    figures = "usual_bytes", "peak_bytes", "peak_peers", "active_minutes", "longest_pause_s", "last_s"
+    for field in (*figures, "browses", "hides_names", "overflowed"):
         setattr(whole, field, max(getattr(whole, field), getattr(part, field)))
-    for field in ("name", "browses", "hides_names", "overflowed", "wide_domains", "relearn_s"):
-        setattr(whole, field, getattr(whole, field) or getattr(part, field))
     whole.first_s = min(whole.first_s, part.first_s)
     whole.verdict = min(whole.verdict, part.verdict, key=("varied", "steady", "too little seen").index)

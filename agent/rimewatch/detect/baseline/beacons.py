@@ -33,9 +33,7 @@ class Calls:
         self._baseline, self._section, self._rhythms, self._peers = baseline, section, rhythms, peers
 
     def learns(self, device: Profile) -> bool:
-        """An older baseline has the peers of steady devices, and nothing of what PCs keep open."""
-        topping_up = self._baseline.top_up_s and device.verdict != "steady"
-        return bool(self._baseline.learning or device.relearn_s or topping_up)
+        return bool(self._baseline.learning or device.relearn_s)
 
     def learn(self, device: Profile, beat: Beat) -> None:
         section, service = self._section(), service_of(beat.proto, beat.dst_port)
@@ -44,7 +42,7 @@ class Calls:
             section.put(key, round(min(section.get(key, beat.period_s), beat.period_s)))
 
     def judge(self, device: Profile, beat: Beat, is_pc: bool) -> Change | None:
-        service, server = service_of(beat.proto, beat.dst_port), self._peers.outside(beat.dst)
+        service, server = service_of(beat.proto, beat.dst_port), self._peers.outside(beat.dst, beat.time)
         is_steady = device.verdict == "steady" and not is_pc
         if service in habits.COMMONS and not (is_steady and self._is_disguise(device, service, server, beat)):
             return None
@@ -59,7 +57,7 @@ class Calls:
         pace = f"about every {span(beat.period_s)}" if beat.period_s >= 45 else "several times a minute"
         way = "by ping" if service == "icmp" else f"on {habits.title_of(beat.proto, beat.dst_port)}"
         text = (
-            f"{device.label} {verb} {server} {way} {pace} "
+            f"{self._peers.label(device, beat.src)} {verb} {server} {way} {pace} "
             f"for {span(beat.lasted_s)}; no device kept up such a contact while the site was learned"
         )
         text += "" if server.domain else ", and no look-up that the sensor saw gave that address"
@@ -69,17 +67,17 @@ class Calls:
         """Whether a new server has taken the place of one that the device always called, and may have its name."""
         service = service_of(contact.proto, contact.dst_port)
         peers = device.uses.get(service, [])
-        if self._peers.outside(contact.dst).domain and any(map(habits.is_domain, peers)):
+        if self._peers.outside(contact.dst, contact.time).domain and any(map(habits.is_domain, peers)):
             return False
         usual_s = self._section().get(f"on {device.id} {service}")
         if usual_s is None or period_s * SAME_PACE < usual_s:
             return False
         others = [
             other
-            for address in {contact.src, *device.addresses}
+            for address in {contact.src, *getattr(self._peers.directory.by_id(device.id), "addresses", ())}
             for other in self._rhythms.peers_since(address, contact.proto, contact.dst_port, since + HANDOVER)
         ]
-        return not any(self._peers.outside(other).among(peers) for other in others)
+        return not any(self._peers.outside(other, contact.time).among(peers) for other in others)
 
     def _is_disguise(self, device: Profile, service: str, server: Peer, beat: Beat) -> bool:
         """Any host may turn to any server for the time, a name or a ping. Real NTP never gets this far."""
@@ -122,6 +120,8 @@ class Calls:
             return not (
                 beat.browsed and beat.dst_port == 443
             )  # a browser may look names up where the sensor cannot see
+        if not self._baseline.domains:  # nothing tells a new name from one that the site has always used
+            return False
         if service in MAIL or (service in CHAT and not beat.reconnects):
             return False
         return not (beat.browsed and beat.dst_port in habits.WEB_PORTS)

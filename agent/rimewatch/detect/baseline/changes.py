@@ -8,17 +8,15 @@ from zlib import crc32
 import msgspec
 
 from rimewatch.detect.baseline.baseline import FORMAT, Baseline, Profile
-from rimewatch.detect.baseline.file_format import DamagedError, decode, upgraded_id
-from rimewatch.detect.baseline.habits import is_network
+from rimewatch.detect.baseline.file_format import DamagedError, decode
 from rimewatch.incidents.finding import Severity
 
 FILE_NAME = "noticed.json"
 MAX_CHANGES = 512
-MAX_NEWCOMERS = 512  # with a maker's MAC, and as many others
 
 Kind = Literal[
     "new_device", "uses", "offers", "volume", "fan_out", "replaced", "borrowed", "exposure", "visitors", "silence",
-    "calls", "section",
+    "calls", "section", "new_mac", "twin", "crowd", "new_macs",
 ]  # fmt: skip
 
 
@@ -28,14 +26,15 @@ class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
     device: str
     kind: Kind
     service: str = ""  # or the address that changed hands, or the name of a section
-    peer: str = ""  # a device, a domain or one address; or a key of that section
+    peer: str = ""  # a device, a MAC, a domain or one address; or a key of that section
     value: Any = None  # for that key
     amount: int = 0
     severity: Severity = 3
     critical: bool = False  # one of its ends is, which raises its alert's severity
     text: str
     stamp: int = 0  # when it was last reported
-    peers: list[str] = []  # format 1 had these in place of `peer`
+    incident: str = ""  # the id of the latest that told of it
+    dismissed: bool = False  # it is neither accepted nor reported again
 
     @property
     def key(self) -> tuple[str, str, str, str]:
@@ -60,26 +59,30 @@ class ChangeLog(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     baseline: str  # the id of the baseline that they depart from
     changes: Annotated[list[Change], msgspec.Meta(max_length=MAX_CHANGES)] = []  # the latest last
-    newcomers: Annotated[list[Profile], msgspec.Meta(max_length=2 * MAX_NEWCOMERS)] = []
 
     def waiting(self) -> list[Change]:
-        return [change for change in self.changes if change.kind not in ("exposure", "visitors")]
+        return [
+            change for change in self.changes if change.device and change.kind != "exposure" and not change.dismissed
+        ]
+
+    def about(self, id: str, mac: str | None) -> list[Change]:
+        """A device's waiting changes, with those in which it has taken another's place."""
+        taking = "replaced", "twin"
+        return [each for each in self.waiting() if each.device == id or (each.kind in taking and each.peer == mac)]
 
     def forget_accepted(self, baseline: Baseline) -> None:
         profiles = {profile.id: profile for profile in baseline.devices}
-        self.newcomers = [profile for profile in self.newcomers if profile.id not in profiles]
-        known = profiles | {profile.id: profile for profile in self.newcomers}
-        self.changes = [change for change in self.changes if _waits(change, known.get(change.device), baseline)]
+        self.changes = [change for change in self.changes if _waits(change, profiles.get(change.device), baseline)]
 
 
 def _waits(change: Change, profile: Profile | None, baseline: Baseline) -> bool:
     if change.kind == "section":
         return baseline.sections.get(change.service, {}).get(change.peer, ...) != change.value
-    if change.kind == "new_device":
-        return all(other.id != change.device for other in baseline.devices)
     if profile is None:
-        return change.kind == "visitors"
-    if profile.relearn_s:
+        return True
+    if change.kind in ("replaced", "twin", "new_mac"):
+        return change.peer not in profile.accepted.get(change.kind, ())
+    if profile.relearn_s or change.kind == "new_device":
         return False
     match change.kind:
         case "uses" | "offers" | "calls":
@@ -100,26 +103,6 @@ def log_for(baseline: Baseline, folders: list[Path]) -> ChangeLog:
         with contextlib.suppress(OSError, DamagedError):
             log = decode(folder / FILE_NAME, ChangeLog, "a log of changes")
             if log.baseline == baseline.id:
-                if log.format < 2:
-                    _upgrade(log)
                 log.forget_accepted(baseline)
                 return log
     return ChangeLog(baseline=baseline.id)
-
-
-def _upgrade(log: ChangeLog) -> None:
-    """Format 1 lumped a service's peers together, and kept only the network of an outside one."""
-
-    def renamed(id: str) -> str:
-        return id.partition("%")[0].rstrip("+") if id[2:15:3] == ":::::" else id
-
-    for profile in log.newcomers:
-        profile.id = upgraded_id(profile)
-    changes: list[Change] = []
-    for old in log.changes:
-        for peer in old.peers or [""]:
-            text = f"{old.device} {old.kind} {old.service}, with {peer}" if peer else old.text
-            severity = 1 if old.kind == "offers" and is_network(peer) else 2
-            fields = {"device": renamed(old.device), "peer": renamed(peer), "text": text, "severity": severity}
-            changes.append(msgspec.structs.replace(old, peers=[], **fields))
-    log.format, log.changes = FORMAT, changes[-MAX_CHANGES:]

@@ -9,9 +9,8 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.detect.baseline.hosts import host_key
-from cython.cimports.rimewatch.detect.baseline.prefilter import Focus, address_key
-from cython.cimports.rimewatch.meter.core.addresses import is_group, is_link_local, is_private
+from cython.cimports.rimewatch.detect.baseline.prefilter import Focus, address_key, host_key
+from cython.cimports.rimewatch.meter.core.addresses import is_group, is_private
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
@@ -35,6 +34,8 @@ FIRST_FEW = cython.declare(int64_t, 24)
 BUCKETS = cython.declare(cython.int, 1024)
 WAYS = cython.declare(cython.int, 4)
 
+# How often a contact was passed on, how many more of its flows are passed on as they come, and its flows since.
+Note = cython.struct(passes=uint16_t, hot_passes=uint16_t, flows=uint32_t)
 Account = cython.struct(
     key=uint64_t,
     sent=uint64_t,
@@ -61,13 +62,17 @@ class Contact:
     proto = cython.declare(uint16_t, visibility="readonly")
     key: uint64_t
     flows = cython.declare(uint32_t, visibility="readonly")  # begun since it was last passed on
-    near = cython.declare(cython.bint, visibility="readonly")  # no router lies between the two
-    group = cython.declare(cython.bint, visibility="readonly")  # multicast, broadcast or upkeep: it shows only `src`
     opened = cython.declare(cython.bint, visibility="readonly")  # its start was seen, so the roles are certain
     talked = cython.declare(cython.bint, visibility="readonly")
-    proven = cython.declare(cython.bint, visibility="readonly")  # more than the lone packet of an invented source
     sent = cython.declare(uint64_t, visibility="readonly")  # only in a minute's totals, as is `peers`
     peers = cython.declare(uint64_t, visibility="readonly")
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _note(entry: cython.pointer[CacheEntry]) -> cython.pointer[Note]:
+    return cython.cast(cython.pointer[Note], cython.address(entry.value))
 
 
 @cython.cfunc
@@ -86,23 +91,15 @@ def _contact(packet: cython.pointer[Packet]) -> Contact:
     contact.src, contact.dst = _text(packet.src_hi, packet.src_lo), _text(packet.dst_hi, packet.dst_lo)
     contact.src_mac, contact.dst_mac = packet.src_mac, packet.dst_mac
     contact.src_port, contact.dst_port, contact.proto = packet.src_port, packet.dst_port, packet.proto
-    contact.group = is_group(packet.dst_hi, packet.dst_lo, packet.dst_mac)
-    same_subnet: cython.bint = packet.src_hi == packet.dst_hi and (
-        packet.src_hi != 0 or packet.src_lo >> 8 == packet.dst_lo >> 8
-    )
-    unrouted: cython.bint = packet.dst_hi >> 48 == 0xFF02 or (
-        contact.group and is_private(packet.src_hi, packet.src_lo)
-    )
-    contact.near = same_subnet or unrouted or is_link_local(packet.src_hi, packet.src_lo)
     return contact
 
 
 @cython.final
 @cython.cclass
 class ContactMeter:
-    passed: Cache  # a contact: its passes, the hot ones left, and flows since the last, in bits 0, 16 and 32 on
+    passed: Cache  # a contact: its `Note`
     pairs: Cache  # two hosts: when the first last turned to the second
-    heard: Cache  # an address that was asked about: when it last sent, and if it has at all
+    heard: Cache  # an address or a MAC that was asked about: when it last sent, and if it has at all
     skipped: Cache  # a source and a router, between which browsing is dropped
     focus = cython.declare(Focus, visibility="readonly")
     listens: cython.bint
@@ -125,10 +122,10 @@ class ContactMeter:
         """Pass on this contact's next flows as they come, to be counted."""
         note: cython.pointer[CacheEntry] = self.passed.slot(contact.key)
         if contact.key and note.key == contact.key:
-            note.value = note.value >> 32 << 32 | HOT_PASSES << 16 | note.value & 0xFFFF
+            _note(note).hot_passes = HOT_PASSES
 
     def postpone(self, contact: Contact) -> None:
-        """It could be neither learned nor judged, so pass it on again before long."""
+        """Report this contact to the baseline again in ten minutes."""
         note: cython.pointer[CacheEntry] = self.passed.slot(contact.key)
         if contact.talked and note.key == contact.key:
             note.time = contact.time + LATER - SELDOM
@@ -141,20 +138,13 @@ class ContactMeter:
         """For a while, drop this source's browsing."""
         self.skipped.put(mix(mix(address_key(contact.src), contact.src_mac), contact.dst_mac), 0, contact.time)
 
-    def last_heard(self, address: str, now: int64_t) -> int:
-        """When it last sent a packet, or else when it was first asked about."""
-        key: uint64_t = address_key(address)
+    def last_heard(self, sender: object, now: int64_t) -> tuple[int, bool]:
+        """When a MAC or an address last sent, or else when it was first asked about; and whether it has sent since."""
+        key: uint64_t = address_key(sender) if isinstance(sender, str) else mix(2, sender)
         if self.heard.slot(key).key != key:
             self.listens = True
             self.heard.put(key, 0, now)
-        return self.heard.slot(key).time
-
-    def was_heard(self, addresses: list) -> bool:
-        for address in addresses:
-            key: uint64_t = address_key(address)
-            if self.heard.slot(key).key == key and self.heard.slot(key).value:
-                return True
-        return False
+        return self.heard.slot(key).time, bool(self.heard.slot(key).value)
 
     @cython.cfunc
     @cython.inline
@@ -179,18 +169,25 @@ class ContactMeter:
         packet: cython.pointer[cython.const[Packet]]
         i: cython.Py_ssize_t
         # While learning, a local host may be a device by the minute's end.
-        takes_in: cython.bint = self.focus.learning and self.focus.strangers
+        takes_in: cython.bint = self.focus.strangers
         for i in range(len(packets)):
             packet = cython.address(rows[i])
             key: uint64_t = host_key(packet.src_hi, packet.src_lo)
-            counts: cython.bint = self.focus.counts(key) or (takes_in and is_private(packet.src_hi, packet.src_lo))
-            if not counts or packet.proto > ARP:
-                continue
-            self.charge(self.account(mix(key, packet.src_mac)), packet)
             if self.listens:
-                note: cython.pointer[CacheEntry] = self.heard.slot(key)
-                if note.key == key:
-                    note.value, note.time = 1, packet.time
+                self.hear(mix(2, packet.src_mac), packet.time)
+            counts: cython.bint = self.focus.counts(key) or (takes_in and is_private(packet.src_hi, packet.src_lo))
+            if counts and packet.proto <= ARP:
+                self.charge(self.account(mix(key, packet.src_mac)), packet)
+                if self.listens:
+                    self.hear(key, packet.time)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def hear(self, key: uint64_t, time: int64_t) -> cython.void:
+        entry: cython.pointer[CacheEntry] = self.heard.slot(key)
+        if entry.key == key:
+            entry.value, entry.time = 1, time
 
     @cython.cfunc
     @cython.inline
@@ -233,28 +230,22 @@ class ContactMeter:
             row = cython.address(rows[i])
             if row.proto == ARP or (not row.src_hi and not cython.cast(uint32_t, row.src_lo)):
                 continue
-            upkeep: cython.bint = _is_upkeep(row)
-            if not self.focus.wants(row, upkeep):
+            if _is_upkeep(row) or not self.focus.wants(row):
                 continue
             sender: uint64_t = host_key(row.src_hi, row.src_lo)
+            if not is_private(row.dst_hi, row.dst_lo) and self.is_skipped(sender, row):
+                continue
             source: uint64_t = mix(sender, row.src_mac)
-            key: uint64_t = source
-            if not upkeep:
-                if not is_private(row.dst_hi, row.dst_lo) and self.is_skipped(sender, row):
-                    continue
-                key = mix(mix(source, row.dst_hi), row.dst_lo)
-                if row.first and row.opening == REQUEST:
-                    self.count_peer(source, key, row.time)
-                port: uint64_t = row.dst_port
-                key = mix(
-                    mix(key, row.dst_mac), port << 32 | row.proto << 2 | (row.opening == REQUEST) << 1 | row.talked
-                )
+            key: uint64_t = mix(mix(source, row.dst_hi), row.dst_lo)
+            if row.first and row.opening == REQUEST:
+                self.count_peer(source, key, row.time)
+            port: uint64_t = row.dst_port
+            key = mix(mix(key, row.dst_mac), port << 32 | row.proto << 2 | (row.opening == REQUEST) << 1 | row.talked)
             key = mix(key, row.segment)
-            passed: uint64_t = self.admit(key, source, row)
-            if passed:
+            flows: int64_t = self.admit(key, source, row)
+            if flows >= 0:
                 contact: Contact = _from_sample(row)
-                contact.group, contact.key, contact.flows = upkeep, key, passed >> 32
-                contact.proven = row.talked or passed & 0xFFFF > 1 or row.src_packets > 2
+                contact.key, contact.flows = key, flows
                 contacts.append(contact)
 
     @cython.cfunc
@@ -273,27 +264,25 @@ class ContactMeter:
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def admit(self, key: uint64_t, source: uint64_t, row: cython.pointer[cython.const[Sample]]) -> uint64_t:
-        """Which passing of its contact this row is, with its flows from bit 32 on. Or 0, to drop it."""
-        note: cython.pointer[CacheEntry] = self.passed.slot(key)
-        value: uint64_t = note.value if note.key == key else 0
-        passes: uint64_t = value & 0xFFFF
-        hot: uint64_t = value >> 16 & 0xFFFF
-        flows: uint64_t = (value >> 32) + (row.first != 0)
-        unproven: cython.bint = passes <= EARLY_REPEATS and not row.talked
-        pause: int64_t = SECOND if hot and flows else SOON if hot or unproven else SELDOM if row.talked else LATER
-        if passes and row.time - note.time < pause:
-            note.value = flows << 32 | hot << 16 | passes
-            return 0
+    def admit(self, key: uint64_t, source: uint64_t, row: cython.pointer[cython.const[Sample]]) -> int64_t:
+        """The flows that this row's contact has begun since it was last passed on. Or -1, to drop the row."""
+        entry: cython.pointer[CacheEntry] = self.passed.slot(key)
+        note: Note = _note(entry)[0] if entry.key == key else Note(0, 0, 0)
+        note.flows += row.first != 0
+        is_soon: cython.bint = note.hot_passes or (note.passes <= EARLY_REPEATS and not row.talked)
+        pause: int64_t = SOON if is_soon else SELDOM if row.talked else LATER
+        if note.passes and row.time - entry.time < (SECOND if note.hot_passes and note.flows else pause):
+            _note(entry)[0] = note
+            return -1
         is_early: cython.bint = afford(cython.address(self.shares[source >> 51]), row.time // 10, FIRST_FEW)
         most: int64_t = ANSWERED if row.talked else UNANSWERED
         if not afford(cython.address(self.budgets[2 * is_early + (row.talked != 0)]), row.time // 10, most):
             self.shed += 1
             self.missed += is_early and row.talked
-            return 0
-        passes += passes < 0xFFFF
-        self.passed.put(key, (hot - (hot > 0)) << 16 | passes, row.time)
-        return flows << 32 | passes
+            return -1
+        self.passed.put(key, 0, row.time)
+        _note(self.passed.slot(key))[0] = Note(min(note.passes + 1, 0xFFFF), max(note.hot_passes - 1, 0), 0)
+        return note.flows
 
 
 @cython.cfunc

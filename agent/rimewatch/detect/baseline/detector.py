@@ -9,7 +9,6 @@ from rimewatch.detect.baseline.settings import BASELINE_NAME, SiteSettings
 from rimewatch.detect.detector import Detector, Site
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.app.link.dhcp import Lease
 from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.layout import SECOND, Step
 from rimewatch.site.device import Device
@@ -53,17 +52,17 @@ class BaselineDetector(Detector):
         if self._store:
             self._store.watch.goal_s = settings.learn_days * 86400
             self.follows_incidents = settings.learn or not self._store.watch.baseline.learning
-        self.events = (Resolved, Lease) if self.follows_incidents else ()
+        self.events = (Resolved,) if self.follows_incidents else ()
 
     def section_of(self, name: str) -> "Section | None":
         """Another detector's part of the baseline, if there is one. Ask anew in each step, as it may be replaced."""
         return self.watch.section(name) if self.watch and self.follows_incidents else None
 
     def profile(self, device: Device) -> "Profile | None":
-        return self.watch.roster.of(device) if self.watch else None
+        return self.watch.peers.profiles.get(device.id) if self.watch else None
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
-        if self.watch and findings[0].model != self.name:
+        if self.watch:
             self.watch.follow(incident, findings, opened)
 
     def review(self, step: Step, until: int) -> Iterable[Finding]:
@@ -78,7 +77,7 @@ class BaselineDetector(Detector):
         if not (self._store and (watch := self.watch)):
             return {}
         baseline, now = watch.baseline, watch.reporter.now
-        crowded = [each.label for each in baseline.devices if each.overflowed and not each.browses]
+        crowded = [watch.peers.label(each) for each in baseline.devices if each.overflowed and not each.browses]
         troubles = {
             "damaged": baseline.after_damage
             and f"{self._store.path} was damaged, so no device is judged until the site has been learned again",
@@ -88,9 +87,7 @@ class BaselineDetector(Detector):
             + ", ".join(crowded[:3]),
             "shed": now - (watch.missed_at or -LINGER) < LINGER
             and "more hosts make contacts than the baseline can follow, so it misses some",
-            "newcomers": now - (watch.reporter.turned_away_at or -LINGER) < LINGER
-            and "more new devices came today than are reported; the rest wait for tomorrow",
-            "outage": watch.silence.trouble(),
+            "outage": watch.silence.trouble,
         } | {name: f"the baseline's `{name}` section is full" for name, part in watch.sections.items() if part.full}
         return {kind: text for kind, text in troubles.items() if isinstance(text, str)} | self._store.troubles
 

@@ -8,7 +8,7 @@ from rimewatch.detect.baseline.beacons import Calls
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.habits import COMMONS, TCP, UDP, is_outside, service_of, title_of
-from rimewatch.detect.baseline.peers import Peer, services_with
+from rimewatch.detect.baseline.peers import Peer, Peers, services_with
 from rimewatch.incidents.finding import Severity
 from rimewatch.meter.layout import SECOND
 from rimewatch.ports import INDUSTRIAL
@@ -47,17 +47,18 @@ class Deviations:
     One that talks to a cloud is updated, looked at and sent to other servers. Of those things, only keeping at it is.
     """
 
-    def __init__(self, meter: ContactMeter, calls: Calls) -> None:
-        self._meter, self._calls = meter, calls
+    def __init__(self, meter: ContactMeter, calls: Calls, peers: Peers) -> None:
+        self._meter, self._calls, self._peers = meter, calls, peers
         self._doubts: dict[tuple[str, str], dict[str, Run]] = {}  # by device and service, and then by peer
         self._uploads: dict[str, Run] = {}
 
     def uses(self, device: Profile, contact: Contact, server: Peer) -> Change | None:
+        label = self._peers.label(device, contact.src)
         service = service_of(contact.proto, contact.dst_port)
         peers = device.uses.get(service, [])
-        if server.among(peers, device.wide_domains) or len(peers) >= habits.MAX_PEERS:
+        if server.among(peers) or len(peers) >= habits.MAX_PEERS:
             return None
-        if _is_side_channel(device, contact, server) or _is_another_visitor(service, peers, server):
+        if _is_side_channel(device, contact, server) or self._is_another_visitor(service, peers, server):
             return None
         outside, goes_out = server.outside, habits.goes_outside(device)
         if service in COMMONS and (goes_out or not outside):
@@ -68,15 +69,16 @@ class Deviations:
             return None
         title = title_of(contact.proto, contact.dst_port)
         if outside and not goes_out and not device.accepted:
-            text = f"{device.label} made its first connection outside the site: to {server} on {title}"
+            text = f"{label} made its first connection outside the site: to {server} on {title}"
         elif peers or f"uses {service}" in device.accepted:
-            text = f"{device.label} turned to a new server, {server}, on {title}"
+            text = f"{label} turned to a new server, {server}, on {title}"
         else:
-            text = f"{device.label} began to use {title}, which it never had, at {server}"
+            text = f"{label} began to use {title}, which it never had, at {server}"
         severity = severity_of(service, server)
         return Change(device=device.id, kind="uses", service=service, peer=server.exact, severity=severity, text=text)
 
     def offers(self, device: Profile, contact: Contact, client: Peer) -> Change | None:
+        label = self._peers.label(device, contact.dst)
         service = service_of(contact.proto, contact.dst_port)
         clients = device.offers.get(service, [])
         if client.among(clients) or service in COMMONS or _is_side_channel(device, contact, client):
@@ -89,14 +91,14 @@ class Deviations:
             least = habits.ROAMING_NETWORKS if habits.is_sensitive(service) else PUBLIC_NETWORKS
             public = sum(map(is_outside, clients)) >= least
         else:
-            public = len(clients) >= PUBLIC_CLIENTS or _is_another_visitor(service, clients, client)
+            public = len(clients) >= PUBLIC_CLIENTS or self._is_another_visitor(service, clients, client)
         if (public and contact.dst_port not in INDUSTRIAL) or (len(clients) >= habits.MAX_PEERS and not client.outside):
             return None
         title = title_of(contact.proto, contact.dst_port)
         if before := len(clients) + len(device.accepted.get(f"offers {service}", ())):
-            text = f"{device.label} has a new client, {client.address}, on {title}; it had {before} before"
+            text = f"{label} has a new client, {client.address}, on {title}; it had {before} before"
         else:
-            text = f"{device.label} served {client.address} on {title}, which nobody had used"
+            text = f"{label} served {client.address} on {title}, which nobody had used"
         peer, severity = client.address if client.outside else client.name, severity_of(service, client)
         return Change(device=device.id, kind="offers", service=service, peer=peer, severity=severity, text=text)
 
@@ -109,7 +111,7 @@ class Deviations:
         if habits.goes_outside(device) and not is_telling and not self._keeps_uploading(device, total.time):
             return None
         text = (
-            f"{device.label} sent {size(total.sent)} in a minute, mostly to {total.dst}; "
+            f"{self._peers.label(device, total.src)} sent {size(total.sent)} in a minute, mostly to {total.dst}; "
             f"it usually sends {size(device.usual_bytes)}, and never sent more than {size(device.peak_bytes)}"
         )
         return Change(device=device.id, kind="volume", amount=total.sent, severity=2 if outside else 3, text=text)
@@ -117,7 +119,8 @@ class Deviations:
     def fan_out(self, device: Profile, total: Contact, outside: bool) -> Change | None:
         if total.peers <= max(LEAST_PEERS, TIMES_PEAK * device.peak_peers):
             return None
-        text = f"{device.label} turned to {total.peers} hosts in a minute; its most before was {device.peak_peers}"
+        label = self._peers.label(device, total.src)
+        text = f"{label} turned to {total.peers} hosts in a minute; its most before was {device.peak_peers}"
         return Change(device=device.id, kind="fan_out", amount=total.peers, severity=2 if outside else 3, text=text)
 
     def _persists(self, device: Profile, contact: Contact, server: Peer) -> bool:
@@ -144,6 +147,11 @@ class Deviations:
             return False
         period_s = (run.last - run.began) / (run.count - 1) / SECOND
         return not (server.outside and self._calls.has_moved(device, contact, run.began, period_s))
+
+    def _is_another_visitor(self, service: str, peers: list[str], peer: Peer) -> bool:
+        """Phones change their MACs, so a service that one has used is open to all of them."""
+        is_open = not habits.is_sensitive(service) and any(map(self._peers.is_visitor, peers))
+        return is_open and habits.is_visitor(peer.device)
 
     def _keeps_uploading(self, device: Profile, now: int) -> bool:
         run = self._uploads.get(device.id)
@@ -175,12 +183,6 @@ def _is_telling(device: Profile, contact: Contact, client: Peer) -> bool:
         return service != "tcp/high"
     is_new = service not in device.offers and service not in habits.CHATTER and service != "tcp/high"
     return device.verdict == "varied" and not device.overflowed and is_new
-
-
-def _is_another_visitor(service: str, peers: list[str], peer: Peer) -> bool:
-    """Phones change their MACs, so a service that one has used is open to all of them."""
-    is_random = habits.has_random_mac
-    return is_random(peer.name) and any(map(is_random, peers)) and not habits.is_sensitive(service)
 
 
 def _is_negotiable(contact: Contact) -> bool:

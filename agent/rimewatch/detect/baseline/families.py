@@ -21,6 +21,10 @@ FAMILIES = {
     "borrowed": _anomaly(7, "address used by another machine", 2),
     "exposure": _anomaly(8, "service open to the outside", 2),
     "visitors": _anomaly(9, "new devices with random MACs", 4, quiet_s=12 * 3600.0),
+    "new_macs": _anomaly(10, "known devices under new MACs", 4, quiet_s=12 * 3600.0),
+    "new_mac": _anomaly(11, "known device under a new MAC"),
+    "twin": _anomaly(12, "two devices with one identity", 2),
+    "crowd": _anomaly(13, "new devices in numbers", quiet_s=12 * 3600.0),
     "calls": Family(
         "c2",
         "Rimewatch: new regular contact with the outside",
@@ -29,7 +33,7 @@ FAMILIES = {
         2,
         quiet_s=QUIET_S,
     ),
-    "silence": Family("malfunction", "Rimewatch: device gone silent", 1000621, "Misc activity", 3, quiet_s=150.0),
+    "silence": Family("malfunction", "Rimewatch: device gone silent", 1000621, "Misc activity", 3, quiet_s=QUIET_S),
 }
 
 CHANGED = Advice(
@@ -59,8 +63,24 @@ OWN_STEPS = {
         "Phones and laptops take a new MAC for privacy. Check that their number fits the people who were there.",
         "If it does not, change the Wi-Fi password.",
     ),
+    "new_macs": (
+        "Containers, docks, and phones that guard their privacy change MACs. Each keeps its name and its habits here.",
+        "If one of them should not have changed, look up its new MAC in the switch's or the access point's table.",
+    ),
+    "new_mac": (
+        "Ask whether {source} was restarted or given another adapter. It uses a controller, so it is worth posing as.",
+        "If it changes its MAC as a rule, `rimewatch accept` lists the change. If not, disconnect {mac}.",
+    ),
+    "twin": (
+        "Look up {mac} in the switch's table. It goes by the name or the address of a device that is still there.",
+        "If it is a second adapter of that device, `rimewatch accept` lists the change. If not, disconnect it.",
+    ),
+    "crowd": (
+        "`rimewatch devices` lists them. If the sensor or its mirror was moved, learn the site again.",
+        "If nothing was, look for one switch port with many MACs: a program may be making them up.",
+    ),
     "silence": (
-        "Check the power, cable and switch port of {source}, and that the mirror still covers it.",
+        "Check the power, cable and switch of {source}, and that the mirror still covers it.",
         "If it was taken out of service, `rimewatch accept` lists the command that stops watching for it.",
     ),
 }

@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from rimewatch.detect.baseline.baseline import FORMAT, Baseline, Profile
+from rimewatch.detect.baseline.baseline import FORMAT, Baseline
+from rimewatch.detect.baseline.old_formats import upgrade, upgrade_log
 from rimewatch.errors import InputError
 from rimewatch.files import write_atomically
+from rimewatch.site.record import mac_text
 
 MAX_FILE_BYTES = 16 << 20
 T = TypeVar("T")
@@ -35,42 +37,34 @@ def decode(path: Path, kind: type[T], what: str) -> T:
         version = msgspec.json.decode(text, type=_Versioned).format
         if version > FORMAT:
             raise InputError(f"{path}: has format {version}, from a newer Rimewatch; this one reads format {FORMAT}")
+        if version < FORMAT:
+            return msgspec.convert((upgrade if kind is Baseline else upgrade_log)(msgspec.json.decode(text)), kind)
         return msgspec.json.decode(text, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise DamagedError(f"{path}: damaged, or not {what}: {error}") from None
 
 
 def read(path: Path) -> Baseline:
-    baseline = decode(path, Baseline, "a baseline file")
-    if baseline.format < 2:
-        _upgrade(baseline)
-    return baseline
+    return decode(path, Baseline, "a baseline file")
 
 
-def _upgrade(baseline: Baseline) -> None:
-    """Format 1 knew a MAC once for each VLAN, cut every domain to two labels, and had neither pauses nor sections."""
-    baseline.format, baseline.top_up_s = FORMAT, baseline.relearning_s()
-    for profile in baseline.devices:
-        profile.wide_domains = True
-        if len(profile.addresses) == 1:  # at worst, its idle minutes came in a row
-            profile.longest_pause_s = max(profile.last_s - profile.first_s - 60 * (profile.active_minutes - 2), 60)
-    for profile in list(baseline.devices):
-        if (id := upgraded_id(profile)) != profile.id:
-            baseline.rename(profile, id)
-
-
-def upgraded_id(profile: Profile) -> str:
-    """Its id since format 2, in which `mac` is only ever the device's own."""
-    if profile.mac and profile.id.startswith(profile.mac):
-        return profile.mac
-    profile.mac, profile.via = None, profile.mac
-    return profile.id
+def to_json(content: Any) -> bytes:
+    """A baseline's devices get their name, MAC and addresses for whoever reads the file. We read only `site`."""
+    plain = msgspec.to_builtins(content)
+    records = {record.id: record for record in getattr(content, "site", ())}
+    for place, device in enumerate(plain.get("devices", ())):
+        if record := records.get(device["id"]):
+            who = {"name": record.shown_name, "mac": mac_text(record.mac), "via": mac_text(record.via)}
+            known = {"id": record.id} | {key: text for key, text in who.items() if text}
+            addresses = [each.address for each in record.addresses]
+            plain["devices"][place] = known | {"verdict": "too little seen", "addresses": addresses} | device
+    return msgspec.json.format(msgspec.json.encode(plain), indent=1) + b"\n"
 
 
 def write(path: Path, content: Any) -> None:
     """Keeps the file's owner and mode, so that root's `accept` does not lock the daemon out."""
     before = path.stat() if path.is_file() else None
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n")
+    write_atomically(path, to_json(content))
     if before:
         with contextlib.suppress(PermissionError):
             os.chmod(path, before.st_mode)

@@ -5,6 +5,7 @@ from socket import AF_INET6, inet_ntop, inet_pton
 
 from rimewatch.detect.baseline.baseline import Profile, Verdict
 from rimewatch.ports import INDUSTRIAL, TITLES
+from rimewatch.site.device import Device
 
 TCP, UDP, SCTP = 6, 17, 132
 PROTOCOLS = {1: "icmp", TCP: "tcp", UDP: "udp", 58: "icmp", SCTP: "sctp"}
@@ -25,7 +26,7 @@ PRIVATE = {
 CHATTER = {f"tcp/{port}" for port in (113, 1716, 2869, 3689, 5000, 5357, 7000, 7100, 7680, 8009, 17500, 22000, 27036)}
 
 WEB_PORTS = (80, 443)
-VIRTUAL_MACHINES = ("52:54:00", "02:42:")  # QEMU and Docker assign local MACs that are no phone's
+VIRTUAL_MACHINES = (0x5254, 0x0242)  # QEMU and Docker assign local MACs that are no phone's
 
 MAX_SERVICES = 48  # used, and as many offered
 MAX_PEERS = 254  # of one service
@@ -65,8 +66,13 @@ def is_sensitive(service: str) -> bool:
     return service in REMOTE_CONTROL or is_industrial(service)
 
 
-def has_random_mac(id: str) -> bool:
-    return id[2:15:3] == ":::::" and id[1] in "26ae" and not id.startswith(VIRTUAL_MACHINES)
+def is_visitor(device: Device | None) -> bool:
+    """It has a random MAC, as phones do."""
+    return device is not None and device.random_mac and device.mac >> 32 not in VIRTUAL_MACHINES
+
+
+def mac_number(text: str | None) -> int:
+    return int(text.replace(":", ""), 16) if text else 0
 
 
 def network_of(address: str) -> str:
@@ -103,8 +109,8 @@ def roams(peers: list[str]) -> bool:
     return networks >= (MAX_NETWORKS if any(map(is_domain, peers)) else ROAMING_NETWORKS)
 
 
-def verdict_on(device: Profile) -> Verdict:
-    if device.overflowed or device.browses or turns_anywhere(device):
+def verdict_on(device: Profile, is_pc: bool) -> Verdict:
+    if is_pc or device.overflowed or device.browses or turns_anywhere(device):
         return "varied"
     span = device.last_s - device.first_s
     if span < LEAST_SPAN_S or device.active_minutes < LEAST_ACTIVE_MINUTES:
@@ -114,7 +120,7 @@ def verdict_on(device: Profile) -> Verdict:
 
 
 def always_talks(device: Profile) -> bool:
-    if device.verdict != "steady" or device.relearn_s or not device.longest_pause_s or not device.addresses:
+    if device.verdict != "steady" or device.relearn_s or not device.longest_pause_s:
         return False
     return device.last_s - device.first_s >= max(LEAST_TALKING_S, PAUSES_IN_SPAN * device.longest_pause_s)
 

@@ -9,6 +9,7 @@ from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import PORTED, port_of
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import SECOND
+from rimewatch.recent import Recent
 
 MAX_MASKS = 512  # about as many incidents as the daemon tracks, silenced ones included
 MAX_SUSPECTS = 1024
@@ -66,7 +67,7 @@ class Masks:
 
     def __init__(self, is_outside: Callable[[str], bool]) -> None:
         self._is_outside = is_outside
-        self._masks: dict[Incident, Mask] = {}
+        self._masks: Recent[Incident, Mask] = Recent(MAX_MASKS)
         self.suspects: set[str] = set()  # the MACs of the first incidents' sources
         self.spoofers: set[str | None] = set()  # those of the present ones that pose as another
         self.involved: dict[str, list[Mask]] = {}  # by the address that each is keyed on
@@ -76,9 +77,7 @@ class Masks:
 
     def add(self, incident: Incident, findings: Sequence[Finding]) -> Mask:
         if (mask := self._masks.get(incident)) is None:
-            if len(self._masks) >= MAX_MASKS:
-                del self._masks[next(iter(self._masks))]
-            mask = self._masks[incident] = Mask(incident, self._is_outside)
+            mask = self._masks.put(incident, Mask(incident, self._is_outside))
             if mask.taints and incident.first.src_mac and len(self.suspects) < MAX_SUSPECTS:
                 self.suspects.add(incident.first.src_mac)
         for finding in findings:
@@ -88,7 +87,8 @@ class Masks:
     def settle(self, oldest: int) -> None:
         """Index the incidents that can still cover traffic from `oldest` on."""
         if self._masks:
-            self._masks = {incident: mask for incident, mask in self._masks.items() if incident.ends >= oldest}
+            for incident in [each for each in self._masks if each.ends < oldest]:
+                del self._masks[incident]
             spoofs = (mask for mask in self._masks.values() if mask.family in ("arp_spoof", "spoof"))
             self.involved, self.spoofers = {}, {mask.incident.first.src_mac for mask in spoofs}
             for mask in self._masks.values():
@@ -110,8 +110,8 @@ class Masks:
     def taints_between(self, source: str, target: str, time: int) -> bool:
         return any(mask.taints and mask.source for mask in self.between(source, target, time))
 
-    def recurs(self, source: str) -> bool:
-        return any(mask.source and not mask.taints for mask in self.involved.get(source, ()))
+    def accuses(self, source: str) -> bool:
+        return any(mask.source and mask.taints for mask in self.involved.get(source, ()))
 
     def explains_volume(self, total: Contact) -> bool:
         """Most of a minute's bytes were part of an incident, or answers to one."""

@@ -9,9 +9,9 @@ from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Habits, Profile
 from rimewatch.detect.baseline.contacts import Contact
 from rimewatch.detect.baseline.incident_overlap import Mask
-from rimewatch.detect.baseline.peers import Peer
-from rimewatch.detect.baseline.roster import Roster
+from rimewatch.detect.baseline.peers import Peer, Peers
 from rimewatch.meter.layout import SECOND
+from rimewatch.site.device import Device
 
 MAX_HABITS = 16_000  # in all; past that, a device gets room only up to its ...
 OWN_SHARE = 16  # ... so that no crowd can use up another's
@@ -27,34 +27,38 @@ class Entry(NamedTuple):
 
 
 class Learner:
-    def __init__(self, baseline: Baseline, roster: Roster) -> None:
-        self._baseline, self._roster = baseline, roster
+    def __init__(self, baseline: Baseline, peers: Peers) -> None:
+        self._baseline, self._peers = baseline, peers
         self._journal: deque[Entry] = deque(maxlen=JOURNAL)
-        self._habits = sum(profile.habit_count() for profile in baseline.devices)
-        self._visitors = {each.id: each for each in baseline.devices if habits.has_random_mac(each.id)}  # in order
+        self.recount()
 
-    def make_room(self, id: str) -> bool:
-        """For one more device. The earliest random MAC gives way, though to another only if it has left."""
-        baseline = self._baseline
-        while len(baseline.devices) >= MAX_DEVICES and self._visitors:
+    def recount(self) -> None:
+        baseline, peers = self._baseline, self._peers
+        peers.profiles = {profile.id: profile for profile in baseline.devices}
+        self._habits = sum(profile.habit_count() for profile in baseline.devices)
+        self._visitors = {each.id: each for each in baseline.devices if peers.is_visitor(each.id)}  # the earliest first
+
+    def admit(self, device: Device) -> Profile | None:
+        """Its profile, begun now if need be. The earliest random MAC gives way, though to another only if it left."""
+        baseline, profiles, is_visitor = self._baseline, self._peers.profiles, habits.is_visitor(device)
+        while device.id not in profiles and len(profiles) >= MAX_DEVICES and self._visitors:
             visitor = next(iter(self._visitors.values()))
             if visitor.active_minutes >= RESIDENT_MINUTES:
                 del self._visitors[visitor.id]
-            elif habits.has_random_mac(id) and baseline.observed_s - visitor.last_s < habits.LEAST_STAY_S:
+            elif is_visitor and baseline.observed_s - visitor.last_s < habits.LEAST_STAY_S:
                 break
             else:
                 self._drop(visitor)
-        has_room = len(baseline.devices) < MAX_DEVICES
-        baseline.full |= not has_room and not habits.has_random_mac(id)
-        return has_room
-
-    def admit(self, device: Profile, contact: Contact | None) -> None:
-        device.first_s = device.last_s = device.changed_s = self._baseline.observed_s
-        self._baseline.devices.append(device)
-        if habits.has_random_mac(device.id):
-            self._visitors[device.id] = device
-        if contact:
-            self._journal.append(Entry(contact, partial(self._dismiss, device)))
+        if device.id not in profiles and len(profiles) >= MAX_DEVICES:
+            baseline.full |= not is_visitor
+        elif device.id not in profiles:
+            now = baseline.observed_s
+            profiles[device.id] = profile = Profile(id=device.id, first_s=now, last_s=now, changed_s=now)
+            baseline.devices.append(profile)
+            self._peers.watch(device)
+            if is_visitor:
+                self._visitors[device.id] = profile
+        return profiles.get(device.id)
 
     def uses(self, device: Profile, contact: Contact, server: Peer) -> None:
         if server.outside and device.browses:
@@ -108,9 +112,7 @@ class Learner:
                 setattr(device, peak, value)
 
     def conclude(self, device: Profile) -> None:
-        device.verdict = habits.verdict_on(device)
-        if (known := self._roster.directory.by_id(device.id)) and known.is_pc:  # it is switched off, or taken home
-            device.longest_pause_s = 0
+        device.verdict = habits.verdict_on(device, self._peers.is_pc(device.id))
         if device.longest_pause_s:
             device.longest_pause_s = max(device.longest_pause_s, self._baseline.observed_s - device.last_s)
 
@@ -132,6 +134,11 @@ class Learner:
             else:
                 kept.append(entry)
         self._journal = deque(reversed(kept), maxlen=JOURNAL)
+        source = self._peers.directory.at(mask.segment, mask.source, began) if wholly and mask.source else None
+        profile = self._peers.profiles.get(source.id) if source and self._baseline.learning else None
+        is_recent = profile and (self._baseline.observed_s - profile.first_s) * SECOND <= LONG_BEFORE
+        if profile and is_recent and not profile.habit_count():  # all that is known of it is this incident
+            self._drop(profile)
         return undone
 
     def _add(
@@ -169,14 +176,10 @@ class Learner:
         self._replace_uses(device, uses | since)
         device.browses = False
 
-    def _dismiss(self, device: Profile) -> None:
-        if not device.uses and not device.offers:
-            self._drop(device)
-
     def _drop(self, device: Profile) -> None:
         self._habits -= device.habit_count()
         self._baseline.devices[:] = [other for other in self._baseline.devices if other is not device]
-        self._roster.remove(device)
+        self._peers.profiles.pop(device.id, None)
         self._visitors.pop(device.id, None)
 
 

@@ -1,20 +1,25 @@
-"""The other end of a contact: what it is called, and whether a device or the site knows it."""
+"""The two ends of a contact: who each is according to the directory, and under which habits it is judged."""
 
 from array import array
 from bisect import bisect_left
 from dataclasses import dataclass
-from itertools import islice
 from zlib import crc32
 
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Baseline, Profile
+from rimewatch.detect.baseline.prefilter import Focus
 from rimewatch.domains import is_provider, owner
 from rimewatch.meter.app.names.dns import Resolved
-from rimewatch.meter.layout import halves
+from rimewatch.meter.layout import SECOND, halves
+from rimewatch.recent import Recent
+from rimewatch.site.device import Device, is_link_local
+from rimewatch.site.directory import Directory
+from rimewatch.site.record import label_of
+from rimewatch.site.senders import Reach
 
-MAX_HOSTNAMES = 6000
 MAX_RESOLVERS = 1024
 MAX_DOMAINS = 32_768
+NAMING = 10 * SECOND  # a name counts for a contact that began this long before
 
 
 @dataclass(slots=True)
@@ -23,19 +28,21 @@ class Peer:
     name: str  # as habits list it: a device's id, a local address or an outside network
     outside: bool = False
     hostname: str = ""
+    device: Device | None = None
+    profile: Profile | None = None  # its own, or that of the device for which it stands in
 
     @property
     def domain(self) -> str | None:
         return owner(self.hostname)
 
-    def among(self, peers: list[str], wide_domains: bool = False) -> bool:
+    def among(self, peers: list[str]) -> bool:
         if not self.outside:
             return self.name in peers or self.address in peers
         if self.name in peers and not self._is_other_tenant(peers):
             return True
         if self.domain in peers or habits.host_network(self.address) in peers or self.address in peers:
             return True
-        return wide_domains and any(self.hostname.endswith(f".{peer}") for peer in peers)
+        return any(peer[0] == "*" and f".{self.hostname}".endswith(peer[1:]) for peer in peers if peer)
 
     def _is_other_tenant(self, peers: list[str]) -> bool:
         """Tenants of a cloud share its networks, so those do not vouch for one whose neighbour is known by name."""
@@ -50,7 +57,7 @@ class Peer:
         return (self.domain or self.address) if self.outside else self.name
 
     def __str__(self) -> str:
-        return f"{self.address} ({self.domain})" if self.domain else self.address
+        return label_of(self.address, self.domain or (self.device.name if self.device else None))
 
 
 def is_accepted(device: Profile, side: str, service: str, peer: Peer) -> bool:
@@ -59,48 +66,84 @@ def is_accepted(device: Profile, side: str, service: str, peer: Peer) -> bool:
 
 
 def services_with(device: Profile, peer: Peer) -> set[str]:
-    return {
-        service
-        for table in (device.uses, device.offers)
-        for service, peers in table.items()
-        if peer.among(peers, device.wide_domains)
-    }
+    return {service for table in (device.uses, device.offers) for service, peers in table.items() if peer.among(peers)}
 
 
 class Peers:
-    """The names that DNS has lately given, and checksums of the domains looked up while the site was learned."""
+    """It also keeps checksums of the domains that were looked up while the site was learned."""
 
-    def __init__(self) -> None:
-        self._hostnames: dict[str, str] = {}
-        self._resolvers: dict[tuple[int, int], None] = {}
-        self._domains = array("I")  # in order
+    def __init__(self, directory: Directory, focus: Focus) -> None:
+        self.directory, self._focus = directory, focus
+        self._resolvers: Recent[tuple[int, int], None] = Recent(MAX_RESOLVERS)
 
     def adopt(self, baseline: Baseline) -> None:
-        self._domains = array("I", baseline.domains[: len(baseline.domains) // 4 * 4])
+        self._baseline, self.profiles = baseline, {profile.id: profile for profile in baseline.devices}
+        self.stand_ins: dict[tuple[str, str], str] = {}  # whose habits hold for an address under another's MAC
+        self._domains = array("I", baseline.domains[: len(baseline.domains) // 4 * 4])  # in order
+        self._focus.clear()
+        for device in filter(None, map(self.directory.by_id, self.profiles)):
+            self.watch(device)
 
-    def domains(self) -> bytes:
-        return self._domains.tobytes()
+    def watch(self, device: Device, *addresses: str) -> None:
+        """Have the prefilter pass on what may be news about a device, at these addresses or all of its own."""
+        if profile := self.profiles.get(device.id):
+            verdict = None if self._baseline.learning or profile.relearn_s else profile.verdict
+            for address in [each for each in addresses if each in device.addresses] or device.addresses or ("",):
+                self._focus.add(address, device.mac or device.via, bool(device.mac) and not device.shared, verdict)
+
+    def at(self, segment: int, address: str, mac: int, time: int, other: str) -> Peer:
+        """One end of a contact with the address `other`."""
+        device = self.directory.find(segment, address, mac, time)
+        if device is None:
+            return self.outside(address, time) if self.directory.is_outside(address, other) else Peer(address, address)
+        profile = self.profiles.get(self.stand_ins.get((address, device.id), device.id))
+        if profile is None and (holding := self.directory.identities.holding(segment, address)) and holding.former:
+            before = holding.former[-1][1]
+            if holding.device is device and self.replaces(device, before, address, holding.reach > Reach.VOUCHED):
+                profile = self.profiles[before.id]
+        return Peer(address, profile.id if profile else device.id, False, "", device, profile)
+
+    def outside(self, address: str, time: int) -> Peer:
+        return Peer(address, habits.network_of(address), True, self.directory.hostnames.at(address, time + NAMING))
+
+    def replaces(self, device: Device, before: Device, address: str, by_lease: bool) -> bool:
+        """Whether a new device has taken the place of one that keeps its address. Others lose theirs to DHCP."""
+        profile = self.profiles.get(before.id)
+        if not (profile and profile.verdict == "steady" and before.mac and device.mac) or device.id in self.profiles:
+            return False
+        if is_link_local(address) or (by_lease and (device.random_mac or before.address != address)):
+            return False
+        return habits.is_in_plant(profile) or before.critical or (habits.always_talks(profile) and not by_lease)
+
+    def was_at(self, ids: list[str], address: str) -> bool:
+        """Whether one of these devices has had the address."""
+        return any(address in device.addresses for device in map(self.directory.by_id, ids) if device)
+
+    def label(self, profile: Profile, address: str | None = None) -> str:
+        device = self.directory.by_id(profile.id)
+        return label_of(address, device and device.name) if address else device.label if device else profile.id
+
+    def is_pc(self, id: str) -> bool:
+        return bool((device := self.directory.by_id(id)) and device.is_pc)
+
+    def is_visitor(self, id: str) -> bool:
+        return habits.is_visitor(self.directory.by_id(id))
 
     def is_resolver(self, address: str) -> bool:
         return halves(address) in self._resolvers
 
-    def resolved(self, answer: Resolved, learn: bool) -> None:
-        address, hostname = answer.address, answer.name
-        self._resolvers[answer.src_hi, answer.src_lo] = None
-        if len(self._resolvers) > MAX_RESOLVERS:
-            del self._resolvers[next(iter(self._resolvers))]
-        is_news = self._hostnames.pop(address, None) != hostname
-        self._hostnames[address] = hostname
-        if len(self._hostnames) > MAX_HOSTNAMES:
-            for oldest in list(islice(self._hostnames, MAX_HOSTNAMES // 4)):
-                del self._hostnames[oldest]
-        domain = owner(hostname) if learn and is_news and len(self._domains) < MAX_DOMAINS else None
-        if domain and not self.is_known(domain):
+    def resolved(self, answer: Resolved) -> None:
+        self._resolvers.put((answer.src_hi, answer.src_lo), None)
+        if self._baseline.learning:
+            self.learn_domain(owner(answer.name))
+
+    def learn_domain(self, domain: str | None) -> None:
+        if domain and len(self._domains) < MAX_DOMAINS and not self.is_known(domain):
             self._domains.insert(bisect_left(self._domains, checksum := crc32(domain.encode())), checksum)
 
     def is_known(self, domain: str) -> bool:
         place = bisect_left(self._domains, checksum := crc32(domain.encode()))
         return place < len(self._domains) and self._domains[place] == checksum
 
-    def outside(self, address: str) -> Peer:
-        return Peer(address, habits.network_of(address), True, self._hostnames.get(address, ""))
+    def domains(self) -> bytes:
+        return self._domains.tobytes()

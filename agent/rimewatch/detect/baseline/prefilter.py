@@ -7,7 +7,7 @@ from socket import AF_INET, AF_INET6, inet_pton
 import cython
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.detect.baseline.hosts import host_key
+from cython.cimports.rimewatch.detect.baseline.prefilter import host_key
 from cython.cimports.rimewatch.meter.core.addresses import is_private
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.layout import Sample
@@ -39,45 +39,42 @@ def address_key(address: str) -> uint64_t:
 
 
 class Focus:
-    """The tables err only towards passing a snapshot on. `strangers` is whether a new device would be taken note of."""
+    """The tables err only towards passing a snapshot on. `strangers` is whether unknown hosts are being learned."""
 
-    def __init__(self) -> None:
+    def clear(self) -> None:
         self.known = Cache(14)
-        self.strangers = True
-
-    def clear(self, learning: bool) -> None:
-        self.known, self.learning = Cache(14), learning
         memset(self.marks, 0, cython.sizeof(self.marks))
         memset(self.counted, 0, cython.sizeof(self.counted))
 
     def add(self, address: str, mac: uint64_t, own_mac: cython.bint, verdict: str | None) -> None:
         """A device uses this address under this MAC. With no verdict, all that it does is passed on."""
         host: uint64_t = address_key(address)
-        level: cython.int = ALL if self.learning else LEVELS.get(verdict, ALL)
+        level: cython.int = LEVELS.get(verdict, ALL)
         self.known.put(mix(host, mac), level, 0)
         self.counted[host >> 51] |= (level >= HABITS) << (host >> 48 & 7)
         self.mark(host)
         if own_mac:
             self.mark(mix(2, mac))
 
-    def wants(self, row: cython.pointer[cython.const[Sample]], upkeep: cython.bint) -> cython.bint:
-        client: cython.int = self.interest(host_key(row.src_hi, row.src_lo), row.src_mac)
-        if upkeep or client == ALL:
-            return client == ALL
-        if client == HABITS and row.opening == REQUEST:
+    def wants(self, row: cython.pointer[cython.const[Sample]]) -> cython.bint:
+        client: cython.int = self.interest(row.src_hi, row.src_lo, row.src_mac)
+        if client == ALL or (client == HABITS and row.opening == REQUEST):
             return True
         if not row.talked:
             return False
-        server: cython.int = self.interest(host_key(row.dst_hi, row.dst_lo), row.dst_mac)
+        server: cython.int = self.interest(row.dst_hi, row.dst_lo, row.dst_mac)
         if server == OUTSIDE_CLIENTS and is_private(row.src_hi, row.src_lo):
             return False
         return server == ALL or (server != NOTHING and row.opening == REQUEST)
 
-    def interest(self, host: uint64_t, mac: uint64_t) -> cython.int:
+    def interest(self, hi: uint64_t, lo: uint64_t, mac: uint64_t) -> cython.int:
+        host: uint64_t = host_key(hi, lo)
         entry: cython.pointer[CacheEntry] = self.known.slot(mix(host, mac))
         if entry.key == mix(host, mac):
             return entry.value
-        return ALL if self.strangers or self.is_marked(host) or self.is_marked(mix(2, mac)) else NOTHING
+        if self.strangers or self.is_marked(host) or self.is_marked(mix(2, mac)):
+            return ALL
+        return OUTSIDE_CLIENTS if is_private(hi, lo) else NOTHING
 
     def is_marked(self, key: uint64_t) -> cython.bint:
         return self.marks[key >> 49] >> (key >> 46 & 7) & 1

@@ -13,6 +13,7 @@ from rimewatch.detect.baseline.incident_overlap import Mask
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import Rule, port_of
 from rimewatch.meter.layout import ARP, SECOND, Rows, address, halves
+from rimewatch.site.directory import Directory
 
 MAX_PROPOSALS = 64
 MAX_LISTED = 16  # addresses and networks, before the gaps between them are filled
@@ -69,8 +70,8 @@ class Draft:
 
 
 class Proposer:
-    def __init__(self, baseline: Baseline) -> None:
-        self._baseline = baseline
+    def __init__(self, baseline: Baseline, directory: Directory) -> None:
+        self._baseline, self._directory = baseline, directory
         self._drafts = {proposal.key: Draft(proposal, stored=True) for proposal in baseline.proposals}
 
     def follow(self, mask: Mask, findings: Sequence[Finding], opened: bool) -> bool:
@@ -113,7 +114,8 @@ class Proposer:
         stored = draft.stored or {"source": (), "destination": (), "port": ()}
         ports = sorted({*stored["port"], *(port for _, port in targets)})
         any_port = len(ports) > MAX_PORTS or (draft.stored and not stored["port"])
-        devices = [each for profile in self._baseline.devices for each in profile.addresses if each != rule.source]
+        learned = filter(None, (self._directory.by_id(profile.id) for profile in self._baseline.devices))
+        devices = [each for device in learned for each in device.addresses if each != rule.source]
         return replace(
             rule,
             source=narrowest([*stored["source"], *draft.sources], devices) if draft.sources else rule.source,

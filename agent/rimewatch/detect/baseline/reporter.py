@@ -4,18 +4,16 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rimewatch.detect.baseline.baseline import Profile
-from rimewatch.detect.baseline.changes import MAX_CHANGES, MAX_NEWCOMERS, Change, ChangeLog
+from rimewatch.detect.baseline.changes import MAX_CHANGES, Change, ChangeLog, Kind
 from rimewatch.detect.baseline.families import FAMILIES
-from rimewatch.detect.baseline.habits import has_random_mac
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND, mac
+from rimewatch.text import counted
 
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 DAILY_PER_SERVICE = 3  # of one device, kind and severity
 DAILY_PER_DEVICE = 12  # of one severity
-DAILY_NEWCOMERS = {"direct": 50, "routed": 50, "visitor": 200, "glimpsed": 100}  # only the first two are alerts
 
 
 class Sighting(NamedTuple):
@@ -35,11 +33,9 @@ class Sighting(NamedTuple):
 class Reporter:
     def __init__(self, log: ChangeLog, is_critical: Callable[[int, str], bool]) -> None:
         self.is_critical = is_critical
-        self.found: list[Finding] = []
+        self.found: list[tuple[Finding, Change]] = []
         self.now = self.muted = 0
-        self.turned_away_at: int | None = None  # when a new device last had to wait for the next day
         self._ongoing: dict[tuple[str, ...], tuple[int, int]] = {}  # when it began, and was last seen
-        self._welcomed: Counter[tuple[int, str]] = Counter()  # by day and sort
         self.adopt(log)
 
     def adopt(self, log: ChangeLog) -> None:
@@ -50,60 +46,37 @@ class Reporter:
     def logged(self, key: tuple[str, str, str, str]) -> Change | None:
         return self._changes.get(key)
 
-    def has_welcomed_enough(self, stamp: int) -> bool:
-        return any(self._welcomed[stamp // DAY, sort] >= most for sort, most in DAILY_NEWCOMERS.items())
+    def count_today(self, kind: Kind, stamp: int) -> int:
+        return sum(each.kind == kind and abs(stamp - each.stamp) < DAY for each in self.log.changes)
 
-    def has_room(self, stamp: int, sort: str) -> bool:
-        """Whether another new device may be reported today. The rest wait for tomorrow."""
-        if self._welcomed[stamp // DAY, sort] >= DAILY_NEWCOMERS[sort]:
-            self.turned_away_at = self.now if sort in ("direct", "routed") else self.turned_away_at
-            return False
-        return True
-
-    def welcome(self, stamp: int, sort: str) -> bool:
-        if not self.has_room(stamp, sort):
-            return False
-        today = stamp // DAY, sort
-        self._welcomed = Counter({key: count for key, count in self._welcomed.items() if key[0] == today[0]})
-        self._welcomed[today] += 1
-        return True
-
-    def remember(self, profile: Profile) -> Profile | None:
-        """Keep a new device, and return the one of its sort that made room for it, if any."""
-        newcomers, random, self.dirty = self.log.newcomers, has_random_mac(profile.id), True
-        newcomers.append(profile)
-        if len(newcomers) > MAX_NEWCOMERS:
-            alike = [place for place, other in enumerate(newcomers) if has_random_mac(other.id) == random]
-            if len(alike) > MAX_NEWCOMERS:
-                return newcomers.pop(alike[0])
-        return None
-
-    def visitor(self, id: str, label: str, seen: Any) -> None:
-        """Count a new device with a random MAC into the day's one incident."""
-        change = self._changes.get(("", "visitors", "", ""))
+    def tally(self, kind: Kind, noun: str, qualifier: str, id: str, text: str, seen: Sighting) -> None:
+        """Count a device into the day's one incident of this kind."""
+        change = self._changes.get(("", kind, "", ""))
         if not change or not 0 <= seen.stamp - change.stamp < DAY - HOUR:
-            self.record(change := Change(device="", kind="visitors", severity=4, text="", stamp=seen.stamp))
+            severity = FAMILIES[kind].severity
+            self.record(change := Change(device="", kind=kind, severity=severity, text="", stamp=seen.stamp))
         change.amount += 1
-        several = f"{change.amount} new devices with random MACs, as phones use, have" if change.amount > 1 else ""
-        change.text = f"{several or 'a new device with a random MAC, as phones use, has'} appeared in a day"
-        finding = self._finding(change, Sighting(seen.stamp, 0, seen.src, seen.src_mac), reminds=False)
-        one = Reason("visitor", id, f"{label}, with random MAC {id}, is new")
-        finding.key, finding.flows = f"visitors {change.stamp}", 1
-        finding.reasons, finding.lasting = [one].copy, (Reason("visitors", "in a day", change.text),)
-        self.found.append(finding)
+        change.text = f"{counted(change.amount, noun)}{qualifier} appeared in a day"
+        finding = self._tell(change, seen._replace(segment=0, flows=1), f"{kind} {change.stamp}")
+        finding.reasons, finding.lasting = [Reason("device", id, text)].copy, (Reason(kind, "in a day", change.text),)
 
-    def report(self, change: Change, seen: Any) -> bool:
-        """Tell whether the change now has an open incident. `seen` is a contact or a `Sighting`."""
+    def report(self, change: Change, seen: Any, key: str | None = None) -> bool:
+        """Tell whether the change now has an open incident. `seen` is a contact or a `Sighting`.
+
+        Changes with one `key` share an incident.
+        """
         change.critical = self.is_critical(seen.segment, seen.src) or self.is_critical(seen.segment, seen.dst)
         same = self._changes.get(change.key)
         began, last = self._ongoing.get(change.key, (0, None))
         if same and (change.amount > same.amount or change.severity < same.severity):
-            change.stamp = same.stamp
+            change.stamp, change.incident = 0 if same.dismissed else same.stamp, same.incident
             self.record(same := change)
+        if same and same.dismissed:
+            return False
         if same and last is not None and self.now - last < FAMILIES[change.kind].quiet_s * SECOND:
             # Updates come during its first hour, and then daily.
             reminds = self.now - began < HOUR or (self.now - began) // DAY > (last - began) // DAY
-            self.found.append(self._finding(same, seen, reminds and bool(change.side)))
+            self._tell(same, seen, key).reminds = reminds and bool(change.side)
         elif same and abs(seen.stamp - same.stamp) < DAY:
             return False
         elif not self._within_quota(change, seen.stamp):
@@ -112,7 +85,7 @@ class Reporter:
         else:
             change.stamp, began = seen.stamp, self.now
             self.record(change)
-            self.found.append(self._finding(change, seen, reminds=False))
+            self._tell(change, seen, key)
         self._ongoing[change.key] = began, self.now
         return True
 
@@ -153,11 +126,11 @@ class Reporter:
         ]
         return len(today) < DAILY_PER_DEVICE and today.count((change.kind, change.service)) < DAILY_PER_SERVICE
 
-    def _finding(self, change: Change, seen: Any, reminds: bool) -> Finding:
+    def _tell(self, change: Change, seen: Any, key: str | None) -> Finding:
         between = bool(change.side)
         what = f"{change.service} {change.peer}".strip() or change.device
         reason = Reason(change.kind, change.amount or what, change.text)
-        return Finding(
+        finding = Finding(
             family=FAMILIES[change.kind],
             time=self.now,
             stamp=seen.stamp,
@@ -172,8 +145,11 @@ class Reporter:
             segment=seen.segment,
             src_mac=mac(seen.src_mac),
             flows=seen.flows,
-            key=f"{change.device} {change.peer}" if between else " ".join(change.key),
+            key=key or (f"{change.device} {change.peer}" if between else " ".join(change.key)),
             severity=change.severity,
-            lasting=(reason,) if between else (),
-            reminds=reminds,
+            lasting=(reason,) if between or key else (),
+            reminds=False,
+            act=change.service if between else change.kind,
         )
+        self.found.append((finding, change))
+        return finding

@@ -8,8 +8,7 @@ from typing import Any
 import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.detect.baseline.hosts import host_key
-from cython.cimports.rimewatch.detect.baseline.prefilter import address_key
+from cython.cimports.rimewatch.detect.baseline.prefilter import address_key, host_key
 from cython.cimports.rimewatch.meter.core.addresses import is_group, is_private
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP, UDP

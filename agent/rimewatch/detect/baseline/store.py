@@ -15,12 +15,11 @@ from rimewatch.detect.detector import Site
 from rimewatch.errors import InputError
 from rimewatch.eve import notice
 from rimewatch.meter.layout import SECOND
-from rimewatch.text import counted, span
+from rimewatch.text import counted
 
 log = logging.getLogger(__name__)
 
 SAVE_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
-TOP_UP_NAME = "top-up.json"  # what was added to an older baseline that lies outside the state folder
 
 
 class Store:
@@ -31,7 +30,6 @@ class Store:
         self.troubles: dict[str, str] = {}
         self._saved_at: int | None = None
         state_dir = site.state_dir
-        self._top_up_path = state_dir / TOP_UP_NAME if state_dir and path.parent != state_dir else None
         if not named and not path.exists():
             baseline = Baseline(learning=True)
         elif state_dir and (path == state_dir / BASELINE_NAME or previous(path).exists()):
@@ -41,7 +39,6 @@ class Store:
         if state_dir is None and baseline.learning:
             log.warning("%s: is still being learned, so more may look new than is", path)
             baseline.learning = False
-        self._resume_top_up(baseline)
         self.watch = Watch(baseline, site.devices, log_for(baseline, [state_dir] if state_dir else []))
         self._was = self._phases()
         self._signature = _signature(path)
@@ -82,8 +79,6 @@ class Store:
         figures = baseline.census() | {"observed_s": baseline.observed_s, "learning": baseline.learning}
         proposed, changes = len(baseline.proposed()), len(watch.reporter.log.waiting())
         summary = baseline.summary(watch.goal_s)
-        if baseline.top_up_s:
-            summary += f"; learning industrial commands and lasting contacts for another {span(baseline.top_up_s)}"
         if baseline.exposures:
             summary += f"; {counted(len(baseline.exposures), 'service')} open to the outside"
         if proposed or changes:
@@ -91,22 +86,14 @@ class Store:
         counts = {"changes": changes, "proposed": proposed, "exposures": len(baseline.exposures)}
         return {"summary": summary, **figures, **counts, "shed": {"contacts": watch.meter.shed}}
 
-    def _phases(self) -> tuple[bool, bool, bool]:
-        """Whether the site, anything at all, and the sections of an older baseline are being learned."""
-        return self.watch.baseline.learning, self.watch.learning, bool(self.watch.baseline.top_up_s)
-
-    def _resume_top_up(self, baseline: Baseline) -> None:
-        if baseline.top_up_s and self._top_up_path:
-            with contextlib.suppress(OSError, InputError):
-                if (saved := read(self._top_up_path)).id == baseline.id:
-                    baseline.top_up_s, baseline.domains = saved.top_up_s, saved.domains
-                    for name, values in saved.sections.items():
-                        baseline.sections[name] = values | baseline.sections.get(name, {})
+    def _phases(self) -> tuple[bool, bool]:
+        """Whether the site, and anything at all, is being learned."""
+        return self.watch.baseline.learning, self.watch.learning
 
     def _tick(self, now: int) -> None:
         phases = self._phases()
         if self._was[0] and not phases[0]:
-            self._was = (False, True, self._was[2])
+            self._was = (False, True)
             message = f"learning has ended, and devices are now judged: {self.status()['summary']}"
             self._site.notify(notice("warning", message, kind="learned", active=False))
         due = phases != self._was or self._saved_at is None or now - self._saved_at >= SAVE_EVERY
@@ -121,16 +108,12 @@ class Store:
         try:
             with locked(self.path, wait=wait):
                 self.refresh()
-                _, learning, topping_up = map(max, self._was, self._phases())
-                if due and (learning or (topping_up and not self._top_up_path)):
+                _, learning = map(max, self._was, self._phases())
+                if due and learning:
                     keep_previous(self.path)
-                    write(self.path, watch.summarise())
+                    write(self.path, watch.export())
                     self._signature = _signature(self.path)
                     self.troubles.pop("unreadable", None)
-                elif due and topping_up and self._top_up_path:
-                    ours = watch.summarise()
-                    added = Baseline(id=ours.id, top_up_s=ours.top_up_s, sections=ours.sections, domains=ours.domains)
-                    write(self._top_up_path, added)
             if state_dir and watch.reporter.dirty:
                 write(state_dir / FILE_NAME, watch.reporter.log)
                 watch.reporter.dirty = False
@@ -179,14 +162,14 @@ def _merged(stored: Baseline, ours: Baseline, learning: bool) -> Baseline:
     """What was learned since the last save, with the operator's decisions from the file."""
     own = {profile.id: profile for profile in ours.devices}
     edited = {each.id: each for each in stored.devices if each.edits > (own[each.id].edits if each.id in own else 0)}
-    for name, values in ours.sections.items() if learning or ours.top_up_s or stored.top_up_s else ():
+    for name, values in ours.sections.items() if learning else ():
         theirs = stored.sections.get(name, {})
         for id, profile in edited.items():
             if not profile.active_minutes:  # it is to be relearned
                 values = {key: value for key, value in values.items() if id not in key.split()}
             values |= {key: theirs[key] for key in keys_naming(theirs, id)}
         stored.sections[name] = theirs | values
-    stored.top_up_s, stored.domains = min(stored.top_up_s, ours.top_up_s), ours.domains
+    stored.domains = ours.domains
     if not learning:
         return stored
     wanted = own if ours.learning or stored.learning else {each.id: own.get(each.id, each) for each in stored.devices}

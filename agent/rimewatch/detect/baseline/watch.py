@@ -8,34 +8,34 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
+from msgspec.structs import replace
+
 from rimewatch.detect.baseline import deviations, habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline
 from rimewatch.detect.baseline.beacons import Calls
 from rimewatch.detect.baseline.beat import Beat
-from rimewatch.detect.baseline.changes import ChangeLog
+from rimewatch.detect.baseline.changes import Change, ChangeLog
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.incident_overlap import NOT_HOSTILE, Masks
 from rimewatch.detect.baseline.inspector import Inspector
 from rimewatch.detect.baseline.peers import Peers
+from rimewatch.detect.baseline.presence import ACQUAINTANCE, Presence
 from rimewatch.detect.baseline.proposals import Proposer
 from rimewatch.detect.baseline.reporter import Reporter
 from rimewatch.detect.baseline.rhythms import Rhythms
-from rimewatch.detect.baseline.roster import Roster
 from rimewatch.detect.baseline.sections import Section
 from rimewatch.detect.baseline.silence import LEAST_S, SilenceWatch
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.app.link.dhcp import Lease
 from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.layout import SECOND, Rows, Step
-from rimewatch.site.device import Arrival, Takeover
-from rimewatch.site.directory import Directory
+from rimewatch.site.device import Merged, Succession
+from rimewatch.site.directory import FEW_STRAYS, Directory
+from rimewatch.site.record import mac_text
 
 TICK = 10 * SECOND
 MINUTE = 60 * SECOND
 LONGEST_LULL = 30 * 3600 * SECOND  # a sleeper wakes daily; longer is a dead link, or the gap between two captures
-
-EVENTS = frozenset((Resolved, Lease))
 
 _time = attrgetter("time")
 
@@ -45,34 +45,63 @@ class Watch:
         self.goal_s: float | None = None  # learning ends once this much was observed
         self.on_tick: Callable[[int], None] = lambda now: None
         self.meter, self._directory = ContactMeter(), directory
+        directory.subscribe(Resolved, directory.hostnames.resolved)
         self.reporter = Reporter(log or ChangeLog(baseline=baseline.id), directory.is_critical)
-        self.silence = SilenceWatch(self.meter, self.reporter)
+        self.rhythms, self.peers = Rhythms(), Peers(directory, self.meter.focus)
+        self.silence = SilenceWatch(self.peers, self.meter, self.reporter)
         self.missed_at: int | None = None  # when an ordinary host's exchange last had to be left out
         self._masks = Masks(directory.is_outside)
-        self.rhythms, self._peers = Rhythms(), Peers()
         self._due: int | None = None
         self._ticked_at: int | None = None
         self._heard_at = self._clock_offset = self._missed = self._summarised_at = 0
         self._heard = self._minute_open = self._ended = False
-        self._fresh: list[Any] = []  # contacts, beats and the directory's news
+        self.edited = False  # the baseline has changed though nothing is learned; whoever saves it clears this
+        self._joined: set[tuple[str, int]] = set()  # the MACs that the operator has given to devices
+        self._told: dict[int, Change] = {}  # by the identity of a finding that is being tracked
+        self._news: list[Any] = []  # the directory's, until it is old enough to be judged
+        self._fresh: list[Any] = []  # contacts and beats
         self._held: list[Any] = []
         self._held_totals: list[Contact] = []
         self._rest: tuple[Any, ...] | None = None  # the packets, snapshots and events of this step not yet taken
         self.adopt(baseline, self.reporter.log)
 
     def adopt(self, baseline: Baseline, log: ChangeLog) -> None:
-        self.baseline = baseline
+        """Judge by this baseline from now on. The devices of one that comes from a file join the directory."""
+        self.baseline, records, baseline.site = baseline, baseline.site, []
+        self._directory.restore(records)
+        for record in records:
+            if (device := self._directory.by_mac(record.mac)) and not self._directory.by_id(record.id):
+                baseline.rename(record.id, device.id)
+        self._join_accepted_macs()
         self.reporter.adopt(log)
-        self.roster = Roster(baseline, log.newcomers, self._directory, self.meter.focus)
-        self._peers.adopt(baseline)
-        self.sections: dict[str, Section] = {}
-        calls = Calls(baseline, lambda: self.section("calls"), self.rhythms, self._peers)
-        self._inspector = Inspector(baseline, self.roster, self.reporter, self._masks, self.meter, self._peers, calls)
-        self._proposer = Proposer(baseline)
-        self._relearning = [device for device in baseline.devices if device.relearn_s]
-        self.silence.watch(baseline)
+        self._index()
         self.meter.forget_passed()
-        self.meter.focus.strangers = not baseline.full
+
+    def _index(self) -> None:
+        baseline, peers = self.baseline, self.peers
+        peers.adopt(baseline)
+        self.sections: dict[str, Section] = {}
+        calls = Calls(baseline, lambda: self.section("calls"), self.rhythms, peers)
+        self._inspector = Inspector(baseline, peers, self.reporter, self._masks, self.meter, calls)
+        self._presence = Presence(baseline, peers, self.reporter, self._masks, self._inspector.learner)
+        self._proposer = Proposer(baseline, self._directory)
+        self._relearning = [device for device in baseline.devices if device.relearn_s]
+        self._guests = [device for device in baseline.devices if device.until]
+        self.silence.watch(baseline)
+        self.meter.focus.strangers = baseline.learning and not baseline.full
+
+    def _join_accepted_macs(self) -> None:
+        directory, before, self._joined = self._directory, self._joined, set()
+        for profile in [each for each in self.baseline.devices if each.accepted]:
+            for kind in ("replaced", "twin") if (device := directory.by_id(profile.id)) else ():
+                for mac in map(habits.mac_number, profile.accepted.get(kind, ())):
+                    self._joined.add((profile.id, mac))
+                    if (other := directory.by_mac(mac)) and other is not device:
+                        self.baseline.rename(other.id, profile.id)
+                    directory.join(device, mac, as_port=kind == "twin")
+        for id, mac in before - self._joined:  # the decision was undone
+            if device := directory.by_id(id):
+                directory.part(device, mac)
 
     @property
     def learning(self) -> bool:
@@ -84,23 +113,23 @@ class Watch:
 
     def section(self, name: str) -> Section:
         if name not in self.sections:
-            self.sections[name] = Section(name, self.baseline, self.roster.by_id, self.reporter)
+            self.sections[name] = Section(name, self.baseline, self.peers, self.reporter)
         return self.sections[name]
 
     def summarise(self) -> Baseline:
         """The baseline, with what is being learned brought up to date."""
         for profile in self.baseline.devices if self.baseline.learning else self._relearning:
-            profile.verdict = habits.verdict_on(profile)
-            if (device := self._directory.by_id(profile.id)) and device.name:
-                profile.name = device.name
+            profile.verdict = habits.verdict_on(profile, self.peers.is_pc(profile.id))
         if self.baseline.learning:
-            self.baseline.routers = self.roster.routers()
-            heard = {device.id for device in self._directory.listed() if device.mac} - self._masks.suspects
-            glimpsed = heard.union(self.baseline.glimpsed).difference(self.roster.by_id)
-            self.baseline.glimpsed = sorted(glimpsed)[:MAX_DEVICES]
             self._proposer.update_rules()
-        self.baseline.domains = self._peers.domains()
+        self.baseline.domains = self.peers.domains()
         return self.baseline
+
+    def export(self) -> Baseline:
+        """The same for a file, which must also say who the devices are."""
+        devices = filter(None, (self._directory.by_id(profile.id) for profile in self.baseline.devices))
+        records = [replace(self._directory.record(device), known=None, facts={}) for device in devices]
+        return replace(self.summarise(), site=records)
 
     def lately(self) -> Baseline:
         """The same, but up to a minute old, for those who ask every second."""
@@ -110,6 +139,13 @@ class Watch:
         return self.baseline
 
     def end_learning(self) -> None:
+        heard = [
+            each for each in self._directory if each.latest()[0] and mac_text(each.mac) not in self._masks.suspects
+        ]
+        is_flooded = sum(not each.confirmed for each in heard) > FEW_STRAYS
+        for device in heard:  # those that sent too little to be learned are not new either
+            if device.confirmed or not is_flooded:
+                self._inspector.learner.admit(device)
         baseline = self.summarise()
         for profile in baseline.devices:
             self._inspector.learner.conclude(profile)
@@ -118,6 +154,10 @@ class Watch:
         self.adopt(baseline, self.reporter.log)
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
+        if findings[0].model == "baseline":
+            if (change := self._told.get(id(findings[-1]))) and change.incident != incident.id:
+                change.incident, self.reporter.dirty = incident.id, True
+            return
         mask = self._masks.add(incident, findings)
         # A monitor that sweeps all day has other business too, which would be news later if it were never learned.
         if self.baseline.learning and self._proposer.follow(mask, findings, opened):
@@ -136,7 +176,7 @@ class Watch:
                 self._take(packets[: cuts[0]], rows[: cuts[1]], events[: cuts[2]])
                 packets, rows, events = packets[cuts[0] :], rows[cuts[1] :], events[cuts[2] :]
                 self._tick(self._due, self._due % MINUTE == 0)
-            if self._due is not None and (self._held or self._held_totals or self._minute_open):
+            if self._due is not None and (self._held or self._news or self._held_totals or self._minute_open):
                 self._due += TICK
             else:  # nothing is waiting, so skip the silence
                 self._due = (int(min([*packets["time"][:1], *rows["time"][:1], now])) // TICK + 1) * TICK
@@ -147,12 +187,15 @@ class Watch:
                 self._tick(step.time, True)
                 self._tick(step.time, False)
         found, self.reporter.found = self.reporter.found, []
-        return found
+        self._told = {id(finding): change for finding, change in found} if found else self._told
+        return [finding for finding, _ in found]
 
     def _events(self, step: Step) -> list[Any]:
-        answers, news = [event for event in step.events if type(event) in EVENTS], self._directory.news
-        news = [each for each in news if type(each) in (Arrival, Takeover)]
-        return sorted([*answers, *news], key=_time) if news else answers
+        answers, news = step.of(Resolved), self._directory.news
+        for each in news:  # at once, or the prefilter would drop the first contacts under a new MAC
+            if type(each) is Succession:
+                self.peers.watch(each.device)
+        return sorted([*answers, *news], key=_time) if news else list(answers)
 
     def _take(self, packets: Rows, rows: Rows, events: list[Any]) -> None:
         if len(packets):
@@ -166,14 +209,15 @@ class Watch:
             self._minute_open = True
             self.meter.sift(rows, self._fresh)
             self.rhythms.read(rows, self._fresh)
-        learns = self.baseline.learning or bool(self.baseline.top_up_s)
         for event in events:
             if type(event) is Resolved:
-                self._peers.resolved(event, learns)
-            elif type(event) is Lease:
-                self._inspector.leased(event)
-            else:
-                self._fresh.append(event)
+                self.peers.resolved(event)
+            elif type(event) is not Merged:
+                self._news.append(event)
+            elif event.gone in self.peers.profiles:
+                self.baseline.rename(event.gone, event.device.id)
+                self._inspector.learner.recount()
+                self.peers.watch(event.device)
 
     def _tick(self, now: int, ends_minute: bool) -> None:
         self.reporter.now = now
@@ -181,30 +225,40 @@ class Watch:
         inspector = self._inspector
         self._masks.settle(now - 2 * MINUTE)
         inspector.judges_early = self.goal_s is not None
-        # Contacts come first however the packets were cut, as they say more of a device than its arrival does.
-        for contact in self._held:
-            if type(contact) is Contact:
-                inspector.contact(contact)
-        for news in self._held:
-            if type(news) is Beat:
-                if inspector.beat(news):
-                    self.rhythms.settle(news)
-            elif type(news) is not Contact:
-                inspector.news(news)
+        if self._news:
+            due = bisect_left(self._news, now - ACQUAINTANCE * (not self.baseline.learning) + 1, key=_time)
+            self._presence.take(self._news[:due])
+            del self._news[:due]
+        waiting = [each for each in self._held if type(each) is Contact and not inspector.contact(each)]
+        for beat in self._held:
+            if type(beat) is Beat and inspector.beat(beat):
+                self.rhythms.settle(beat)
         for total in self._held_totals:
             inspector.minute(total)
-        self._held, self._fresh, self._held_totals = self._fresh, [], []
+        self._held, self._fresh, self._held_totals = waiting + self._fresh, [], []
         if ends_minute and self._minute_open:
             floors = (0, 0) if self.learning else (deviations.LEAST_BYTES, deviations.LEAST_PEERS)
             self._held_totals, self._minute_open = self.meter.close_minute(*floors), False
             self.silence.check(now, now + self._clock_offset, self._heard_at)
+            self._see_guests_out(now, now + self._clock_offset)
         if self.meter.missed != self._missed:
             self._missed, self.missed_at = self.meter.missed, now
-        self.rhythms.learns = self.learning or bool(self.baseline.top_up_s)
-        full = self.baseline.full or self.reporter.has_welcomed_enough(now + self._clock_offset)
-        full = full or (self.baseline.learning and len(self.baseline.devices) >= MAX_DEVICES)
-        self.meter.focus.strangers = not full
+        self.rhythms.learns = self.learning
+        self.meter.focus.strangers = self.baseline.learning and len(self.baseline.devices) < MAX_DEVICES
         self.on_tick(now)
+
+    def _see_guests_out(self, now: int, stamp: int) -> None:
+        """A guest that is heard after its time loses its habits, and is new again."""
+        for guest in [each for each in self._guests if each.until <= stamp]:
+            device = self._directory.by_id(guest.id)
+            if device is None or self.silence.last_heard(device, now)[1]:
+                self.summarise().forget(guest.id)
+                for peers in (peers for each in self.baseline.devices for peers in each.peer_lists()):
+                    peers[:] = [peer for peer in peers if peer != guest.id]
+                self.adopt(self.baseline, self.reporter.log)
+                self.edited = True
+                if device:
+                    self._presence.arrived(device, stamp, 0, "is here after the date until which it was accepted")
 
     def _count_time(self, now: int) -> None:
         """Count the time that the sensor listened, from its first packet on."""
@@ -218,12 +272,13 @@ class Watch:
             self._heard_at = now
             if lull >= LEAST_S * SECOND // 2:
                 self.silence.restart(now)
-        if lull <= LONGEST_LULL and not self._directory.coverage.is_blind:
+        if self._directory.coverage.is_blind:
+            self.silence.restart(now)
+        elif lull <= LONGEST_LULL:
             self._pass(seconds)
 
     def _pass(self, seconds: int) -> None:
         baseline = self.baseline
-        baseline.top_up_s = max(baseline.top_up_s - seconds, 0)
         if not self.learning:
             return
         baseline.observed_s += seconds

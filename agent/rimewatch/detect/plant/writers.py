@@ -1,6 +1,6 @@
 """Who writes to what, and how often, as the baseline has learned it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
@@ -8,9 +8,7 @@ from rimewatch.detect.plant.wording import parties
 from rimewatch.incidents.finding import Reason
 from rimewatch.meter.app.ics.requests import Effect, Request
 from rimewatch.meter.layout import SECOND
-
-if TYPE_CHECKING:
-    from rimewatch.detect.baseline.roster import Host, Roster
+from rimewatch.recent import Recent
 
 MOST_AREAS = 32  # a client that wrote to more than this in one device may write anywhere in it
 RATE_FACTOR = 8  # times its busiest minute, of which the parsers report at least half
@@ -28,30 +26,20 @@ def _with(habit: Habit | None, request: Request) -> Habit:
     return {"areas": areas, "peak": max(peak, request.writes)}
 
 
-def _id(host: "Host") -> str:
-    known = host.profile or host.device
-    return known.id if known else host.address
-
-
-def _ids(roster: "Roster", request: Request) -> tuple[str, str]:
-    """The client goes by its MAC, so a borrowed address does not help it. The server's MAC may be a spoofer's."""
-    client = roster.host(request.segment, request.src_ip, request.src_mac, True, request.time)
-    server = roster.host(request.segment, request.dest_ip, request.dst_mac, True, request.time)
-    holder = server.device and roster.holder(request.segment, request.dest_ip)  # a device only if the MAC is unusual
-    return _id(client), holder.id if holder else _id(server)
-
-
 class Writers:
     def __init__(self, site: Site) -> None:
         self._devices, self._baseline = site.devices, site.detector(BaselineDetector)
-        self._offered: dict[str, Habit] = {}
+        self._offered: Recent[str, Habit] = Recent(MAX_OFFERS)
 
     def judge(self, request: Request, step_began: int, is_suspect: bool) -> Reason | None:
         """What is unusual about a write or a subscription, if anything. While the baseline learns, it teaches that."""
         book, watch = self._baseline.section_of("plant"), self._baseline.watch
         if book is None or watch is None:
             return None
-        client, server = _ids(watch.roster, request)
+        # The client goes by its MAC, so a borrowed address does not help it. The server's MAC may be a spoofer's.
+        sender = self._devices.find(request.segment, request.src_ip, request.src_mac, request.time)
+        client = sender.id if sender else request.src_ip
+        server = watch.peers.at(request.segment, request.dest_ip, 0, request.time, request.src_ip).name
         verb = "subscribes" if request.function.effect == Effect.SUBSCRIBE else "writes"
         key = f"{verb} {client} {server}"
         # A write that came before the directory knew one of the two was learned under its address.
@@ -67,9 +55,7 @@ class Writers:
         reason = self._deviation(request, habit)
         if reason is None:
             return None
-        self._offered[key] = offer = _with(self._offered.pop(key, habit), request)
-        if len(self._offered) > MAX_OFFERS:
-            del self._offered[next(iter(self._offered))]
+        offer = self._offered.put(key, _with(self._offered.get(key, habit), request))
         book.offer(key, offer, device=client, text=reason.text, severity=2, stamp=request.stamp)
         return reason
 

@@ -1,0 +1,101 @@
+"""Brings a baseline of format 1 or 2, and its log of changes, to the present format. Both are taken as parsed JSON."""
+
+from typing import Any
+
+import msgspec
+
+from rimewatch.detect.baseline import habits
+from rimewatch.detect.baseline.baseline import FORMAT, MAX_DEVICES, Baseline, Profile
+from rimewatch.site.record import MAX_ADDRESSES, Address, DeviceRecord
+from rimewatch.site.senders import Reach
+
+Json = dict[str, Any]
+ANY_AREA = [f"any {number}" for number in range(33)]  # more than the plant watch tells apart
+GUESSED_NAME = 2  # a source that any name off the wire outranks or equals
+
+
+def upgrade(old: Json) -> Json:
+    try:
+        return dict(msgspec.to_builtins(_baseline(old)))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"format {old['format']} has no such layout: {error!r}") from None
+
+
+def _baseline(old: Json) -> Baseline:
+    """These formats kept their own list of MACs and addresses, which becomes the directory's records."""
+    gone = "top_up_s", "routers", "glimpsed"
+    baseline = msgspec.convert({key: old[key] for key in old if key not in gone} | {"format": FORMAT}, Baseline)
+    records: dict[str, DeviceRecord] = {}
+    for device, profile in zip(old.get("devices", ()), list(baseline.devices), strict=True):
+        if old["format"] == 1 or device.get("wide_domains"):  # domains were cut to two labels
+            profile.uses = {key: list(map(_widened, peers)) for key, peers in profile.uses.items()}
+        if old["format"] == 1 and len(device["addresses"]) == 1:  # at worst, its idle minutes came in a row
+            profile.longest_pause_s = max(profile.last_s - profile.first_s - 60 * (profile.active_minutes - 2), 60)
+        _add_record(records, device)
+    for device in old.get("devices", ()):
+        if _id(device["id"]) != device["id"]:
+            baseline.rename(device["id"], _id(device["id"]))
+    for mac in (*old.get("routers", ()), *old.get("glimpsed", ())):
+        if mac not in records and len(records) < MAX_DEVICES:
+            records[mac] = DeviceRecord(mac, 0, 0, habits.mac_number(mac))
+            baseline.devices.append(Profile(id=mac))
+        if mac in records and mac in old.get("routers", ()):
+            records[mac].roles, records[mac].shared = ["router"], True
+    if old["format"] == 1 or old.get("top_up_s"):
+        _grant_what_was_not_learned(baseline)
+    baseline.site = list(records.values())
+    return baseline
+
+
+def _id(old: str) -> str:
+    """Format 1 knew a MAC once for each VLAN."""
+    return old[:17] if old[2:15:3] == ":::::" else old.replace("%", "~").replace("+", "~")
+
+
+def _widened(peer: str) -> str:
+    return f"*.{peer}" if habits.is_domain(peer) else peer
+
+
+def _add_record(records: dict[str, DeviceRecord], device: Json) -> None:
+    id, mac, via = _id(device["id"]), device.get("mac"), device.get("via")
+    if mac and mac != id:  # in format 1, that of the router before it
+        mac, via = None, mac
+    record = records.setdefault(id, DeviceRecord(id, 0, 0, habits.mac_number(mac), habits.mac_number(via)))
+    record.name, record.name_source = device.get("name", record.name), GUESSED_NAME
+    record.roles = ["plc"] if any(map(habits.is_industrial, device.get("offers", ()))) else record.roles
+    segment, listed = device.get("segment", 0), [each.address for each in record.addresses]
+    record.segments += (segment,)
+    latest = {":" in address: address for address in device["addresses"]}.values()  # it may have lost the others
+    for address in device["addresses"]:
+        if address not in listed and len(record.addresses) < 2 * MAX_ADDRESSES:
+            reach = Reach.VOUCHED if mac else Reach.INSIDE
+            record.addresses.append(Address(address, [segment] * (address in latest), int(reach)))
+
+
+def _grant_what_was_not_learned(baseline: Baseline) -> None:
+    """Format 1 knew no writers and no lasting contacts. What it let a device do stays allowed, and nothing more."""
+    plant, calls = baseline.sections.setdefault("plant", {}), baseline.sections.setdefault("calls", {})
+    for profile in baseline.devices:
+        pairs = [(service, profile.id, peer) for service, peers in profile.uses.items() for peer in peers]
+        pairs += [(service, peer, profile.id) for service, peers in profile.offers.items() for peer in peers]
+        for service, client, server in pairs:
+            if habits.is_outside(server):
+                calls.setdefault(f"on {client} {service}", 0)
+            elif habits.is_industrial(service) or service.endswith("/1883"):
+                for verb in ("writes", "subscribes")[: 1 + service.endswith("/1883")]:
+                    plant.setdefault(f"{verb} {client} {server}", {"areas": ANY_AREA, "peak": 1 << 20})
+
+
+def upgrade_log(old: Json) -> Json:
+    """Format 1 lumped a service's peers together, and kept only the network of an outside one."""
+    changes = []
+    for change in old.get("changes", ()):
+        change = change | {"device": _id(change["device"])}
+        for peer in change.pop("peers", None) or [None]:
+            if peer:
+                text = f"{change['device']} {change['kind']} {change.get('service')}, with {peer}"
+                severity = 1 if change["kind"] == "offers" and habits.is_network(peer) else 2
+                changes.append(change | {"peer": _id(peer), "text": text, "severity": severity})
+            else:
+                changes.append(change)
+    return {"format": FORMAT, "baseline": old.get("baseline"), "changes": changes[-512:]}
