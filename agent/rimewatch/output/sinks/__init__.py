@@ -1,10 +1,11 @@
 """The kinds of destination. docs/architecture.md shows how to add one."""
 
 from rimewatch.output.sink import Sink
-from rimewatch.output.sinks import mqtt, notify, syslog
+from rimewatch.output.sinks import heartbeat, mqtt, notify, syslog
 
 SINKS: list[type[Sink]] = [
     syslog.Syslog,
     mqtt.Mqtt,
     notify.Notify,
+    heartbeat.Heartbeat,
 ]
