@@ -1,4 +1,6 @@
 import pytest
+from scapy.layers.dhcp import BOOTP, DHCP
+from scapy.layers.inet import IP, UDP, Ether
 
 from rimewatch.output.importance import is_news
 from rimewatch_trainer.simulator import Scene, payloads
@@ -131,3 +133,13 @@ def test_a_success_after_slow_refusals_is_told_and_pages_only_if_it_may_be_a_gue
     last = [event for event in alerts(scene) if is_news(event)][-1]
     assert (last["rimewatch"]["family"], last["alert"]["severity"]) == (family, severity)
     assert f"logged in to {login.server.address}" in last_reasons([last])[0]
+
+
+@pytest.mark.parametrize(("failures", "severity"), [(9, 2), (25, 1)])
+def test_a_person_who_gets_in_after_some_slips_does_not_raise_the_incident(failures, severity):
+    scene, login, client = service("ftp")
+    lease = BOOTP(chaddr=client.mac) / DHCP(options=[("message-type", 1), ("vendor_class_id", "MSFT 5.0"), "end"])
+    broadcast = Ether(src=client.mac, dst="ff:ff:ff:ff:ff:ff") / IP(src="0.0.0.0", dst="255.255.255.255")
+    scene.frame(bytes(broadcast / UDP(sport=68, dport=67) / lease), -5)
+    login.session(client, guess(login, client, failures, 2), [("admin", "right")], succeeds=True)
+    assert told(alerts(scene))[1] == ("update", severity)

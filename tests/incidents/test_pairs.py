@@ -65,7 +65,7 @@ def ping_tunnel(scene, number, at):
 def break_in(scene, number, at):
     login = SERVICES["ftp"](scene, scene.victim)
     login.port, login.penalty = 21, 0
-    login.session(scene.attacker, at, [("root", f"try{number}")], succeeds=number == 29)
+    login.session(scene.attacker, at, [("root", f"try{at}")], succeeds=number == 29)
 
 
 ATTACKS = {

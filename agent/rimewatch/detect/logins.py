@@ -5,7 +5,7 @@ from typing import Any
 
 from rimewatch.detect.detector import Advice, Detector, Site
 from rimewatch.detect.events import finding_of
-from rimewatch.incidents.finding import Family, Finding, Reason
+from rimewatch.incidents.finding import Family, Finding, Reason, Severity
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.logins.accounts import LoggedIn, Retrying
 from rimewatch.meter.layout import SECOND, Step
@@ -14,6 +14,7 @@ from rimewatch.text import counted, span
 
 GUESSING = "brute_force"
 OVERTAKEN = 15 * SECOND  # a fast guesser may be in before the model has had its evidence
+SLIPS = 10  # a person at a PC may fail nearly this often before remembering the password
 MAX_REMEMBERED = 1024  # guessers, and as many successes
 
 OUTDATED = Family(
@@ -77,20 +78,24 @@ class LoginWatch(Detector):
         for login in self._successes:
             incident = self._guessers.get((login.segment, login.src_ip)) if login.time < until else None
             if incident and incident.opened_at - OVERTAKEN <= login.time <= incident.ends:
-                findings.append(_broke_in(login, incident))
+                findings.append(_broke_in(login, incident, 2 if self._may_be_slips(login) else 1))
             elif until <= login.time + OVERTAKEN:
                 waiting.append(login)
         self._successes = waiting
         return findings
 
+    def _may_be_slips(self, login: LoggedIn) -> bool:
+        device = self.site.devices.find(login.segment, login.src_ip, login.src_mac, login.time)
+        return login.tries < SLIPS and login.hosts <= 1 and bool(device and device.is_pc)
 
-def _broke_in(login: LoggedIn, incident: Incident) -> Finding:
+
+def _broke_in(login: LoggedIn, incident: Incident, severity: Severity) -> Finding:
     failures = counted(login.tries, "failed attempt") if login.tries > login.hosts else ""
     failures = failures or f"being refused by {counted(login.hosts, 'other host')}"
     text = f"{login.src_ip} logged in to {login.dest_ip} on port {login.dst_port}, after {failures}"
     reason = Reason("login_succeeded", login.dest_ip, text)
-    finding = _finding(incident.first.family, login, reason, severity=1, lasting=(reason,), succeeded=True)
-    finding.headline = "{source} guessed a password and got into {target}"
+    finding = _finding(incident.first.family, login, reason, severity=severity, lasting=(reason,), succeeded=True)
+    finding.headline = "{source} got into {target} after failed logins"
     delay = max(incident.opened_at - login.time, 0)
     finding.time, finding.stamp = login.time + delay, login.stamp + delay
     return finding
