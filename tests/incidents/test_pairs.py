@@ -95,7 +95,10 @@ def is_sound(first, second, same_victim, silence):
 PAIRS = [each for each in itertools.product(ATTACKS, ATTACKS, (True, False), SILENCES) if is_sound(*each)]
 if not os.environ.get("ALL_PAIRS"):  # half of them within one family, where an incident can swallow the second
     akin = [each for each in PAIRS if ATTACKS[each[0]].family == ATTACKS[each[1]].family]
-    PAIRS = sorted({*random.Random(20).sample(akin, DRAWN // 2), *random.Random(20).sample(PAIRS, DRAWN // 2)})
+    overlapping = ("ping tunnel", "ping flood", True, "no rule")  # on one flow, where one verdict can hide the other
+    PAIRS = sorted(
+        {overlapping, *random.Random(20).sample(akin, DRAWN // 2), *random.Random(20).sample(PAIRS, DRAWN // 2)}
+    )
 
 
 def play(scene, attack, start):

@@ -107,9 +107,10 @@ class ModelDetector:
         (flagged,) = (scores >= self._thresholds[verdicts]).nonzero()
         if not len(flagged):
             return
-        picked = (column[flagged].tolist() for column in (rows, verdicts, scores, inference_us))
-        for place, fields, verdict, score, cost_us in zip(flagged.tolist(), *picked, strict=True):
-            row: Any = Row._make(fields)
+        judged = list(zip(*(column.tolist() for column in (flagged, verdicts[flagged], scores[flagged])), strict=True))
+        for place, verdict, score in sorted(judged + self._hidden_floods(values, judged)):
+            row: Any = Row._make(rows[place].item())
+            cost_us = inference_us.item(place)
             if self.reads == "settled" and not self._is_news(row, verdict):
                 continue
             if self.reads != "snapshots":  # a record is dated by its last packet, not by when it was written
@@ -140,6 +141,19 @@ class ModelDetector:
                 targets=row.targets,
                 latency_us=cost_us,
             )
+
+    def _hidden_floods(self, values: Rows, judged: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:
+        """A tunnel's signs last for minutes, and would win over a flood that follows on the same flow."""
+        manifest = self.bundle.manifest
+        places = [place for place, verdict, _ in judged if self._families[verdict].name in ("tunnel", "c2")]
+        if not places or "flood" not in manifest.classes:
+            return []
+        flood, benign = manifest.classes.index("flood"), manifest.classes.index(manifest.benign)
+        shares = self.bundle.score(values[places].astype(np.float32))
+        scores = (shares[:, flood] / (shares.max(axis=1) + shares[:, benign])).tolist()  # its own vote in a committee
+        return [
+            (at, flood, score) for at, score in zip(places, scores, strict=True) if score >= self._thresholds[flood]
+        ]
 
     def _is_news(self, row: Any, verdict: int) -> bool:
         key = row.flow, row.start, self._families[verdict].name
