@@ -49,7 +49,7 @@ def finding(family="scan", source="10.0.0.5", target="10.0.1.9", port=22, proto=
 )
 def test_a_rule_hides_and_counts_only_what_it_names(rule, other):
     site = rules(rule)
-    assert [site.silence(each) for each in (finding(), other, finding())] == [True, False, True]
+    assert [bool(site.silence(each)) for each in (finding(), other, finding())] == [True, False, True]
     assert site.status()[0]["hidden"] == 2
 
 
@@ -73,7 +73,7 @@ def test_a_reload_swaps_rules_and_keeps_counts():
     site = rules("{port: 22}", "{port: 23}")
     site.silence(finding())
     site.replace(settings("{port: 22}", "{port: 80}").rules)
-    assert [site.silence(finding(port=port)) for port in (23, 80)] == [False, True]
+    assert [bool(site.silence(finding(port=port))) for port in (23, 80)] == [False, True]
     assert [rule["hidden"] for rule in site.status()] == [1, 1]
 
 
