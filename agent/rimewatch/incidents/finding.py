@@ -66,6 +66,7 @@ class Finding:
     targets: int = 1
     latency_us: float = 0.0
     key: str | None = None  # replaces the addresses that the family is keyed on
+    is_contact: bool = False  # it shares an incident with any `c2` finding between the same two hosts
     # In place of the family's. One above its incident's raises that for good, and is quoted in an update at once.
     severity: Severity | None = None
     # Reasons that stay with the incident, such as the commands of a session. A later one with the same feature and

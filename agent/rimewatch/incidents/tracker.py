@@ -14,6 +14,7 @@ from rimewatch.incidents.headline import worded
 from rimewatch.incidents.news import News
 from rimewatch.incidents.parties import names
 from rimewatch.meter.layout import SECOND
+from rimewatch.recent import Recent
 from rimewatch.site.directory import Directory
 
 FIRST_UPDATE = 60 * SECOND  # the wait doubles with each update ...
@@ -141,11 +142,15 @@ class Incidents:
         self._suspects: OrderedDict[tuple[Key, str], deque[Finding]] = OrderedDict()
         self._endings: list[tuple[int, int, Key]] = []
         self._order = itertools.count()
+        self._contacts: Recent[tuple[int, str, str], Key] = Recent(4 * capacity)
         self._with_news: dict[Key, Incident] = {}  # those whose news is put off
 
     def add(self, finding: Finding) -> None:
         self.advance(finding.time)
         key = key_of(finding)
+        if finding.is_contact or finding.family.name == "c2":  # one beacon is one incident, whoever tells of it first
+            first = self._contacts.get(pair := (finding.segment, finding.src_ip, finding.dest_ip), key)
+            key = self._contacts.put(pair, first if first in self.open else key)
         if incident := self.open.get(key):
             self.open.move_to_end(key)
             is_graver = finding.rank < incident.severity

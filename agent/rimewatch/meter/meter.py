@@ -7,6 +7,7 @@ import numpy as np
 
 from rimewatch.meter.app.indicators.lists import Indicators
 from rimewatch.meter.core.inside import Inside
+from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.flow.catalogue import CONTEXT, METER_SETTINGS
 from rimewatch.meter.flow.flows import FlowTable
 from rimewatch.meter.flow.samples import SampleWriter
@@ -58,6 +59,7 @@ class Meter:
     def subscribe(self, kinds: Collection[type]) -> None:
         """Name the kinds of `AppEvent` that later steps hold."""
         self._table.parsers.subscribe(kinds)
+        self._table.covert.contacts.tells = Beat in kinds
 
     def mark_harmless(self) -> None:
         """From now on, have the parsers say in each packet's `harmless` how much of it evidence may keep."""
@@ -122,7 +124,7 @@ class Meter:
         }
         tables |= table.covert.tables()
         return self.totals() | {
-            "parsers": table.parsers.counters(),
+            "parsers": table.parsers.counters() | {"beats_shed": table.covert.contacts.shed},
             "tables": {name: {"used": part.used, "capacity": part.capacity} for name, part in tables.items()},
         }
 

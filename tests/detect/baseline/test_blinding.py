@@ -59,7 +59,7 @@ def test_an_outside_peer_an_industrial_port_and_a_critical_device_each_raise_sev
 
 def test_a_beacon_stays_one_open_incident_and_is_counted(learned):
     events = learned.events(routine(3600, 130) + repeated(range(3610, 11000, 300), connection, PLC, C2, 8443))
-    events = [event for event in events if event["rimewatch"]["family"] == "anomaly"]
+    events = [event for event in events if event["src_ip"] == PLC.address]
     states = [event["rimewatch"]["state"] for event in events]
     assert (states[0], set(states[1:-1]), states[-1]) == ("open", {"update"}, "close")
     assert events[-1]["rimewatch"]["flows"] == len(range(3610, 11000, 300))

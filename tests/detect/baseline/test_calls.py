@@ -50,8 +50,8 @@ def site(tmp_path_factory, model):
 
 
 def called(bench, packets):
-    alerts = bench.alerts(routine(3600, 21) + packets)
-    return [(each["src_ip"], each["dest_ip"]) for each in alerts if each["rimewatch"]["family"] == "c2"]
+    alerts = [each for each in bench.events(routine(3600, 21) + packets) if each["rimewatch"]["family"] == "c2"]
+    return list({each["rimewatch"]["incident"]: (each["src_ip"], each["dest_ip"]) for each in alerts}.values())
 
 
 BEACONS = {
@@ -70,6 +70,14 @@ BEACONS = {
 @pytest.mark.parametrize("kind", BEACONS)
 def test_a_new_regular_contact_is_c2(site, host, kind):
     assert called(site, broker(3600) + BEACONS[kind](host)) == [(host.address, C2.address)]
+
+
+def test_a_name_is_followed_from_address_to_address(site):
+    addresses = random.Random(3).choices([f"{host}.7.7.7" for host in range(90, 102)], k=len(MINUTES))
+    calls = [
+        each for at, address in zip(MINUTES, addresses, strict=True) for each in visit(at, LAPTOP, "a.top", address)
+    ]
+    assert [source for source, _ in called(site, broker(3600) + calls)] == [LAPTOP.address]
 
 
 ORDINARY = {

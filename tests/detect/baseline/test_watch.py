@@ -72,7 +72,7 @@ NEWS = {
         connection(3710, CAMERA, C2, 443, sent=200_000)
     ),
     "10.1.0.12 turned to 3": [
-        packet for host in range(30) for packet in datagrams(3710, CAMERA, outside(f"99.{host}.1.1"), 123)
+        packet for host in range(30) for packet in repeated(MINUTES, datagrams, CAMERA, outside(f"99.{host}.1.1"), 123)
     ],
 }
 
@@ -93,8 +93,8 @@ def test_a_new_device_on_a_modbus_port_is_reported_once(learned):
 
 
 def test_the_same_anomaly_is_reported_at_most_daily(learned):
-    now_and_then = repeated(range(3600, 40 * 3600, 3 * 3600), connection, PLC, C2, 80)
-    assert [each["rimewatch"]["family"] for each in learned.alerts(now_and_then)].count("anomaly") == 2
+    now_and_then = repeated([3600, 4 * 3600, 20 * 3600, 40 * 3600], connection, PLC, C2, 80)
+    assert len(learned.alerts(now_and_then)) == 2
 
 
 def test_passing_ports_between_known_peers_are_no_news(bench):

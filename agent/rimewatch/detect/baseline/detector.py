@@ -10,6 +10,7 @@ from rimewatch.detect.detector import Detector, Site
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.names.dns import Resolved
+from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND, Step
 from rimewatch.site.device import Device
 from rimewatch.text import counted
@@ -52,7 +53,7 @@ class BaselineDetector(Detector):
         if self._store:
             self._store.watch.goal_s = settings.learn_days * 86400
             self.follows_incidents = settings.learn or not self._store.watch.baseline.learning
-        self.events = (Resolved,) if self.follows_incidents else ()
+        self.events = (Resolved, Beat) if self.follows_incidents else ()
 
     def section_of(self, name: str) -> "Section | None":
         """Another detector's part of the baseline, if there is one. Ask anew in each step, as it may be replaced."""

@@ -1,17 +1,16 @@
 """Decides whether what a device did departs from its habits, and how gravely."""
 
-from dataclasses import dataclass
-
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Profile
-from rimewatch.detect.baseline.beacons import Calls
 from rimewatch.detect.baseline.changes import Change
-from rimewatch.detect.baseline.contacts import Contact, ContactMeter
+from rimewatch.detect.baseline.contacts import Contact
 from rimewatch.detect.baseline.habits import COMMONS, TCP, UDP, is_outside, service_of, title_of
 from rimewatch.detect.baseline.peers import Peer, Peers, services_with
 from rimewatch.incidents.finding import Severity
+from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND
 from rimewatch.ports import INDUSTRIAL
+from rimewatch.recent import Recent
 from rimewatch.text import size
 
 LEAST_BYTES = 15_000  # a minute's traffic below this is never news
@@ -19,26 +18,11 @@ TIMES_USUAL, TIMES_PEAK = 20, 3
 LEAST_PEERS = 20
 PUBLIC_CLIENTS = 8  # a service with this many clients is there for anyone, unless it controls a plant
 PUBLIC_NETWORKS = 2  # and one reached from this many outside networks is there for the internet
-# A doubtful peer is news after this many occasions over this long, and sooner if it is dialled by address over TCP.
-PERSISTENT, PERSISTENT_BY_ADDRESS = (6, 280 * SECOND), (4, 170 * SECOND)
-SHORTEST_GAP, LONGEST_GAP = 15 * SECOND, 900 * SECOND  # between two occasions; slower rhythms are left to `Calls`
-MANY_DOUBTS = 6  # or once one service has this many nameless ones within DOUBT_SPAN
-DOUBT_SPAN = 600 * SECOND
-MAX_DOUBTS = 256  # services
-UPLOAD_MINUTES, UPLOAD_GAP = 15, 180 * SECOND  # longer than a clip, or a look at a camera
-
-
-@dataclass(slots=True)
-class Run:
-    """The occasions on which a device has lately done something doubtful."""
-
-    began: int
-    last: int
-    count: int = 1
-
-
-def severity_of(service: str, peer: Peer) -> Severity:
-    return (3, 2, 1)[peer.outside + habits.is_sensitive(service)]
+# How many minutes a device that talks to a cloud must keep at each of these, with no longer pause than LONGEST_PAUSE.
+UPLOADING, FANNING_OUT, DIALLING = 15, 5, 5  # longer than a look at a camera, or a search for the nearest relay
+LONGEST_PAUSE_MINUTES = 3
+MINUTE = 60 * SECOND
+FILES = "tcp/445"
 
 
 class Deviations:
@@ -47,13 +31,13 @@ class Deviations:
     One that talks to a cloud is updated, looked at and sent to other servers. Of those things, only keeping at it is.
     """
 
-    def __init__(self, meter: ContactMeter, calls: Calls, peers: Peers) -> None:
-        self._meter, self._calls, self._peers = meter, calls, peers
-        self._doubts: dict[tuple[str, str], dict[str, Run]] = {}  # by device and service, and then by peer
-        self._uploads: dict[str, Run] = {}
+    def __init__(self, peers: Peers) -> None:
+        self._peers = peers
+        self._runs: Recent[tuple[str, str], tuple[int, int]] = Recent(2048)  # the latest minute, and how many so far
+        self._dialled: Recent[tuple[str, str], None] = Recent(2048)  # by device and network
 
-    def uses(self, device: Profile, contact: Contact, server: Peer) -> Change | None:
-        label = self._peers.label(device, contact.src)
+    def uses(self, device: Profile, contact: Contact | Beat, server: Peer) -> Change | None:
+        """A beat stands for a contact that the device has kept at."""
         service = service_of(contact.proto, contact.dst_port)
         peers = device.uses.get(service, [])
         if server.among(peers) or len(peers) >= habits.MAX_PEERS:
@@ -65,20 +49,20 @@ class Deviations:
             return None
         if outside and habits.roams(peers):
             return None
-        if goes_out and _is_doubtful(device, contact, server) and not self._persists(device, contact, server):
+        is_doubtful = isinstance(contact, Contact) and goes_out and _is_doubtful(device, contact, server)
+        if is_doubtful and not self._dials_around(device, contact, server):
             return None
-        title = title_of(contact.proto, contact.dst_port)
+        label, title = self._peers.label(device, contact.src), title_of(contact.proto, contact.dst_port)
         if outside and not goes_out and not device.accepted:
             text = f"{label} made its first connection outside the site: to {server} on {title}"
         elif peers or f"uses {service}" in device.accepted:
             text = f"{label} turned to a new server, {server}, on {title}"
         else:
             text = f"{label} began to use {title}, which it never had, at {server}"
-        severity = severity_of(service, server)
+        severity = _severity_of_use(device, service, server)
         return Change(device=device.id, kind="uses", service=service, peer=server.exact, severity=severity, text=text)
 
     def offers(self, device: Profile, contact: Contact, client: Peer) -> Change | None:
-        label = self._peers.label(device, contact.dst)
         service = service_of(contact.proto, contact.dst_port)
         clients = device.offers.get(service, [])
         if client.among(clients) or service in COMMONS or _is_side_channel(device, contact, client):
@@ -94,12 +78,12 @@ class Deviations:
             public = len(clients) >= PUBLIC_CLIENTS or self._is_another_visitor(service, clients, client)
         if (public and contact.dst_port not in INDUSTRIAL) or (len(clients) >= habits.MAX_PEERS and not client.outside):
             return None
-        title = title_of(contact.proto, contact.dst_port)
+        label, title = self._peers.label(device, contact.dst), title_of(contact.proto, contact.dst_port)
         if before := len(clients) + len(device.accepted.get(f"offers {service}", ())):
-            text = f"{label} has a new client, {client.address}, on {title}; it had {before} before"
+            text = f"{label} has a new client, {client}, on {title}; it had {before} before"
         else:
-            text = f"{label} served {client.address} on {title}, which nobody had used"
-        peer, severity = client.address if client.outside else client.name, severity_of(service, client)
+            text = f"{label} served {client} on {title}, which nobody had used"
+        peer, severity = client.address if client.outside else client.name, _severity_of_offer(device, service, client)
         return Change(device=device.id, kind="offers", service=service, peer=peer, severity=severity, text=text)
 
     def volume(self, device: Profile, total: Contact, receiver: Peer) -> Change | None:
@@ -108,57 +92,65 @@ class Deviations:
         outside = receiver.outside
         is_stranger = outside and total.proto == TCP and not (receiver.domain or services_with(device, receiver))
         is_telling = is_stranger and not habits.dials_addresses(device)
-        if habits.goes_outside(device) and not is_telling and not self._keeps_uploading(device, total.time):
+        if (
+            habits.goes_outside(device)
+            and not is_telling
+            and not self._keeps_at(device, "volume", total.time, UPLOADING)
+        ):
             return None
         text = (
             f"{self._peers.label(device, total.src)} sent {size(total.sent)} in a minute, mostly to {total.dst}; "
             f"it usually sends {size(device.usual_bytes)}, and never sent more than {size(device.peak_bytes)}"
         )
-        return Change(device=device.id, kind="volume", amount=total.sent, severity=2 if outside else 3, text=text)
+        severity: Severity = 2 if is_telling or (outside and habits.stays_in_plant(device)) else 3
+        return Change(device=device.id, kind="volume", amount=total.sent, severity=severity, text=text)
 
     def fan_out(self, device: Profile, total: Contact, outside: bool) -> Change | None:
         if total.peers <= max(LEAST_PEERS, TIMES_PEAK * device.peak_peers):
             return None
+        goes_out = habits.goes_outside(device)
+        if goes_out and not self._keeps_at(device, "fan_out", total.time, FANNING_OUT):
+            return None
         label = self._peers.label(device, total.src)
         text = f"{label} turned to {total.peers} hosts in a minute; its most before was {device.peak_peers}"
-        return Change(device=device.id, kind="fan_out", amount=total.peers, severity=2 if outside else 3, text=text)
+        severity: Severity = 2 if outside and not goes_out else 3
+        return Change(device=device.id, kind="fan_out", amount=total.peers, severity=severity, text=text)
 
-    def _persists(self, device: Profile, contact: Contact, server: Peer) -> bool:
-        key, now = (device.id, service_of(contact.proto, contact.dst_port)), contact.time
-        doubts = self._doubts[key] = self._doubts.pop(key, {})
-        if len(self._doubts) > MAX_DOUBTS:
-            del self._doubts[next(iter(self._doubts))]
-        run = doubts.pop(name := server.domain or server.name, None)
-        if run is None or now - run.last > LONGEST_GAP:
-            run = Run(now, now)
-        elif contact.flows and now - run.last >= SHORTEST_GAP:
-            run.last, run.count = now, run.count + 1
-        doubts[name] = run
-        if len(doubts) > 2 * MANY_DOUBTS:
-            del doubts[next(iter(doubts))]
-        is_dialled = contact.proto == TCP and server.outside and not server.domain
-        lately = sum(habits.is_network(peer) and now - each.began <= DOUBT_SPAN for peer, each in doubts.items())
-        if is_dialled and lately >= MANY_DOUBTS:
-            return True
-        occasions, lasting = PERSISTENT_BY_ADDRESS if is_dialled else PERSISTENT
-        if run.count < occasions or run.last - run.began < lasting:
-            if contact.flows:
-                self._meter.follow(contact)
+    def _dials_around(self, device: Profile, contact: Contact | Beat, server: Peer) -> bool:
+        """Whether it goes on trying new networks by address, as a bot does that looks for its peers."""
+        key = device.id, server.name
+        if contact.proto != TCP or not server.outside or server.domain or key in self._dialled:
             return False
-        period_s = (run.last - run.began) / (run.count - 1) / SECOND
-        return not (server.outside and self._calls.has_moved(device, contact, run.began, period_s))
+        self._dialled.put(key, None)
+        return self._keeps_at(device, service_of(contact.proto, contact.dst_port), contact.time, DIALLING)
 
     def _is_another_visitor(self, service: str, peers: list[str], peer: Peer) -> bool:
         """Phones change their MACs, so a service that one has used is open to all of them."""
         is_open = not habits.is_sensitive(service) and any(map(self._peers.is_visitor, peers))
         return is_open and habits.is_visitor(peer.device)
 
-    def _keeps_uploading(self, device: Profile, now: int) -> bool:
-        run = self._uploads.get(device.id)
-        if run is None or now - run.last > UPLOAD_GAP:
-            run = self._uploads[device.id] = Run(now, now, 0)
-        run.last, run.count = now, run.count + 1
-        return run.count >= UPLOAD_MINUTES
+    def _keeps_at(self, device: Profile, what: str, time: int, minutes: int) -> bool:
+        now = time // MINUTE
+        last, count = self._runs.get((device.id, what), (now, 1))
+        count = 1 if now - last > LONGEST_PAUSE_MINUTES else count + (now > last)
+        return self._runs.put((device.id, what), (now, count))[1] >= minutes
+
+
+def _severity_of_use(device: Profile, service: str, server: Peer) -> Severity:
+    """Updates and new features bring servers that have names, and an owner may have a device save to a share."""
+    if not server.outside:
+        return 2 if habits.is_sensitive(service) and service != FILES else 3
+    if habits.stays_in_plant(device):
+        return 1 if habits.is_sensitive(service) else 2
+    return 3 if (server.domain or service in COMMONS) and not habits.is_sensitive(service) else 2
+
+
+def _severity_of_offer(device: Profile, service: str, client: Peer) -> Severity:
+    """People log in to their own devices, and games and media servers open ports at the router by themselves."""
+    if habits.is_industrial(service):
+        return 1 if client.outside else 2
+    is_for_owners = habits.is_sensitive(service) or service in habits.PRIVATE or habits.is_in_plant(device)
+    return 2 if client.outside and is_for_owners else 3
 
 
 def _is_doubtful(device: Profile, contact: Contact, server: Peer) -> bool:
@@ -185,11 +177,11 @@ def _is_telling(device: Profile, contact: Contact, client: Peer) -> bool:
     return device.verdict == "varied" and not device.overflowed and is_new
 
 
-def _is_negotiable(contact: Contact) -> bool:
+def _is_negotiable(contact: Contact | Beat) -> bool:
     return contact.dst_port >= 1024 and contact.dst_port not in habits.TITLES
 
 
-def _is_side_channel(device: Profile, contact: Contact, peer: Peer) -> bool:
+def _is_side_channel(device: Profile, contact: Contact | Beat, peer: Peer) -> bool:
     """A passing port, a late answer or a ping, between two hosts that already know each other."""
     shared = services_with(device, peer)
     if not shared:

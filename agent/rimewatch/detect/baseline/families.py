@@ -19,7 +19,7 @@ FAMILIES = {
     "fan_out": _anomaly(5, "unusual number of peers"),
     "replaced": _anomaly(6, "known address under a new MAC"),
     "borrowed": _anomaly(7, "address used by another machine", 2),
-    "exposure": _anomaly(8, "service open to the outside", 2),
+    "exposure": _anomaly(8, "service open to the outside"),
     "visitors": _anomaly(9, "new devices with random MACs", 4, quiet_s=12 * 3600.0),
     "new_macs": _anomaly(10, "known devices under new MACs", 4, quiet_s=12 * 3600.0),
     "new_mac": _anomaly(11, "known device under a new MAC"),

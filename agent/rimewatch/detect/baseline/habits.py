@@ -17,6 +17,7 @@ COMMONS = {"icmp", "udp/53", "tcp/53", "udp/123", "udp/137", "udp/1900", "udp/53
 NEGOTIATING = {"tcp/21", "udp/69", "tcp/111", "udp/111", "tcp/135", "tcp/554", "udp/5060", "tcp/5060"}
 # These give a shell, a desktop or the files.
 REMOTE_CONTROL = {"tcp/22", "tcp/23", "tcp/445", "tcp/2323", "tcp/3389", "tcp/5555", "tcp/5900", "tcp/5985", "tcp/5986"}
+TELNET = {"tcp/23", "tcp/2323"}
 # Nor should these answer the internet: FTP, TFTP, SNMP, RTSP, plain MQTT and CoAP, databases and printers.
 PRIVATE = {
     *("tcp/21", "udp/69", "udp/161", "tcp/554", "tcp/1883", "udp/5683"),
@@ -131,6 +132,10 @@ def would_be_missed(device: Profile) -> bool:
 
 def is_in_plant(device: Profile) -> bool:
     return any(map(is_industrial, (*device.uses, *device.offers)))
+
+
+def stays_in_plant(device: Profile) -> bool:
+    return is_in_plant(device) and not goes_outside(device)
 
 
 def goes_outside(device: Profile) -> bool:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from rimewatch.detect.baseline.beat import Beat
 from rimewatch.detect.baseline.contacts import Contact
 from rimewatch.detect.baseline.habits import TCP
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import PORTED, port_of
 from rimewatch.incidents.tracker import Incident
+from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND
 from rimewatch.recent import Recent
 

@@ -3,7 +3,6 @@
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Baseline, Exposure, Profile
 from rimewatch.detect.baseline.beacons import Calls
-from rimewatch.detect.baseline.beat import Beat
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.deviations import Deviations
@@ -12,6 +11,7 @@ from rimewatch.detect.baseline.learner import Learner
 from rimewatch.detect.baseline.peers import Peer, Peers, is_accepted
 from rimewatch.detect.baseline.presence import ACQUAINTANCE
 from rimewatch.detect.baseline.reporter import Reporter
+from rimewatch.meter.flow.beacons import Beat
 
 FIRST_DAY_S = 86400
 MAX_EXPOSURES = 64
@@ -25,7 +25,7 @@ class Inspector:
         self.judges_early = False  # after a device's first day, its first contact with the outside is news
         self._baseline, self._peers, self._reporter = baseline, peers, reporter
         self._masks, self._meter, self._calls = masks, meter, calls
-        self._deviations = Deviations(meter, calls, peers)
+        self._deviations = Deviations(peers)
 
     def contact(self, contact: Contact) -> bool:
         """False if it must wait, since one end is a newcomer that may yet be recognised."""
@@ -53,24 +53,22 @@ class Inspector:
             self._judge(contact, client, server)
         return True
 
-    def beat(self, beat: Beat) -> bool:
-        """Learn or judge a contact that lasts, and tell whether that is the end of the matter."""
-        client = self._peers.at(beat.segment, beat.src, beat.src_mac, beat.time, beat.dst)
-        if not client.device or not self._peers.at(beat.segment, beat.dst, beat.dst_mac, beat.time, beat.src).outside:
-            return beat.regular
-        if self._masks.covers(beat):
-            return False
+    def beat(self, beat: Beat) -> None:
+        """Learn or judge a contact with the outside that lasts."""
+        client = self._peers.at(beat.segment, source := beat.src, beat.src_mac, beat.time, target := beat.dst)
+        server = self._peers.at(beat.segment, target, beat.dst_mac, beat.time, source)
+        if not (client.device and server.outside):
+            return
         device = client.profile or Profile(id=client.name)
         if self._learns(device):
-            if self._masks.taints(beat) or self._is_first_outing(device):
-                return False
-            self._calls.learn(device, beat)
-            return beat.regular
-        if not beat.regular:
-            return False
-        if change := self._calls.judge(device, beat, client.device.is_pc):
-            self._reporter.report(change, beat)
-        return not change
+            if not (self._masks.covers(beat) or self._masks.taints(beat) or self._is_first_outing(device)):
+                self._calls.learn(device, beat, server)
+            return
+        change = self._calls.judge(device, beat, server, client.device.is_pc)
+        if not change and device.verdict == "steady" and self._calls.keeps_connecting(device, beat, server):
+            change = self._deviations.uses(device, beat, server)
+        if change:
+            self._report(change, beat)
 
     def minute(self, total: Contact) -> None:
         masks, sender = self._masks, self._peers.at(total.segment, total.src, total.src_mac, total.time, total.dst)
@@ -125,8 +123,8 @@ class Inspector:
             label, title = self._peers.label(device, contact.dst), habits.title_of(contact.proto, contact.dst_port)
             text = f"{label} answers the outside on {title}: {contact.src} used it while the site was learned"
             exposures.append(Exposure(device=device.id, service=service, text=text))
-            change = Change(device=device.id, kind="exposure", service=service, severity=2, text=text)
-            change.severity = 1 if habits.is_industrial(service) else 2
+            change = Change(device=device.id, kind="exposure", service=service, text=text)
+            change.severity = 2 if habits.is_industrial(service) or service in habits.TELNET else 3  # it may be meant
             self._reporter.report(change, contact)
 
     def _judge(self, contact: Contact, client: Peer, server: Peer) -> None:
@@ -150,8 +148,8 @@ class Inspector:
             return True
         return False
 
-    def _report(self, change: Change, contact: Contact) -> None:
+    def _report(self, change: Change, contact: Contact | Beat) -> None:
         if self._masks.covers(contact):
             self._reporter.note(change, contact)
-        elif self._reporter.report(change, contact):
+        elif self._reporter.report(change, contact) and isinstance(contact, Contact):
             self._meter.follow(contact)

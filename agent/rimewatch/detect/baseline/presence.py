@@ -120,7 +120,7 @@ class Presence:
             severity: Severity = 2 if is_guarded or writes else 3
             change = Change(device=device.id, kind="new_mac", text=text, severity=severity)
             self._reporter.report(change, seen)
-        elif len(device.former_macs) <= 2:  # one that goes on changing is known for it
+        elif news.before in device.former_macs[:1]:  # one that goes on changing is known for it
             self._reporter.tally("new_macs", "known device", " under a new MAC", device.id, text, seen)
 
     def _twinned(self, news: Twin) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rimewatch.detect.baseline.changes import MAX_CHANGES, Change, ChangeLog, Kind
 from rimewatch.detect.baseline.families import FAMILIES
 from rimewatch.incidents.finding import Finding, Reason
+from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND, mac
 from rimewatch.text import counted
 
@@ -66,6 +67,12 @@ class Reporter:
         Changes with one `key` share an incident.
         """
         change.critical = self.is_critical(seen.segment, seen.src) or self.is_critical(seen.segment, seen.dst)
+        if change.kind == "calls":  # it says more of the same contact, and takes the place of the first word of it
+            self.drop((change.device, "uses", change.service, change.peer))
+        elif (
+            change.kind == "uses" and (calls := (change.device, "calls", change.service, change.peer)) in self._ongoing
+        ):
+            change = self._changes[calls]
         same = self._changes.get(change.key)
         began, last = self._ongoing.get(change.key, (0, None))
         if same and (change.amount > same.amount or change.severity < same.severity):
@@ -149,6 +156,8 @@ class Reporter:
             severity=change.severity,
             lasting=(reason,) if between or key else (),
             reminds=False,
+            counted_by=-1 - isinstance(seen, Beat),  # contacts and beats count the same flows, and so do models
+            is_contact=change.side == "uses",
             act=change.service if between else change.kind,
         )
         self.found.append((finding, change))

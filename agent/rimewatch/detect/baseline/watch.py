@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from rimewatch.detect.baseline import deviations, habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline
 from rimewatch.detect.baseline.beacons import Calls
-from rimewatch.detect.baseline.beat import Beat
 from rimewatch.detect.baseline.changes import Change, ChangeLog
 from rimewatch.detect.baseline.contacts import Contact, ContactMeter
 from rimewatch.detect.baseline.incident_overlap import NOT_HOSTILE, Masks
@@ -22,12 +21,12 @@ from rimewatch.detect.baseline.peers import Peers
 from rimewatch.detect.baseline.presence import ACQUAINTANCE, Presence
 from rimewatch.detect.baseline.proposals import Proposer
 from rimewatch.detect.baseline.reporter import Reporter
-from rimewatch.detect.baseline.rhythms import Rhythms
 from rimewatch.detect.baseline.sections import Section
 from rimewatch.detect.baseline.silence import LEAST_S, SilenceWatch
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.names.dns import Resolved
+from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND, Rows, Step
 from rimewatch.site.device import Merged, Succession
 from rimewatch.site.directory import FEW_STRAYS, Directory
@@ -36,6 +35,8 @@ from rimewatch.site.record import mac_text
 TICK = 10 * SECOND
 MINUTE = 60 * SECOND
 LONGEST_LULL = 30 * 3600 * SECOND  # a sleeper wakes daily; longer is a dead link, or the gap between two captures
+
+EVENTS = (Resolved, Beat)
 
 _time = attrgetter("time")
 
@@ -47,7 +48,7 @@ class Watch:
         self.meter, self._directory = ContactMeter(), directory
         directory.subscribe(Resolved, directory.hostnames.resolved)
         self.reporter = Reporter(log or ChangeLog(baseline=baseline.id), directory.is_critical)
-        self.rhythms, self.peers = Rhythms(), Peers(directory, self.meter.focus)
+        self.peers = Peers(directory, self.meter.focus)
         self.silence = SilenceWatch(self.peers, self.meter, self.reporter)
         self.missed_at: int | None = None  # when an ordinary host's exchange last had to be left out
         self._masks = Masks(directory.is_outside)
@@ -81,7 +82,7 @@ class Watch:
         baseline, peers = self.baseline, self.peers
         peers.adopt(baseline)
         self.sections: dict[str, Section] = {}
-        calls = Calls(baseline, lambda: self.section("calls"), self.rhythms, peers)
+        calls = Calls(baseline, lambda: self.section("calls"), peers)
         self._inspector = Inspector(baseline, peers, self.reporter, self._masks, self.meter, calls)
         self._presence = Presence(baseline, peers, self.reporter, self._masks, self._inspector.learner)
         self._proposer = Proposer(baseline, self._directory)
@@ -191,11 +192,11 @@ class Watch:
         return [finding for finding, _ in found]
 
     def _events(self, step: Step) -> list[Any]:
-        answers, news = step.of(Resolved), self._directory.news
+        events, news = [each for each in step.events if type(each) in EVENTS], self._directory.news
         for each in news:  # at once, or the prefilter would drop the first contacts under a new MAC
             if type(each) is Succession:
                 self.peers.watch(each.device)
-        return sorted([*answers, *news], key=_time) if news else list(answers)
+        return sorted([*events, *news], key=_time) if news else events
 
     def _take(self, packets: Rows, rows: Rows, events: list[Any]) -> None:
         if len(packets):
@@ -208,10 +209,11 @@ class Watch:
         if len(rows):
             self._minute_open = True
             self.meter.sift(rows, self._fresh)
-            self.rhythms.read(rows, self._fresh)
         for event in events:
             if type(event) is Resolved:
                 self.peers.resolved(event)
+            elif type(event) is Beat:
+                self._fresh.append(event)
             elif type(event) is not Merged:
                 self._news.append(event)
             elif event.gone in self.peers.profiles:
@@ -231,8 +233,8 @@ class Watch:
             del self._news[:due]
         waiting = [each for each in self._held if type(each) is Contact and not inspector.contact(each)]
         for beat in self._held:
-            if type(beat) is Beat and inspector.beat(beat):
-                self.rhythms.settle(beat)
+            if type(beat) is Beat:
+                inspector.beat(beat)
         for total in self._held_totals:
             inspector.minute(total)
         self._held, self._fresh, self._held_totals = waiting + self._fresh, [], []
@@ -243,7 +245,6 @@ class Watch:
             self._see_guests_out(now, now + self._clock_offset)
         if self.meter.missed != self._missed:
             self._missed, self.missed_at = self.meter.missed, now
-        self.rhythms.learns = self.learning
         self.meter.focus.strangers = self.baseline.learning and len(self.baseline.devices) < MAX_DEVICES
         self.on_tick(now)
 

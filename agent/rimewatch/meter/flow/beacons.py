@@ -1,9 +1,9 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
 # mypy: disable-error-code="attr-defined, has-type"
-"""The rhythm of a host's TCP contacts with outside addresses that have no good name.
+"""The rhythm of each host's contacts with the outside, for the model's features and for the baseline.
 
-Nearly every device calls home on a timer, so a contact is followed only if nothing vouches for its peer. A beat is
-data from the host after a pause, on one long connection or on a new one.
+Nearly every device calls home on a timer. So the features count beats only where nothing vouches for a TCP peer, packet
+by packet. The baseline knows which contacts are habits, and is told of all that last, going by their snapshots.
 """
 
 import cython
@@ -11,29 +11,40 @@ from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.app.names.lookups import Lookups
 from cython.cimports.rimewatch.meter.app.names.resolved_addresses import Named
 from cython.cimports.rimewatch.meter.app.web.greeting import BARE_REPORT, BARE_TLS, NAMES_SERVER, OTHER, greeting_of
-from cython.cimports.rimewatch.meter.core.cache import Cache, mix
+from cython.cimports.rimewatch.meter.core.addresses import is_group
+from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.inside import Inside
-from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP
+from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, part, starts, u8
 from cython.cimports.rimewatch.meter.core.table import PROBATION, Key, Table
 from cython.cimports.rimewatch.meter.core.window import add, total
-from cython.cimports.rimewatch.meter.flow.beacons import FOLLOWED, IGNORED, UNSEEN, Contact, Party
+from cython.cimports.rimewatch.meter.flow.beacons import FOLLOWED, IGNORED, UNSEEN, Contact, Party, Series
 from cython.cimports.rimewatch.meter.flow.connection import Connection
 from cython.cimports.rimewatch.meter.flow.entries import DAY, HOUR
 from cython.cimports.rimewatch.meter.flow.progress import REQUEST
-from cython.cimports.rimewatch.meter.layout import Packet
+from cython.cimports.rimewatch.meter.layout import Packet, Sample
 
+from rimewatch.meter.layout import AppEvent
 from rimewatch.ports import INDUSTRIAL
 
 PAUSE = cython.declare(int64_t, 7 * SECOND // 10)  # longer than a round trip
 HANDSHAKE = cython.declare(int64_t, 3 * SECOND)  # what a new connection sends in this time is one beat
-JITTER = cython.declare(
-    cython.double, 1.8
-)  # a gap within this factor of the period is in step, as 40% of chance ones are
+JITTER = cython.declare(cython.double, 1.8)  # a gap within this factor of the period is in step, as 40% are by chance
 MISS_COST = cython.declare(cython.int, 2)  # in beats, so that chance cannot build up a run
 SMALL = cython.declare(uint32_t, 16384)  # bytes of a beat; more is an upload
 IAC = cython.declare(cython.int, 0xFF)
+
+SHORTEST_GAP_S = cython.declare(uint32_t, 15)  # longer than the time between snapshots of a flow that goes on
+BREAK = cython.declare(cython.float, 6)  # a gap of this many times the usual one starts a series afresh
+LASTING_S = cython.declare(uint32_t, 170)
+PERSISTENT_S = cython.declare(uint32_t, 840)  # longer than a look at a camera, or an update
+PER_SECOND = cython.declare(int64_t, 500)  # beats told
+BUSY_PACKETS = cython.declare(uint32_t, 1000)  # in one record of two minutes: a call, a stream or a download
+BUSY_BYTES = cython.declare(uint64_t, 500_000)
+PAGE_BYTES = cython.declare(uint64_t, 30_000)
+PAGE_SERVERS = cython.declare(uint64_t, 4)  # turning to this many new ones ...
+PAGE_TIME = cython.declare(int64_t, 3 * SECOND)  # ... within this time is the loading of a page
 
 # The registered ports of services whose clients are often given an address, and poll it or keep it alive.
 SERVICES = cython.declare(cython.uchar[65536])
@@ -46,6 +57,66 @@ for _port in (
     *(139, 445, 389, 636, 465, 587, 993, 995, 1433, 1521, 3306, 5432, 6379, 27017),  # files, mail and databases
 ):
     SERVICES[_port] = True
+
+
+class Beat(AppEvent):
+    """A contact has lasted for minutes. It is told again as it goes on, less and less often."""
+
+    talked: bool
+    opened: bool  # the sensor saw it begin, and so the look-up before that
+    browsed: bool  # it began as a page was loaded, or has fetched as much as a page
+    flows: int  # begun since it was last told of
+    connections: int  # the occasions on which it has connected anew ...
+    connecting_s: int  # ... and over how long
+    regular: bool  # and persistent
+    reconnects: bool  # the rhythm is one of new connections, and not of heartbeats on one
+    period_s: float
+    lasted_s: int
+
+    src, dst = AppEvent.src_ip, AppEvent.dest_ip
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def extend(series: cython.pointer[Series], now: uint32_t) -> cython.bint:
+    gap: cython.float = now - series.last
+    if series.last and gap < SHORTEST_GAP_S:
+        return False
+    if not series.last or (series.gaps and gap * series.gaps > BREAK * series.total):
+        series.began, series.gaps, series.total, series.squares = now, 0, 0, 0
+    else:
+        kept: cython.float = 1 if series.gaps < 32 else 31.0 / 32  # so that a ragged start is forgotten
+        series.gaps, series.total = series.gaps * kept + 1, series.total * kept + gap
+        series.squares = series.squares * kept + gap * gap
+    series.last = now
+    return True
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def lasted(series: Series) -> uint32_t:
+    return series.last - series.began if series.gaps >= 2 else 0
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_regular(series: Series) -> cython.bint:
+    """Gaps drawn by chance deviate by as much as their mean, and a timer's by 0.58 of it even with full jitter.
+
+    The fewer the gaps, the closer they must be.
+    """
+    if series.gaps < 3 or lasted(series) < PERSISTENT_S:
+        return False
+    most: cython.float = 0.65 if series.gaps >= 12 else 0.45 if series.gaps >= 6 else 0.3 if series.gaps >= 4 else 0.15
+    return series.squares * series.gaps <= (1 + most * most) * series.total * series.total
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_ntp(row: cython.pointer[Sample]) -> cython.bint:
+    """Its 48 bytes, with or without a key's digest, or the longer extension fields of NTS."""
+    size: uint64_t = row.src_bytes // max(row.src_packets, 1)
+    return row.proto == UDP and row.dst_port == 123 and (size in (0, 48, 68, 72) or (size >= 188 and size % 4 == 0))
 
 
 @cython.cfunc
@@ -84,10 +155,10 @@ def beat(contact: cython.pointer[Contact], now: int64_t, calls: cython.bint) -> 
 
 
 class Contacts:
-    def __init__(self, named: Named, lookups: Lookups, inside: Inside) -> None:
-        self.inside = inside
-        self.named, self.lookups, self.known, self.made = named, lookups, Cache(11), Cache(8)
-        self.contacts = Table(cython.sizeof(Contact), 2**19)
+    def __init__(self, named: Named, lookups: Lookups, inside: Inside, events: list) -> None:
+        self.inside, self.events, self.pages = inside, events, Cache(12)
+        self.named, self.lookups, self.known, self.made = named, lookups, Cache(11), Cache(10)
+        self.contacts = Table(cython.sizeof(Contact), 3 * 2**19)
         self.parties = Table(cython.sizeof(Party), 2**19)
 
     def take(self, connection: cython.pointer[Connection], packet: cython.pointer[Packet], batch: Span) -> cython.void:
@@ -136,10 +207,106 @@ class Contacts:
         contact = cython.cast(cython.pointer[Contact], self.contacts.find(key))
         if not contact:
             contact = cython.cast(cython.pointer[Contact], self.contacts.insert(key, tier_of_new(self.made, key, now)))
+        if not contact.unvouched:
+            contact.unvouched = True
             self.count_party(key[0], False, now, odd == 1)
             self.count_party(key[0], True, now, True)
         contact.nameless, contact.odd_port, contact.reports = not named, odd, greeting == BARE_REPORT
         return contact
+
+    def look(self, snapshot: cython.pointer[Sample]) -> cython.void:
+        """Count a snapshot into its contact's two series, and tell of the contact if that is due."""
+        row: Sample = snapshot[0]
+        is_ping: cython.bint = row.proto in (ICMP, ICMP6) and row.icmp_type in (8, 128)
+        if not (is_ping or row.proto in (TCP, UDP)) or is_group(row.dst_hi, row.dst_lo, row.dst_mac):
+            return
+        if self.inside.is_listed(row.dst_hi, row.dst_lo):
+            if row.opening == REQUEST or not row.talked or self.inside.is_listed(row.src_hi, row.src_lo):
+                return
+            # It is older than the sensor, and the far end spoke first.
+            row.src_hi, row.src_lo, row.dst_hi, row.dst_lo = row.dst_hi, row.dst_lo, row.src_hi, row.src_lo
+            row.src_mac, row.dst_mac, row.src_port, row.dst_port = row.dst_mac, row.src_mac, row.dst_port, row.src_port
+            row.src_bytes, row.dst_bytes = row.dst_bytes, row.src_bytes
+            row.src_packets, row.dst_packets = row.dst_packets, row.src_packets
+        if is_ntp(cython.address(row)):
+            return
+        if is_ping:
+            row.src_port, row.dst_port = row.icmp_type, 0
+        contact: cython.pointer[Contact] = self.contact_of(cython.address(row))
+        now: uint32_t = row.time // SECOND
+        record: uint32_t = mix(mix(row.flow, row.start), row.src_packets) >> 32
+        if record == contact.record:
+            return
+        begins: cython.bint = row.first and row.opening == REQUEST
+        contact.record, contact.opened = record, contact.opened or begins
+        contact.flows += begins and contact.flows < 0xFFFF
+        contact.browsed |= row.dst_bytes > PAGE_BYTES
+        fresh: cython.bint = extend(cython.address(contact.sendings), now)
+        fresh |= begins and not is_ping and extend(cython.address(contact.connections), now)
+        if row.src_packets + row.dst_packets > BUSY_PACKETS or row.src_bytes + row.dst_bytes > BUSY_BYTES:
+            contact.sendings.began = contact.sendings.last  # connections on a timer are a rhythm whatever they carry
+        if fresh and max(lasted(contact.connections), lasted(contact.sendings)) >= LASTING_S:
+            self.contacts.establish(cython.address(contact.slot))
+            self.tell(contact, cython.address(row))
+        elif (
+            fresh and contact.sendings.gaps and contact.slot.tier <= PROBATION
+        ):  # it has come back, so it is no crowd's
+            self.contacts.dequeue(cython.address(contact.slot))
+            self.contacts.enqueue(cython.address(contact.slot), PROBATION)
+
+    def contact_of(self, row: cython.pointer[Sample]) -> cython.pointer[Contact]:
+        """A server that DNS has named is followed from address to address."""
+        key: Key = Key(row.src_hi, row.src_lo, row.dst_hi, row.dst_lo, row.dst_port, row.proto, row.segment)
+        name: uint64_t = self.named.name_of(row.dst_hi, row.dst_lo, row.time)
+        contact = cython.cast(cython.pointer[Contact], self.contacts.find(cython.address(key)))
+        if name and not (contact and contact.sendings.last):
+            key.b_hi, key.b_lo = 0, name
+            contact = cython.cast(cython.pointer[Contact], self.contacts.find(cython.address(key)))
+        if contact:
+            return contact
+        share: Key = key
+        share.a_hi += 1  # apart from that of its unvouched contacts, which browsing must not use up
+        tier: cython.int = tier_of_new(self.made, cython.address(share), row.time)
+        contact = cython.cast(cython.pointer[Contact], self.contacts.insert(cython.address(key), tier))
+        if row.opening == REQUEST and row.dst_port in (80, 443):
+            self.note_page(contact, mix(mix(1, row.src_hi), row.src_lo), row.time)
+        return contact
+
+    def note_page(self, contact: cython.pointer[Contact], host: uint64_t, now: int64_t) -> cython.void:
+        """Count a host's new web contacts. Once they make a page, the first few are marked too."""
+        count: uint64_t = self.pages.slot(host).value + 1 if self.pages.holds(host, now - PAGE_TIME) else 1
+        self.pages.put(host, count, self.pages.slot(host).time if count > 1 else now)
+        place: uint64_t
+        contact.browsed = count >= PAGE_SERVERS
+        if count < PAGE_SERVERS:
+            self.pages.put(mix(host, count), cython.cast(uint64_t, contact), contact.slot.serial)
+        for place in range(1, PAGE_SERVERS if count == PAGE_SERVERS else 0):
+            noted: cython.pointer[CacheEntry] = self.pages.slot(mix(host, place))
+            earlier = cython.cast(cython.pointer[Contact], noted.value)
+            if noted.key == mix(host, place) and earlier.slot.serial == cython.cast(uint64_t, noted.time):
+                earlier.browsed = True
+
+    def tell(self, contact: cython.pointer[Contact], row: cython.pointer[Sample]) -> cython.int:
+        """A regular contact is told each minute of its first hour, so that its incident can count its flows."""
+        reconnects: cython.bint = is_regular(contact.connections)
+        series: Series = contact.connections if reconnects or not lasted(contact.sendings) else contact.sendings
+        regular: cython.bint = is_regular(series)
+        wait: uint32_t = 60 if regular and lasted(series) < 3600 else min(max(lasted(series) // 4, 60), 600)
+        if series.last - contact.told_s < wait and regular <= contact.was_regular:
+            return 0
+        if not afford(cython.address(self.budget), row.time, PER_SECOND):
+            self.shed += 1
+            return 0
+        ends = row.src_hi, row.src_lo, row.dst_hi, row.dst_lo, row.src_mac, row.dst_mac
+        flow = row.time, row.stamp, row.segment, *ends, row.proto, row.src_port, row.dst_port
+        signs = bool(row.talked), bool(contact.opened), bool(contact.browsed), contact.flows
+        connecting = round(contact.connections.gaps) + 1, lasted(contact.connections)
+        self.events.append(
+            Beat(*flow, *signs, *connecting, regular, reconnects, series.total / series.gaps, lasted(series))
+        )
+        contact.told_s, contact.was_regular = series.last, contact.was_regular or regular
+        contact.flows = 0 if regular else contact.flows
+        return 0
 
     def was_named(self, key: cython.pointer[Key], now: int64_t) -> cython.bint:
         """A device may look its server up once, when it starts, so a name holds for as long as it is in use."""

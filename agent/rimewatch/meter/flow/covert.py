@@ -25,10 +25,10 @@ FLEET = cython.declare(cython.int, 3)  # devices that call one address, from whi
 
 
 class Covert:
-    def __init__(self, parsers: list, inside: Inside) -> None:
+    def __init__(self, parsers: list, inside: Inside, events: list) -> None:
         by_kind = {type(parser): parser for parser in parsers}
         self.lookups, self.echoes = by_kind[Dns].lookups, by_kind[Echo].echoes
-        self.contacts = Contacts(by_kind[Dns].named, self.lookups, inside)
+        self.contacts = Contacts(by_kind[Dns].named, self.lookups, inside, events)
 
     def tables(self) -> dict[str, object]:
         return {

@@ -103,7 +103,7 @@ class FlowTable:
         self.payload, self.parsers = Octets(), Dispatcher(0.02 * budget_bytes)
         dns = next(parser for parser in self.parsers.parsers if isinstance(parser, Dns))
         self.context = Context(0.3 * budget_bytes, dns.named)
-        self.covert = Covert(self.parsers.parsers, inside)
+        self.covert = Covert(self.parsers.parsers, inside, self.parsers.events)
         self.timers = Timers(self.flows.capacity)
 
     def feed(self, data: object, packets: Rows) -> int:

@@ -96,6 +96,9 @@ class SampleWriter:
             cython.address(flow.connection.session), flow.connection.links.key, now
         )
 
+        if self.names_neighbours and self.covert.contacts.tells:  # these are the snapshots
+            self.covert.contacts.look(row)
+
         values = cython.declare(Values)
         memset(cython.address(values), 0, cython.sizeof(Values))
         values.src_port = row.dst_port if row.reversed else row.src_port

@@ -110,7 +110,7 @@ class Dns(Parser):
             value: Span = part(data, at, size)
             is_address: cython.bint = (kind == A and size == 4) or (kind == AAAA and size == 16)
             if is_address:
-                self.named.add(value, message.packet.time)
+                self.named.add(value, asked, message.packet.time)
             elif kind == PTR:
                 self.named.add_reverse(question, message.packet.time)
             if is_address and self.tells_names and self.is_news(value, asked, message.packet.time):

@@ -8,6 +8,7 @@ from rimewatch.meter.core.span cimport Span
 cdef class Named:
     cdef Cache addresses
 
-    cdef int add(self, Span address, int64_t now) except -1
+    cdef int add(self, Span address, uint64_t name, int64_t now) except -1
+    cdef uint64_t name_of(self, uint64_t hi, uint64_t lo, int64_t now) noexcept
     cdef int add_reverse(self, Span name, int64_t now) except -1
     cdef bint has(self, uint64_t hi, uint64_t lo, int64_t now) noexcept

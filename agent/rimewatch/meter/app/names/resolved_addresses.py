@@ -23,12 +23,17 @@ class Named:
     def __init__(self) -> None:
         self.addresses = Cache(14)
 
-    def add(self, address: Span, now: int64_t) -> cython.int:
+    def add(self, address: Span, name: uint64_t, now: int64_t) -> cython.int:
+        """`name` is a 32-bit digest of the name that was asked for."""
         if address.size == 4:
-            self.addresses.put(key_of(0, IPV4 | be32(address, 0)), 0, now)
+            self.addresses.put(key_of(0, IPV4 | be32(address, 0)), name << 32, now)
         else:
-            self.addresses.put(key_of(be64(address, 0), be64(address, 8)), 0, now)
+            self.addresses.put(key_of(be64(address, 0), be64(address, 8)), name << 32, now)
         return 0
+
+    def name_of(self, hi: uint64_t, lo: uint64_t, now: int64_t) -> uint64_t:
+        """The digest of the name that last led to the address, or 0."""
+        return self.addresses.slot(key_of(hi, lo)).value >> 32 if self.has(hi, lo, now) else 0
 
     def add_reverse(self, name: Span, now: int64_t) -> cython.int:
         """Take the address from a name in in-addr.arpa or ip6.arpa, whose labels start at its low end."""
