@@ -25,8 +25,15 @@ AGENT_COMMANDS = {
     "status": "show a running daemon",
     "devices": "list the devices in captures, or the daemon's",
     "incidents": "list the daemon's incidents, or tell all about one",
+    "ack": "mark an incident as handled",
+    "mute": "silence an incident's like for a time",
+    "maintenance": "announce work on controllers",
+    "decisions": "list what has been decided",
+    "undo": "take a decision back",
     "learn": "learn a site's normal traffic",
     "accept": "accept a change or a proposed rule, or relearn a device",
+    "backup": "write the configuration, state and models to one file",
+    "restore": "bring a sensor back from a backup",
     "report": "draw what happened as one HTML page",
     "import": "make a bundle of your own ONNX model",
 }
@@ -55,7 +62,7 @@ def dispatch(argv: list[str]) -> int:
     top = Parser(
         prog="rimewatch",
         description="A flow-based intrusion detector for a Raspberry Pi or IIoT gateway.",
-        epilog="commands:\n" + "\n".join(f"  {name:<11}{job}" for name, job in COMMANDS.items()),
+        epilog="commands:\n" + "\n".join(f"  {name:<13}{job}" for name, job in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     top.add_argument("--version", action="version", version=f"rimewatch {__version__}")

@@ -13,14 +13,13 @@ from rimewatch.detect.model.models import Models
 from rimewatch.detect.registry import DETECTORS
 from rimewatch.eve import Event
 from rimewatch.incidents.finding import Finding
-from rimewatch.incidents.parties import raise_if_critical
+from rimewatch.incidents.parties import ids, raise_if_critical
 from rimewatch.incidents.tracker import Incidents, key_of
 from rimewatch.incidents.wall_clock import WallClock
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
 from rimewatch.site.coverage import Coverage, own_addresses
-from rimewatch.site.directory import Directory
 from rimewatch.site.link_counts import HistorySettings
 from rimewatch.site.networks import Networks
 
@@ -152,11 +151,10 @@ class Engine:
     def close(self) -> None:
         for detector in self.site.detectors:
             detector.close()
-        self.devices.close()
 
     def troubles(self) -> dict[tuple[str, str], str]:
         """The detectors' blind spots, by detector and kind."""
-        watchers: list[Detector | Directory | Coverage] = [*self.site.detectors, self.devices, self.devices.coverage]
+        watchers: list[Detector | Coverage] = [*self.site.detectors, self.devices.coverage]
         return {(each.name, kind): text for each in watchers for kind, text in each.troubles().items()}
 
     def totals(self) -> dict[str, Any]:
@@ -181,6 +179,16 @@ class Engine:
 
     def open_incidents(self) -> list[Event]:
         return [incident.so_far() for incident in self._incidents.open.values()]
+
+    def open_alerts(self) -> list[Event]:
+        """The same, with those that are muted."""
+        return [incident.so_far() for tracker in self._trackers[:2] for incident in tracker.open.values()]
+
+    def devices_in(self, alert: Event) -> tuple[str | None, str | None]:
+        """The ids of an open incident's source and target."""
+        tracker, id = self._trackers["muted" in alert["rimewatch"]], alert["rimewatch"]["incident"]
+        incident = next((each for each in reversed(tracker.open.values()) if each.id == id), None)
+        return ids(incident.typical, self.devices) if incident else (None, None)
 
     def _take(self, steps: Iterable[Step]) -> None:
         for step in steps:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,6 +26,9 @@ from rimewatch.output.terminal import Display
 
 if TYPE_CHECKING:
     from rimewatch.detect.baseline.baseline import Baseline
+    from rimewatch.store.keeper import Keeper
+
+log = logging.getLogger(__name__)
 
 
 class Options(NamedTuple):
@@ -46,6 +50,20 @@ class Options(NamedTuple):
     def model_folders(self, config: Config) -> list[Path]:
         folders = bundle_folders(self.model or config.model or None)
         return list({folder.resolve(): folder for folder in folders}.values())  # one that is named twice runs once
+
+    def baseline_file(self, config: Config) -> Path | None:
+        return self.baseline or (Path(config.site.baseline) if config.site.baseline else None)
+
+    def load_baseline(self, config: Config) -> "Baseline | None":
+        """To judge by, where no state is kept."""
+        if not (path := self.baseline_file(config)):
+            return None
+        from rimewatch.store import baseline_file
+
+        if (baseline := baseline_file.read(path)).learning:
+            log.warning("%s: is still being learned, so more may look new than is", path)
+            baseline.learning = False
+        return baseline
 
     def load_models(self, config: Config) -> list[Bundle]:
         bundles = [Bundle(folder) for folder in self.model_folders(config)]
@@ -98,10 +116,16 @@ def assemble(
     on_scored: Callable[[Scored], None] | None = None,
     live: bool = False,
     emit_muted: Callable[[Event], None] | None = None,
+    keeper: "Keeper | None" = None,
 ) -> Engine:
     """The engine of every command. A `baseline` is learned into or judged by, in place of any file."""
-    site = Site(options.load_models(config), baseline or options.baseline, state_dir, on_scored)
+    site = Site(options.load_models(config), None, state_dir, on_scored)
     site.live, site.indicator_files = live, options.indicators
+    if keeper:
+        keeper.fill(site)
+        keeper.configure(options.baseline_file(config), learn=config.site.learn)
+    else:
+        site.baseline = baseline or options.load_baseline(config)
     memory_mb = config.memory_mb - (config.capture.buffer_mb if live else 0)
     engine = Engine(site, emit, emit_muted=emit_muted, memory_mb=memory_mb, settings=config)
     if live:
@@ -122,7 +146,9 @@ class Sensor:
         state_dir: Path | None = None,
         logs_dir: Path | None = None,
         on_scored: Callable[[Scored], None] | None = None,
+        keeper: "Keeper | None" = None,
     ) -> None:
+        self.keeper = keeper
         self._options, self._live, self._logs_dir = options, live, logs_dir
         self._config = config
         self._stopped_at: str | None = None
@@ -135,6 +161,7 @@ class Sensor:
             on_scored=on_scored,
             live=live,
             emit_muted=self.emit,
+            keeper=keeper,
         )
         self.outputs = Router(
             config.output,
@@ -183,10 +210,18 @@ class Sensor:
         """Take a new configuration and model. If either is refused, nothing has changed."""
         with contextlib.ExitStack() as undo:
             undo.callback(self.engine.reconfigure, self.bundles, self._config)
+            undo.callback(self._choose_baseline, self._config)
+            self._choose_baseline(config)
             self.engine.reconfigure(bundles, config)
             self.outputs.reconfigure(config.output)
             undo.pop_all()
         self._config = config
+
+    def _choose_baseline(self, config: Config) -> None:
+        if self.keeper:
+            self.keeper.configure(self._options.baseline_file(config), learn=config.site.learn)
+        elif config is not self._config:
+            self.engine.site.baseline = self._options.load_baseline(config)
 
     def counters(self, kernel_drops: int = 0) -> dict[str, Any]:
         site = self.engine.site

@@ -1,10 +1,9 @@
-import json
-
 import pytest
 from scapy.layers.inet import TCP
 
 from rimewatch.config import load_config
 from rimewatch.errors import InputError
+from tests.support.kept import Kept
 from tests.support.lan import (
     HMI,
     INTRUDER,
@@ -22,6 +21,7 @@ from tests.support.lan import (
     packet,
     present,
     question,
+    stamped,
     tagged,
     watch,
 )
@@ -156,20 +156,12 @@ def test_a_restart_keeps_devices_and_calls_none_of_them_new(tmp_path):
     plant = host(9, "141.81.0")
     traffic = lease(0, LAPTOP, "office-7") + present(1, ROUTER, plant) + connection(5, LAPTOP, PLC, 502)
     traffic += connection(9, ROUTER.forwarding("10.2.0.5"), PLC, 502)
-    before = watch(traffic, state_dir=tmp_path).devices.describe()
-    assert len(before) == 5 and watch([], state_dir=tmp_path).devices.describe() == before
-    again = watch(present(900, LAPTOP, PLC), state_dir=tmp_path)
-    assert again.news == [] and not again.devices.is_outside("141.81.0.77")
-
-
-@pytest.mark.parametrize("content", [b"", b"\0" * 99, b'{"format": 1, "devices": [{"id": 3}]}', b"[" * 9999])
-def test_a_damaged_file_is_replaced(tmp_path, content):
-    (tmp_path / "devices.json").write_bytes(content)
-    watch(present(0, PLC), state_dir=tmp_path)
-    assert [each["id"] for each in json.loads((tmp_path / "devices.json").read_text())["devices"]] == [PLC.mac]
-
-
-def test_a_newer_releases_file_is_left_alone(tmp_path):
-    (tmp_path / "devices.json").write_text('{"format": 2}')
-    assert "newer" in watch(present(0, PLC), state_dir=tmp_path).devices.troubles()["store"]
-    assert (tmp_path / "devices.json").read_text() == '{"format": 2}'
+    with Kept(tmp_path) as sensor:
+        sensor.hear(stamped(traffic))
+    before, news = sensor.engine.devices.describe(), []
+    with Kept(tmp_path) as sensor:
+        devices = sensor.engine.devices
+        assert len(before) == 5 and devices.describe() == before
+        devices.after_step.append(lambda step: news.extend(devices.news))
+        sensor.hear(stamped(present(900, LAPTOP, PLC)))
+        assert news == [] and not devices.is_outside("141.81.0.77")

@@ -10,7 +10,7 @@ NAMES = {"10.0.0.20": "boiler-plc", "10.0.0.21": "gate-camera"}
 
 
 def listed(agent):
-    return [json.loads(line) for line in rimewatch("devices", "--json", "--socket", agent.socket).stdout.splitlines()]
+    return [json.loads(line) for line in rimewatch("devices", "--json", "--state", agent.state).stdout.splitlines()]
 
 
 def test_a_fresh_daemon_lists_the_hosts_by_name_and_keeps_them_over_a_restart(tmp_path):
@@ -36,7 +36,7 @@ def test_a_fresh_daemon_lists_the_hosts_by_name_and_keeps_them_over_a_restart(tm
         expected = [(router.mac, [router.address], None, ["dhcp_server"])]
         expected += [(each.mac, [each.address], NAMES[each.address], []) for each in clients]
         agent.wait_for(lambda: summary() == expected, "the three hosts", timeout=60)
-        table = rimewatch("devices", "--socket", agent.socket).stdout
+        table = rimewatch("devices", "--state", agent.state).stdout
         assert "boiler-plc" in table and table.endswith("3 devices\n")
         agent.stop()
         agent.start()

@@ -8,7 +8,7 @@ import sys
 
 import yaml
 
-from rimewatch.daemon.status_socket import ask
+from rimewatch.daemon.control import Request, ask
 from tests.support.netns import stop, wait_until
 from tests.support.schema import conforming
 
@@ -39,7 +39,7 @@ class Agent:
     def __init__(self, host, folder, *options, config=None, files=None, env=None, program=RIMEWATCH):
         self.host, self.folder = host, folder
         self.state, self.logs = (files or folder) / "state", (files or folder) / "logs"
-        self.socket = folder / "run/status.sock"
+        self.socket = folder / "run/control.sock"
         self.config = folder / "rimewatch.yaml"
         folder.mkdir(parents=True, exist_ok=True)
         self.configure(config or {})
@@ -70,7 +70,7 @@ class Agent:
         return self.status()["reloads"]["done"] > before["done"]
 
     def status(self):
-        return ask(self.socket)
+        return ask(self.socket, Request("status"))
 
     def log(self):
         return (self.folder / "stderr").read_text()

@@ -14,6 +14,7 @@ from tests.detect.baseline.plant import MONITOR, PLC, Workbench, connection, in_
 from tests.support import lan
 from tests.support.bundles import tiny_bundle
 from tests.support.captures import START
+from tests.support.kept import Kept
 from tests.support.needs import need_tools
 
 HOSTILE = '</li></svg><img src=x onerror="document.title=1"><script>document.title=2</script>'
@@ -79,7 +80,8 @@ def test_a_daemons_logs_are_read_through_rotation_and_a_power_cut(bench, tmp_pat
 
 def test_a_daemons_directory_gives_its_logs_the_devices_and_their_configured_names(bench, tmp_path):
     config = msgspec.convert({"devices": [{"address": lan.PLC.ip, "name": "<Press>", "critical": True}]}, Config)
-    lan.watch(lan.present(0, lan.PLC), config, state_dir=tmp_path)
+    with Kept(tmp_path, config) as sensor:
+        sensor.hear(lan.stamped(lan.present(0, lan.PLC)))
     (tmp_path / "eve.json").touch()
     row = f"<td>{lan.PLC.ip} (&lt;Press&gt;)</td><td>{lan.PLC.mac}</td><td>Siemens AG</td><td>critical</td>"
     assert row in page_of(bench, tmp_path)

@@ -1,42 +1,50 @@
-"""Accept a device's changes or a proposed rule, or relearn a device. With none of these, list what is waiting.
-
-A running daemon takes the decision in within ten seconds.
-"""
+"""Accept or dismiss a change, accept a proposed rule, or relearn a device. With none of these, list what is waiting."""
 
 import argparse
+import contextlib
+import copy
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from rimewatch import times
 from rimewatch.capture.files import read_frames
-from rimewatch.commands import learning
+from rimewatch.commands import deciding, learning
 from rimewatch.config import INSTALLED, load_config
-from rimewatch.daemon.places import SERVICE_STATE, daemons_states, own_places
+from rimewatch.daemon import offline, places
+from rimewatch.decisions import accept
+from rimewatch.decisions.actions import Accept, AcceptRule, Action, Dismiss, Relearn, Teach
+from rimewatch.decisions.effects import differences, tables_of
 from rimewatch.detect.baseline import approval
 from rimewatch.detect.baseline.baseline import Baseline
-from rimewatch.detect.baseline.changes import Change, ChangeLog, log_for
-from rimewatch.detect.baseline.file_format import keep_previous, locked, previous, read, write
-from rimewatch.detect.baseline.settings import BASELINE_NAME
+from rimewatch.detect.baseline.changes import ChangeLog
 from rimewatch.detect.baseline.watch import Watch
 from rimewatch.errors import InputError
+from rimewatch.files import check_output
 from rimewatch.sensor import Options
-from rimewatch.site.record import DeviceRecord, look_up, mac_text
-from rimewatch.text import say, span
-from rimewatch.times import duration
+from rimewatch.site.directory import Directory
+from rimewatch.site.record import look_up
+from rimewatch.store import baseline_file, keeper, queries
+from rimewatch.store.queries import Decision
+from rimewatch.text import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("device", nargs="?", metavar="DEVICE", help="accept the changes of this address, MAC or name")
-    add("--change", type=int, metavar="N", help="accept one change")
+    add("what", nargs="?", metavar="ID|DEVICE", help="the changes of this incident, or of this name, address or MAC")
+    add("--change", type=int, metavar="N", help="one change")
     add("--only", metavar="SERVICE", help="of those, only the ones on a service such as tcp/443")
+    add("--dismiss", action="store_true", help="take them off the list, but do not make them habits")
+    add("--until", type=times.until, metavar="TIME", help="a guest: it is new again after 2d, friday or a date")
     add("--rule", type=int, metavar="N", help="accept a proposed rule")
-    add("--note", metavar="TEXT", help="with --rule: why it is harmless")
     add("--expires", metavar="DATE", help="with --rule: its last day, such as 2030-01-31")
     add("--relearn", metavar="DEVICE", help="forget a device's habits and learn them again")
-    add("--for", dest="seconds", type=duration, metavar="TIME", help="with --relearn: how long, such as 2d")
-    add("--baseline", type=Path, metavar="FILE", help="default: the daemon's")
+    add("--for", dest="seconds", type=times.duration, metavar="TIME", help="with --relearn: how long, such as 2d")
+    add("--relearn-site", action="store_true", default=None, help="the same for the whole site")
+    add("--export", type=Path, metavar="FILE", help="write the daemon's baseline to a file")
+    add("--baseline", type=Path, metavar="FILE", help="change this file, in place of the daemon's baseline")
     add(
         "--from",
         dest="captures",
@@ -46,39 +54,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="CAPTURE",
         help="take the changes, or the new habits, from a capture instead of the daemon (may be repeated)",
     )
+    deciding.add_options(parser)
     learning.add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     _check_usage(args)
-    path = args.baseline or _configured_baseline(args) or _daemons_baseline()
-    with locked(path):
-        baseline = read(path)
-        folders = [path.parent, *daemons_states(), own_places().state]
-        log, devices = _replayed(args, path) if args.captures else (log_for(baseline, folders), baseline.site)
-        log.forget_accepted(baseline)
-        if args.rule is not None:
-            lines = [f"Silenced: {approval.accept_rule(baseline, args.rule, args.note, args.expires)}"]
-        elif args.relearn:
-            lines = _relearn(args, baseline, look_up(devices, args.relearn))
-        elif args.change is not None:
-            lines = _accept(args, baseline, devices, [_numbered(log, args.change)])
-        elif args.device:
-            lines = _accept_changes(args, baseline, log, devices)
-        else:
-            return say(_waiting(args, path, baseline, log))
-        if previous(path).exists():  # a daemon would fall back on it, so it must not lag by many decisions
-            keep_previous(path)
-        write(path, baseline)
-    return say(lines)
+    path, stored = args.baseline or _configured_baseline(args), None
+    with contextlib.suppress(*[InputError] * bool(path)):
+        stored = _stored(args)
+    if stored and (not path or baseline_file.read(path).id == stored[0].id):
+        _in_store(args, *stored)
+    else:
+        assert path
+        _in_file(args, path)
 
 
 def _check_usage(args: argparse.Namespace) -> None:
-    if sum(choice is not None for choice in (args.device, args.change, args.rule, args.relearn)) > 1:
-        raise InputError("give only one of DEVICE, --change, --rule and --relearn")
+    changes = args.what if args.change is None else args.change
+    choices = args.what, args.change, args.rule, args.relearn, args.relearn_site, args.export
+    if sum(choice is not None for choice in choices) > 1:
+        raise InputError("give only one of ID, DEVICE, --change, --rule, --relearn, --relearn-site and --export")
     for option, given, main, chosen in (
-        ("--only", args.only, "DEVICE", args.device),
-        ("--note", args.note, "--rule", args.rule),
+        ("--only", args.only, "DEVICE", args.what),
+        ("--dismiss", args.dismiss or None, "ID, DEVICE or --change", changes),
+        ("--until", args.until, "a new device that is accepted", None if args.dismiss else changes),
+        ("--note", args.note or None, "a decision", _action(args)),
         ("--expires", args.expires, "--rule", args.rule),
         ("--for", args.seconds, "--relearn", args.relearn),
     ):
@@ -86,94 +87,148 @@ def _check_usage(args: argparse.Namespace) -> None:
             raise InputError(f"{option} goes with {main}")
 
 
+def _action(args: argparse.Namespace, incident: str | None = None) -> Action | None:
+    if args.rule is not None:
+        return AcceptRule(args.rule, args.expires, note=args.note)
+    if args.relearn is not None or args.relearn_site:
+        return Relearn(args.relearn, args.seconds)
+    if args.what is None and args.change is None:
+        return None
+    which = incident, None if incident else args.what, args.change, args.only
+    return Dismiss(*which) if args.dismiss else Accept(*which, args.until)
+
+
 def _configured_baseline(args: argparse.Namespace) -> Path | None:
-    named = load_config(args.config or (INSTALLED if os.access(INSTALLED, os.R_OK) else None)).site.baseline
+    installed = INSTALLED if os.access(INSTALLED, os.R_OK) and not args.state else None
+    named = load_config(args.config or installed).site.baseline
     return Path(named) if named else None
 
 
-def _daemons_baseline() -> Path:
-    for folder in daemons_states():
-        if os.path.exists(folder / BASELINE_NAME):
-            return folder / BASELINE_NAME
-    if SERVICE_STATE.exists() and not os.access(SERVICE_STATE, os.X_OK):
-        raise InputError(f"{SERVICE_STATE}: only the service and root may read it, so use sudo")
-    raise InputError(f"no {BASELINE_NAME} in {' or '.join(map(str, daemons_states()))}: name one with --baseline")
+def _stored(args: argparse.Namespace) -> tuple[Baseline, ChangeLog]:
+    """With the records of all the site's devices, and not only of those that have habits."""
+    with offline.reading(places.find(args.state)) as db:
+        baseline, log = accept.load(db)
+        saved = keeper.load(db) or keeper.Saved()
+    baseline.site, baseline.memory = saved.devices, saved.memory
+    return baseline, log
+
+
+def _in_store(args: argparse.Namespace, baseline: Baseline, log: ChangeLog) -> None:
+    if args.export:
+        check_output(args.export, places.find(args.state).state.glob("state.db*"))
+        baseline_file.write(args.export, baseline)
+        return say([f"{args.export}: {baseline.summary()}"])
+    action = _action(args, _incident(args, baseline))
+    if action is None:
+        return say(
+            _waiting(args, "The daemon's baseline", baseline, _replayed(args, baseline) if args.captures else log)
+        )
+    if args.captures:
+        before = tables_of(baseline, log)
+        summary = _edit(args, action, baseline).summary
+        action = Teach(baseline.id, summary, differences(before, tables_of(baseline, log)))
+    elif args.config and isinstance(action, Accept | Dismiss | Relearn) and action.device:
+        action.device = look_up(_configured(args, baseline).site, action.device).id
+    deciding.decide(args, action)
+    if args.baseline and not args.dry_run:
+        baseline_file.write(args.baseline, _stored(args)[0])
+    return None
+
+
+def _incident(args: argparse.Namespace, baseline: Baseline) -> str | None:
+    """The argument, if it is an incident's ID. A MAC or a name may look like one, and comes first."""
+    if args.captures or not re.fullmatch("[0-9a-fA-F]{4,24}", (args.what or "").strip()):
+        return None
+    with contextlib.suppress(InputError):
+        look_up(baseline.site, args.what)
+        return None
+    with offline.reading(places.find(args.state)) as db:
+        return queries.incident(db, args.what).id
+
+
+def _in_file(args: argparse.Namespace, path: Path) -> None:
+    with baseline_file.locked(path):
+        baseline, action = baseline_file.read(path), _action(args)
+        if args.export:
+            raise InputError(f"the baseline is the file {path}, so copy that")
+        if action is None:
+            return say(_waiting(args, str(path), baseline, _replayed(args, baseline)))
+        decision = _edit(args, action, baseline)
+        if not args.dry_run:
+            baseline_file.write(path, baseline)
+    return say(
+        [
+            decision.summary,
+            *(f"  {line}" for line in decision.lines),
+            "Nothing has been changed." if args.dry_run else "Done.",
+        ]
+    )
+
+
+def _edit(args: argparse.Namespace, action: Action, baseline: Baseline) -> Decision:
+    if args.dismiss:
+        raise InputError("only a change that the daemon has reported can be dismissed")
+    log = _replayed(args, baseline)
+    devices = _configured(args, baseline).site
+    if not args.captures or args.relearn is None:
+        try:
+            decision = accept.edit(action, baseline, log, devices)
+        except InputError as error:
+            hint = "; for one that a replay found, add --from CAPTURE" * (not args.captures and "waiting" in str(error))
+            raise InputError(f"{error}{hint}") from None
+        arrived = [each for each in decision.devices if (new := baseline.profile(each)) and new.relearn_s]
+        if not args.captures or not arrived:
+            return decision
+        device = look_up(devices, arrived[0])
+    else:
+        device = look_up(devices, args.relearn)
+    profile, records = approval.relearn(baseline, device.id, 1e9), baseline.site
+    _show_captures(args, baseline).summarise()
+    if not profile.active_minutes:
+        raise InputError(f"{', '.join(map(str, args.captures))}: no traffic from {device.label} outside an incident")
+    profile.relearn_s, baseline.site = 0, records
+    summary = f"{device.label}: learned anew, {profile.verdict}"
+    return Decision(kind="accept", summary=summary if args.relearn else f"{decision.summary}; {summary}")
+
+
+def _configured(args: argparse.Namespace, baseline: Baseline) -> Baseline:
+    """A copy whose devices have the names that `--config` gives them."""
+    if not args.config:
+        return baseline
+    config, directory, named = load_config(args.config), Directory(), copy.copy(baseline)
+    directory.restore(baseline.site)
+    directory.configure(config.devices, config.output.home_networks)
+    named.site = list(map(directory.record, directory))
+    return named
 
 
 def _show_captures(args: argparse.Namespace, baseline: Baseline) -> Watch:
-    config = load_config(args.config)
     batches = ((frames, None) for frames in read_frames(args.captures))
-    return learning.show(baseline, batches, config, Options.of(args))
+    return learning.show(baseline, batches, load_config(args.config), Options.of(args))
 
 
-def _replayed(args: argparse.Namespace, path: Path) -> tuple[ChangeLog, list[DeviceRecord]]:
-    baseline = read(path)
-    baseline.learning = False
-    watch = _show_captures(args, baseline)
-    return watch.reporter.log, [watch.peers.directory.record(device) for device in watch.peers.directory]
-
-
-def _relearn(args: argparse.Namespace, baseline: Baseline, device: DeviceRecord) -> list[str]:
-    profile = approval.relearn(baseline, device.id, 1e9 if args.captures else args.seconds)
+def _replayed(args: argparse.Namespace, baseline: Baseline) -> ChangeLog:
+    """The changes in the captures. Their devices join the baseline's records."""
     if not args.captures:
-        how_long = f"its next {span(profile.relearn_s)}" if profile.relearn_s else "with the rest of the site"
-        return [f"{device.label}: the daemon will learn it anew ({how_long}), and does not judge it meanwhile"]
-    baseline.site = _show_captures(args, baseline).export().site
-    if not profile.active_minutes:
-        raise InputError(f"{', '.join(map(str, args.captures))}: no traffic from {device.label} outside an incident")
-    profile.relearn_s = 0
-    return [f"{device.label}: learned anew, {profile.verdict}"]
+        return ChangeLog(baseline=baseline.id)
+    trial = copy.deepcopy(baseline)
+    trial.learning = False
+    watch = _show_captures(args, trial)
+    baseline.site = list(map(watch.peers.directory.record, watch.peers.directory))
+    watch.reporter.log.forget_accepted(baseline)
+    return watch.reporter.log
 
 
-def _numbered(log: ChangeLog, number: int) -> Change:
-    found = [change for change in log.waiting() if change.number == number]
-    if len(found) > 1:
-        raise InputError(f"several changes have the number {number}: name the device, with --only SERVICE")
-    if found:
-        return found[0]
-    raise InputError(f"no change {number} is waiting: `rimewatch accept` lists those that are")
-
-
-def _accept_changes(
-    args: argparse.Namespace, baseline: Baseline, log: ChangeLog, devices: list[DeviceRecord]
-) -> list[str]:
-    """A change of severity 1 is accepted only by itself."""
-    device = look_up(devices, args.device)
-    only = args.only and args.only.lower()
-    changes = [change for change in log.about(device.id, mac_text(device.mac)) if only in (None, change.service)]
-    if (
-        not changes and not only and not baseline.profile(device.id)
-    ):  # one with a random MAC, which has no change of its own
-        return _relearn(args, baseline, device)
-    if not changes:
-        hint = "" if args.captures else "; for one that a replay found, add --from CAPTURE"
-        raise InputError(f"{device.label} has no change waiting{f' on {only}' if only else ''}{hint}")
-    grave = [change for change in changes if change.rank == 1 and len(changes) > 1]
-    if len(grave) == len(changes):
-        numbers = ", ".join(str(change.number) for change in grave)
-        raise InputError(f"{device.label}: changes {numbers} have severity 1, so accept each with --change N")
-    lines = _accept(args, baseline, devices, [change for change in changes if change not in grave])
-    return lines + [f"Not accepted, as it has severity 1 (use --change {each.number}): {each.text}" for each in grave]
-
-
-def _accept(
-    args: argparse.Namespace, baseline: Baseline, devices: list[DeviceRecord], changes: list[Change]
-) -> list[str]:
-    if new := next((change for change in changes if change.kind == "new_device"), None):
-        device = next((each for each in devices if each.id == new.device), DeviceRecord(new.device, 0, 0))
-        return [f"Accepted: {new.text}", *_relearn(args, baseline, device)]
-    for change in changes:
-        approval.accept_change(baseline, change)
-    return [f"Accepted: {change.text}" for change in changes]
-
-
-def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, log: ChangeLog) -> Iterator[str]:
-    command = shlex.join(map(str, ["rimewatch", "accept", *(["--baseline", path] if args.baseline else [])]))
+def _waiting(args: argparse.Namespace, name: str, baseline: Baseline, log: ChangeLog) -> Iterator[str]:
+    where = [
+        word for option in ("baseline", "state") if (value := getattr(args, option)) for word in (f"--{option}", value)
+    ]
+    command = shlex.join(map(str, ["rimewatch", "accept", *where]))
     options = [word for capture in args.captures for word in ("--from", capture)]
     if options:
         options += [word for model in args.model or () for word in ("--model", model)]
         options += ["--config", args.config] if args.config else []
-    yield f"{path}: {baseline.summary()}"
+    yield f"{name}: {baseline.summary()}"
     for device in dict.fromkeys(change.device for change in log.waiting()):
         yield ""
         for change in log.waiting():
@@ -186,5 +241,5 @@ def _waiting(args: argparse.Namespace, path: Path, baseline: Baseline, log: Chan
         yield "Nothing is waiting to be accepted."
     if baseline.rules:
         yield ""
-        yield "Accepted rules (delete one from the file to take it back):"
+        yield "Accepted rules (to take one back, undo its decision, or delete it from the file):"
         yield from (f"  {rule}" + (f", until {rule.expires}" if rule.expires else "") for rule in baseline.rules)

@@ -7,15 +7,27 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from rimewatch.daemon.places import DEVICES_SOCKET_NAME, daemons_runtime
-from rimewatch.daemon.status_socket import fetch
+from rimewatch.daemon import offline, places
 from rimewatch.errors import InputError
+from rimewatch.store import queries
 from rimewatch.text import columns, counted, local_time, printable, say
 
 Listing = list[dict[str, Any]]
 
 HEADINGS = ("Address", "MAC", "Name", "Maker", "Roles", "Last seen")
-IN_TABLE = {"mac", "addresses", "name", "vendor", "roles", "first_seen", "last_seen", "critical", "random_mac", "via"}
+IN_TABLE = {
+    "id",
+    "mac",
+    "addresses",
+    "name",
+    "vendor",
+    "roles",
+    "first_seen",
+    "last_seen",
+    "critical",
+    "random_mac",
+    "via",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,18 +35,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="*", type=Path, metavar="FILE", help="pcap or pcapng, a folder, or - for stdin")
     add("--json", action="store_true", help="print one JSON object for each device")
     add("--config", type=Path, metavar="FILE", help="with captures: a configuration that names devices")
-    add("--socket", type=Path, metavar="PATH", help="the daemon's status socket; default: as for `status`")
+    places.add_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.files and args.socket:
-        raise InputError("give either capture files or --socket")
+    if args.files and args.state:
+        raise InputError("give either capture files or --state")
     if args.config and not args.files:
         raise InputError("--config goes with capture files; the daemon has its own")
     if args.files:
         devices = _of_captures(args.files, args.config)
     else:
-        devices = fetch((args.socket.parent if args.socket else daemons_runtime()) / DEVICES_SOCKET_NAME, Listing)
+        with offline.reading(places.find(args.state)) as db:
+            devices = queries.devices(db)
     if args.json:
         say(map(json.dumps, devices))
     else:

@@ -1,18 +1,22 @@
 """List the daemon's past and open incidents. With an ID, give all that is known of one."""
 
 import argparse
-import math
-import time
+import os
+import sqlite3
+import sys
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
 
-from rimewatch.daemon import lookup
-from rimewatch.daemon.lookup import Record
-from rimewatch.daemon.places import INCIDENTS_SOCKET_NAME, daemons_logs, runtime_beside
-from rimewatch.eve import to_json
+import msgspec
+
+from rimewatch import times
+from rimewatch.daemon import offline, places
+from rimewatch.eve import Event, to_json
 from rimewatch.output.readable import SEVERITY_NAMES
+from rimewatch.store import queries
+from rimewatch.store.queries import Filter, Incident
 from rimewatch.text import columns, counted, local_time, say, size, span
-from rimewatch.times import duration
-from rimewatch.views import advice, wording
 
 HEADINGS = ("ID", "Start", "Lasted", "State", "Severity", "Family", "Source", "Target")
 
@@ -20,67 +24,85 @@ HEADINGS = ("ID", "Start", "Lasted", "State", "Severity", "Family", "Source", "T
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("id", nargs="?", metavar="ID", help="an incident's ID, or the start of it")
-    add("--since", type=duration, metavar="TIME", help="list only those of the last TIME, such as 2d or 90m")
+    add("--since", type=times.since, metavar="TIME", help="list only those since 2d ago, yesterday 14:00 or a date")
+    add("--unhandled", action="store_true", help="leave out those that are handled or muted")
     add("--json", action="store_true", help="print the latest alert of each as an EVE line")
+    places.add_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    logs = daemons_logs()
-    socket = runtime_beside(logs) / INCIDENTS_SOCKET_NAME
-    if args.id is not None:
-        record = lookup.incident(logs, socket, args.id)
-        return print(_json(record)) if args.json else say(_details(record))
-    records, notes = lookup.incidents(logs, socket, since=time.time() - (args.since or math.inf))
-    return say(map(_json, records) if args.json else [*_table(records), *notes])
+    where = places.find(args.state)
+    evidence = where.logs / "evidence"
+    which = (queries.UNHANDLED if args.unhandled else Filter())._replace(since=args.since and int(args.since * 1e6))
+    with offline.reading(where) as db:
+        one = None if args.id is None else queries.incident(db, args.id)
+        if args.json:
+            kept = set(os.listdir(evidence)) if os.access(evidence, os.R_OK) else set()
+            alerts = [queries.alert(db, one.id)] if one else queries.alerts(db, which)
+            sys.stdout.writelines(_json(alert, evidence, kept) for alert in alerts)
+        elif one:
+            say(_details(db, one, evidence))
+        else:
+            print("\n".join(_table(queries.incidents(db, which))))
 
 
-def _json(record: Record) -> str:
-    alert = record.alert
-    known = {
-        "status": record.state,
-        "advice": advice.steps(alert),
-        "filter": advice.wireshark_filter(alert),
-        **({"evidence_path": str(record.evidence)} if record.evidence else {}),
-    }
-    return to_json(alert.event | {"rimewatch": alert.event["rimewatch"] | known})
+def _json(alert: Event, evidence: Path, kept: set[str]) -> str:
+    if (name := alert["rimewatch"].get("evidence")) in kept:
+        alert["rimewatch"]["evidence_path"] = f"{evidence}/{name}"
+    line = msgspec.json.encode(alert).decode()
+    return f"{line if line.isascii() else to_json(alert)}\n"
 
 
-def _table(records: Sequence[Record]) -> Iterator[str]:
-    if not records:
+def _table(incidents: Sequence[Incident]) -> Iterator[str]:
+    if not incidents:
         yield "No incidents."
         return
-    yield from columns([HEADINGS, *map(_cells, records)])
+    yield from columns([HEADINGS, *map(_cells, incidents)])
     yield ""
-    still_open = sum(record.state == "open" for record in records)
-    yield f"{counted(len(records), 'incident')}, {still_open:,} open. `rimewatch incidents ID` tells more."
+    still_open = sum(each.state == "open" for each in incidents)
+    yield f"{counted(len(incidents), 'incident')}, {still_open:,} open. `rimewatch incidents ID` tells more."
 
 
-def _cells(record: Record) -> list[str]:
-    alert = record.alert
-    return [
-        record.short_id,
-        local_time(alert.start),
-        span(alert.end - alert.start),
-        record.state,
-        SEVERITY_NAMES[alert.alert.severity],
-        alert.rimewatch.family,
-        wording.source(alert),
-        wording.target(alert),
-    ]
+def _cells(each: Incident) -> list[str]:
+    times = local_time(each.start / 1e6), span((each.end - each.start) / 1e6)
+    return [each.short_id, *times, _state(each), SEVERITY_NAMES[each.severity], each.family, each.source, each.target]
 
 
-def _details(record: Record) -> Iterator[str]:
-    alert = record.alert
-    yield f"{alert.rimewatch.family}: {wording.source(alert)} -> {wording.target(alert)}".removesuffix(" -> ")
-    yield f"Incident {alert.rimewatch.incident}, {record.state}"
-    yield ", ".join(wording.facts(alert, name_sensor=True))
-    yield from ("", "Why", *(f"  - {reason.text}" for reason in alert.rimewatch.reasons))
-    yield from ("", "What to do", *(f"  {number}. {step}" for number, step in enumerate(advice.steps(alert), 1)))
+def _state(incident: Incident) -> str:
+    return incident.state + (", handled" if incident.handled else ", muted" if incident.muted else "")
+
+
+def _details(db: sqlite3.Connection, incident: Incident, evidence: Path) -> Iterator[str]:
+    from rimewatch.views.story import Alert  # these load the detectors, which a list does without
+    from rimewatch.views.wording import facts
+
+    ours = (alert := queries.alert(db, incident.id))["rimewatch"]
+    yield incident.headline
+    yield f"{incident.family}: {incident.source} -> {incident.target}".removesuffix(" -> ")
+    yield f"Incident {incident.id}, {_state(incident)}" + (f" by the rule: {incident.muted}" if incident.muted else "")
+    yield ", ".join(facts(Alert.of(alert), name_sensor=True))
+    yield from ("", "Why", *(f"  - {reason['text']}" for reason in ours.get("reasons", ())))
+    if commands := ours.get("commands"):
+        yield from ("", "Commands", *map(_command, commands))
+    yield from ("", "What to do", *(f"  {number}. {step}" for number, step in enumerate(ours["advice"], 1)))
+    if decisions := queries.decisions(db, incident=incident.id):
+        yield from ("", "Decisions")
+    for each in reversed(decisions):
+        yield f"  {each.id}. {local_time(each.stamp / 1e6)}, {each.by}: {each.summary}" + f" ({each.note})" * bool(
+            each.note
+        )
     yield from ("", "Evidence")
-    if record.evidence:
-        yield f"  {record.evidence} ({size(record.evidence.stat().st_size)}), for Wireshark"
-    elif record.state == "summary":
+    if os.path.isfile(path := evidence / Path(ours.get("evidence", "")).name):
+        yield f"  {path} ({size(path.stat().st_size)}), for Wireshark"
+    elif incident.state == "summary":
         yield "  A summary has none. Those of its incidents are in the log folder's `evidence`, named by their start."
     else:
-        yield f"  {alert.rimewatch.evidence} has been deleted" if alert.rimewatch.evidence else "  None was kept"
-    yield f"  Filter: {advice.wireshark_filter(alert)}"
+        yield f"  {ours['evidence']} has been deleted" if "evidence" in ours else "  None was kept"
+    yield f"  Filter: {ours['filter']}"
+
+
+def _command(command: Event) -> str:
+    more = [command.get("outcome"), command.get("times", 1) > 1 and f"{command['times']:,} times"]
+    return f"  {local_time(datetime.fromisoformat(command['at']).timestamp())}  " + ", ".join(
+        filter(None, [command["action"], *more])
+    )

@@ -9,12 +9,12 @@ from rimewatch.capture.files import read_frames
 from rimewatch.commands import learning
 from rimewatch.config import Config, load_config
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline
-from rimewatch.detect.baseline.file_format import DamagedError, locked, read, write
 from rimewatch.errors import InputError
 from rimewatch.files import check_output
 from rimewatch.incidents.rules import Rule
 from rimewatch.meter.layout import Frames
 from rimewatch.sensor import Options
+from rimewatch.store.baseline_file import DamagedError, locked, read, write
 from rimewatch.text import say
 from rimewatch.times import duration
 

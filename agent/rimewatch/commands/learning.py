@@ -28,6 +28,7 @@ def show(baseline: Baseline, batches: Iterable[tuple[Frames, int | None]], confi
     engine.finish()
     watch = engine.site.detector(BaselineDetector).watch
     assert watch
+    baseline.memory = dict(engine.site.memory)
     return watch
 
 

@@ -1,14 +1,17 @@
 """Score capture files as one stream, on packet time."""
 
 import argparse
+import contextlib
 import logging
 import sys
 from pathlib import Path
 
 from rimewatch.capture.files import capture_files, read_batches
 from rimewatch.capture.playback import paced, progress, why_nothing
-from rimewatch.config import load_config
+from rimewatch.config import Config, load_config
 from rimewatch.daemon.instrumented_sensor import MeasuredSensor
+from rimewatch.daemon.places import Places, add_option, claim
+from rimewatch.errors import InputError
 from rimewatch.files import make_folder
 from rimewatch.output.terminal import Display, IncidentTable, JsonLines, LiveLines
 from rimewatch.sensor import Options, add_options
@@ -20,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="pcap or pcapng, a folder, or - for stdin")
     parser.add_argument("--speed", type=float, metavar="N", help="pace the packets: 1 is real time, 10 ten times that")
     parser.add_argument("--evidence", type=Path, metavar="DIR", help="write one capture for each incident here")
+    add_option(parser, "keep here what a daemon would: devices, incidents, history and evidence")
     add_options(parser)
 
 
@@ -28,18 +32,32 @@ def run(args: argparse.Namespace) -> None:
     config = load_config(options.config)
     files = capture_files(args.files)
     options.check_outputs(config, files)
-    if args.evidence:
-        make_folder(args.evidence)
+    for folder in filter(None, (args.evidence, args.state)):
+        make_folder(folder)
+    places = Places(args.state, args.state, args.state) if args.state else None
+    with contextlib.ExitStack() as held:
+        if places:
+            held.enter_context(claim(places.state))
+        _finish(_replay(args, files, config, options, places))
+
+
+def _replay(
+    args: argparse.Namespace, files: list[Path], config: Config, options: Options, places: Places | None
+) -> MeasuredSensor:
     with progress() as on_read:
         batches = read_batches(files, on_read)
         batches = batches if args.speed is None else paced(batches, args.speed)
-        sensor = MeasuredSensor(config, options, _terminal(args))
+        sensor = MeasuredSensor(config, options, _terminal(args), places=places)
         try:
             sensor.replay(batches)
         except KeyboardInterrupt:  # the usual end of `tcpdump -w - | rimewatch replay -`, whose result is wanted
             _finish(sensor)
             raise
-    _finish(sensor)
+        except InputError:  # a damaged capture. What came before it is kept.
+            if sensor.recorder:
+                sensor.recorder.close()
+            raise
+    return sensor
 
 
 def _terminal(args: argparse.Namespace) -> list[Display]:
@@ -55,3 +73,7 @@ def _finish(sensor: MeasuredSensor) -> None:
     sensor.close_with(counters)
     for cause in filter(None, (why_nothing(counters), sensor.troubles().get(("sensor", "evidence")))):
         log.warning("%s", cause)
+    for kind, trouble in sensor.keeper.troubles().items() if sensor.keeper else ():
+        if kind == "unsaved":
+            raise InputError(trouble)
+        log.warning("%s", trouble)

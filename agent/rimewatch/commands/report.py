@@ -1,18 +1,16 @@
 """Draw what happened as one self-contained HTML page, from captures or from a daemon's logs."""
 
 import argparse
-import contextlib
-import os
 from pathlib import Path
 
 from rimewatch.commands import learning
-from rimewatch.config import INSTALLED, Config, load_config
-from rimewatch.daemon.places import SERVICE_STATE, daemons_logs, state_beside
-from rimewatch.detect.baseline.settings import BASELINE_NAME
-from rimewatch.errors import InputError
+from rimewatch.config import load_config
+from rimewatch.daemon import offline, places
 from rimewatch.files import check_output, write_atomically
 from rimewatch.sensor import Options
-from rimewatch.site.directory import FILE_NAME, Directory
+from rimewatch.site.directory import Directory
+from rimewatch.store import keeper
+from rimewatch.store.baseline_file import read
 from rimewatch.text import counted, say
 from rimewatch.views.captures import read_captures
 from rimewatch.views.controllers import controllers_in
@@ -35,28 +33,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    paths, options = args.files or [daemons_logs()], Options.of(args)
+    paths, options = args.files or [places.find().logs], Options.of(args)
     logs = logs_among(paths)
     config = load_config(args.config)
-    state = state_beside(paths[0] if paths[0].is_dir() else paths[0].parent)
-    baseline = args.baseline or (_daemons_baseline(config, state) if logs else None)
+    folder = paths[0] if paths[0].is_dir() else paths[0].parent
+    where = places.find() if folder.resolve() == places.find().logs.resolve() else places.find(folder)
+    baseline = args.baseline or (Path(config.site.baseline) if logs and config.site.baseline else None)
     check_output(args.output, [*paths, *options.model_folders(config), *filter(None, (args.config, baseline))])
     story = read_logs(logs) if logs else read_captures(paths, config, options)
     if logs:
-        directory = Directory(state if os.path.exists(state / FILE_NAME) else None)
+        directory, saved = Directory(), keeper.Saved()
+        if any(where.state.glob("state.db")) or any(where.state.glob("devices.json")):
+            with offline.reading(where) as db:
+                saved = keeper.load(db) or saved
+        directory.restore(saved.devices, saved.networks)
         if args.config:
             directory.configure(config.devices, config.output.home_networks)
-        list_devices(story, directory, baseline, state)
+        list_devices(story, directory, read(baseline) if baseline else saved.baseline)
         story.controllers = controllers_in(directory)
     write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
     shown = "the latency and CPU of a sample log" if story.only_samples else counted(story.incident_count, "incident")
     if str(args.output) not in ("-", "/dev/stdout"):
         say([f"{args.output}: {shown}", *story.notes])
-
-
-def _daemons_baseline(config: Config, state: Path) -> Path | None:
-    if state == SERVICE_STATE and not config.site.baseline:
-        with contextlib.suppress(InputError):  # a configuration that is being edited is no reason to have no report
-            config = load_config(INSTALLED)
-    path = Path(config.site.baseline or state / BASELINE_NAME)
-    return path if os.path.exists(path) else None

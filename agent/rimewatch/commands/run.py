@@ -2,6 +2,7 @@
 
 import argparse
 
+from rimewatch.daemon import places
 from rimewatch.daemon.start import serve
 from rimewatch.sensor import Options, add_options
 
@@ -15,8 +16,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="IFACE",
         help="capture here, in place of the configured interfaces (may be repeated)",
     )
+    places.add_option(parser, "keep the state, logs and control socket here")
     add_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    serve(Options.of(args), args.interface, args.json)
+    serve(Options.of(args), args.interface, args.json, args.state)

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 
-from rimewatch.daemon.places import SOCKET_NAME, daemons_runtime
+from rimewatch.daemon import control, places
 from rimewatch.daemon.status import Status
-from rimewatch.daemon.status_socket import fetch_status
 from rimewatch.output import readable
 from rimewatch.text import counted, printable, size
 
@@ -16,10 +15,11 @@ from rimewatch.text import counted, printable, size
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print every figure as one JSON object")
     parser.add_argument("--socket", type=Path, metavar="PATH", help="default: the service's, or else your own run's")
+    places.add_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    status = fetch_status(args.socket or daemons_runtime() / SOCKET_NAME)
+    status = control.status_at(args.socket or places.find(args.state).socket)
     if args.json:
         print(json.dumps(status))
     else:

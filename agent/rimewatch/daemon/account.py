@@ -9,11 +9,19 @@ from pathlib import Path
 import msgspec
 
 from rimewatch.config import Config, texts_in
+from rimewatch.daemon.places import SOCKET_NAME
 from rimewatch.errors import InputError
 
 SERVICE_USER = "rimewatch"
 HIDDEN = ("/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/")  # by the unit's ProtectHome= and PrivateTmp=
-APPENDED = ("eve.json", "stats.json", "samples.csv", "*.spool")  # its other files it replaces, so need only read
+OTHERS = ("console", "before-restore", SOCKET_NAME)  # in the state folder, but not the daemon's to read
+APPENDED = (
+    "eve.json",
+    "stats.json",
+    "samples.csv",
+    "*.spool",
+    "state.db*",
+)  # its other files it replaces, so need only read
 
 
 def service_user() -> str | None:
@@ -57,7 +65,8 @@ def check_visible(config: Config) -> None:
 
 def check_usable(state: Path, logs: Path) -> None:
     """Whether this user can work with what lies in a daemon's folders."""
-    paths = [*state.rglob("*"), *(path for pattern in APPENDED for path in logs.glob(pattern)), *logs.glob("*/")]
+    ours = (path for path in state.rglob("*") if path.relative_to(state).parts[0] not in OTHERS)
+    paths = [*ours, *(path for pattern in APPENDED for path in logs.glob(pattern)), *logs.glob("*/")]
     for path in [*filter(Path.exists, (state, logs)), *paths]:
         changed = path.is_dir() or any(map(path.match, APPENDED))
         if not os.access(path, os.R_OK | os.W_OK * changed):

@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture, wall_clock, with_interfaces
 from rimewatch.config import INSTALLED, Config, load_config
-from rimewatch.daemon import account
-from rimewatch.daemon.places import SERVICE_LOGS, SERVICE_STATE, SOCKET_NAME, daemons_runtime
+from rimewatch.daemon import account, control
+from rimewatch.daemon.places import SERVICE_LOGS, SERVICE_STATE, find
 from rimewatch.daemon.selftest import PORTS, port_scan
-from rimewatch.daemon.status_socket import ask
 from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
@@ -72,9 +71,9 @@ def _load(options: Options) -> Config:
 
 def _daemon_may_run() -> bool:
     try:
-        ask(daemons_runtime() / SOCKET_NAME)
-    except (OSError, ValueError) as error:
-        return not isinstance(error, FileNotFoundError | ConnectionError)
+        control.status(find())
+    except InputError as error:
+        return not isinstance(error, control.NoDaemon)
     return True
 
 

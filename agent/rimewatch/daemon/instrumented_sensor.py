@@ -1,4 +1,4 @@
-"""The sensor of `run` and `replay`, with what it records: statistics, the sample log and evidence."""
+"""The sensor of `run` and `replay`, with what it records: statistics, the sample log, evidence and its state."""
 
 import contextlib
 import json
@@ -13,7 +13,8 @@ import numpy as np
 from rimewatch.capture.batch import Batch
 from rimewatch.capture.evidence.settings import FOLDER_NAME, EvidenceSettings
 from rimewatch.config import Config
-from rimewatch.daemon.statistics import Figures, Statistics, line
+from rimewatch.daemon.places import Places
+from rimewatch.daemon.statistics import Figures, Statistics, charted, line
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Scored
 from rimewatch.eve import Event
@@ -23,6 +24,7 @@ from rimewatch.sensor import Options, Sensor
 
 if TYPE_CHECKING:
     from rimewatch.daemon.evidence import Evidence
+    from rimewatch.daemon.recorder import Recorder
     from rimewatch.daemon.samples import SampleLog
 
 log = logging.getLogger(__name__)
@@ -36,18 +38,34 @@ class MeasuredSensor(Sensor):
         sinks: Sequence[Any],
         *,
         live: bool = False,
-        state_dir: Path | None = None,
-        logs_dir: Path | None = None,
+        places: Places | None = None,
     ) -> None:
+        self.recorder: Recorder | None = None
         self.statistics = Statistics()
         self._samples: SampleLog | None = None
         self._evidence: Evidence | None = None
         self._fed_at = 0.0
+        keeper = None
+        if places:
+            from rimewatch.daemon import recorder
+
+            keeper = recorder.open_store(places, live=live)
+        self._places = places
+        state_dir, logs_dir = places[:2] if places and live else (None, None)  # a replay sends and spools nothing
         super().__init__(
-            config, options, sinks, live=live, state_dir=state_dir, logs_dir=logs_dir, on_scored=self._scored
+            config,
+            options,
+            sinks,
+            live=live,
+            state_dir=state_dir,
+            logs_dir=logs_dir,
+            on_scored=self._scored,
+            keeper=keeper,
         )
         self._open_sample_log(config)
         self._open_evidence(config.evidence)
+        if keeper:
+            self.recorder = recorder.Recorder(self, keeper, options.config, live=live)
 
     def load_models(self, config: Config) -> list[Bundle]:
         """Those in use, where the files have not changed."""
@@ -84,9 +102,15 @@ class MeasuredSensor(Sensor):
             batch.give_to(self)
             if time.monotonic() - ticked >= 1:
                 ticked = time.monotonic()
-                self.outputs.tick()
+                self.tick()
                 if self.statistics.period.seconds() >= self._config.telemetry.interval_s:
                     log.info("%s", line(self.statistics.end_period(self.counters())))
+
+    def tick(self) -> None:
+        """Call about once a second."""
+        self.outputs.tick()
+        if self.recorder:
+            self.recorder.tick()
 
     def reconfigure(self, config: Config, bundles: Sequence[Bundle]) -> None:
         with contextlib.ExitStack() as undo:
@@ -102,7 +126,10 @@ class MeasuredSensor(Sensor):
     def troubles(self) -> dict[tuple[str, str], str]:
         """By part and kind."""
         loss = self._evidence and self._evidence.trouble()
-        return self.engine.troubles() | ({("sensor", "evidence"): loss} if loss else {})
+        store = (
+            {("store", f"store_{kind}"): text for kind, text in self.keeper.troubles().items()} if self.keeper else {}
+        )
+        return self.engine.troubles() | store | ({("sensor", "evidence"): loss} if loss else {})
 
     def sink_health(self) -> list[Figures]:
         return super().sink_health() + ([self._samples.health()] if self._samples else [])
@@ -114,7 +141,12 @@ class MeasuredSensor(Sensor):
                 steps.callback(self._write_stats, self._options.stats, counters)
             if self._samples:
                 steps.callback(self._samples.close)
-            self.close()
+            steps.callback(self.close)
+            if self.keeper and not self._live:
+                period = self.statistics.end_period(counters)
+                self.keeper.record_period(period | {"replay": True, "troubles": []}, charted(period), self.keeper.stamp)
+            if self.recorder:
+                self.recorder.close()
 
     def _write_stats(self, path: Path, counters: Figures) -> None:
         figures = self.statistics.of_run(counters) | {"sinks": self.sink_health()}
@@ -122,7 +154,7 @@ class MeasuredSensor(Sensor):
 
     def _open_evidence(self, settings: EvidenceSettings) -> None:
         asked = self._options.evidence
-        folder = asked or (self._logs_dir / FOLDER_NAME if self._logs_dir and settings.enabled else None)
+        folder = asked or (self._places.logs / FOLDER_NAME if self._places and settings.enabled else None)
         if not folder:
             self._evidence = None
         elif self._evidence:
@@ -155,6 +187,6 @@ class MeasuredSensor(Sensor):
             delays = np.maximum(time.time() * 1e6 - scored.rows["stamp"], 0)
         else:  # a file's stamps say nothing about how long we took
             delays = np.full(len(scored.rows), (time.perf_counter() - self._fed_at) * 1e6)
-        self.statistics.record(scored.inference_us, delays)
+        self.statistics.record(scored.inference_us, delays, scored.model)
         if self._samples:
             self._samples.write(scored, delays)

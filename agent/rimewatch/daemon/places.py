@@ -1,26 +1,32 @@
 """Where the daemon keeps its files: in the folders that systemd names, or else in the user's own."""
 
+import argparse
 import contextlib
 import fcntl
 import os
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-
-from rimewatch.errors import InputError
 
 SERVICE_STATE = Path("/var/lib/rimewatch")
 SERVICE_RUNTIME = Path("/run/rimewatch")
 SERVICE_LOGS = Path("/var/log/rimewatch")
-SOCKET_NAME = "status.sock"
-DEVICES_SOCKET_NAME = "devices.sock"
-INCIDENTS_SOCKET_NAME = "incidents.sock"
-SOCKET_NAMES = SOCKET_NAME, DEVICES_SOCKET_NAME, INCIDENTS_SOCKET_NAME
+SOCKET_NAME = "control.sock"
+CLAIM_WAIT_S = 2  # a command holds the lock for a moment
 
 
 class Places(NamedTuple):
     state: Path
     logs: Path
     runtime: Path
+
+    @property
+    def socket(self) -> Path:
+        return self.runtime / SOCKET_NAME
+
+
+SERVICE = Places(SERVICE_STATE, SERVICE_LOGS, SERVICE_RUNTIME)
 
 
 def from_systemd(variable: str) -> Path | None:
@@ -34,52 +40,37 @@ def own_places() -> Places:
     return Places(state, from_systemd("LOGS_DIRECTORY") or state, from_systemd("RUNTIME_DIRECTORY") or state)
 
 
-def daemons_runtime() -> Path:
-    """The service's if it runs, or else that of the user's own run."""
-    return (
-        SERVICE_RUNTIME if SERVICE_RUNTIME.is_dir() and not from_systemd("RUNTIME_DIRECTORY") else own_places().runtime
-    )
+def add_option(parser: argparse.ArgumentParser, job: str = "use this state in place of the service's") -> None:
+    parser.add_argument("--state", type=Path, metavar="DIR", help=job)
 
 
-def daemons_states() -> list[Path]:
-    """Where the daemon's state may be, the likeliest first. A run by hand must not stand in for a running service."""
-    if daemons_runtime() == SERVICE_RUNTIME and not from_systemd("STATE_DIRECTORY"):
-        return [SERVICE_STATE]
-    return [own_places().state, SERVICE_STATE]
+def find(state: Path | None = None) -> Places:
+    """The folders that go with `--state`. With none, the service's if it runs, or else those that hold a state."""
+    own = own_places()
+    if state:
+        known = {own.state.resolve(): own, SERVICE.state: SERVICE}
+        link = state / SOCKET_NAME  # a daemon whose socket is elsewhere leaves this
+        runtime = link.readlink().parent if os.path.islink(link) else state
+        return known.get(state.resolve(), Places(state, state, runtime))
+    if from_systemd("STATE_DIRECTORY") or from_systemd("RUNTIME_DIRECTORY"):
+        return own
+    # A run by hand, long ago, must not stand in for the service.
+    return SERVICE if SERVICE.runtime.is_dir() or (SERVICE.state.exists() and not own.state.exists()) else own
 
 
-def daemons_logs() -> Path:
-    """The service's if it runs, or else the first folder that holds a daemon's logs."""
-    folders = [own_places().logs, SERVICE_LOGS]
-    if daemons_runtime() == SERVICE_RUNTIME:  # a run by hand, long ago, must not stand in for the service
-        folders = [SERVICE_LOGS]
-    for folder in folders:
-        with contextlib.suppress(PermissionError):
-            if any(folder.glob("eve.json*")) or any(folder.glob("stats.json*")):
-                return folder
-    if closed := [each for each in folders if os.path.exists(each) and not os.access(each, os.R_OK | os.X_OK)]:
-        raise InputError(f"{closed[0]}: permission denied; use sudo, or join the group `rimewatch`")
-    raise InputError(f"no daemon has left logs in {' or '.join(map(str, folders))} (see `systemctl status rimewatch`)")
-
-
-def state_beside(logs: Path) -> Path:
-    """The state folder of the daemon that wrote this folder of logs."""
-    logs = logs.resolve()
-    return {own_places().logs.resolve(): own_places().state, SERVICE_LOGS: SERVICE_STATE}.get(logs, logs)
-
-
-def runtime_beside(logs: Path) -> Path:
-    return SERVICE_RUNTIME if logs == SERVICE_LOGS else own_places().runtime
-
-
-def claim(places: Places) -> int:
-    """Make the folders and lock them for as long as the returned descriptor is open. BlockingIOError if taken."""
-    for folder in places:
-        folder.mkdir(0o750, parents=True, exist_ok=True)
-    descriptor = os.open(places.state, os.O_RDONLY)
+@contextlib.contextmanager
+def claim(state: Path) -> Iterator[None]:
+    """Be the one writer of a state folder. BlockingIOError if another is."""
+    descriptor, deadline = os.open(state, os.O_RDONLY), time.monotonic() + CLAIM_WAIT_S
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
+        while True:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError as error:
+                if time.monotonic() > deadline:
+                    raise BlockingIOError(error.errno, "in use by another `rimewatch`", str(state)) from None
+                time.sleep(0.05)
+        yield
+    finally:
         os.close(descriptor)
-        raise
-    return descriptor

@@ -1,12 +1,18 @@
 """A port scan that exists only in memory, for `rimewatch check`. Its addresses are reserved for documentation."""
 
+import os
 import random
 import struct
+import time
 from ipaddress import IPv4Address
 from typing import NamedTuple
 
 import numpy as np
 
+from rimewatch.detect.model.families import KNOWN
+from rimewatch.eve import Event
+from rimewatch.incidents.alert import Summary, alert
+from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import FRAME, SECOND, Frames
 
 PORTS = 1000
@@ -54,3 +60,11 @@ def _segment(source: End, target: End, flags: int, seq: int, ack: int, window: i
     tcp = struct.pack("!HHIIBBH4x", source.port, target.port, seq, ack, words << 4, flags, window) + options
     ip = struct.pack("!BxHHHBB2x", 0x45, 20 + len(tcp), (seq + ack) & 0xFFFF, 0, 64, 6)
     return target.mac + source.mac + b"\x08\x00" + ip + source.ip.packed + target.ip.packed + tcp
+
+
+def test_alert() -> Event:
+    """What that scan gives, for a daemon that has no room for a second engine."""
+    stamp = time.time_ns() // 1000
+    reasons = [Reason("test", 1, "this is a test of the way from the sensor to you")]
+    finding = Finding(KNOWN["scan"], 0, stamp, str(SCANNER.ip), str(TARGET.ip), 6, 1.0, reasons.copy, "test")
+    return alert(finding, Summary(os.urandom(12).hex(), stamp, stamp, 1, 1, 1, reasons, finding.rank), "open", stamp)

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from rimewatch import __version__
@@ -16,13 +17,14 @@ from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture
 from rimewatch.config import Config, PrometheusSettings
 from rimewatch.daemon import heap
+from rimewatch.daemon.control import ControlSocket, Request
+from rimewatch.daemon.errands import Errands
 from rimewatch.daemon.health import Health, Reading
 from rimewatch.daemon.instrumented_sensor import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
-from rimewatch.daemon.places import DEVICES_SOCKET_NAME, INCIDENTS_SOCKET_NAME, SOCKET_NAME
-from rimewatch.daemon.statistics import Figures, line, rates
+from rimewatch.daemon.statistics import Figures, charted, line, rates
 from rimewatch.daemon.status import Status
-from rimewatch.daemon.status_socket import StatusSocket
+from rimewatch.errors import InputError
 from rimewatch.eve import notice
 from rimewatch.output.network import cause_of
 from rimewatch.signals import STOP, Signals
@@ -34,10 +36,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RATE_WINDOW_TICKS = 10
-BULKY = ("site", "tables", "evidence")
+BULKY = ("site", "tables", "evidence", "models")
 OWN_ADDRESSES_S = 10
 TRIM_S = 10
-ANSWERING_WAIT_S = 0.02  # while a client is taking a long answer
 MAX_INCIDENTS_SHOWN = 100
 
 
@@ -50,17 +51,12 @@ class Service:
         load: Callable[[], Config],
         capture: LiveCapture,
         sensor: MeasuredSensor,
-        sockets: dict[str, StatusSocket],
+        control: ControlSocket | None,
         notifier: Notifier,
     ) -> None:
         self._config, self._load = config, load
         self._capture, self._sensor, self._notifier = capture, sensor, notifier
-        answers: dict[str, Callable[[], object]] = {
-            SOCKET_NAME: self.status,
-            DEVICES_SOCKET_NAME: sensor.engine.devices.describe,
-            INCIDENTS_SOCKET_NAME: lambda: list(map(sensor.outputs.signed, sensor.engine.open_incidents())),
-        }
-        self._sockets = [(each, answers[name]) for name, each in sockets.items()]
+        self._control, self._errands = control, Errands()
         sensor.outputs.interface_of = lambda alert: capture.interface_of(alert["rimewatch"].get("src_mac"))
         self._health = Health(config.telemetry)
         self._ticked = self._beaten = self._trimmed = time.monotonic()
@@ -76,7 +72,9 @@ class Service:
 
     def run(self, signals: Signals) -> None:
         """Capture until told to stop."""
-        wake_for = [signals.fileno(), *(each.fileno() for each, _ in self._sockets)]
+        wake_for = [signals.fileno(), self._errands.fileno()]
+        if self._control:
+            self._control.serve(self._answer)
         self._heartbeat("started")
         log.info("%s", self._summary())
         self._notifier.ready(self._summary())
@@ -90,9 +88,8 @@ class Service:
             self._ignore_own_traffic(time.monotonic())
             batch.give_to(self._sensor)
             self._notifier.feed_watchdog()
-            for each, answer in self._sockets:
-                if each.answering or each.fileno() in self._capture.readable:
-                    each.serve(answer)
+            if self._errands.fileno() in self._capture.readable:
+                self._errands.run()
             if time.monotonic() - self._ticked >= 1:
                 self._tick()
         self._stop()
@@ -118,9 +115,20 @@ class Service:
         }
         return cast(Status, figures)
 
+    def _answer(self, request: Request) -> object:
+        """On a thread of the control socket. The status comes from the loop, and so shows that it is turning."""
+        if request.ask == "status":
+            return self._errands.call(self.status)
+        if request.ask == "test":
+            from rimewatch.daemon.selftest import test_alert
+            from rimewatch.output.router import send_test
+
+            return send_test(self._config.output, [test_alert()])
+        if not self._sensor.recorder:
+            raise InputError("this daemon keeps no state")
+        return msgspec.to_builtins(self._sensor.recorder.answer(request, self._errands.call))
+
     def _longest_wait_s(self) -> float:
-        if any(each.answering for each, _ in self._sockets):
-            return ANSWERING_WAIT_S
         telemetry = self._config.telemetry
         return min(self._notifier.feed_every_s or math.inf, telemetry.interval_s, telemetry.heartbeat_s)
 
@@ -151,7 +159,7 @@ class Service:
         now = self._ticked = time.monotonic()
         totals = self._sensor.engine.totals() | {"kernel_drops": self._capture.kernel_drops}
         self._recent.append((now, totals))
-        self._sensor.outputs.tick()
+        self._sensor.tick()
         self._watch(now, totals)
         if self._sensor.statistics.period.seconds() >= self._config.telemetry.interval_s:
             log.info("%s", self._end_period(self._counters()))
@@ -175,6 +183,9 @@ class Service:
     def _end_period(self, counters: Figures) -> str:
         self._last_period = self._sensor.statistics.end_period(counters)
         message = line(self._last_period)
+        if keeper := self._sensor.keeper:
+            status = {**self.status(), "open_incidents": []}
+            keeper.record_period(status, charted(self._last_period), time.time_ns() // 1000)
         # These are written every minute to what may be an SD card, so the bulky parts stay out.
         figures = {name: value for name, value in self._last_period.items() if name not in BULKY}
         figures["sample_latency_us"] = figures.pop("latency_us")  # in an alert that key is a number
@@ -239,6 +250,8 @@ class Service:
 
     def _stop(self) -> None:
         self._notifier.stopping()
+        if self._control:
+            self._control.close()
         for frames in self._capture.drain():
             if len(frames.index):
                 self._sensor.feed(frames)

@@ -2,20 +2,20 @@
 
 import contextlib
 import logging
-import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from rimewatch.capture.live.source import LiveCapture, with_interfaces
 from rimewatch.config import Config, load_config
+from rimewatch.daemon.control import ControlSocket
 from rimewatch.daemon.instrumented_sensor import MeasuredSensor
 from rimewatch.daemon.notify import Notifier
-from rimewatch.daemon.places import SOCKET_NAMES, Places, claim, from_systemd, own_places
+from rimewatch.daemon.places import SOCKET_NAME, Places, claim, from_systemd, own_places
 from rimewatch.daemon.service import Service
-from rimewatch.daemon.status_socket import StatusSocket
 from rimewatch.errors import InputError
 from rimewatch.output.terminal import Display, JsonLines, LiveLines
 from rimewatch.sensor import Options
@@ -24,7 +24,7 @@ from rimewatch.signals import STOP, Signals
 log = logging.getLogger(__name__)
 
 
-def serve(options: Options, interfaces: Sequence[str], json: bool) -> None:
+def serve(options: Options, interfaces: Sequence[str], json: bool, state: Path | None = None) -> None:
     """`interfaces` replace the configured ones. Returns after SIGTERM or Ctrl-C."""
     notifier = Notifier()
 
@@ -42,11 +42,9 @@ def serve(options: Options, interfaces: Sequence[str], json: bool) -> None:
     with contextlib.ExitStack() as held:
         signals = held.enter_context(Signals(*STOP, signal.SIGHUP))
         capture = held.enter_context(LiveCapture(config.capture, patient=patient))
-        places = _claim_places(held)
-        folders = {"state_dir": places.state, "logs_dir": places.logs} if places else {}
-        sensor = MeasuredSensor(config, options, _terminal(json, notifier.supervised), live=True, **folders)
-        sockets = {name: each for name in SOCKET_NAMES if (each := _socket(name, places, held))}
-        Service(config, load, capture, sensor, sockets, notifier).run(signals)
+        places = _claim_places(held, state)
+        sensor = MeasuredSensor(config, options, _terminal(json, notifier.supervised), live=True, places=places)
+        Service(config, load, capture, sensor, places and _socket(places, held), notifier).run(signals)
 
 
 def _terminal(json: bool, supervised: bool) -> list[Display]:
@@ -55,25 +53,29 @@ def _terminal(json: bool, supervised: bool) -> list[Display]:
     return [] if supervised else [LiveLines(sys.stdout)]  # the journal gets its alerts through local syslog
 
 
-def _claim_places(held: contextlib.ExitStack) -> Places | None:
+def _claim_places(held: contextlib.ExitStack, state: Path | None) -> Places | None:
     """A run by hand can do without its files. A service, whose spool and baseline matter, cannot."""
-    places = own_places()
+    places = Places(state, state, state) if state else own_places()
     try:
-        held.callback(os.close, claim(places))
+        for folder in places:
+            folder.mkdir(0o750, parents=True, exist_ok=True)
+        held.enter_context(claim(places.state))
     except OSError as error:
-        cause = "in use by another `rimewatch run`" if isinstance(error, BlockingIOError) else error.strerror
-        if from_systemd("STATE_DIRECTORY"):
-            raise InputError(f"{error.filename or places.state}: {cause}") from None
-        log.warning("%s: %s, so this run keeps no eve.json, spool or status socket", places.state, cause)
+        if state or from_systemd("STATE_DIRECTORY"):
+            raise
+        log.warning("%s: %s, so this run keeps no state, eve.json or control socket", places.state, error.strerror)
         return None
     return places
 
 
-def _socket(name: str, places: Places | None, held: contextlib.ExitStack) -> StatusSocket | None:
-    if places is None:
-        return None
+def _socket(places: Places, held: contextlib.ExitStack) -> ControlSocket | None:
     try:
-        return held.enter_context(contextlib.closing(StatusSocket(places.runtime / name)))
+        control = held.enter_context(contextlib.closing(ControlSocket(places.socket)))
     except OSError as error:  # a full disk is no reason to stop watching
-        log.warning("%s: no status socket: %s", places.runtime / name, error.strerror)
+        log.warning("%s: no control socket: %s", places.socket, error.strerror)
         return None
+    if not places.runtime.samefile(places.state):  # for commands that are given only `--state`
+        with contextlib.suppress(OSError):
+            (link := places.state / SOCKET_NAME).unlink(missing_ok=True)
+            link.symlink_to(places.socket.absolute())
+    return control

@@ -42,8 +42,12 @@ class Statistics:
         self.run = Span()
         self.period = Span()
         self._before: Figures = {}
+        self._models: dict[str, tuple[Histogram, list[float]]] = {}  # in this period: with samples and their cost
 
-    def record(self, costs_us: Rows, delays_us: Rows) -> None:
+    def record(self, costs_us: Rows, delays_us: Rows, model: str = "") -> None:
+        latency, totals = self._models.get(model) or self._models.setdefault(model, (Histogram(), [0, 0.0]))
+        latency.add_all(costs_us)
+        totals[:] = totals[0] + len(costs_us), totals[1] + float(costs_us.sum())
         for span in (self.run, self.period):
             span.latency.add_all(costs_us)
             span.delay.add_all(delays_us)
@@ -55,8 +59,22 @@ class Statistics:
         """Counters since the start, beside the latency, CPU and rates of the period that ends now."""
         figures = counters | self.period.figures() | _process()
         figures["per_second"] = rates(counters, self._before, self.period.seconds())
-        self.period, self._before = Span(), counters
+        figures["models"] = {
+            model: {
+                "samples": samples,
+                **{f"{name}_us": latency.summary()[name] for name in ("p50", "p99")},
+                "cpu_percent": round(cost_us / 1e4 / max(self.period.seconds(), 1e-6), 4),
+            }
+            for model, (latency, (samples, cost_us)) in self._models.items()
+        }
+        self.period, self._before, self._models = Span(), counters, {}
         return figures
+
+
+def charted(period: Figures) -> Figures:
+    """The few figures of a period that the store keeps as a series."""
+    per_second = {name: period["per_second"][name] for name in ("packets", "kernel_drops")}
+    return per_second | {name: period[name] for name in ("cpu_percent", "rss_mb", "models")}
 
 
 def rates(now: Figures, before: Figures, seconds: float) -> dict[str, float]:

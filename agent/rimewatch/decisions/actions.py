@@ -3,7 +3,7 @@
 Times are seconds since 1970.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -66,6 +66,23 @@ class Relearn(_Action, tag="relearn"):
     seconds: Moment | None = None
 
 
+class Patch(msgspec.Struct, array_like=True):
+    """A row of `habits` or `changes`, before and after. A row that is not there is an empty list."""
+
+    table: str
+    key: str
+    before: list[Any]
+    after: list[Any]
+
+
+class Teach(_Action, tag="teach"):
+    """A change to the baseline that a command has worked out from captures."""
+
+    baseline: str  # its id
+    summary: str
+    patches: list[Patch]
+
+
 class DeviceEdit(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """None leaves a field as it is, and an empty text takes back what was given before."""
 
@@ -89,4 +106,4 @@ class Undo(_Action, tag="undo"):
     decision: int
 
 
-Action = Ack | Note | Mute | Maintenance | Accept | Dismiss | AcceptRule | Relearn | EditDevices | Undo
+Action = Ack | Note | Mute | Maintenance | Accept | Dismiss | AcceptRule | Relearn | Teach | EditDevices | Undo

@@ -18,6 +18,7 @@ from rimewatch.site.directory import Directory
 
 if TYPE_CHECKING:
     from rimewatch.detect.baseline.baseline import Baseline
+    from rimewatch.detect.baseline.changes import ChangeLog
     from rimewatch.detect.model.bundle import Bundle
     from rimewatch.detect.model.detector import Scored
 
@@ -42,8 +43,8 @@ class Site:
     """What the detectors of one engine share."""
 
     bundles: "Sequence[Bundle]"  # they run side by side
-    baseline: "Path | Baseline | None" = None  # named on the command line, or held by `learn` or `accept`
-    state_dir: Path | None = None  # None in a replay, which writes nothing
+    baseline: "Baseline | None" = None
+    state_dir: Path | None = None  # only a daemon has one
     on_scored: "Callable[[Scored], None] | None" = None
     notify: Callable[[Event], None] = lambda event: None  # for a daemon's notices, which are no alerts
     # What watches remember across restarts, such as the site's DHCP servers: a small dict of JSON values for each.
@@ -52,12 +53,15 @@ class Site:
     live: bool = False
     indicator_files: Sequence[Path] = ()  # named on the command line
     indicators: Indicators = field(default_factory=Indicators)  # the lists that the meter matches
-    rules: Rules = field(default_factory=Rules)
+    changes: "ChangeLog | None" = None  # what has been reported against the baseline
+    is_kept: bool = False  # in a store, so that it is learned for as long as the configuration says
+    rules: Rules = field(init=False)
     detectors: "list[Detector]" = field(default_factory=list)
     devices: Directory = field(init=False)  # it has seen each step before any detector does
 
     def __post_init__(self) -> None:
-        self.devices = Directory(self.state_dir)
+        self.devices = Directory()
+        self.rules = Rules(self.devices)
 
     def detector(self, kind: type[D]) -> D:
         """Another detector, to ask things of. From `configure` on, all of them exist."""

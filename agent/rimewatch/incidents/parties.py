@@ -18,6 +18,13 @@ def names(finding: Finding, devices: Directory, now: int) -> dict[str, str | boo
     return {key: value for key, value in fields.items() if value}
 
 
+def ids(finding: Finding, devices: Directory) -> tuple[str | None, str | None]:
+    """Those of its source and target. The source goes by its MAC, so a borrowed address makes it nobody else."""
+    source = devices.find(finding.segment, finding.src_ip, _sender(finding), finding.time)
+    target = devices.at(finding.segment, finding.dest_ip, finding.time)
+    return source.id if source else None, target.id if target else None
+
+
 def raise_if_critical(finding: Finding, devices: Directory) -> None:
     if devices.has_critical and (
         devices.is_critical(finding.segment, finding.dest_ip, 0, finding.time)

@@ -13,7 +13,9 @@ import msgspec
 
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.parties import ids
 from rimewatch.meter.layout import SECOND
+from rimewatch.site.directory import Directory
 
 Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 PORTED = (6, 17, 132)  # TCP, UDP and SCTP
@@ -47,6 +49,19 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
         words = {"family": "", "source": "from ", "destination": "to ", "port": "on port ", "kind": "of class "}
         parts = [words[name] + ", ".join(map(str, items)) for name, items in self.conditions().items() if items]
         return " ".join(parts if self.family else ["anything", *parts])
+
+
+class DecidedRule(Rule, frozen=True):
+    """One that `mute` or `maintenance` made. It names devices by their ids, so it follows them to new addresses."""
+
+    senders: tuple[str, ...] = ()  # beside `source`
+    receivers: tuple[str, ...] = ()  # beside `destination`
+    signatures: tuple[int, ...] = ()
+    starts: int = 0  # a stamp
+    decision: int = 0
+
+    def __str__(self) -> str:
+        return f"decision {self.decision}: {self.note}"
 
 
 def check_names(rules: Iterable[Rule], families: Iterable[str], classes: Iterable[str]) -> None:
@@ -92,15 +107,27 @@ class Matcher:
         self.ports = set(given["port"])
         self.kinds = {name.strip().casefold() for name in given["kind"]}
         self.until = expiry_stamp(rule.expires)
+        self.starts = getattr(rule, "starts", 0)
+        self.senders, self.receivers, self.signatures = (
+            set(getattr(rule, name, ())) for name in ("senders", "receivers", "signatures")
+        )
 
-    def matches(self, finding: Finding) -> bool:
+    def matches(self, finding: Finding, devices: Directory | None = None) -> bool:
         return (
-            finding.stamp < self.until
+            self.starts <= finding.stamp < self.until
+            and (not self.signatures or finding.family.signature_id in self.signatures)
             and (not self.families or finding.family.name.casefold() in self.families)
             and (not self.kinds or finding.kind in self.kinds)
             and (not self.ports or port_of(finding) in self.ports)
-            and (not self.rule.source or finding.src_mac in self.macs or _among(finding.src_ip, self.sources))
-            and (not self.destinations or _among(finding.dest_ip, self.destinations))
+            and self._matches_ends(finding, devices)
+        )
+
+    def _matches_ends(self, finding: Finding, devices: Directory | None) -> bool:
+        source = finding.src_mac in self.macs or _among(finding.src_ip, self.sources)
+        destination = _among(finding.dest_ip, self.destinations)
+        sender, receiver = ids(finding, devices) if devices and (self.senders or self.receivers) else (None, None)
+        return (source or sender in self.senders or not (self.rule.source or self.senders)) and (
+            destination or receiver in self.receivers or not (self.destinations or self.receivers)
         )
 
 
@@ -116,19 +143,19 @@ def _among(address: str, networks: list[ipaddress.IPv4Network | ipaddress.IPv6Ne
 class Rules:
     """The rules in force, and how many findings each has hidden. Counts outlive a reload."""
 
-    def __init__(self) -> None:
+    def __init__(self, devices: Directory | None = None) -> None:
+        self._devices = devices
+        self._origins: dict[str, list[Matcher]] = {"decisions": [], "site": []}
         self._matchers: list[Matcher] = []
         self._hidden: Counter[Rule] = Counter()
 
-    def replace(self, rules: Iterable[Rule]) -> None:
-        self._matchers = [Matcher(rule) for rule in dict.fromkeys(rules)]
+    def replace(self, rules: Iterable[Rule], origin: str = "site") -> None:
+        self._origins[origin] = [Matcher(rule) for rule in dict.fromkeys(rules)]
+        self._matchers = [matcher for matchers in self._origins.values() for matcher in matchers]
         self._hidden = Counter({matcher.rule: self._hidden[matcher.rule] for matcher in self._matchers})
 
     def matching(self, finding: Finding) -> Rule | None:
-        for matcher in self._matchers:
-            if matcher.matches(finding):
-                return matcher.rule
-        return None
+        return next((each.rule for each in self._matchers if each.matches(finding, self._devices)), None)
 
     def silence(self, finding: Finding) -> Rule | None:
         rule = self.matching(finding)

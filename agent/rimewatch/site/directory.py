@@ -1,7 +1,6 @@
 """The one directory of the site's devices, which alerts, detectors and reports all ask."""
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 from zlib import crc32
 
@@ -24,9 +23,6 @@ from rimewatch.site.senders import Senders
 from rimewatch.site.settings import Known, KnownDevices
 from rimewatch.site.table import MAX_DEVICES
 
-FILE_NAME = "devices.json"  # in the daemon's state folder
-FIRST_SAVE = 600 * SECOND
-SAVE_EVERY = 3600 * SECOND  # the disk may be an SD card
 NEVER = 1 << 62
 GROUP_BIT = 1 << 40
 FEW_STRAYS = 32  # more MACs than this that sent one packet and nothing else are a flood, and no devices
@@ -36,9 +32,7 @@ MAX_WAITING_NAMES = 256
 class Directory:
     """Addresses are text and MACs are numbers. A `time` asks how things stood then, within the present step."""
 
-    name = "devices"
-
-    def __init__(self, state_dir: Path | None = None) -> None:
+    def __init__(self) -> None:
         self._senders = Senders({port for _, port in roles.SERVED})
         self.identities = Identities(self._senders)
         self.networks = self.identities.networks
@@ -62,12 +56,6 @@ class Directory:
         self.coverage = Coverage(self)
         # These are called before any detector sees the step.
         self.after_step: list[Callable[[Step], None]] = [self.coverage.observe]
-        self._store = None
-        self._save_due: int | None = None
-        if state_dir:
-            from rimewatch.site.store import Store  # a replay keeps nothing
-
-            self._store = Store(state_dir / FILE_NAME, self)
 
     @property
     def events(self) -> Iterable[type]:
@@ -98,17 +86,6 @@ class Directory:
         self._note_merges(self.news)
         for follow in self.after_step:
             follow(step)
-        if self._store and (self._save_due is None or step.time >= self._save_due):
-            if self._save_due is not None:
-                self._store.save()
-            self._save_due = step.time + (FIRST_SAVE if self._save_due is None else SAVE_EVERY)
-
-    def close(self) -> None:
-        if self._store:
-            self._store.save()
-
-    def troubles(self) -> dict[str, str]:
-        return {"store": self._store.trouble} if self._store and self._store.trouble else {}
 
     @property
     def news(self) -> list[Any]:

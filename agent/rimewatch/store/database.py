@@ -1,10 +1,13 @@
 """Opening `state.db`: to read, with no right to write anything; or as its one writer."""
 
 import contextlib
+import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+
+import msgspec
 
 from rimewatch.errors import InputError
 from rimewatch.files import create
@@ -15,6 +18,10 @@ COPY_NAME = "state.db.good"
 DAMAGED_NAME = "state.db.damaged"
 CACHE_KB = 512
 PRECIOUS = dict.fromkeys(("devices", "habits", "changes", "memory", "sensor"), "key") | {"decisions": "id"}
+
+
+class Damaged(InputError):
+    pass
 
 
 @contextlib.contextmanager
@@ -29,12 +36,16 @@ def reading(folder: Path, name: str = FILE_NAME) -> Iterator[sqlite3.Connection]
     mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
     try:
         with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, isolation_level=None)) as db:
+            db.execute("PRAGMA temp_store = MEMORY")
             db.execute("BEGIN")
             _check_version(db, path)
+            if not _has_writer(folder):
+                _show_open_as_interrupted(db)
             yield db
-    except sqlite3.DatabaseError as error:
-        advice = "; the sensor goes back to its last good copy when it starts" if is_damage(error) else ""
-        raise InputError(f"{path}: {error}{advice}") from error
+    except (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError) as error:
+        if is_damage(error) or not isinstance(error, sqlite3.Error):
+            raise Damaged(f"{path}: {error}; the sensor goes back to its last good copy when it starts") from None
+        raise InputError(f"{path}: {error}") from None
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -113,6 +124,26 @@ def recover(folder: Path) -> str:
     except InputError:
         return f"{trouble}; there was no good copy"
     return f"{trouble}; the last good copy is in use, which may lack the latest incidents and traffic"
+
+
+def _has_writer(folder: Path) -> bool:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
+
+
+def _show_open_as_interrupted(db: sqlite3.Connection) -> None:
+    """A sensor that was killed could not mark them so."""
+    if names := [row[1] for row in db.execute("PRAGMA table_info(incidents)")]:
+        columns = ", ".join(
+            "replace(state, 'open', 'interrupted') AS state" if each == "state" else each for each in names
+        )
+        db.execute(f"CREATE TEMP VIEW incidents AS SELECT {columns} FROM main.incidents")
 
 
 def _check_version(db: sqlite3.Connection, path: Path) -> None:

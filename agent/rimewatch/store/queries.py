@@ -4,12 +4,14 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from rimewatch.errors import InputError
 from rimewatch.eve import Event, timestamp
+from rimewatch.site.record import DeviceRecord, look_up
 
 SHORT_DIGITS = 8
 
@@ -73,10 +75,18 @@ class Pending(msgspec.Struct):
     number: int
     device: str
     kind: str
-    severity: int
     text: str
-    stamp: int
+    severity: int = msgspec.field(name="rank")
+    stamp: int = 0
     incident: str | None = None
+
+
+class Proposed(NamedTuple):
+    """A rule for incidents that recurred while the site was learned."""
+
+    number: int
+    rule: str
+    example: str
 
 
 class Filter(NamedTuple):
@@ -184,34 +194,19 @@ def _by_address(device: Described) -> tuple[int, int, str]:
     return (parsed.version, int(parsed), device["id"]) if parsed else (7, 0, device["id"])
 
 
-def find_device(known: list[Described], typed: str) -> Described:
-    """The device with this id, MAC, name or address. An address means the device that was seen with it last."""
-    wanted = typed.strip().casefold()
-    digits = re.sub("[-:.]", "", wanted)
-    mac = ":".join(re.findall("..", digits)) if re.fullmatch("[0-9a-f]{12}", digits) else wanted
-    try:
-        address = str(ip_address(wanted))
-    except ValueError:
-        found = [each for each in known if mac in (each["mac"], *each["port_macs"])]
-        found = found or [each for each in known if wanted in (each["id"], (each["name"] or "").casefold())]
-    else:
-        found = [each for each in known if address in each["addresses"]]
-        found = [each for each in found if each["addresses"][0] == address] or found
-        if len({tuple(each["vlans"]) for each in found}) == 1:
-            found = [max(found, key=lambda each: each["last_seen"])]
-    if len(found) > 1:
-        found = [each for each in found if not each.get("retired")] or found
-    if len(found) > 1:
-        choices = ", ".join(each["mac"] or each["id"] for each in found[:8])
-        raise InputError(f"{typed} could be any of {choices}: give one of those")
-    if not found:
-        raise InputError(f"no device is known as {typed}: give an address, a MAC or a name from `rimewatch devices`")
-    return found[0]
+def records(db: sqlite3.Connection, id: str | None = None) -> list[DeviceRecord]:
+    """All that is saved of each device, or of just the one."""
+    query = "SELECT value, last_seen FROM devices LEFT JOIN sightings ON device = key WHERE ?1 IS NULL OR key = ?1"
+    found = []
+    for value, last_seen in db.execute(query, (id,)):
+        found.append(record := msgspec.json.decode(value, type=DeviceRecord))
+        record.last_seen = last_seen or record.last_seen
+    return found
 
 
-def label(device: Described) -> str:
-    where = next(iter(device["addresses"]), device["mac"] or device["id"])
-    return f"{device['name']} ({where})" if device["name"] else where
+def find_device(db: sqlite3.Connection, typed: str) -> DeviceRecord:
+    """The device that a person means by a name, an address, a MAC or an id."""
+    return look_up(records(db), typed)
 
 
 def habits(db: sqlite3.Connection, id: str) -> dict[str, Any] | None:
@@ -219,10 +214,19 @@ def habits(db: sqlite3.Connection, id: str) -> dict[str, Any] | None:
     return _value(db, "habits", f"device {id}")
 
 
+def baseline_id(db: sqlite3.Connection) -> str | None:
+    return (_value(db, "habits", "baseline") or {}).get("id")
+
+
 def pending(db: sqlite3.Connection) -> list[Pending]:
     """The worst first, and then the latest."""
-    found = msgspec.convert(_value(db, "changes", "pending") or [], list[Pending])
+    rows = db.execute("SELECT value FROM changes WHERE json_extract(value, '$.waits')")
+    found = [msgspec.json.decode(value, type=Pending) for (value,) in rows]
     return sorted(found, key=lambda change: (change.severity, -change.stamp))
+
+
+def proposals(db: sqlite3.Connection) -> list[Proposed]:
+    return list(map(Proposed._make, _value(db, "sensor", "proposed") or ()))
 
 
 def decisions(
@@ -252,6 +256,11 @@ def _decisions(db: sqlite3.Connection, where: str, *values: Any) -> list[Decisio
 def last_status(db: sqlite3.Connection) -> dict[str, Any] | None:
     """`rimewatch status --json` as last saved, with its `stamp`. Only the control socket says if a sensor runs now."""
     return _value(db, "sensor", "status")
+
+
+def last_config(db: sqlite3.Connection) -> Path | None:
+    """The file that the sensor last ran with."""
+    return Path(name) if (name := _value(db, "sensor", "config")) else None
 
 
 def statistics(db: sqlite3.Connection, since: int, points: int = 300) -> list[dict[str, Any]]:

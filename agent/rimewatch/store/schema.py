@@ -16,7 +16,7 @@ CREATE TABLE IF NOT EXISTS memory (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS sensor (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS decisions (
     id INTEGER PRIMARY KEY, stamp INTEGER NOT NULL, kind TEXT NOT NULL, incident TEXT, until INTEGER,
-    undone_by INTEGER, entry TEXT NOT NULL, effect TEXT NOT NULL
+    undone_by INTEGER, told INTEGER NOT NULL, entry TEXT NOT NULL, effect TEXT NOT NULL
 );
 CREATE INDEX IF NOT EXISTS decisions_by_incident ON decisions (incident);
 CREATE TABLE IF NOT EXISTS incidents (
@@ -30,7 +30,8 @@ CREATE TABLE IF NOT EXISTS alerts (
 );
 CREATE TABLE IF NOT EXISTS events (
     incident TEXT NOT NULL REFERENCES incidents ON DELETE CASCADE, stamp INTEGER NOT NULL, state TEXT NOT NULL,
-    severity INTEGER NOT NULL, news INTEGER NOT NULL, text TEXT NOT NULL
+    severity INTEGER NOT NULL, news INTEGER NOT NULL, text TEXT NOT NULL, signature INTEGER NOT NULL, class TEXT,
+    dest_ip TEXT NOT NULL, port INTEGER NOT NULL
 );
 CREATE INDEX IF NOT EXISTS events_by_incident ON events (incident);
 CREATE TABLE IF NOT EXISTS statistics (stamp INTEGER PRIMARY KEY, figures TEXT NOT NULL);
@@ -62,6 +63,9 @@ CREATE TABLE IF NOT EXISTS traffic (
 ) WITHOUT ROWID;
 """
 
+# The columns that follow a device when it turns out to be another one.
+NAMING_DEVICES = [("incidents", "src_device"), ("incidents", "dest_device")]
+
 
 class Limit(NamedTuple):
     """Rows go once `stamp` is `days` old. Past `rows`, the oldest go of whichever `shared_by` has the most."""
@@ -79,7 +83,14 @@ class Limit(NamedTuple):
 LIMITS = [
     Limit("incidents", "end", 400, 30_000, shared_by="family || (muted IS NULL)"),
     Limit("events", "stamp", 400, 100_000, shared_by="incident"),
-    Limit("decisions", "coalesce(until, stamp)", 3650, 20_000, shared_by="kind", only="effect NOT LIKE '{\"rules\"%'"),
+    Limit(
+        "decisions",
+        "coalesce(until, stamp)",
+        3650,
+        20_000,
+        shared_by="kind",
+        only="kind != 'mute' OR until OR undone_by",
+    ),
     Limit("statistics", "stamp", 14, 21_000),
 ]
 
@@ -89,9 +100,9 @@ def trim(db: sqlite3.Connection, now: int | None) -> int:
     lost = 0
     for table, stamp, days, rows, shared_by, only in LIMITS:
         if now:
-            db.execute(f"DELETE FROM {table} WHERE {only} AND {stamp} BETWEEN ? AND ?", (CLOCK_SET, now - days * DAY))
+            db.execute(f"DELETE FROM {table} WHERE ({only}) AND {stamp} BETWEEN ? AND ?", (CLOCK_SET, now - days * DAY))
         if (excess := db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] - rows) > 0:
             place = f"row_number() OVER (PARTITION BY {shared_by} ORDER BY {stamp} DESC)"
-            doomed = f"SELECT rowid FROM {table} WHERE {only} ORDER BY {place} DESC, {stamp} LIMIT ?"
+            doomed = f"SELECT rowid FROM {table} WHERE ({only}) ORDER BY {place} DESC, {stamp} LIMIT ?"
             lost += db.execute(f"DELETE FROM {table} WHERE rowid IN ({doomed})", (excess + rows // 100,)).rowcount
     return lost

@@ -39,7 +39,7 @@ class Writer:
     def __init__(self, folder: Path, *, live: bool = True) -> None:
         self.folder, self._live = folder, live
         self.lost: Counter[str] = Counter()  # by kind of job, and `trimmed` for the rows that a cap cost
-        self.is_whole = True  # false once work was lost, until whoever mirrors its memory here has sent it all again
+        self.is_whole = True  # false after damage, until whoever mirrors its memory here has sent it all again
         self._failure: str | None = None
         self._damage, self._damaged_at = "", -math.inf
         self._db: sqlite3.Connection | None = None
@@ -52,7 +52,12 @@ class Writer:
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
 
     def start(self) -> None:
-        self._thread.start()
+        if not self._closing:
+            self._thread.start()
+
+    def give_up(self, trouble: str) -> None:
+        """Before `start`: never touch the file."""
+        self._failure, self._closing = trouble, True
 
     def submit(self, job: Job, kind: str, saved: threading.Event | None = None) -> None:
         """Have `job(db)` run soon inside a transaction, in the order given. It must not commit.
@@ -91,7 +96,8 @@ class Writer:
             self._closing = True
             self._hurry.set()
             self._turn.notify_all()
-        self._thread.join(CLOSE_S if self._live else None)
+        if self._thread.is_alive():
+            self._thread.join(CLOSE_S if self._live else None)
 
     def _run(self) -> None:
         closing = False
@@ -173,7 +179,7 @@ class Writer:
     def _keep_copy(self, db: sqlite3.Connection, at_once: bool) -> None:
         """Copy the whole store about daily, and the small tables that nobody could make again `at_once`."""
         path = self.folder / database.COPY_NAME
-        if not self._live:
+        if not self._live and not path.exists():
             return
         row = db.execute("SELECT value FROM sensor WHERE key = 'copied'").fetchone()
         days = max((self.folder / database.FILE_NAME).stat().st_size / COPY_BYTES_A_DAY, 1)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rimewatch.detect.baseline.file_format import read
+from rimewatch.detect.baseline.baseline import Baseline
 from rimewatch.errors import InputError
 from rimewatch.site.directory import Directory
 from rimewatch.text import counted
@@ -88,11 +88,10 @@ def read_logs(paths: Sequence[Path], wanted: Callable[[Alert], bool] | None = No
     return reader.finish()
 
 
-def list_devices(story: Story, directory: Directory, path: Path | None, state: Path) -> None:
-    """Logs name only the hosts in incidents. The daemon's directory has them all, and so has the baseline at `path`."""
+def list_devices(story: Story, directory: Directory, baseline: Baseline | None) -> None:
+    """Logs name only the hosts in incidents. The daemon's directory has them all, and so has a baseline."""
     profiles = []
-    if path:
-        baseline = read(path)
+    if baseline:
         directory.restore(baseline.site)
         profiles, story.judged = baseline.devices, True
     story.devices = listing(directory.listed(), profiles)

@@ -1,9 +1,16 @@
 """An incident's parties and facts in words, for the page and for `rimewatch incidents`."""
 
+from rimewatch.eve import Event
 from rimewatch.output.readable import SEVERITY_NAMES
+from rimewatch.store.incidents import Wording
 from rimewatch.text import local_time, span
-from rimewatch.views.advice import advice_of
+from rimewatch.views.advice import advice_of, steps, wireshark_filter
 from rimewatch.views.story import Alert
+
+
+def describe(event: Event) -> Wording:
+    alert = Alert.of(event)
+    return Wording(source(alert), target(alert), steps(alert), wireshark_filter(alert))
 
 
 def source(alert: Alert) -> str:

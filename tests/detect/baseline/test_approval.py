@@ -111,7 +111,7 @@ def test_a_change_of_severity_1_is_accepted_only_by_itself_and_never_widened(lea
     changed = LATER + connection(3700, STRANGER, PLC, 502) + visit("203.0.113.9")
     capture = learned.capture(changed, "changed.pcap")
     said = learned.accept(PLC.address, "--from", capture).splitlines()
-    assert said[0].startswith("Accepted") and STRANGER.address in said[0] and said[1].startswith("Not accepted")
+    assert said[0].startswith("Accept") and STRANGER.address in said[0] and "Not accepted" in said[1]
     assert "203." not in learned.baseline.read_text()
     (command,) = re.findall(r"severity 1: .*203.0.113.9.*\n +rimewatch (.*)", learned.accept("--from", capture))
     learned.run(*shlex.split(command))
@@ -135,7 +135,7 @@ def test_an_accepted_replacement_keeps_the_habits(learned):
         ("accept --baseline {baseline} --rule 7", "no rule 7"),
         ("accept --baseline {baseline} 10.9.9.9", "no device is known as 10.9.9.9"),
         ("accept --baseline {baseline} 10.1.0.10", "has no change waiting"),
-        ("accept --baseline {baseline} --note x", "--note goes with --rule"),
+        ("accept --baseline {baseline} --note x", "--note goes with a decision"),
         ("accept --baseline {capture}", "traffic.pcap: damaged, or not a baseline"),
         ("replay {capture} --baseline {folder}/absent.json", "absent.json: No such file"),
         ("replay {capture} --baseline {folder}/newer.json", "newer.json: has format 99"),

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.support.agent import RIMEWATCH, Agent
+from tests.support.kept import State
 from tests.support.needs import need_root, need_tools
 from tests.support.netns import Network
 
@@ -41,5 +42,6 @@ def test_the_daemon_learns_by_itself_and_goes_on_after_a_restart(pair, tmp_path,
         agent.start()
         client.run("ping", "-n", "-c", 3, "-i", 0.2, server.address)
         assert "of 8 days observed" in agent.stop()["site"]["baseline"]["summary"]
+    State(agent.state).run("accept", "--export", agent.state / "baseline.json")
     assert uses_of(device, agent.state / "baseline.json") == [{"icmp": [sensor.mac]}]
     assert uses_of(sensor, agent.state / "baseline.json") == [{"icmp": [device.mac]}]

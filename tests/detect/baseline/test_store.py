@@ -1,6 +1,5 @@
 """The site as the daemon holds it: across restarts, clock steps, power cuts and `rimewatch accept`."""
 
-import contextlib
 import json
 
 import pytest
@@ -9,7 +8,6 @@ from rimewatch.config import Config
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.errors import InputError
-from rimewatch.sensor import Options, assemble
 from tests.detect.baseline.plant import (
     CAMERA,
     HMI,
@@ -17,6 +15,7 @@ from tests.detect.baseline.plant import (
     PLC,
     ROUTER,
     STRANGER,
+    Workbench,
     arrival,
     connection,
     outside,
@@ -25,25 +24,21 @@ from tests.detect.baseline.plant import (
     routine,
     stamped,
 )
-from tests.support.captures import START, frames
+from tests.support.kept import Kept, State
 
 DAY = 86400
 HALF_AN_HOUR = SiteSettings(learn=True, learn_days=1800 / DAY)
 C2 = outside("203.0.113.9")
 
 
-class Daemon:
+class Daemon(Kept):
     def __init__(self, bench, settings, baseline=None):
-        self.events = []
-        options = Options(model=bench.model, baseline=baseline)
-        self.engine = assemble(Config(site=settings), options, self.events.append, state_dir=bench.folder)
+        super().__init__(bench.folder, Config(site=settings), model=bench.model, baseline=baseline)
 
     def hears(self, packets):
         """The reasons of the incidents that these packets open."""
-        self.events.clear()
-        self.engine.feed(frames(stamped(packets)))
-        self.engine.advance(int(START + max(time for time, _ in packets) + 45) * 10**6)
-        return [e["rimewatch"]["reasons"][0]["text"] for e in self.events if e["rimewatch"].get("state") == "open"]
+        alerts = [each["rimewatch"] for each in self.hear(stamped(packets), then=45)]
+        return [each["reasons"][0]["text"] for each in alerts if each["state"] == "open"]
 
     @property
     def troubles(self):
@@ -58,12 +53,16 @@ class Daemon:
         return self.engine.site.detector(BaselineDetector).status()
 
 
-@contextlib.contextmanager
 def running(bench, settings=HALF_AN_HOUR):
-    daemon = Daemon(bench, settings)
-    yield daemon
-    daemon.engine.finish()
-    daemon.engine.close()
+    return Daemon(bench, settings)
+
+
+def stored(bench):
+    """Put the store's baseline where `bench` looks for it."""
+    State(bench.folder).run("accept", "--export", bench.folder / "export.json")
+    export = Workbench(bench.folder, bench.model)
+    export.baseline = bench.folder / "export.json"
+    return export
 
 
 def test_only_observed_time_counts_across_restarts_and_clock_steps(bench):
@@ -77,7 +76,7 @@ def test_only_observed_time_counts_across_restarts_and_clock_steps(bench):
         assert daemon.status["learning"]
     with running(bench) as daemon:
         daemon.hears(routine(31 * DAY, 20))
-        assert not json.loads(bench.baseline.read_text())["learning"]
+        assert not json.loads(stored(bench).baseline.read_text())["learning"]
         assert daemon.hears(connection(32 * DAY, PLC, C2, 25)) == []
         assert len(daemon.hears(connection(32 * DAY + 60, PLC, C2, 23))) == 1
 
@@ -93,22 +92,6 @@ def test_eight_days_take_in_a_weekly_job(bench):
     with running(bench, SiteSettings(learn=True)) as daemon:
         assert (daemon.status["learning"], daemon.status["steady"]) == (False, 2)
         assert daemon.hears(day(13) + connection(13 * DAY + 9, PLC, CAMERA, 25)) == []
-
-
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: bytes(len(data)), lambda _: b""])
-def test_a_damaged_baseline_gives_way_to_the_one_before(bench, damage, caplog):
-    Daemon(bench, HALF_AN_HOUR).hears(routine(0, 25))  # and the power fails
-    bench.baseline.write_bytes(damage(bench.baseline.read_bytes()))
-    assert 550 < Daemon(bench, HALF_AN_HOUR).status["observed_s"] < 700
-    assert "the version before it is used" in caplog.text
-    for path in bench.folder.glob("baseline.json*"):
-        path.write_bytes(damage(path.read_bytes()))
-    (bench.folder / "noticed.json").write_bytes(bytes(50))
-    for _ in ("at once", "after a restart"):
-        daemon = Daemon(bench, HALF_AN_HOUR)
-        assert (daemon.status["observed_s"], daemon.troubles) == (0, {"damaged"})
-    daemon.hears(routine(0, 31))
-    assert not daemon.troubles
 
 
 def test_a_file_that_the_user_names_is_never_set_aside(bench):
@@ -130,9 +113,11 @@ def test_a_restart_repeats_no_report(learned):
 def test_a_running_daemon_takes_in_an_accepted_change_and_a_relearning(learned):
     with running(learned, SiteSettings()) as daemon:
         assert len(daemon.hears(connection(3600, PLC, C2, 443))) == 1
-        assert "first connection outside" in learned.accept()
-        learned.accept(PLC.address)
-        learned.accept("--relearn", CAMERA.address, "--for", "10m")
+        assert "first connection outside" in daemon.run(
+            "accept",
+        )
+        daemon.run("accept", PLC.address)
+        daemon.run("accept", "--relearn", CAMERA.address, "--for", "10m")
         assert daemon.hears(connection(2 * DAY, PLC, C2, 443)) == []
         assert daemon.status["changes"] == 0
         later = range(2 * DAY + 60, 2 * DAY + 900, 30)
@@ -140,7 +125,7 @@ def test_a_running_daemon_takes_in_an_accepted_change_and_a_relearning(learned):
             daemon.hears(repeated(later, connection, CAMERA, C2, 8883) + repeated(later, connection, HMI, PLC, 502))
             == []
         )
-        assert learned.device(CAMERA)["uses"] == {"tcp/8883": ["203.0.0.0/16"]}
+        assert stored(learned).device(CAMERA)["uses"] == {"tcp/8883": ["203.0.0.0/16"]}
         assert len(daemon.hears(connection(3 * DAY, CAMERA, C2, 23))) == 1
 
 
@@ -150,20 +135,18 @@ def test_accepting_a_rule_while_learning_loses_nothing_on_either_side(bench):
 
     with running(bench, SiteSettings(learn=True)) as daemon:
         assert len(daemon.hears(routine(0, 12) + sweeps(5) + connection(690, PLC, C2, 25))) == 1
-        assert "uses" not in bench.device(PLC)  # not saved yet
-        bench.accept("--rule", 1)
+        daemon.run("accept", "--rule", 1)
         assert daemon.hears(sweeps(2000)) == []
         assert daemon.engine.site.rules.status()[0]["hidden"] > 0
-    assert "tcp/25" in bench.device(PLC)["uses"]
-    assert len(json.loads(bench.baseline.read_text())["rules"]) == 1
+    assert "tcp/25" in stored(bench).device(PLC)["uses"]
+    assert len(json.loads(stored(bench).baseline.read_text())["rules"]) == 1
 
 
-def test_a_bad_edit_leaves_the_baseline_in_force(learned, caplog):
+def test_a_bad_edit_leaves_the_baseline_in_force(learned):
     with running(learned, SiteSettings()) as daemon:
         learned.baseline.write_text("{ oops")
         assert len(daemon.hears(connection(3600, PLC, C2, 443))) == 1
-        assert daemon.troubles == {"unreadable"}
-    assert caplog.text.count("keeping the baseline in use") == 1
+        assert "keeping the baseline in use" in daemon.keeper.troubles()["baseline_file"]
     assert learned.baseline.read_text() == "{ oops"
 
 
@@ -185,14 +168,16 @@ def test_after_its_first_day_a_devices_first_contact_with_the_outside_is_news_an
     with running(bench, SiteSettings()) as daemon:
         (reason,) = daemon.hears(polls + outings + connection(DAY + 5000, PLC, C2, 443))
         assert reason.startswith("10.1.0.10 made its first connection outside") and daemon.status["learning"]
-    assert "uses" not in bench.device(PLC)
+    assert "uses" not in stored(bench).device(PLC)
 
 
 def test_an_exposure_is_reported_while_learning_and_stays_listed(bench):
     with running(bench) as daemon:
         (reason,) = daemon.hears(routine(0, 31) + repeated((100, 200), connection, C2, CAMERA, 23))
         assert "1 service open to the outside" in daemon.status["summary"]
-    assert reason.startswith("10.1.0.12 answers the outside on TCP port 23 (Telnet)") and reason in bench.accept()
+    assert reason.startswith("10.1.0.12 answers the outside on TCP port 23 (Telnet)") and reason in daemon.run(
+        "accept",
+    )
 
 
 def test_the_configuration_names_a_baseline(learned):
@@ -225,10 +210,10 @@ def test_a_section_is_saved_judged_offered_and_relearned(bench):
         assert (daemon.section.get(key), daemon.section.learns(HMI.mac)) == ([1], False)
         daemon.section.offer(key, (1, 2), device=PLC.mac, text="wrote to area 2", severity=2, stamp=0)
         daemon.hears(routine(3600, 1))
-        assert "wrote to area 2" in bench.accept(PLC.address)
+        assert "wrote to area 2" in daemon.run("accept", PLC.address)
         daemon.hears(routine(3700, 1))
         assert (daemon.section.get(key), daemon.status["changes"]) == ([1, 2], 0)
-        bench.accept("--relearn", HMI.address)
+        daemon.run("accept", "--relearn", HMI.address)
         daemon.hears(routine(3800, 1))
         assert (daemon.section.get(key), daemon.section.learns(HMI.mac)) == (None, True)
 
@@ -239,3 +224,29 @@ def test_a_full_section_makes_room_for_another_device(bench):
             daemon.section.put(f"calls laptop {number}", "x" * 200)
         daemon.section.put("calls plc 1", "x" * 300)
         assert (daemon.section.get("calls plc 1"), daemon.troubles) == ("x" * 300, {"toy"})
+
+
+def test_an_edit_of_the_file_is_taken_in_and_spares_what_was_decided_since(learned):
+    with running(learned, SiteSettings()) as daemon:
+        daemon.hears(connection(3600, PLC, C2, 443))
+        daemon.run("accept", PLC.address)
+        edited = json.loads(learned.baseline.read_text())
+        next(each for each in edited["devices"] if each["id"] == HMI.mac)["uses"]["tcp/23"] = ["203.0.0.0/16"]
+        learned.baseline.write_text(json.dumps(edited))
+        daemon.settle()
+        assert daemon.hears(connection(2 * DAY, PLC, C2, 443) + connection(2 * DAY, HMI, C2, 23)) == []
+
+
+def test_the_daemons_own_baseline_comes_back_when_no_other_is_named(bench, tmp_path_factory):
+    other = Workbench(tmp_path_factory.mktemp("etc"), bench.model)
+    other.learn(routine(0, 5))
+    with running(bench) as daemon:
+        daemon.hears(routine(0, 12))
+    own = daemon.status["observed_s"]
+    with running(bench, SiteSettings(baseline=str(other.baseline))) as daemon:
+        assert not daemon.status["learning"]
+        daemon.settle()
+        daemon.run("accept", "--baseline", other.baseline, "--relearn", HMI.address)
+        assert other.device(HMI)["relearn_s"] and daemon.section.learns(HMI.mac)
+    with running(bench) as daemon:
+        assert (daemon.status["learning"], daemon.status["observed_s"]) == (True, own)

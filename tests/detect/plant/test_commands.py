@@ -7,11 +7,10 @@ import pytest
 
 from rimewatch.capture.files import read_frames
 from rimewatch.cli import main
-from rimewatch.config import load_config
-from rimewatch.sensor import Options, assemble
 from tests.support import industrial as wire
-from tests.support.captures import frames, write_pcap
+from tests.support.captures import write_pcap
 from tests.support.industrial import EXAMPLES, HMI, PLC, Line
+from tests.support.kept import Kept
 
 ROW = [PLC, "", "6ES7 315-2EH14-0AB0", "3.2.6", "S7comm", HMI, HMI]
 
@@ -35,11 +34,8 @@ def test_devices_and_the_report_show_a_controller(tmp_path, capsys):
 
 
 def test_a_report_on_logs_takes_the_controllers_from_the_daemons_state(tmp_path):
-    events = []
-    engine = assemble(load_config(None), Options(), events.append, state_dir=tmp_path)
-    engine.feed(frames(session()))
-    engine.finish()
-    engine.close()
+    with Kept(tmp_path) as sensor:
+        events = sensor.hear(session())
     (tmp_path / "eve.json").write_text("".join(json.dumps(event) + "\n" for event in events))
     main(["report", str(tmp_path / "eve.json"), "-o", str(tmp_path / "page.html")])
     assert controller_row(tmp_path / "page.html") == ROW

@@ -50,7 +50,6 @@ def accept_change(baseline: Baseline, change: Change, until: int = 0) -> None:
             device.peak_peers = max(device.peak_peers, change.amount)
         case "silence":
             device.longest_pause_s = 0
-    device.edits += 1
 
 
 def dismiss(log: ChangeLog, change: Change) -> None:
@@ -64,10 +63,10 @@ def relearn(baseline: Baseline, id: str, seconds: float | None) -> Profile:
     old, now = baseline.profile(id), baseline.observed_s
     if old is None and len(baseline.devices) >= MAX_DEVICES:
         raise InputError(f"the baseline already holds the most devices that it can ({MAX_DEVICES})")
-    device = Profile(id=id, first_s=now, last_s=now, changed_s=now, newcomer=not baseline.learning, edits=1)
+    device = Profile(id=id, first_s=now, last_s=now, changed_s=now, newcomer=not baseline.learning)
     device.relearn_s = 0 if baseline.learning else max(int(seconds or baseline.relearning_s()), 1)
     if old:
-        device.newcomer, device.until, device.edits = old.newcomer, old.until, old.edits + 1
+        device.newcomer, device.until = old.newcomer, old.until
         device.accepted = {key: macs for key, macs in old.accepted.items() if key in KEPT_WHEN_RELEARNED}
         baseline.forget(id)
     baseline.devices.append(device)

@@ -42,7 +42,6 @@ class Profile(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     relearn_s: Count = 0  # how much longer it is learned, if the site no longer is
     newcomer: bool = False  # it came after the site was learned, so its writes never are
     until: Count = 0  # the stamp at which a guest is new again
-    edits: Count = 0  # by `rimewatch accept`, which tells a learning daemon to take this version over its own
 
     def peer_lists(self) -> list[list[str]]:
         accepted = [peers for key, peers in self.accepted.items() if key.startswith(("uses", "offers"))]

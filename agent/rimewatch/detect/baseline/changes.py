@@ -1,17 +1,13 @@
 """The log of what has been reported: so that nothing is reported twice in a day, and so that it can be accepted."""
 
-import contextlib
-from pathlib import Path
 from typing import Annotated, Any, Literal
 from zlib import crc32
 
 import msgspec
 
 from rimewatch.detect.baseline.baseline import FORMAT, Baseline, Profile
-from rimewatch.detect.baseline.file_format import DamagedError, decode
 from rimewatch.incidents.finding import Severity
 
-FILE_NAME = "noticed.json"
 MAX_CHANGES = 512
 
 Kind = Literal[
@@ -95,14 +91,3 @@ def _waits(change: Change, profile: Profile | None, baseline: Baseline) -> bool:
         case "silence":
             return bool(profile.longest_pause_s)
     return True
-
-
-def log_for(baseline: Baseline, folders: list[Path]) -> ChangeLog:
-    """What a daemon with its state in one of these folders has reported against this baseline."""
-    for folder in folders:
-        with contextlib.suppress(OSError, DamagedError):
-            log = decode(folder / FILE_NAME, ChangeLog, "a log of changes")
-            if log.baseline == baseline.id:
-                log.forget_accepted(baseline)
-                return log
-    return ChangeLog(baseline=baseline.id)

@@ -1,12 +1,12 @@
 """The baseline as a detector. A run without one imports none of the rest of this package."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rimewatch.detect.baseline.families import ADVICE
-from rimewatch.detect.baseline.settings import BASELINE_NAME, SiteSettings
+from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.detector import Detector, Site
+from rimewatch.eve import notice
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.names.dns import Resolved
@@ -18,7 +18,6 @@ from rimewatch.text import counted
 if TYPE_CHECKING:
     from rimewatch.detect.baseline.baseline import Profile
     from rimewatch.detect.baseline.sections import Section
-    from rimewatch.detect.baseline.store import Store
     from rimewatch.detect.baseline.watch import Watch
 
 LINGER = 600 * SECOND  # a trouble that comes of one moment lasts this long
@@ -36,24 +35,38 @@ class BaselineDetector(Detector):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self.watch: Watch | None = None
-        self._store: Store | None = None
         self._settings = SiteSettings()
+        self._was_learning = False
 
     def configure(self, settings: SiteSettings) -> None:
-        given = self.site.baseline or (Path(settings.baseline) if settings.baseline else None)
-        if given is None or isinstance(given, Path):
-            self._use_file(given, settings.learn)
-        elif self.watch is None:
+        self._settings = settings
+        self.adopt()
+        paused = self.site.is_kept and not settings.learn and self.watch and self.watch.baseline.learning
+        self.follows_incidents = self.watch is not None and not paused
+        self.events = (Resolved, Beat) if self.follows_incidents else ()
+
+    def adopt(self) -> None:
+        """Judge by the site's baseline, if that is another one now."""
+        site, baseline = self.site, self.site.baseline
+        if baseline is None:
+            self.watch = None
+        elif self.watch is None or self.watch.baseline is not baseline:
+            from rimewatch.detect.baseline.changes import ChangeLog
             from rimewatch.detect.baseline.watch import Watch
 
-            self.watch = Watch(given, self.site.devices)
-        self._settings = settings
-        self._gather_rules()
-        self.follows_incidents = self.watch is not None
-        if self._store:
-            self._store.watch.goal_s = settings.learn_days * 86400
-            self.follows_incidents = settings.learn or not self._store.watch.baseline.learning
-        self.events = (Resolved, Beat) if self.follows_incidents else ()
+            logs = site.changes, self.watch and self.watch.reporter.log, ChangeLog(baseline=baseline.id)
+            log, site.changes = next(each for each in logs if each and each.baseline == baseline.id), None
+            log.forget_accepted(baseline)
+            for name, values in baseline.memory.items():
+                site.memory[name].update(values | site.memory[name])
+            if self.watch:
+                self.watch.adopt(baseline, log)
+            else:
+                self.watch = Watch(baseline, site.devices, log)
+            self._was_learning = baseline.learning
+        if self.watch and site.is_kept:
+            self.watch.goal_s, self.watch.on_tick = self._settings.learn_days * 86400, self._tell_of_learning
+        site.rules.replace([*self._settings.rules, *(baseline.rules if baseline else ())])
 
     def section_of(self, name: str) -> "Section | None":
         """Another detector's part of the baseline, if there is one. Ask anew in each step, as it may be replaced."""
@@ -75,13 +88,13 @@ class BaselineDetector(Detector):
         )
 
     def troubles(self) -> Mapping[str, str]:
-        if not (self._store and (watch := self.watch)):
+        if not (watch := self.watch):
             return {}
         baseline, now = watch.baseline, watch.reporter.now
         crowded = [watch.peers.label(each) for each in baseline.devices if each.overflowed and not each.browses]
         troubles = {
             "damaged": baseline.after_damage
-            and f"{self._store.path} was damaged, so no device is judged until the site has been learned again",
+            and "the baseline was lost to damage, so no device is judged until the site has been learned again",
             "full": baseline.full and "the baseline has no room for more devices, so new ones are not reported",
             "habits": crowded
             and f"the habits of {counted(len(crowded), 'device')} did not fit the baseline, and are not judged: "
@@ -90,33 +103,26 @@ class BaselineDetector(Detector):
             and "more hosts make contacts than the baseline can follow, so it misses some",
             "outage": watch.silence.trouble,
         } | {name: f"the baseline's `{name}` section is full" for name, part in watch.sections.items() if part.full}
-        return {kind: text for kind, text in troubles.items() if isinstance(text, str)} | self._store.troubles
+        return {kind: text for kind, text in troubles.items() if isinstance(text, str)}
 
     def status(self) -> dict[str, Any] | None:
-        if not self._store:
+        if not (watch := self.watch):
             return None
-        status = self._store.status()
+        baseline = watch.lately()
+        figures = {"observed_s": baseline.observed_s, "goal_s": watch.goal_s, "learning": baseline.learning}
+        proposed, changes = len(baseline.proposed()), len(watch.reporter.log.waiting())
+        summary = baseline.summary(watch.goal_s)
+        if baseline.exposures:
+            summary += f"; {counted(len(baseline.exposures), 'service')} open to the outside"
+        if proposed or changes:
+            summary += f"; waiting for `rimewatch accept`: changes {changes}, proposed rules {proposed}"
         if not self.follows_incidents:
-            status["summary"] += "; paused until `site.learn` is on"
-        return status
+            summary += "; paused until `site.learn` is on"
+        counts = {"changes": changes, "proposed": proposed, "exposures": len(baseline.exposures)}
+        return {"summary": summary, **baseline.census(), **figures, **counts, "shed": {"contacts": watch.meter.shed}}
 
-    def close(self) -> None:
-        if self._store and self.follows_incidents:
-            self._store.close()
-
-    def _use_file(self, named: Path | None, learn: bool) -> None:
-        own = self.site.state_dir and self.site.state_dir / BASELINE_NAME
-        path = named or (own if own and (learn or own.exists()) else None)
-        if self._store and self._store.path == (named or own):
-            self._store.refresh()
-            return
-        store = None
-        if path:
-            from rimewatch.detect.baseline.store import Store
-
-            store = Store(path, self.site, named is not None, self._gather_rules)
-        self.close()
-        self._store, self.watch = store, store.watch if store else None
-
-    def _gather_rules(self) -> None:
-        self.site.rules.replace([*self._settings.rules, *(self.watch.baseline.rules if self.watch else ())])
+    def _tell_of_learning(self, now: int) -> None:
+        if self._was_learning and (status := self.watch and not self.watch.baseline.learning and self.status()):
+            self._was_learning = False
+            message = f"learning has ended, and devices are now judged: {status['summary']}"
+            self.site.notify(notice("warning", message, kind="learned", active=False))

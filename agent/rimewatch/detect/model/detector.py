@@ -34,6 +34,7 @@ class Scored(NamedTuple):
     classes: list[str]
     inference_us: Rows  # what each sample cost
     stamp: int  # the engine's wall clock when the batch was cut
+    model: str = ""  # its label
 
 
 def judge(probabilities: Rows, benign: int, kin: Rows | None = None) -> tuple[Rows, Rows]:
@@ -103,7 +104,7 @@ class ModelDetector:
         verdicts, scores, inference_us = self._verdicts.of(values)
         if self._on_scored:
             classes = [f"{self.bundle.label}:{name}" for name in manifest.classes] if self.named else manifest.classes
-            self._on_scored(Scored(rows, verdicts, scores, classes, inference_us, step.stamp))
+            self._on_scored(Scored(rows, verdicts, scores, classes, inference_us, step.stamp, self.bundle.label))
         (flagged,) = (scores >= self._thresholds[verdicts]).nonzero()
         if not len(flagged):
             return

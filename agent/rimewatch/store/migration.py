@@ -1,22 +1,103 @@
-"""Brings a baseline of format 1 or 2, and its log of changes, to the present format. Both are taken as parsed JSON."""
+"""What releases before `state.db` kept, and its way into the store. No other module knows those files.
 
+They are read once, and left as they are.
+"""
+
+import contextlib
+import gzip
+import logging
+import re
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import FORMAT, MAX_DEVICES, Baseline, Profile
-from rimewatch.site.record import MAX_ADDRESSES, Address, DeviceRecord
+from rimewatch.detect.baseline.changes import ChangeLog
+from rimewatch.errors import InputError
+from rimewatch.site.record import MAX_ADDRESSES, Address, DeviceRecord, mac_text
 from rimewatch.site.senders import Reach
+from rimewatch.store import baseline_file, incidents, queries
+
+log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 ANY_AREA = [f"any {number}" for number in range(33)]  # more than the plant watch tells apart
 GUESSED_NAME = 2  # a source that any name off the wire outranks or equals
+OLD_FILES = ("devices.json", "baseline.json", "noticed.json")
+UNREADABLE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    ValueError,
+    msgspec.DecodeError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    RecursionError,
+    InputError,
+)
 
 
-def upgrade(old: Json) -> Json:
+class _Devices(msgspec.Struct):
+    devices: list[DeviceRecord] = []
+    networks: list[str] = []
+
+
+def has_old_state(state: Path, logs: Path) -> bool:
+    return any((state / name).exists() for name in OLD_FILES) or any(logs.glob("eve.json*"))
+
+
+def old_state(folder: Path) -> dict[str, Any]:
+    """The fields of `keeper.Saved`. A sound `baseline.json` is not among them, as it is imported like any other."""
+    found: dict[str, Any] = {}
+    with _unless_unreadable(path := folder / "devices.json"):
+        found |= msgspec.structs.asdict(msgspec.json.decode(path.read_bytes(), type=_Devices))
+    with _unless_unreadable(path := folder / "noticed.json"):
+        found["changes"] = msgspec.convert(_changes(msgspec.json.decode(path.read_bytes())), ChangeLog)
+    with _unless_unreadable(path := folder / "baseline.json"):
+        try:
+            baseline_file.read(path)
+        except baseline_file.DamagedError:
+            found["baseline"] = baseline_file.read(folder / "baseline.json.previous")
+            path.replace(folder / "baseline.json.damaged")
+    return found
+
+
+@contextlib.contextmanager
+def _unless_unreadable(path: Path) -> Iterator[None]:
     try:
-        return dict(msgspec.to_builtins(_baseline(old)))
+        yield
+    except FileNotFoundError:
+        pass
+    except UNREADABLE as error:
+        log.warning("%s: cannot be read, so what it held is learned anew: %s", path, error)
+
+
+def old_incidents(db: sqlite3.Connection, logs: Path, describe: incidents.Describe) -> None:
+    """Take in the alerts of `eve.json` and its older parts. A damaged line costs only itself."""
+    holders = {each.address: record.id for record in queries.records(db) for each in record.addresses if each.segments}
+    by_mac = {mac_text(record.mac): record.id for record in queries.records(db) if record.mac and not record.shared}
+    for path in sorted(
+        logs.glob("eve.json*"), key=lambda path: [-int(age) for age in re.findall(r"\d+", path.name)] or [0]
+    ):
+        with _unless_unreadable(path), (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            for line in file:
+                with contextlib.suppress(*UNREADABLE):
+                    event = msgspec.json.decode(text := line.strip(b"\0").decode())
+                    if event["event_type"] == "alert" and not event["rimewatch"].get("test"):
+                        source = by_mac.get(event["rimewatch"].get("src_mac")) or holders.get(event["src_ip"])
+                        incidents.record(db, text, (source, holders.get(event["dest_ip"])), describe)
+
+
+def old_baseline(old: Json) -> Baseline:
+    """One of format 1 or 2, given as parsed JSON."""
+    try:
+        return _baseline(old)
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"format {old['format']} has no such layout: {error!r}") from None
 
@@ -86,7 +167,7 @@ def _grant_what_was_not_learned(baseline: Baseline) -> None:
                     plant.setdefault(f"{verb} {client} {server}", {"areas": ANY_AREA, "peak": 1 << 20})
 
 
-def upgrade_log(old: Json) -> Json:
+def _changes(old: Json) -> Json:
     """Format 1 lumped a service's peers together, and kept only the network of an outside one."""
     changes = []
     for change in old.get("changes", ()):

@@ -24,7 +24,7 @@ from tests.support.netns import stop
 def test_an_open_incident_leads_to_its_packets_and_outlives_a_crash(lan, tmp_path):
     agent = Agent(lan.target, tmp_path, "-i", "eth0", env={"TZ": "CET-1"}).start()
     scan(lan.scanner, lan.target.address, ports="1-300")
-    agent.wait_for_scan(lan.scanner.address)
+    agent.wait_for(lambda: "scan" in rimewatch("incidents", env=agent.env).stdout, "the scan")
     [_, row, _, total] = rimewatch("incidents", "--since", "1h", env=agent.env).stdout.splitlines()
     assert {"CET", "open", "scan", lan.scanner.address} <= set(row.split()) and "1 incident, 1 open" in total
 
@@ -39,6 +39,13 @@ def test_an_open_incident_leads_to_its_packets_and_outlives_a_crash(lan, tmp_pat
 
     agent.wait_for(lambda: (agent.logs / "eve.json").stat().st_size, "the log")
     stop(agent.process, signal.SIGKILL)
+    assert "interrupted" in rimewatch("incidents", env=agent.env).stdout
+    agent.start()
+    agent.wait_for(agent.alerts, "a close for the collectors")
+    assert [(each["rimewatch"]["incident"], each["rimewatch"]["state"]) for each in agent.alerts()] == [
+        (known["incident"], "close")
+    ]
+    agent.stop()
     assert "interrupted" in rimewatch("incidents", env=agent.env).stdout
 
 
@@ -72,7 +79,7 @@ def ask(tmp_path, monkeypatch, capsys):
 
     (tmp_path / "eve.json.1").write_text(closed("ab12", 7))
     (tmp_path / "eve.json").write_text(closed("ab34", 1))
-    for variable in ("LOGS_DIRECTORY", "RUNTIME_DIRECTORY"):
+    for variable in ("STATE_DIRECTORY", "LOGS_DIRECTORY", "RUNTIME_DIRECTORY"):
         monkeypatch.setenv(variable, str(tmp_path))
     return lambda *words: (main(["incidents", *words]), "".join(capsys.readouterr()))
 

@@ -1,0 +1,219 @@
+"""Fills a site from `state.db` at the start, and hands the writer what changes. It runs in the capture loop."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.json import decode, encode
+
+from rimewatch.detect.baseline.baseline import Baseline
+from rimewatch.detect.baseline.changes import ChangeLog
+from rimewatch.detect.baseline.detector import BaselineDetector
+from rimewatch.detect.detector import Site
+from rimewatch.errors import InputError
+from rimewatch.eve import Event, to_json
+from rimewatch.meter.layout import SECOND, Step
+from rimewatch.site.record import Changes, DeviceRecord
+from rimewatch.store import database, incidents, queries, rows, schema
+from rimewatch.store.imports import Imports
+from rimewatch.store.writer import Job, Writer
+
+HABITS_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
+FIRST_SAVE_S = 2
+SIGHTINGS_EVERY_S = 30
+DEVICES_A_SECOND = 25  # that are looked at for changes
+
+
+class Saved(msgspec.Struct):
+    """What a sensor starts from."""
+
+    devices: list[DeviceRecord] = []
+    networks: list[str] = []
+    memory: dict[str, dict[str, Any]] = {}
+    baseline: Baseline | None = None
+    changes: ChangeLog | None = None
+    imported: bytes | None = None  # see `Imports`
+
+
+def load(db: sqlite3.Connection) -> Saved | None:
+    """None if no sensor has yet saved anything here."""
+    sensor = rows.read(db, "sensor") if db.execute("PRAGMA user_version").fetchone()[0] else {}
+    if "networks" not in sensor:
+        return None
+    saved = Saved(queries.records(db), decode(sensor["networks"]), rows.memory_in(rows.read(db, "memory")))
+    if habits := rows.read(db, "habits"):
+        saved.baseline, saved.imported = rows.baseline_in(habits), sensor.get("imported")
+        saved.changes = rows.changes_in(rows.read(db, "changes"), saved.baseline)
+    return saved
+
+
+class Keeper:
+    """`logs` is where an earlier release kept its incidents. Whoever makes one must hold the folder's lock."""
+
+    site: Site
+
+    def __init__(self, folder: Path, logs: Path, describe: incidents.Describe, *, live: bool = True) -> None:
+        self.folder, self.writer, self._describe = folder, Writer(folder, live=live), describe
+        self._memory, self._habits, self._changes = map(rows.Mirror, ("memory", "habits", "changes"))
+        self._devices_at = self._sightings_at = 0.0
+        self._habits_at: tuple[int, bool] | None = None  # the engine's time, and whether anything was being learned
+        self.stamp = 0  # of the engine's latest step: the time of day, or in a replay that of the packets
+        self._first: list[Job] = [incidents.interrupt]
+        self._saved = self._load(logs)
+        self._imports = Imports(folder, self._saved.imported)
+
+    def fill(self, site: Site) -> None:
+        """Give a site all that was saved, before its detectors are made."""
+        self.site, saved, self._saved = site, self._saved, Saved()
+        site.devices.restore(saved.devices, saved.networks)
+        site.devices.after_step.append(self._keep_time)
+        site.memory.update(saved.memory)
+        site.baseline, site.changes, site.is_kept = saved.baseline, saved.changes, True
+
+    def configure(self, named: Path | None, *, learn: bool) -> None:
+        """Choose the baseline, before the detectors are configured. A file that is refused changes nothing."""
+        self._imports.choose(self.site, named)
+        if self.site.baseline is None and learn:
+            self.site.baseline = Baseline(learning=True, after_damage="damaged" in self.troubles())
+
+    def start(self) -> None:
+        """Once the detectors are configured. Until then nothing is written."""
+        is_new = not (self.folder / database.FILE_NAME).exists()
+        self.save(*self._first, saved=(saved := threading.Event()), first=True)
+        self.writer.start()
+        saved.wait(FIRST_SAVE_S * is_new)  # so that commands find it once the daemon says that it is ready
+
+    def troubles(self) -> dict[str, str]:
+        return self.writer.troubles() | ({"baseline_file": self._imports.trouble} if self._imports.trouble else {})
+
+    def record(self, alert: Event, devices: incidents.Devices, *, is_event: bool = True) -> None:
+        job = partial(
+            incidents.record, line=to_json(alert), devices=devices, describe=self._describe, is_event=is_event
+        )
+        ours = alert["rimewatch"]
+        self.writer.submit(job, f"{'muted ' * ('muted' in ours)}{ours['family']} alerts")
+
+    def record_period(self, status: dict[str, Any], figures: dict[str, Any], stamp: int) -> None:
+        status_row, line = to_json(status | {"stamp": stamp}).encode(), to_json(figures)
+
+        def write(db: sqlite3.Connection) -> None:
+            rows.put(db, "sensor", [("status", status_row)])
+            db.execute("REPLACE INTO statistics VALUES (?, ?)", (stamp, line))
+
+        if not self.writer.is_failing:
+            self.writer.submit(write, "statistics")
+
+    def tick(self) -> None:
+        """Call about once a second."""
+        if self.writer.is_failing:  # what changes meanwhile is found by comparing, once the disk is back
+            return
+        detector, now = self.site.detector(BaselineDetector), time.monotonic()
+        if self._imports.take(self.site):
+            detector.adopt()
+            self.save()
+        elif not self.writer.is_whole:
+            self.save()
+        jobs = self._baseline_jobs(False)
+        if jobs or now - self._devices_at >= min(self.site.devices.use()["used"] / DEVICES_A_SECOND, SIGHTINGS_EVERY_S):
+            jobs += self._device_jobs(False)
+        if now - self._sightings_at >= SIGHTINGS_EVERY_S:
+            jobs += self._sighting_jobs()
+        self.writer.submit(partial(_run_all, [*jobs, self._imports.poll]), "state")
+
+    def save(self, *more: Job, saved: threading.Event | None = None, first: bool = False) -> None:
+        """Everything, in one transaction with `more`."""
+        anew, self.writer.is_whole = first or not self.writer.is_whole, True
+        for mirror in (self._memory, self._habits, self._changes) if anew else ():
+            mirror.forget()
+        jobs = [*self._device_jobs(anew), *self._sighting_jobs(), *self._baseline_jobs(True), *more]
+        self.writer.submit(partial(_run_all, jobs), "state", saved)
+
+    def close(self) -> None:
+        self.save()
+        self.writer.close()
+
+    def _keep_time(self, step: Step) -> None:
+        if not step.last:  # which runs the clock on, into the future
+            self.stamp = step.stamp
+
+    def _load(self, logs: Path) -> Saved:
+        try:
+            saved = self._read()
+        except (InputError, OSError) as error:
+            self.writer.give_up(f"{error}, so this run neither uses nor changes what is saved")
+            return Saved()
+        if saved is None:
+            from rimewatch.store import migration
+
+            saved = Saved(**migration.old_state(self.folder))
+            self._first.insert(0, partial(migration.old_incidents, logs=logs, describe=self._describe))
+        return saved
+
+    def _read(self) -> Saved | None:
+        for last in (False, True):
+            if not (self.folder / database.FILE_NAME).exists():
+                return None
+            with contextlib.suppress(database.Damaged), database.reading(self.folder) as db:
+                saved = load(db)
+                if saved or last or not (self.folder / database.COPY_NAME).exists():  # else it has been emptied
+                    return saved
+            if last:
+                (self.folder / database.COPY_NAME).unlink(missing_ok=True)
+            self.writer.recover()
+        return None
+
+    def _device_jobs(self, anew: bool) -> list[Job]:
+        directory, self._devices_at = self.site.devices, time.monotonic()
+        changes = directory.take_changes(seen_every_s=86400)
+        records = [directory.record(device) for device in directory if device.confirmed] if anew else changes.devices
+        values, networks = list(map(encode, records)), encode(sorted(directory.networks.learned))
+        return [partial(_write_devices, changes=changes, values=values, networks=networks, anew=anew)]
+
+    def _sighting_jobs(self) -> list[Job]:
+        """When each device was last heard is kept apart, so that it costs a page and not every device's record."""
+        self._sightings_at = time.monotonic()
+        seen = [(device.last_seen, device.id) for device in self.site.devices if device.confirmed]
+        update = "UPDATE sightings SET last_seen = ?1 WHERE device = ?2 AND last_seen != ?1"
+        return [lambda db: db.executemany(update, seen), *self._memory.update(rows.of_memory(self.site.memory))]
+
+    def _baseline_jobs(self, at_once: bool) -> list[Job]:
+        if not (watch := self.site.detector(BaselineDetector).watch):
+            return [*self._habits.update({}), *self._changes.update({})]
+        jobs, (then, learning) = [], self._habits_at or (0, None)
+        if at_once or watch.edited or watch.learning != learning or watch.reporter.now - then >= HABITS_EVERY:
+            self._habits_at, watch.edited = (watch.reporter.now, watch.learning), False
+            jobs += self._habits.update(rows.of_baseline(watch.summarise()))
+            proposed = [(each.number, str(each.rule), each.example) for each in watch.baseline.proposed()]
+            beside = [("imported", self._imports.state), ("proposed", encode(proposed))]
+            jobs.append(lambda db: rows.put(db, "sensor", beside))
+        if at_once or watch.reporter.dirty:
+            watch.reporter.dirty = False
+            jobs += self._changes.update(rows.of_changes(watch.reporter.log))
+        return jobs
+
+
+def _run_all(jobs: Iterable[Job], db: sqlite3.Connection) -> None:
+    for job in jobs:
+        job(db)
+
+
+def _write_devices(db: sqlite3.Connection, changes: Changes, values: list[bytes], networks: bytes, anew: bool) -> None:
+    for gone, kept in changes.merged:
+        for table, column in schema.NAMING_DEVICES:
+            db.execute(f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {column} = ?", (kept, gone))
+    if anew:
+        db.execute("DELETE FROM devices")
+    db.executemany("DELETE FROM devices WHERE key = ?", zip([*changes.removed, *dict(changes.merged)]))
+    for value in values:
+        record = decode(value, type=DeviceRecord)
+        db.execute("REPLACE INTO devices VALUES (?, ?, ?)", (record.id, value.decode(), to_json(record.describe())))
+        db.execute("REPLACE INTO sightings VALUES (?, ?)", (record.id, record.last_seen))
+    if anew or changes.removed or changes.merged:
+        db.execute("DELETE FROM sightings WHERE device NOT IN (SELECT key FROM devices)")
+    rows.put(db, "sensor", [("networks", networks)])
