@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -144,6 +145,7 @@ class Incidents:
         self._order = itertools.count()
         self._contacts: Recent[tuple[int, str, str], Key] = Recent(4 * capacity)
         self._with_news: dict[Key, Incident] = {}  # those whose news is put off
+        self._next_news = math.inf  # none of it is due before this
 
     def add(self, finding: Finding) -> None:
         self.advance(finding.time)
@@ -165,6 +167,7 @@ class Incidents:
                 self._report(incident, "update", finding.time)
             if incident.news.waiting:
                 self._with_news[key] = incident
+                self._next_news = min(self._next_news, incident.news.due)
             for listener in self.listeners:
                 listener(incident, (finding,), False)
             return
@@ -183,12 +186,13 @@ class Incidents:
 
     def advance(self, time: int) -> None:
         """Tell the news that was put off until then, and close what has gone quiet."""
-        if self._with_news:
+        if self._next_news <= time:
             for due, key in sorted((each.news.due, key) for key, each in self._with_news.items()):
                 if due <= time:
                     self._close_quiet(due)
                     if key in self._with_news:
                         self._tell_news(key, due)
+            self._next_news = min((each.news.due for each in self._with_news.values()), default=math.inf)
         self._close_quiet(time)
 
     def finish(self) -> None:
