@@ -54,11 +54,12 @@ class Engine:
         emit_muted: Callable[[Event], None] | None = None,
         memory_mb: int = MEMORY_MB,
         settings: Any = None,
+        detectors: Sequence[type[Detector]] = DETECTORS,
     ) -> None:
         tables_mb = table_memory_mb(memory_mb)
         self.site = site if isinstance(site, Site) else Site([site])
         self.devices, self.site.notify = self.site.devices, emit
-        self.site.detectors[:0] = [kind(self.site) for kind in DETECTORS]
+        self.site.detectors[:0] = [kind(self.site) for kind in detectors]
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
         self._tunnel_senders = Networks()
         self._decoder.carriers.believe_only(self.devices.networks, self._tunnel_senders)

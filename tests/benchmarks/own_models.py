@@ -21,11 +21,12 @@ from rimewatch.meter.layout import SECOND
 from rimewatch_trainer.captures import training
 from rimewatch_trainer.captures.manifests import read_manifests
 from rimewatch_trainer.captures.on_tables import train_on_tables
-from rimewatch_trainer.captures.thresholds import findings, quietened
+from rimewatch_trainer.captures.thresholds import quietened
 from rimewatch_trainer.captures.variations import read_packets
 from rimewatch_trainer.fit.options import TrainOptions
 from rimewatch_trainer.fit.trials import Budget, Journal
 from rimewatch_trainer.recipe import load_recipe
+from rimewatch_trainer.rehearsal import findings
 from rimewatch_trainer.tables.options import TableOptions
 from tests.benchmarks.methods import CIC, markdown
 
@@ -40,7 +41,9 @@ def openings(bundle, capture, settings):
     for tracker, own in zip(trackers, found, strict=True):
         tracker.listeners = [lambda incident, evidence, opened, own=own: opened and own.append(evidence[-1])]
     named = [{family.name: family for family in families} for families in settings]
-    for finding in findings(bundle, capture.path, lambda it: offsets.append(it.rows["stamp"][0] - it.rows["time"][0])):
+    for finding in findings(
+        bundle, read_packets(capture.path), lambda it: offsets.append(it.rows["stamp"][0] - it.rows["time"][0])
+    ):
         for tracker, families in zip(trackers, named, strict=True):
             finding.family = families[finding.family.name]
             if finding.score >= finding.family.threshold:

@@ -39,7 +39,7 @@ def test_the_configuration_and_its_bundle_detect(stored):
     assert [rule.note for rule in config.site.rules] == ["the monitoring server"]
     found = alerts("scan.pcap.gz", "--config", stored / "rimewatch.yaml")
     assert "scan" in dict(openings(found))
-    assert {alert["rimewatch"]["model"] for alert in found} == {"captures@89f6eb78"}
+    assert {alert["rimewatch"]["model"] for alert in found} == {"captures@2d42a74b"}
 
 
 def test_the_shipped_bundle_can_be_retrained(stored):
@@ -50,7 +50,7 @@ def test_the_shipped_bundle_can_be_retrained(stored):
 def test_a_bundle_from_a_table_scores_every_flow(stored):
     alerts("scan.pcap.gz", "--model", stored / "table-bundle", "--stats", stored / "run.json")
     run = json.loads((stored / "run.json").read_text())
-    assert run["model"] == "recipe@0d2c9239" and run["samples"] == run["flows"] > 0
+    assert run["model"] == "recipe@1421be66" and run["samples"] == run["flows"] > 0
 
 
 def test_the_recipe_keeps_its_choices(stored):

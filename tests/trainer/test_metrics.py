@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from rimewatch_trainer import metrics
+from rimewatch_trainer.metrics import interval
 from tests.support.tables import dataset
 
 
@@ -46,3 +48,9 @@ def test_a_near_miss_is_not_worded_as_perfect():
         "50.00%",
         "n/a",
     ]
+
+
+def test_intervals_agree_with_scipy():
+    for hits, rows in (4, 1481), (0, 20), (20, 20):
+        wanted = binomtest(hits, rows).proportion_ci(method="wilson")
+        assert interval(hits / rows, rows) == pytest.approx(wanted, abs=1e-4)

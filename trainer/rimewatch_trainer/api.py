@@ -3,6 +3,7 @@
 These four functions are the public interface; docs/python.md describes them. What cannot be used raises `InputError`.
 """
 
+import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
@@ -19,7 +20,9 @@ from rimewatch.detect.model.folder import check_output, replacing
 from rimewatch.detect.model.foreign import Description, adopt, benign_class, meter_features
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import FEATURES
+from rimewatch.text import printable
 from rimewatch_trainer.captures.flows import SNAPSHOT_TIME, frame
+from rimewatch_trainer.rehearsal import rehearse
 
 __all__ = ["InputError", "bundle", "flows", "snapshots", "train"]
 
@@ -111,7 +114,9 @@ def bundle(
     )
     quiet = values[probabilities.argmax(axis=1) == names.index(said.benign)]
     with replacing(Path(out)) as folder:
-        adopt(folder, graph, said, values[:: len(values) // 1000 + 1], quiet if len(quiet) else None)
+        draft = adopt(folder, graph, said, values[:: len(values) // 1000 + 1], quiet if len(quiet) else None)
+        rehearsal = rehearse(draft)
+    print(*map(printable, rehearsal.lines()), sep="\n", file=sys.stderr)
     return Path(out)
 
 

@@ -26,6 +26,7 @@ class Dataset:
     repeats_may_straddle: bool = False  # equal rows may sit on both sides of a split, as in the papers
     deployable: bool = True  # our meter computes every feature
     dialect: str | None = None  # of the table that the rows came from
+    counting: Any = None  # as in a bundle's manifest
     provenance: dict[str, Any] = field(default_factory=dict)  # plain JSON; `notes` holds sentences for the user
 
     def __len__(self) -> int:

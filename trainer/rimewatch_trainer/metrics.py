@@ -1,7 +1,8 @@
 """Scores predictions, measures what a bundle costs to run, and writes metrics.json."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ from rimewatch.detect.model.bundle import Bundle, Manifest
 from rimewatch.detect.model.detector import judge
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.dataset import Dataset
+from rimewatch_trainer.rehearsal import Rehearsal
 
 FORMAT = 1
 CURVE_POINTS = 120
 BATCH = 256
+Z = 1.96
+RATES = ("accuracy", "false_positive_rate", "detection_rate")
 
 
 def confusion(labels: Rows, predicted: Rows, classes: int, weights: Rows | None = None) -> Rows:
@@ -52,7 +56,7 @@ def score_verdicts(data: Dataset, called: Rows, probabilities: Rows) -> dict[str
     The confusion matrix counts the rows themselves, and `stands_for` says how each class's were weighted.
     """
     weighted, counted = (confusion(data.labels, called, len(data.classes), it) for it in (data.stands_for, None))
-    figures = summarise(weighted, data.classes, data.benign)
+    figures = summarise(weighted, data.classes, data.benign, counted)
     figures["confusion"]["counts"] = counted.tolist()
     for name, mass, count in zip(data.classes, weighted.sum(axis=1), counted.sum(axis=1), strict=True):
         figures["per_class"][name]["support"] = int(count)
@@ -61,12 +65,15 @@ def score_verdicts(data: Dataset, called: Rows, probabilities: Rows) -> dict[str
     return figures | {"rows": len(data), "curves": _curves(data, probabilities)}
 
 
-def summarise(matrix: Rows, classes: Sequence[str], benign: str) -> dict[str, Any]:
-    """The figures that follow from a confusion matrix. One with nothing to count is None."""
+def summarise(matrix: Rows, classes: Sequence[str], benign: str, counted: Rows | None = None) -> dict[str, Any]:
+    """The figures that follow from a confusion matrix. One with nothing to count is None.
+
+    If its rows are weighted, `counted` has the rows themselves, on whose number the intervals depend.
+    """
     hits, true, called = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
     quiet = classes.index(benign)
     attacks = matrix.sum() - true[quiet]
-    return {
+    figures: dict[str, Any] = {
         "rows": round(float(matrix.sum())),
         "accuracy": _share(hits.sum(), matrix.sum()),
         "macro_f1": _macro_f1(matrix),
@@ -84,6 +91,31 @@ def summarise(matrix: Rows, classes: Sequence[str], benign: str) -> dict[str, An
         },
         "confusion": {"classes": list(classes), "counts": np.rint(matrix).astype(int).tolist()},
     }
+    support = (matrix if counted is None else counted).sum(axis=1)
+    rows = int(support.sum()), int(support[quiet]), int(support.sum() - support[quiet])
+    return figures | {"intervals": {name: interval(figures[name], n) for name, n in zip(RATES, rows, strict=True)}}
+
+
+def interval(share: float | None, rows: int) -> tuple[float, float] | None:
+    """Wilson's 95% interval for a share of so many rows."""
+    if share is None or not rows:
+        return None
+    spread = Z**2 / rows
+    margin = Z * math.sqrt(share * (1 - share) / rows + spread / (4 * rows))
+    return max(0.0, (share + spread / 2 - margin) / (1 + spread)), min(
+        1.0, (share + spread / 2 + margin) / (1 + spread)
+    )
+
+
+def rate(figures: Mapping[str, Any], name: str) -> str:
+    """One of `RATES` in words, with its interval."""
+    bounds = figures.get("intervals", {}).get(name)
+    return percent(figures[name]) + (f" ({bounds[0]:.2%} to {bounds[1]:.2%})" if bounds else "")
+
+
+def of_rehearsal(rehearsal: Rehearsal) -> dict[str, Any]:
+    told = msgspec.to_builtins(rehearsal) | {"lines": rehearsal.lines()}
+    return {"rehearsal": told, "deployable": not rehearsal.fault}
 
 
 def measure_cost(bundle: Bundle, values: Rows, seconds: float = 0.3) -> dict[str, Any]:

@@ -13,14 +13,17 @@ from rimewatch.detect.model.bundle import MAX_MODEL_BYTES, Scores, read_limited
 from rimewatch.detect.model.classes import read_mappings
 from rimewatch.detect.model.folder import check_output, replacing
 from rimewatch.detect.model.foreign import Description, adopt, benign_class, meter_features
+from rimewatch.detect.model.headings import counting_of
 from rimewatch.engine import table_memory_mb
 from rimewatch.errors import InputError
+from rimewatch.extras import trainer_module
 from rimewatch.meter.decode import Decoder
-from rimewatch.meter.flow.catalogue import CONTEXT
+from rimewatch.meter.flow.catalogue import CONTEXT, COUNTINGS
 from rimewatch.meter.layout import SECOND, Frames, Rows
 from rimewatch.meter.meter import Meter
 from rimewatch.text import counted, say
 
+METER = "rimewatch"
 MOST_ROWS = 100_000  # of benign traffic, to say what is typical
 
 
@@ -34,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--benign", metavar="CLASS", help="the class that is no attack (default: benign, normal or 0)")
     add("--map", action="append", default=[], metavar="CLASS=FAMILY", help="the family of incident that a class raises")
     add("--scores", choices=get_args(Scores), help="what it was trained on (default: flows, as from `rimewatch flows`)")
+    add("--counting", choices=[METER, *COUNTINGS], help="how its table counted (default: by the headings)")
     add("--typical", type=Path, metavar="CAPTURE", help="benign traffic, with which an alert's reasons compare a flow")
 
 
@@ -42,7 +46,8 @@ def run(args: argparse.Namespace) -> None:
     if not args.scores and any(feature.name in features for feature in CONTEXT):
         raise InputError("context differs between flows and snapshots, so say with --scores which the model learnt")
     benign, mapping = benign_class(classes, args.benign), read_mappings(args.map)
-    said = Description(args.model.stem, features, classes, benign, args.scores or "flows", mapping)
+    counting = None if args.counting == METER else args.counting or counting_of(_listed(args.features))
+    said = Description(args.model.stem, features, classes, benign, args.scores or "flows", mapping, counting)
     check_output(args.output, [args.model])
     graph = read_limited(args.model, MAX_MODEL_BYTES)
     typical = _metered(read_frames(capture_files([args.typical])), said) if args.typical else None
@@ -53,9 +58,14 @@ def run(args: argparse.Namespace) -> None:
             bundle = adopt(folder, graph, said, _metered([port_scan(60 * SECOND)], said), typical)
         except InputError as error:
             raise InputError(f"{args.model}: {error}") from None
+        rehearsal = trainer_module("rehearsal", "`import`").rehearse(bundle)
     families = ", ".join(family.name for family in bundle.manifest.families)
     say([f"{args.output}: scores {said.scores} by {counted(len(features), 'feature')}, and alerts on {families}"])
-    say([f"To run it beside the shipped model: --model default --model {args.output}"])
+    if counting:
+        say([f"Its features will be counted as in the CIC datasets ({counting}); --counting changes that."])
+    say(rehearsal.lines())
+    if not rehearsal.fault:
+        say([f"To run it beside the shipped model: --model default --model {args.output}"])
 
 
 def _listed(arguments: list[str]) -> list[str]:

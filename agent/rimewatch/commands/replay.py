@@ -71,7 +71,8 @@ def _finish(sensor: MeasuredSensor) -> None:
     sensor.finish()
     counters = sensor.counters()
     sensor.close_with(counters)
-    for cause in filter(None, (why_nothing(counters), sensor.troubles().get(("sensor", "evidence")))):
+    troubles = map(sensor.troubles().get, [("sensor", "evidence"), ("model", "rehearsal")])
+    for cause in filter(None, (why_nothing(counters), *troubles)):
         log.warning("%s", cause)
     for kind, trouble in sensor.keeper.troubles().items() if sensor.keeper else ():
         if kind == "unsaved":

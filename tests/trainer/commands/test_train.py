@@ -76,6 +76,19 @@ def test_nothing_is_learnt_from_the_test_rows(monkeypatch):
     assert dirty.figures["accuracy"] < 0.5 < clean.figures["accuracy"]
 
 
+def test_the_test_rows_are_the_same_however_the_model_does_on_them(monkeypatch):
+    data = flows(rows=900, classes=2)
+    _, tested = sides = split(data, 0)
+    monkeypatch.setattr("rimewatch_trainer.fit.training.split", lambda data, seed: sides)
+    attacks = tested[data.labels[tested] == 1]
+    data = replace(data, copies=np.where(np.isin(np.arange(len(data)), attacks), 20.0, 1.0))
+    hard = replace(data, values=data.values.copy())
+    hard.values[attacks, -2] -= 60  # they now look benign, and are most of their class
+    plain, missed = (train_and_test(rows, recipe(), 0, Budget(jobs=1)) for rows in (data, hard))
+    assert (len(missed.test), missed.fitted.onnx) == (len(plain.test), plain.fitted.onnx)
+    assert missed.figures["detection_rate"] < 0.2
+
+
 def test_ctrl_c_leaves_no_bundle_and_the_same_command_carries_on(table, tmp_path):
     mine = tmp_path / "mine.yaml"
     mine.write_text("model: {params: {n_estimators: 20}}\nselect: {method: forest}\ntune: {method: pso}")

@@ -3,9 +3,10 @@ import csv
 import numpy as np
 import pytest
 
+from rimewatch.detect.model.headings import meter_name
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import MEASUREMENTS
-from rimewatch_trainer.tables.columns import meter_name, role
+from rimewatch_trainer.tables.columns import role
 from rimewatch_trainer.tables.load import open_tables, read_tables
 from rimewatch_trainer.tables.options import TableOptions
 from tests.support.needs import shared
@@ -135,7 +136,7 @@ def test_says_what_it_dropped(tmp_path, caplog):
         "columns that mean something else in the meter": ["SYN Flag Count"],
     }
     assert "Dropped ports: Dst Port." in caplog.messages
-    assert "cuts flows differently" in caplog.text
+    assert "ends a flow at its first FIN" in caplog.text
 
 
 def test_ports_and_repeats_stay_only_when_asked_for(tmp_path):

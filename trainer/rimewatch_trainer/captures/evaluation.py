@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -20,6 +21,8 @@ from rich.table import Table
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import check_deployable
 from rimewatch.detect.model.families import MALFUNCTION
+from rimewatch.detect.model.models import Models
+from rimewatch.detect.registry import DETECTORS
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
@@ -28,12 +31,15 @@ from rimewatch.text import printable
 from rimewatch_trainer.captures.attacks import Attack, LabelledCapture
 from rimewatch_trainer.captures.manifests import read_manifests
 from rimewatch_trainer.captures.variations import Batch, read_packets
-from rimewatch_trainer.metrics import percent
+from rimewatch_trainer.metrics import interval, percent
 from rimewatch_trainer.report.page import Section
 
 APART = "botnet"  # a bot may show nothing but an ordinary heartbeat, so these are counted apart from the attacks
-# These often come with a scan or with each other, and an alert about that is no catch.
-CAUGHT_ONLY_AS = {"arp_spoof": ("arp_spoof",), "spoof": ("spoof",), "ics_command": ("ics_command", "anomaly")}
+# These are the watches' to catch. They often come with a scan or with each other, and an alert about that is no catch.
+CAUGHT_ONLY_AS = {name: (name,) for name in ("arp_spoof", "spoof", "exploit")} | {
+    "ics_command": ("ics_command", "anomaly")
+}
+LONGEST_PAUSE = 600 * SECOND  # in a longer one nobody was listening: captures are stitched, and clocks are set
 
 
 @dataclass
@@ -53,25 +59,35 @@ class Outcome:
     attacks: list[Catch] = field(default_factory=list)
     false_incidents: list[str] = field(default_factory=list)  # family and source of each
     notices: int = 0  # incidents that accuse nobody
+    is_benign: bool = False
 
 
-def replay(bundle: Bundle, capture: LabelledCapture, batches: Iterable[Batch] | None = None) -> Outcome:
-    """`batches` stands in for the capture's own packets."""
+def replay(
+    bundle: Bundle, capture: LabelledCapture, batches: Iterable[Batch] | None = None, *, watches: bool = False
+) -> Outcome:
+    """Through the model alone, or with the `watches` too. `batches` stands in for the capture's own packets."""
     logging.getLogger("rimewatch.engine").setLevel(logging.ERROR)  # every flood would report its full table
     events: list[Event] = []
-    engine, first, last = Engine(bundle, events.append), None, 0
+    engine = Engine(bundle, events.append, detectors=DETECTORS if watches else [Models])
+    first, last, listened = None, 0, 0
     for data, packets in read_packets(capture.path) if batches is None else batches:
-        if len(packets):
-            first, last = int(packets["stamp"][0]) if first is None else first, int(packets["stamp"][-1])
+        if len(stamps := packets["stamp"]):
+            if first is None:
+                first = last = int(stamps[0])
+            gaps = np.diff(stamps, prepend=last)
+            last, listened = int(stamps[-1]), listened + int(gaps[np.abs(gaps) <= LONGEST_PAUSE].sum())
             engine.feed_packets(data, packets)
     engine.finish()
     first = first or 0
-    outcome = Outcome(capture.name, capture.origin, max(last - first, 0) / SECOND / 3600, engine.counters()["flows"])
+    outcome = Outcome(capture.name, capture.origin, max(listened, 0) / SECOND / 3600, engine.counters()["flows"])
     alerts = [event for event in events if event["rimewatch"]["state"] == "open"]
     harmless = {MALFUNCTION, *["ics_command"] * capture.control_commands} - {it.family for it in capture.attacks}
     outcome.notices = sum(alert["rimewatch"]["family"] in harmless for alert in alerts)
     alerts = [alert for alert in alerts if alert["rimewatch"]["family"] not in harmless]
-    outcome.attacks = [_catch(attack, alerts, first, len(capture.attacks) > 1) for attack in capture.attacks]
+    claimed = {family.name for family in bundle.manifest.families}
+    judged = [it for it in capture.attacks if watches or it.family not in CAUGHT_ONLY_AS or it.family in claimed]
+    outcome.attacks = [_catch(attack, alerts, first, len(capture.attacks) > 1) for attack in judged]
+    outcome.is_benign = not capture.attacks
     if capture.other_traffic_known or not capture.attacks:
         outcome.false_incidents = [
             f"{alert['rimewatch']['family']} by {alert['src_ip']}"
@@ -101,18 +117,20 @@ def _catch(attack: Attack, alerts: list[Event], first_stamp: int, scheduled: boo
 
 
 @lru_cache(maxsize=1)
-def _bundle(folder: Path, _sha256: str) -> Bundle:
+def _bundle(folder: Path, _digest: str) -> Bundle:
     return Bundle(folder)
 
 
-def _replay_by_name(folder: Path, sha256: str, capture: LabelledCapture) -> Outcome:
-    return replay(_bundle(folder, sha256), capture)
+def _replay_by_name(folder: Path, digest: str, capture: LabelledCapture, watches: bool) -> Outcome:
+    return replay(_bundle(folder, digest), capture, watches=watches)
 
 
-def replay_all(bundle: Bundle, captures: Sequence[LabelledCapture], jobs: int) -> list[Outcome]:
+def replay_all(
+    bundle: Bundle, captures: Sequence[LabelledCapture], jobs: int, *, watches: bool = False
+) -> list[Outcome]:
     job = joblib.delayed(_replay_by_name)
     return joblib.Parallel(jobs if len(captures) > 8 else 1)(
-        job(bundle.folder, bundle.manifest.sha256, capture) for capture in captures
+        job(bundle.folder, bundle.manifest.digest(), capture, watches) for capture in captures
     )
 
 
@@ -132,7 +150,7 @@ def _catches(catches: list[Catch]) -> dict[str, Any]:
 
 
 def _totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    benign = [outcome for outcome in outcomes if not outcome.attacks]
+    benign = [outcome for outcome in outcomes if outcome.is_benign]
     false = sum(len(outcome.false_incidents) for outcome in benign)
     hours, flows = sum(outcome.hours for outcome in benign), sum(outcome.flows for outcome in benign)
     return _catches([catch for outcome in outcomes for catch in outcome.attacks if catch.family != APART]) | {
@@ -140,6 +158,7 @@ def _totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "benign": len(benign),
         "benign_with_alarm": sum(bool(outcome.false_incidents) for outcome in benign),
         "benign_with_notice": sum(bool(outcome.notices) for outcome in benign),
+        "benign_hours": round(hours, 2),
         "false_incidents": false,
         "false_incidents_per_hour": false / hours if hours else None,
         "false_incidents_per_10000_flows": 10_000 * false / flows if flows else None,
@@ -176,9 +195,11 @@ def headline(summary: dict[str, Any]) -> str:
         f"family; {summary['benign_with_alarm']} of {summary['benign']} benign captures alarmed"
     )
     if summary["false_incidents_per_hour"] is not None and summary["false_incidents_per_10000_flows"] is not None:
+        bounds = interval(summary["benign_with_alarm"] / summary["benign"], summary["benign"]) or ()
         text += (
-            f" ({percent(summary['benign_with_alarm'] / summary['benign'])}; "
-            f"{summary['false_incidents_per_hour']:.3f} false incidents an hour, "
+            f" ({' to '.join(map(percent, bounds))}; "
+            f"{summary['false_incidents_per_hour']:.3f} false incidents an hour "
+            f"over {summary['benign_hours']:,.1f} hours, "
             f"{summary['false_incidents_per_10000_flows']:.2f} per 10,000 flows)"
         )
     return text + (f". `{APART}` is counted apart." if APART in summary["by_family"] else ".")
@@ -212,7 +233,9 @@ def run(bundle: Bundle, paths: list[Path], args: argparse.Namespace) -> None:
     check_deployable(bundle)
     if not (captures := read_manifests(paths)):
         raise InputError(f"{paths[0]}: lists no captures")
-    summary = {"model": bundle.label} | summarise(replay_all(bundle, captures, joblib.cpu_count()))
+    summary = {"model": bundle.label, "with_watches": args.with_watches} | summarise(
+        replay_all(bundle, captures, joblib.cpu_count(), watches=args.with_watches)
+    )
     if args.json:
         print(json.dumps(summary))
         return
@@ -223,4 +246,5 @@ def run(bundle: Bundle, paths: list[Path], args: argparse.Namespace) -> None:
             table.add_row(*(printable("-" if cell is None else str(cell)) for cell in row))
         if section.rows:
             console.print(table)
-    console.print(headline(summary), soft_wrap=True)
+    who = "The model and the watches" if args.with_watches else "The model alone"
+    console.print(f"{who}: {headline(summary)}", soft_wrap=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,14 +11,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from rimewatch.detect.model.bundle import Bundle
-from rimewatch.detect.model.detector import ModelDetector, Scored
-from rimewatch.engine import table_memory_mb
-from rimewatch.incidents.finding import Family, Finding
+from rimewatch.incidents.finding import Family
 from rimewatch.incidents.tracker import key_of
 from rimewatch.meter.layout import SECOND, Rows
-from rimewatch.meter.meter import Meter
 from rimewatch_trainer.captures.attacks import LabelledCapture
 from rimewatch_trainer.captures.variations import read_packets
+from rimewatch_trainer.rehearsal import findings
 
 THRESHOLDS = (0.5, 0.7, 0.9, 0.97, 0.99, 0.997)
 MARGIN = 2.0  # over the most flows that a benign host had flagged: the next network is not one of those seen
@@ -55,7 +53,7 @@ def _peaks(folder: Path, capture: LabelledCapture, thresholds: Sequence[float]) 
     def accused(*ends: str | None) -> list[int]:
         return [place for place, attack in enumerate(capture.attacks, 1) if attack.names(*ends)] or [0]
 
-    for finding in findings(bundle, capture.path):
+    for finding in findings(bundle, read_packets(capture.path)):
         for place in accused(finding.src_ip, finding.dest_ip, finding.src_mac):
             by_key[place, finding.family, key_of(finding)].append((finding.time, finding.score))
     most = np.zeros((1 + len(capture.attacks), len(families), len(thresholds)), int)
@@ -67,14 +65,3 @@ def _peaks(folder: Path, capture: LabelledCapture, thresholds: Sequence[float]) 
             within = np.searchsorted(kept, kept + family.window_s * SECOND, "right") - np.arange(len(kept))
             own[level] = within.max(initial=own[level])
     return most
-
-
-def findings(bundle: Bundle, capture: Path, on_scored: Callable[[Scored], None] | None = None) -> Iterator[Finding]:
-    """Of this model alone."""
-    detector = ModelDetector(bundle, on_scored)
-    meter, settles = Meter((), snapshots=True, finished=False, memory_mb=table_memory_mb()), detector.reads == "settled"
-    features, settled = ((), detector.features) if settles else (detector.features, ())
-    meter.select(features, snapshots=True, finished=detector.reads == "finished", settled=settled)
-    for steps in ((step for batch in read_packets(capture) for step in meter.feed(*batch)), meter.finish()):
-        for step in steps:
-            yield from detector.observe(step)

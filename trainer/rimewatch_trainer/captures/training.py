@@ -26,7 +26,7 @@ from rimewatch_trainer.captures.committee import Committee
 from rimewatch_trainer.captures.examples import Examples, gather
 from rimewatch_trainer.captures.fitting import Detector, fit_detector
 from rimewatch_trainer.captures.manifests import read_manifests
-from rimewatch_trainer.captures.rehearsal import rehearse
+from rimewatch_trainer.captures.own_attacks import catch_own_attacks
 from rimewatch_trainer.captures.validation import deal
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.export.bundles import check_output, replacing, write_bundle
@@ -35,6 +35,7 @@ from rimewatch_trainer.fit import shap
 from rimewatch_trainer.fit.options import TrainOptions
 from rimewatch_trainer.fit.training import search_metrics
 from rimewatch_trainer.recipe import Recipe
+from rimewatch_trainer.rehearsal import rehearse
 from rimewatch_trainer.report.page import write_report
 from rimewatch_trainer.tables import splits
 
@@ -68,17 +69,17 @@ def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -
     log.info("fitting on everything")
     detector = fit_detector(examples, recipe, options.seed, budget)
     results = _search_results(detector, examples.data, recipe, options.seed)
-    rehearsal = None
+    own = None
     if not outcomes:
         with tempfile.TemporaryDirectory() as scratch:
             bundle = _write(Path(scratch), detector, examples.data, recipe.name, {})
-            rehearsal = rehearse(bundle, captures, examples, budget.jobs)
-        detector = replace(detector, families=rehearsal.families)
+            own = catch_own_attacks(bundle, captures, examples, budget.jobs)
+        detector = replace(detector, families=own.families)
         thresholds = [_thresholds(detector.families, examples.data)] * len(folds)
-        results["own_captures"] = rehearsal.figures | {"misses": rehearsal.misses}
-        results["summary"]["on its own captures"] = " ".join([rehearsal.headline(), *rehearsal.misses])
+        results["own_captures"] = own.figures | {"misses": own.misses}
+        results["summary"]["on its own captures"] = " ".join([own.headline(), *own.misses])
     if folds:
-        called = [metrics.verdicts(each, 0, own)[0] for each, own in zip(probabilities, thresholds, strict=True)]
+        called = [metrics.verdicts(each, 0, levels)[0] for each, levels in zip(probabilities, thresholds, strict=True)]
         test = examples.data.rows(np.concatenate(tested))
         results["test"] = metrics.score_verdicts(test, np.concatenate(called), np.concatenate(probabilities))
     results["summary"]["split"] = f"{len(folds)} folds by origin" if outcomes else "by blocks of time within each class"
@@ -95,17 +96,20 @@ def train(paths: list[Path], out: Path, recipe: Recipe, options: TrainOptions) -
         if isinstance(detector.predictor, Committee):
             native.save(folder, detector.predictor, native.own_rows(examples, recipe.captures.own_origins))
         results["cost"] = metrics.measure_cost(bundle, examples.data.columns(detector.predictor.features).values)
+        rehearsal = rehearse(bundle, saw_packets=True)
+        results |= metrics.of_rehearsal(rehearsal)
         metrics.write_metrics(folder, results)
         write_report(folder, results, evaluation.sections(results["incidents"]) if outcomes else ())
 
     print(f"{out}: {len(detector.predictor.features)} features, {len(detector.onnx) / 1000:,.0f} kB")
-    if rehearsal:
-        say([f"On the captures that it learnt from: {rehearsal.headline()}", *rehearsal.misses])
+    if own:
+        say([f"On the captures that it learnt from: {own.headline()}", *own.misses])
         if folds:
             print(f"On the latest fifth of the rows, fitted without them: macro-F1 {results['test']['macro_f1']:.3f}.")
         print("With too few origins to leave one out, that says little about other networks.")
     else:
         print(f"On origins that the model had not seen: {evaluation.headline(results['incidents'])}")
+    say(rehearsal.lines())
     print(f"Report: {out / 'report.html'}")
 
 

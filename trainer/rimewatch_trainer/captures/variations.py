@@ -11,8 +11,7 @@ from rimewatch.capture.files import read_frames
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import ARP, PACKET, Rows
 from rimewatch_trainer.captures.attacks import LabelledCapture
-
-Batch = tuple[Any, Rows]  # bytes, and the `PACKET` rows that point into them
+from rimewatch_trainer.rehearsal import Batch
 
 TCP = 6
 PORT_SHIFT = 7000

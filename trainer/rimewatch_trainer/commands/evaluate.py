@@ -12,12 +12,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from rimewatch.detect.model.bundle import Bundle
+from rimewatch.detect.model.bundle import SHIPPED, Bundle, bundle_folders
 from rimewatch.errors import InputError
 from rimewatch.files import check_output
 from rimewatch.text import printable
 from rimewatch_trainer.captures.manifests import is_manifest
-from rimewatch_trainer.metrics import percent
+from rimewatch_trainer.metrics import percent, rate
 from rimewatch_trainer.tables.evaluation import TableEvaluation
 from rimewatch_trainer.tables.options import add_label_options, benign_names
 
@@ -25,15 +25,17 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle", metavar="BUNDLE", type=Path, help="a model folder")
+    parser.add_argument("bundle", metavar="BUNDLE", help=f"a model folder, or `{SHIPPED}` for the shipped one")
     parser.add_argument("data", metavar="DATA", type=Path, nargs="+", help="flow tables, or manifests of captures")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--with-watches", action="store_true", help="on captures, judge the whole sensor")
     tables = parser.add_argument_group("flow tables")
     add_label_options(tables)
     tables.add_argument("--verdicts", metavar="FILE", type=Path, help="write each row's verdict and score as CSV")
 
 
 def run(args: argparse.Namespace) -> None:
+    (args.bundle,) = bundle_folders(args.bundle)
     bundle = Bundle(args.bundle)
     kinds = [is_manifest(path) for path in args.data]
     if any(kinds):
@@ -90,7 +92,7 @@ def _show(result: dict[str, Any]) -> None:
     console.print(table)
     if labelled:
         console.print(
-            f"Accuracy {percent(result['accuracy'])}, macro-F1 {result['macro_f1']:.4f}\n"
-            f"Attack rows flagged: {percent(result['detection_rate'])}\n"
-            f"Benign rows flagged (false-positive rate): {percent(result['false_positive_rate'])}"
+            f"Accuracy {rate(result, 'accuracy')}, macro-F1 {result['macro_f1']:.4f}\n"
+            f"Attack rows flagged: {rate(result, 'detection_rate')}\n"
+            f"Benign rows flagged (false-positive rate): {rate(result, 'false_positive_rate')}"
         )

@@ -13,6 +13,7 @@ from rimewatch_trainer.export.bundles import check_output
 from rimewatch_trainer.fit.options import TrainOptions, add_search_options, adjusted
 from rimewatch_trainer.fit.pipeline import check_recipe
 from rimewatch_trainer.fit.progress import resumable
+from rimewatch_trainer.metrics import rate
 from rimewatch_trainer.recipe import Tuner, load_recipe, shipped_recipes
 from rimewatch_trainer.tables.options import table_options
 
@@ -69,11 +70,12 @@ def _told(out: Path, results: dict[str, Any], quietened: bool) -> Iterator[str]:
     alarms = test["false_positive_rate"]
     yield f"{out}: {results['summary']['model']} on {len(results['features'])} features, {size_kb:,.0f} kB"
     yield (
-        f"On {test['rows']:,} test rows: accuracy {test['accuracy']:.2%}, macro-F1 {test['macro_f1']:.3f}, "
-        + ("none benign" if alarms is None else f"false positives {alarms:.2%}")
+        f"On {test['rows']:,} test rows: accuracy {rate(test, 'accuracy')}, macro-F1 {test['macro_f1']:.3f}, "
+        + ("none benign" if alarms is None else f"false positives {rate(test, 'false_positive_rate')}")
     )
+    yield from results.get("rehearsal", {}).get("lines", ())
     for family, evidence, threshold, window_s in results["incidents_open"] if quietened else ():
         yield f"{family}: an incident takes {evidence} flows scored {threshold:g} or more within {window_s:g} s"
     yield f"Report: {out / 'report.html'}"
-    if not results["deployable"]:
+    if "rehearsal" not in results:
         yield "Not deployable, as the agent's meter does not compute these features; `rimewatch evaluate` can use it."

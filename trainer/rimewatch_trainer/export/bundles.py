@@ -49,6 +49,7 @@ def write_bundle(
         sha256=hashlib.sha256(graph).hexdigest(),
         deployable=data.deployable,
         dialect=data.dialect,
+        counting=data.counting,
         meter=meter or {},
         provenance=data.provenance | (provenance or {}),
     )

@@ -14,6 +14,15 @@ from rimewatch_trainer.export.checks import run_onnx
 HIDDEN_SHARE = 0.1  # of a class's rows: mistakes that dropping the repeats may hide
 LOST_SHARE = 0.5  # from which it is worth false positives to fit again
 MANY_COPIES = 10  # fewer are no more than a rare class's luck
+DOMINANT_SHARE = 0.05  # of its class's rows
+
+
+def dominant_to_training(data: Dataset, train: Rows, test: Rows) -> tuple[Rows, Rows]:
+    """A row that is much of its class cannot be learnt from the rest. Only the counts decide that, before any fit."""
+    if data.copies is None:
+        return train, test
+    large = data.copies >= np.maximum(MANY_COPIES, DOMINANT_SHARE * _by_class(data, data.copies)[data.labels])
+    return (train, test) if large[test].all() else (np.union1d(train, test[large[test]]), test[~large[test]])
 
 
 def _mistakes(data: Dataset, graph: bytes, *rule: Rows | None) -> Rows:

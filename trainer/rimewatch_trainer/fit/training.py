@@ -21,7 +21,7 @@ from rimewatch_trainer import metrics
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.export.bundles import replacing, write_bundle
 from rimewatch_trainer.export.checks import check_parity, measure, run_onnx
-from rimewatch_trainer.fit import repeats, shap
+from rimewatch_trainer.fit import repeats, round_trips, shap
 from rimewatch_trainer.fit.options import TrainOptions
 from rimewatch_trainer.fit.pipeline import Fitted, fit
 from rimewatch_trainer.fit.predictor import probe
@@ -29,6 +29,7 @@ from rimewatch_trainer.fit.select.stage import FEWER
 from rimewatch_trainer.fit.trials import Budget
 from rimewatch_trainer.fit.validation import CrossValidation
 from rimewatch_trainer.recipe import Recipe
+from rimewatch_trainer.rehearsal import rehearse
 from rimewatch_trainer.tables.splits import describe_split, split
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class Outcome:
 
 def train_and_test(data: Dataset, recipe: Recipe, seed: int, budget: Budget, *, curve: bool = False) -> Outcome:
     started, cpu_started = time.monotonic(), time.process_time()
-    train_rows, test_rows = split(data, seed)
+    train_rows, test_rows = repeats.dominant_to_training(data, *split(data, seed))
     if not len(test_rows):
         raise InputError(f"too little data: none of the {len(data)} rows can be set aside for testing")
 
@@ -57,12 +58,10 @@ def train_and_test(data: Dataset, recipe: Recipe, seed: int, budget: Budget, *, 
         validation = CrossValidation(train, recipe.folds, seed, recipe.search_rows)
         return fit(train, recipe, validation, seed, budget, curve=curve, caps_in_search=True)
 
-    fitted = fit_to(train := data.rows(train_rows))
-    overlooked = repeats.overlooked(data.columns(fitted.features), fitted.onnx)
-    if len(overlooked) and len(untouched := np.setdiff1d(test_rows, overlooked)):
+    fitted = fit_to(train := round_trips.redrawn(data.rows(train_rows), seed))
+    if len(overlooked := repeats.overlooked(train.columns(fitted.features), fitted.onnx)):
         log.info("training again, with more weight on %s that it got wrong", counted(len(overlooked), "common row"))
-        test_rows = untouched
-        fitted = fit_to(train := repeats.stressed(data, overlooked).rows(np.union1d(train_rows, overlooked)))
+        fitted = fit_to(train := repeats.stressed(train, overlooked))
     for note in fitted.notes:
         log.info("%s", note)
     test = data.columns(fitted.features).rows(test_rows)
@@ -148,6 +147,8 @@ def write_results(
             "data": outcome.train.provenance,
             "importance": {"method": shap.METHOD, "per_class": shap.importance(fitted.predictor, outcome.train, seed)},
         }
+        if outcome.train.deployable:
+            results |= metrics.of_rehearsal(rehearse(bundle))
         if edge := fitted.edge:
             graphs = {"untuned": edge.untuned, "chosen": fitted.onnx}
             both = {name: _in_brief(graph, test, bundle.manifest) for name, graph in graphs.items()}

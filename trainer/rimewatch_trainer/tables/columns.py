@@ -1,10 +1,10 @@
-"""What a column is, judged by its name: one of the meter's features, a label, or something that only identifies."""
+"""What a column is, judged by its name: a label, or something that only identifies."""
 
 import re
 
 import numpy as np
 
-from rimewatch.meter.flow.catalogue import FEATURES
+from rimewatch.detect.model.headings import words
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.tables.sheet import squash
 
@@ -25,62 +25,26 @@ _OTHER_LABELS = {"subcat", "subcategory", "attacklabel", "attemptedcategory", "d
 _IDENTIFIERS = {"", "id", "no", "row", "index", "flowid", "uid", "pkseqid", "indexlevel0", "simillarhttp"}
 _IDENTIFIERS |= {"stcpb", "dtcpb"}  # UNSW-NB15's initial sequence numbers
 _ADDRESSES = {"srcip", "dstip", "saddr", "daddr", "idorigh", "idresph", "inbound"}  # Inbound follows from the address
-_TIMES = {"ts", "time", "stime", "ltime", "starttime", "endtime", "datetime", "frametime"}
+_TIMES = {"ts", "time", "start", "end", "stime", "ltime", "starttime", "endtime", "datetime", "frametime"}
 # Such as NFStream's src2dst_first_seen_ms, NetFlow's LAST_SWITCHED and IPFIX's flowEndSeconds.
-_MOMENT = re.compile(r"\b((first|last) (seen|switched)|(start|end) (time|ts|[mun]?s|(milli|micro|nano)?seconds))\b")
+_MOMENT = re.compile(
+    r"\b((first|last) (seen|switched)|(start|end) (time|ts|offset|[mun]?s|(milli|micro|nano)?seconds))\b"
+)
+_ADDRESS_LISTS = re.compile(r"(MAC|IP)s\s*$|[_ ](macs|ips|addresses)\s*$")
 _EPOCH_S = (9e8, 2.3e9)  # from 1998 to 2042
 _PORTS = {"sport", "dport", "dsport", "srcport", "dstport", "idorigp", "idrespp"}
-
-_SYNONYMS = {
-    "packet": "packets pkt pkts",
-    "bytes": "byts",
-    "length": "len",
-    "total": "tot",
-    "fwd": "forward",
-    "bwd": "backward",
-    "src": "source",
-    "dst": "destination dest",
-    "count": "cnt",
-    "avg": "average",
-    "segment": "seg",
-    "variance": "var",
-    "bulk": "b blk",
-    "cwr": "cwe",
-    "flag": "flags",
-    "": "of",
-}
-_STANDARD = {spelling: word for word, spellings in _SYNONYMS.items() for spelling in spellings.split()}
-
-
-def _words(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower()
-    return re.findall(r"[^\W_]+", spaced.replace("totlen", "tot len"))
-
-
-def _meaning(name: str) -> tuple[str, ...]:
-    """The datasets abbreviate and reorder the words of a CICFlowMeter column, but keep the same ones."""
-    return tuple(sorted(filter(None, (_STANDARD.get(word, word) for word in _words(name)))))
-
-
-_BY_MEANING = {_meaning(name): name for name in FEATURES}
-_BY_KEY = {squash(name): name for name in FEATURES}
-
-
-def meter_name(heading: str) -> str | None:
-    """The catalogue's name for any spelling of a CICFlowMeter column."""
-    return _BY_KEY.get(squash(heading)) or _BY_MEANING.get(_meaning(heading))
 
 
 def role(heading: str) -> str | None:
     """Why a column is no measurement, in the plural; None if it may be one."""
-    key, last = squash(heading), ["", *_words(heading)][-1]
+    key, last = squash(heading), ["", *words(heading)][-1]
     if key in LABELS or key in _OTHER_LABELS or last == "label":
         return "other label columns"
     if key in _IDENTIFIERS or key.startswith("unnamed") or last in ("id", "uuid"):
         return "identifiers"
-    if key in _ADDRESSES or last in ("ip", "addr", "address", "mac", "oui"):
+    if key in _ADDRESSES or last in ("ip", "addr", "address", "mac", "oui") or _ADDRESS_LISTS.search(heading):
         return "addresses"
-    if key in _TIMES or last in ("timestamp", "date") or _MOMENT.search(" ".join(_words(heading))):
+    if key in _TIMES or last in ("timestamp", "date") or _MOMENT.search(" ".join(words(heading))):
         return "timestamps"
     if key in _PORTS or last == "port":
         return "ports"

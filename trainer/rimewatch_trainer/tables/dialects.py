@@ -1,18 +1,22 @@
 """Tells which tool wrote a table, and which of its columns mean what they mean in our meter."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
+from rimewatch.detect.model.headings import counting_of, meter_name
+from rimewatch.meter.flow import catalogue
 from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES
 from rimewatch.meter.layout import SECOND, Rows
-from rimewatch_trainer.tables.columns import meter_name, role
+from rimewatch_trainer.tables.columns import role
 from rimewatch_trainer.tables.numbers import Numbers
 from rimewatch_trainer.tables.sheet import Sheet, squash
 
 TCP = 6
 BARE_SEGMENT = 40  # bytes of IP and TCP headers
 ENOUGH_ROWS = 20
+PADDING, PADDED_SHARE = 6, 0.03
 
 
 class Dialect(NamedTuple):
@@ -20,6 +24,7 @@ class Dialect(NamedTuple):
     remark: str
     shared: frozenset[str] = frozenset()  # the columns that our meter computes in the same way
     cicflowmeter: bool = False  # its headings are spellings of the catalogue's names
+    counting: str | None = None  # how the meter imitates it
 
     @property
     def deployable(self) -> bool:
@@ -56,10 +61,17 @@ CORRECTED = Dialect(
 )
 ORIGINAL = Dialect(
     "cicflowmeter-original",
-    "the original CICFlowMeter, which cuts flows differently from our meter (it ends one at the first FIN and leaves "
-    "out single packets), so expect lower scores on a gateway than on this table",
+    "the original CICFlowMeter, or a few columns of any build, so only those are used that all builds share",
     _EVERY_BUILD,
     cicflowmeter=True,
+)
+DATASET = ORIGINAL._replace(
+    remark="the build of the CIC datasets, which ends a flow at its first FIN and leaves out single packets. "
+    "The meter will do so too for this model",
+    counting=catalogue.ORIGINAL,
+)
+PADDED = DATASET._replace(
+    remark=f"{DATASET.remark}, and count Ethernet's padding as payload", counting=catalogue.PADDED
 )
 IOTID20 = Dialect("iotid20", "its rows are slices of flows, a tenth of a second long", cicflowmeter=True)
 RESCALED = Dialect("cicflowmeter-rescaled", "its durations are not microseconds", cicflowmeter=True)
@@ -73,11 +85,24 @@ OTHER = Dialect("other", "its columns are not CICFlowMeter's")
 
 _MARKED = {
     Dialect("rt-iot2022", "its columns come from Zeek"): {"fwdpktspersec", "fwdpktspayloadavg", "flowpktspayloadavg"},
-    Dialect("unsw-nb15", "its columns come from Argus and Bro"): {"sttl", "ctsrvsrc", "ctstatettl"},
+    Dialect("unsw-nb15", "its columns come from Argus and Bro"): {"ctsrvsrc", "ctstatettl"},
+    Dialect("icsflow", "its columns come from ICSFlowGenerator"): {"sbytessum", "sinterpacketavg"},
     Dialect("nfstream", "its columns come from NFStream"): {"bidirectionalpackets", "src2dstpackets"},
     Dialect("netflow", "its columns are NetFlow's fields"): {"inpkts", "l4srcport"},
     CICIOT2023: {"synflagnumber", "totsum"},
 }
+
+
+def shared_by(dialects: Collection[Dialect]) -> frozenset[str]:
+    """The columns that mean the same in all of these, and in the meter."""
+    shared = frozenset.intersection(*(dialect.shared for dialect in dialects))
+    is_mixed = PADDED in dialects and len(set(dialects)) > 1
+    return shared - _named("Length", "Bytes", "Size") if is_mixed else shared
+
+
+def counting_for(dialects: Collection[Dialect]) -> str | None:
+    countings = {dialect.counting for dialect in dialects}
+    return None if None in countings else min(map(str, countings))  # a mixture keeps no column that padding touches
 
 
 def detect(sheet: Sheet) -> Dialect:
@@ -98,7 +123,18 @@ def detect(sheet: Sheet) -> Dialect:
         return IOTID20
     if _LATEST_ONLY.intersection(names) or any(feature.name in names for feature in CONTEXT):
         return METER
-    return CORRECTED if _CORRECTED_ONLY & keys else ORIGINAL
+    if _CORRECTED_ONLY & keys:
+        return CORRECTED
+    if not counting_of(heading for heading in sheet.header if meter_name(heading) and not role(heading)):
+        return ORIGINAL
+    return PADDED if _counts_padding(sheet) else DATASET
+
+
+def _counts_padding(sheet: Sheet) -> bool:
+    """A bare ACK or RST is padded with six bytes. Real payloads of that length are rare."""
+    lengths = [_head_values(sheet, f"{side} Packet Length {end}") for side in ("Fwd", "Bwd") for end in ("Min", "Max")]
+    shares = [np.mean(each == PADDING) for each in lengths if len(each)]
+    return max(shares, default=0) >= PADDED_SHARE
 
 
 def _counts_frames(sheet: Sheet) -> bool:

@@ -128,7 +128,9 @@ def _source(table: Table, feature: str) -> tuple[str, str | None]:
 
 def _check_columns(table: Table, manifest: Manifest) -> None:
     dialect, trained_on = table.dialect, manifest.dialect or dialects.METER.name
-    if not (dialect.deployable and manifest.deployable) and not _same_tool(dialect, trained_on):
+    if not (dialect.deployable and (manifest.deployable or manifest.rehearsal_fault)) and not _same_tool(
+        dialect, trained_on
+    ):
         raise InputError(f"{table.name}: its dialect is {dialect.name}, but the model reads {trained_on} columns")
     names = dict.fromkeys(_source(table, feature)[0] for feature in manifest.features)
     if missing := [name for name in names if table.position(name) is None]:

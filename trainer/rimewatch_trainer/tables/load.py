@@ -17,7 +17,7 @@ from rimewatch.meter.flow.catalogue import FEATURES
 from rimewatch.meter.layout import Rows
 from rimewatch.text import printable
 from rimewatch_trainer.dataset import Dataset
-from rimewatch_trainer.tables import columns
+from rimewatch_trainer.tables import columns, dialects
 from rimewatch_trainer.tables.labels import BENIGN, Classes
 from rimewatch_trainer.tables.leaks import telltale_columns
 from rimewatch_trainer.tables.options import TableOptions
@@ -62,8 +62,9 @@ def read_tables(paths: Sequence[Path], options: TableOptions = TableOptions(), s
         stands_for=np.repeat(shares, sizes) if max(shares) > 1 else None,
         copies=copies,
         repeats_may_straddle=options.keep_repeats,
-        deployable=all(table.dialect.shared.issuperset(features) for table in tables),
+        deployable=dialects.shared_by([table.dialect for table in tables]).issuperset(features),
         dialect=" + ".join(sorted({table.dialect.name for table in tables})),
+        counting=dialects.counting_for([table.dialect for table in tables]),
     )
     _, family_of = assign_families(data.classes, data.benign, read_mappings(options.map), features)
     notes = [
@@ -95,8 +96,11 @@ def open_tables(paths: Sequence[Path], label: str | None, usual_label: str | Non
     tables = [Table(sheet, label, usual_label) for sheet in sheets if len(sheet.head.lines)]
     if not tables:
         raise InputError(f"{sheets[0].name}: no rows below the header")
+    padded = [table.sheet.header for table in tables if table.dialect == dialects.PADDED]
     first = tables[0]
     for table in tables:
+        if table.dialect == dialects.DATASET and table.sheet.header in padded:  # a file of UDP alone cannot show it
+            table.dialect = dialects.PADDED
         if table.dialect != first.dialect and not (table.dialect.deployable and first.dialect.deployable):
             raise InputError(
                 f"{table.name}: its dialect is {table.dialect.name}, but that of {first.name} is "
@@ -154,7 +158,7 @@ def _reason_to_drop(tables: list[Table], table: Table, position: int, options: T
     if table.dialect.deployable and not options.all_columns:
         if name not in FEATURES:
             return "columns that the meter does not compute"
-        same = all(name in other.dialect.shared for other in tables)
+        same = name in dialects.shared_by({other.dialect for other in tables})
         return None if same else "columns that mean something else in the meter"
     cells = table.first_cells(position)
     if table.is_text(position):

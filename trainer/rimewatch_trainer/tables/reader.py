@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rimewatch.detect.model.headings import meter_name
 from rimewatch.errors import InputError
 from rimewatch.meter.layout import Rows
 from rimewatch_trainer.tables import columns, dialects
@@ -113,7 +114,7 @@ class Table:
         return next((keys.index(key) for key in wanted if key in keys), None)
 
     def _name(self, heading: str) -> str:
-        return (self.dialect.cicflowmeter and columns.meter_name(heading)) or " ".join(heading.split())
+        return (self.dialect.cicflowmeter and meter_name(heading)) or " ".join(heading.split())
 
     def _key(self, heading: str) -> str:
         return squash(self._name(heading))

@@ -37,8 +37,10 @@ class Manifest(msgspec.Struct, kw_only=True):
     typical: list[float]  # a typical benign input, which explanations compare a sample with
     typical_measured: bool = True  # false if no benign traffic was at hand, and `typical` is zeros
     sha256: str  # of model.onnx
-    deployable: bool = True  # false when the features come from another tool than our meter
+    deployable: bool = True  # false when the features come from another tool than our meter, or with a ...
+    rehearsal_fault: str = ""  # ... fault on simulated packets: it saw nothing, or alarmed on everything
     dialect: str | None = None  # of the table that it was trained on
+    counting: Literal["original", "original-padded"] | None = None  # how the meter imitates that table's tool
     meter: dict[str, float] = {}  # the meter's settings in training
     provenance: dict[str, Any] = {}
 
@@ -51,6 +53,12 @@ class Manifest(msgspec.Struct, kw_only=True):
         """[classes, classes]: which are of one family. None if each has its own."""
         names = np.array([family.name if family else "" for family in self.class_families()])
         return names[:, None] == names if len(set(names)) < len(names) else None
+
+    def digest(self) -> str:
+        """A hash of all that bears on its incidents: two bundles of one graph may differ in their thresholds."""
+        rules = [(it.name, it.key, it.severity, it.threshold, it.evidence, it.window_s) for it in self.families]
+        use = self.features, self.classes, self.benign, self.family_of, self.scores, self.counting
+        return hashlib.sha256(msgspec.json.encode([self.sha256, use, rules], order="sorted")).hexdigest()
 
     def thresholds(self) -> Rows:
         return np.array([family.threshold if family else np.inf for family in self.class_families()])
@@ -78,7 +86,7 @@ class Bundle:
         if not folder.is_dir():
             raise InputError(f"{folder}: no such model folder")
         self.manifest = _read_manifest(folder / "manifest.json")
-        self.label = f"{self.manifest.name}@{self.manifest.sha256[:8]}"
+        self.label = f"{self.manifest.name}@{self.manifest.digest()[:8]}"
         path = folder / "model.onnx"
         graph = read_limited(path, MAX_MODEL_BYTES)
         if hashlib.sha256(graph).hexdigest() != self.manifest.sha256:

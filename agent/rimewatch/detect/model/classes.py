@@ -24,7 +24,7 @@ _ENOUGH_BARE = 3
 
 # A model that sees one flow at a time cannot tell a probe from a refused connection, so their number has to.
 _FLOWS_NEEDED = {
-    "scan": (40, 60.0),
+    "scan": (15, 60.0),  # different targets
     "flood": (100, 10.0),
     "slow_dos": (40, 60.0),
     "brute_force": (12, 300.0),

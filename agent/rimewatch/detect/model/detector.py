@@ -14,8 +14,8 @@ from rimewatch.detect.model.found import found_open
 from rimewatch.detect.model.verdicts import Verdicts
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, METER_SETTINGS
-from rimewatch.meter.layout import SAMPLE, Answered, Rows, Step, address, mac
+from rimewatch.meter.flow.catalogue import CONTEXT, COUNTINGS, FEATURES, MEASUREMENTS, METER_SETTINGS
+from rimewatch.meter.layout import SAMPLE, SECOND, Answered, Rows, Step, address, mac
 
 TCP = 6
 ICMP_PROTOCOLS = (1, 58)
@@ -58,7 +58,7 @@ def check_deployable(bundle: Bundle) -> None:
         if METER_SETTINGS.get(name) != trained:
             ours = f"has {METER_SETTINGS[name]:g}" if name in METER_SETTINGS else "has no such setting"
             raise InputError(f"{bundle.folder}: trained with {name} = {trained:g}, but this meter {ours}; retrain it")
-    if not manifest.deployable:
+    if not (manifest.deployable or manifest.rehearsal_fault):  # one that failed its rehearsal may still be tried
         raise InputError(f"{bundle.folder}: not deployable, as its table's columns do not mean what the meter's do")
 
 
@@ -83,6 +83,10 @@ class ModelDetector:
         self.bundle = bundle
         self.reads = _reads(manifest)
         self.features = [*manifest.features, *[DURATION] * (self.reads != "snapshots")]
+        self._counts_otherwise = self.reads == "settled" and manifest.counting in COUNTINGS
+        if self._counts_otherwise:
+            measured = {feature.name for feature in MEASUREMENTS}
+            self.features = [f"{manifest.counting}:{name}" if name in measured else name for name in self.features]
         self._on_scored = on_scored
         self._place = len(beside)
         benign, kin = manifest.classes.index(manifest.benign), manifest.kin()
@@ -92,14 +96,17 @@ class ModelDetector:
             place: numbered_apart(family, taken) for place, family in enumerate(manifest.class_families()) if family
         }
         self._thresholds = manifest.thresholds()
-        self._flagged: OrderedDict[tuple[int, int, str], None] = OrderedDict()
+        self._flagged: OrderedDict[tuple[Any, ...], None] = OrderedDict()
 
     def observe(self, step: Step) -> Iterator[Finding]:
         rows, given = getattr(step, self.reads)
-        if not len(rows):
-            return
         manifest = self.bundle.manifest
         end = self.first_column + len(manifest.features)
+        if self._counts_otherwise and len(rows):  # the table had no row for some kinds of flow
+            written = ~np.isnan(given[:, end])
+            rows, given = rows[written], given[written]
+        if not len(rows):
+            return
         values = given[:, self.first_column : end]
         verdicts, scores, inference_us = self._verdicts.of(values)
         if self._on_scored:
@@ -157,7 +164,11 @@ class ModelDetector:
         ]
 
     def _is_news(self, row: Any, verdict: int) -> bool:
-        key = row.flow, row.start, self._families[verdict].name
+        """A record that settles again is no more evidence, and nor is a scan's target that is tried again."""
+        family = self._families[verdict]
+        key: tuple[Any, ...] = row.flow, row.start, family.name
+        if family.name == "scan":
+            key = row.src_lo, row.dst_lo, row.dst_port, row.time // (family.window_s * SECOND)
         if key in self._flagged:
             return False
         self._flagged[key] = None

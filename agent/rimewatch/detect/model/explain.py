@@ -36,9 +36,11 @@ def contributions(bundle: Bundle, values: Rows, verdict: int) -> Rows:
 def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
     credit = contributions(bundle, values, verdict)
     named = dict(zip(bundle.manifest.features, values, strict=True))
-    for column, name in enumerate(named):  # a share makes sense only after the count that it is a share of
+    for column, name in enumerate(
+        bundle.manifest.features
+    ):  # a share makes sense only after the count that it is a share of
         if named.get(base := FEATURES[name].share_of, 0) >= FEW:
-            place = list(named).index(base)
+            place = bundle.manifest.features.index(base)
             credit[place] = max(credit[place], np.nextafter(credit[column], np.inf))
         elif base:
             credit[column] = min(credit[column], 0)

@@ -12,6 +12,7 @@ import numpy as np
 from rimewatch.detect.model.bundle import Bundle, Manifest, Scores, open_session
 from rimewatch.detect.model.classes import assign_families, squashed
 from rimewatch.detect.model.folder import save
+from rimewatch.detect.model.headings import meter_name
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import FEATURES, METER_SETTINGS
 from rimewatch.meter.layout import Rows
@@ -32,20 +33,22 @@ class Description(NamedTuple):
     benign: str
     scores: Scores
     mapping: Mapping[str, str]
+    counting: Any = None
 
 
 def meter_features(names: Sequence[str]) -> list[str]:
-    """The catalogue's spelling of each name, which may differ from it in case, spacing and punctuation."""
-    known, features = {squashed(name): name for name in FEATURES}, []
+    """The catalogue's spelling of each name. A column that a dataset has twice ends in `.1`, as pandas reads it."""
+    features = []
     for name in names:
-        if squashed(name) not in known:
-            hint = "".join(
-                f"; did you mean {known[it]!r}?" for it in difflib.get_close_matches(squashed(name), known, 1)
+        if not (feature := meter_name(name.removesuffix(".1"))):
+            known = {squashed(each): each for each in FEATURES}
+            close = difflib.get_close_matches(squashed(name), known, 1)
+            raise InputError(
+                f"the meter has no feature {name!r}" + "".join(f"; did you mean {known[it]!r}?" for it in close)
             )
-            raise InputError(f"the meter has no feature {name!r}{hint}")
-        if known[squashed(name)] in features:
+        if feature in features and not name.endswith(".1"):
             raise InputError(f"the feature {name!r} is named twice")
-        features.append(known[squashed(name)])
+        features.append(feature)
     return features
 
 
@@ -87,6 +90,7 @@ def adopt(folder: Path, graph: bytes, said: Description, trial: Rows, benign_row
         typical=typical.tolist(),
         typical_measured=benign_rows is not None,
         sha256=hashlib.sha256(graph).hexdigest(),
+        counting=said.counting,
         meter=dict(METER_SETTINGS),
     )
     bundle = save(folder, graph, manifest)

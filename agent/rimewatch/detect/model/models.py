@@ -86,6 +86,14 @@ class Models(Detector):
         self._models, self.features, self.settled_features = models, features, settled
         self.wants_finished = any(model.reads == "finished" for model in models)
 
+    def troubles(self) -> dict[str, str]:
+        faults = [
+            f"{it.label} is not deployable: {it.manifest.rehearsal_fault}"
+            for it in self.site.bundles
+            if it.manifest.rehearsal_fault
+        ]
+        return {"rehearsal": "; ".join(faults)} if faults else {}
+
     def observe(self, step: Step) -> Iterable[Finding]:
         for model in self._models:
             if count := len(getattr(step, model.reads).rows):

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# Other tools' ways to count, in which the meter gives a measurement when asked for "COUNTING:NAME". See original.py.
+ORIGINAL, PADDED = COUNTINGS = "original", "original-padded"
+
 
 class Feature(NamedTuple):
     name: str

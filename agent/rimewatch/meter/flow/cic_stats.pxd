@@ -49,6 +49,7 @@ cdef struct Detail:
     int64_t burst_start
     uint32_t flags[8]
     uint32_t pauses
+    void* original  # an `Original`, while some model reads one
 
 cdef struct Record:
     Detail* detail  # NULL while only the cheap columns are read
@@ -117,6 +118,8 @@ cdef struct Columns:  # the catalogue's MEASUREMENTS
     double repeats
     double connection_time
 
+cdef void note(Spread* spread, double value) noexcept
+cdef Spread pooled(Spread* one, Spread* other) noexcept
 cdef void begin_record(Record* record, Detail* detail, Packet* packet, int64_t at, bint backward) noexcept
 cdef void add_packet(Record* record, Packet* packet, int64_t at, bint backward) noexcept
 cdef void write_counters(Record* record, Columns* out) noexcept

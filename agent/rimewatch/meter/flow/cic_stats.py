@@ -26,9 +26,6 @@ IDLE_GAP = cython.declare(int64_t, 5 * SECOND)
 BULK_PACKETS = cython.declare(cython.uint, 4)
 
 
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
 def note(spread: cython.pointer[Spread], value: cython.double) -> cython.void:
     if not spread.count or value < spread.least:
         spread.least = value
@@ -184,8 +181,6 @@ def summarise(spread: cython.pointer[Spread]) -> Summary:
     return Summary(max=spread.most, min=spread.least, mean=spread.mean, std=sqrt(variance(spread)))
 
 
-@cython.cfunc
-@cython.exceptval(check=False)
 def pooled(one: cython.pointer[Spread], other: cython.pointer[Spread]) -> Spread:
     if not one.count or not other.count:
         return one[0] if one.count else other[0]

@@ -31,6 +31,7 @@ from cython.cimports.rimewatch.meter.flow.context import Context, admit, count_h
 from cython.cimports.rimewatch.meter.flow.covert import Covert
 from cython.cimports.rimewatch.meter.flow.flows import Flow, Stub
 from cython.cimports.rimewatch.meter.flow.keys import read_key, read_quoted_key, sort_ends
+from cython.cimports.rimewatch.meter.flow.original import Original, add_to_original
 from cython.cimports.rimewatch.meter.flow.progress import REPLY, is_icmp_error, is_stalled
 from cython.cimports.rimewatch.meter.flow.samples import SampleWriter
 from cython.cimports.rimewatch.meter.flow.traffic import Traffic, count_bytes, is_of_hour
@@ -94,11 +95,13 @@ class FlowTable:
     timers: Timers
     payload: Octets
     details: cython.uchar[::1]  # one for each place in `flows`, in pages that cost nothing until they are written
+    originals: cython.uchar[::1]  # likewise
 
     def __init__(self, budget_bytes: float, watches: bool, inside: object) -> None:
         self.watches = watches
         self.flows = Table(cython.sizeof(Flow), 0.6 * budget_bytes * FLOW_SHARE)
         self.details = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Detail), flags=mmap.MAP_PRIVATE)
+        self.originals = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Original), flags=mmap.MAP_PRIVATE)
         self.stubs = Table(cython.sizeof(Stub), 0.04 * budget_bytes)
         self.payload, self.parsers = Octets(), Dispatcher(0.02 * budget_bytes)
         dns = next(parser for parser in self.parsers.parsers if isinstance(parser, Dns))
@@ -190,6 +193,8 @@ class FlowTable:
             flow = self.open(packet, cython.address(key), sender, at)
         add_packet(cython.address(flow.record), packet, at, sender != flow.forward)
         if self.settled is not None and packet.proto != ARP:
+            if self.settled.wants_original and flow.record.detail:
+                self.keep_original(flow, packet, at, sender != flow.forward)
             flow.grown = True
             if settles_at(flow) < flow.timer.due:
                 self.schedule(flow, flow.look_at)
@@ -317,6 +322,19 @@ class FlowTable:
             return cython.NULL
         place: cython.Py_ssize_t = flow - cython.cast(cython.pointer[Flow], self.flows.entries)
         return cython.cast(cython.pointer[Detail], cython.address(self.details[place * cython.sizeof(Detail)]))
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def keep_original(
+        self, flow: cython.pointer[Flow], packet: cython.pointer[Packet], at: int64_t, backward: cython.bint
+    ) -> cython.void:
+        detail: cython.pointer[Detail] = flow.record.detail
+        if flow.record.packets[0] + flow.record.packets[1] == 1:
+            place: cython.Py_ssize_t = flow - cython.cast(cython.pointer[Flow], self.flows.entries)
+            detail.original = cython.address(self.originals[place * cython.sizeof(Original)])
+            memset(detail.original, 0, cython.sizeof(Original))
+        if detail.original:
+            add_to_original(cython.cast(cython.pointer[Original], detail.original), packet, at, backward)
 
     @cython.cfunc
     @cython.exceptval(check=False)

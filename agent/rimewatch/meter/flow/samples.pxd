@@ -15,7 +15,7 @@ cdef class SampleWriter:
     cdef double[:, ::1] values
     cdef Py_ssize_t[::1] columns
     cdef Py_ssize_t count, capacity
-    cdef bint wants_detail, wants_context, names_neighbours
+    cdef bint wants_detail, wants_original, wants_context, names_neighbours
 
     cdef bint is_full(self) noexcept
     cdef void write(self, Flow* flow, int64_t now, int64_t stamp, int64_t weight, bint first) except *

@@ -17,10 +17,11 @@ from cython.cimports.rimewatch.meter.flow.cic_stats import write_counters, write
 from cython.cimports.rimewatch.meter.flow.covert import Covert
 from cython.cimports.rimewatch.meter.flow.features import write_context, write_logins
 from cython.cimports.rimewatch.meter.flow.flows import Flow
+from cython.cimports.rimewatch.meter.flow.original import Original, write_original
 from cython.cimports.rimewatch.meter.flow.values import Values
 from cython.cimports.rimewatch.meter.layout import Sample
 
-from rimewatch.meter.flow.catalogue import CHEAP, CONTEXT, FEATURES, MEASUREMENTS
+from rimewatch.meter.flow.catalogue import CHEAP, CONTEXT, COUNTINGS, FEATURES, MEASUREMENTS
 from rimewatch.meter.layout import SAMPLE, Rows
 
 PROBE_PACKETS = cython.declare(cython.uint, 16)
@@ -38,7 +39,11 @@ def _places() -> dict[str, int]:
     fields: Any = cython.cast(object, numbered)
     places = {name: int(reduce(getitem, (it.field or name).split("."), fields)) for name, it in FEATURES.items()}
     assert sorted(places.values()) == list(range(count)), "each field of Values needs one entry in the catalogue"
-    return places
+    return places | {
+        f"{counting}:{it.name}": count * number + places[it.name]
+        for number, counting in enumerate(COUNTINGS, 1)
+        for it in MEASUREMENTS
+    }
 
 
 PLACES = _places()
@@ -53,6 +58,8 @@ class SampleWriter:
         columns = [PLACES[name] for name in features]
         self.columns = np.array(columns, np.intp)
         self.wants_detail = not (set(features) - CHEAP).isdisjoint([feature.name for feature in MEASUREMENTS])
+        self.wants_original = any(name not in FEATURES for name in features)
+        self.wants_detail |= self.wants_original
         self.wants_context = not set(features).isdisjoint([feature.name for feature in CONTEXT])
         self.capacity = capacity
         self.row_array = np.zeros(capacity, SAMPLE)
@@ -99,8 +106,13 @@ class SampleWriter:
         if self.names_neighbours and self.covert.contacts.tells:  # these are the snapshots
             self.covert.contacts.look(row)
 
-        values = cython.declare(Values)
-        memset(cython.address(values), 0, cython.sizeof(Values))
+        countings = cython.declare(Values[3])  # the meter's own, and then each of COUNTINGS
+        values: cython.pointer[Values] = countings
+        if self.wants_original:
+            original = cython.cast(cython.pointer[Original], flow.record.detail.original)
+            write_original(original, False, cython.address(countings[1].cic))
+            write_original(original, True, cython.address(countings[2].cic))
+        memset(values, 0, cython.sizeof(Values))
         values.src_port = row.dst_port if row.reversed else row.src_port
         values.dst_port = row.src_port if row.reversed else row.dst_port
         values.protocol = row.proto
@@ -109,14 +121,14 @@ class SampleWriter:
             write_detail(cython.address(flow.record), cython.address(values.cic))
         if self.wants_context:
             probe: cython.bint = flow.connection.links.probes and not row.talked and row.src_packets <= PROBE_PACKETS
-            write_context(cython.address(flow.connection), now, probe, cython.address(values))
+            write_context(cython.address(flow.connection), now, probe, values)
             session = cython.address(flow.connection.session)
             if session.tries if session.logs_in == RETRYING else session.logs_in:
-                write_logins(self.accounts, flow.connection.links.key, now, cython.address(values))
-            self.covert.write(cython.address(flow.connection), now, cython.address(values))
+                write_logins(self.accounts, flow.connection.links.key, now, values)
+            self.covert.write(cython.address(flow.connection), now, values)
             row.sources = cython.cast(cython.ushort, min(values.dst_sources_5s, 0xFFFF))
             row.targets = cython.cast(cython.ushort, min(values.sweep_dead_hosts_1h, 0xFFFF))
-        every = cython.cast(cython.p_double, cython.address(values))
+        every = cython.cast(cython.p_double, values)
         i: cython.Py_ssize_t
         for i in range(self.columns.shape[0]):
             self.values[self.count, i] = every[self.columns[i]]

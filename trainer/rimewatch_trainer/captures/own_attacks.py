@@ -16,7 +16,7 @@ from rimewatch_trainer.captures.thresholds import peaks
 from rimewatch_trainer.captures.validation import THRESHOLDS
 
 
-class Rehearsal(NamedTuple):
+class OwnAttacks(NamedTuple):
     families: list[Family]
     figures: dict[str, int]
     misses: list[str]  # each with its cause
@@ -26,7 +26,7 @@ class Rehearsal(NamedTuple):
         return text.format(**self.figures)
 
 
-def rehearse(bundle: Bundle, captures: Sequence[LabelledCapture], examples: Examples, jobs: int) -> Rehearsal:
+def catch_own_attacks(bundle: Bundle, captures: Sequence[LabelledCapture], examples: Examples, jobs: int) -> OwnAttacks:
     """Lower each threshold where that catches more and alarms no more. A bundle that catches nothing is refused."""
     families = list(bundle.manifest.families)
     levels = sorted({*THRESHOLDS.round(4).tolist(), *(family.threshold for family in families)})
@@ -58,7 +58,7 @@ def rehearse(bundle: Bundle, captures: Sequence[LabelledCapture], examples: Exam
     if len(misses) == attacks:
         raise InputError(f"no bundle was written, as it would miss its own attack. {misses[0]}")
     figures = {"attacks": attacks, "caught": attacks - len(misses), "benign": len(quiet)}
-    return Rehearsal(families, figures | {"benign_with_alarm": int(alarmed.sum())}, misses)
+    return OwnAttacks(families, figures | {"benign_with_alarm": int(alarmed.sum())}, misses)
 
 
 def _cause(family: Family, flagged: int, examples: Examples, capture: int) -> str:
