@@ -6,7 +6,7 @@ from struct import pack
 from rimewatch_trainer.simulator.scene import Scene
 from rimewatch_trainer.simulator.wire import Host
 
-A, CNAME, NULL, PTR, MX, TXT, KEY, AAAA, SRV = 1, 5, 10, 12, 15, 16, 25, 28, 33
+A, CNAME, SOA, NULL, PTR, MX, TXT, KEY, AAAA, SRV = 1, 5, 6, 10, 12, 15, 16, 25, 28, 33
 
 
 def encoded(name: str) -> bytes:
@@ -26,8 +26,11 @@ def ask(
     """With no `answer`, the name does not exist. Returns when the client knows."""
     ident, question = scene.dice.getrandbits(16), encoded(name) + pack("!HH", kind, 1)
     record = pack("!HHHIH", 0xC00C, kind, 1, 300, len(answer)) + answer if answer else b""
+    if not answer:  # on the word of the zone that the last label names
+        zone = 0xC00C + len(question) - 5 - len(name.rpartition(".")[2]) - 1
+        record = pack("!HHHIH", zone, SOA, 1, 900, 22) + bytes(22)
     query = pack("!6H", ident, 0x0100, 1, 0, 0, 0) + question
-    response = pack("!6H", ident, 0x8180 if answer else 0x8183, 1, bool(answer), 0, 0) + question + record
+    response = pack("!6H", ident, 0x8180 if answer else 0x8183, 1, bool(answer), not answer, 0) + question + record
     return scene.udp_exchange(client, server or scene.router, 53, query, response, at, sport) + 1e-4
 
 

@@ -14,6 +14,7 @@ PARSERS = [
     "rimewatch.meter.app.names.mdns:Mdns",
     "rimewatch.meter.app.names.llmnr:Llmnr",
     "rimewatch.meter.app.names.netbios:Netbios",
+    "rimewatch.meter.app.names.server_names:ServerNames",
     "rimewatch.meter.app.logins.ssh:Ssh",
     "rimewatch.meter.app.remote_control.stratum:Stratum",
     "rimewatch.meter.app.web.http:Http",

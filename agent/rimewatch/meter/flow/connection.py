@@ -39,7 +39,7 @@ from cython.cimports.rimewatch.meter.flow.progress import (
     opening_of,
 )
 from cython.cimports.rimewatch.meter.flow.replies import is_disguised_probe, is_unasked
-from cython.cimports.rimewatch.meter.flow.targets import count_expiry
+from cython.cimports.rimewatch.meter.flow.targets import count_expiry, count_neighbour, count_second_call
 from cython.cimports.rimewatch.meter.flow.web import count_response
 from cython.cimports.rimewatch.meter.layout import Packet
 
@@ -134,7 +134,9 @@ def begin(
     elif opening == REPLY:
         links.echoes = True
         links.unasked = connection.identity.unasked = is_unasked(links, context, packet, now)
-    if is_unspecified(key.a_hi, key.a_lo) or (goes_to_group(packet) and not connection.identity.seeks_neighbour):
+    links.seeks_neighbour = connection.identity.seeks_neighbour
+    links.to_group = goes_to_group(packet) and not links.seeks_neighbour
+    if is_unspecified(key.a_hi, key.a_lo) or links.to_group:
         probing = False
     context.open(links, packet, now, probing)
     find_neighbour(connection, context, now)
@@ -211,6 +213,10 @@ def track(
         count_resend(links, now)
     if not from_actor:
         see_both_ways(connection)
+        if packet.proto == ARP and packet.icmp_type != 1:
+            count_neighbour(links)
+    elif links.in_doubt:
+        count_second_call(links, now)
     if progress.closed and links.held_at:
         count_held(links, now, False, False)
 

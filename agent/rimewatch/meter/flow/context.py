@@ -183,6 +183,8 @@ class Context:
         retries: cython.bint = channel.alive or (channel.seen and now - channel.seen > PATIENCE)
         links.in_crowd = changes_source(destination, links) and not retries
         links.in_far_crowd = links.in_crowd and packet.src_mac == destination.last_mac
+        if links.to_group:  # every host of a LAN talks to mDNS and SSDP, and expects no answer
+            links.in_crowd = links.in_far_crowd
         destination.last_mac = packet.src_mac
         add(destination.dead_flows_5s + is_udp(links), BRIEF, now, links.in_crowd)
         add(destination.junk_5s + is_udp(links), BRIEF, now, links.in_far_crowd)
@@ -348,7 +350,7 @@ def count_packet(
     if unanswered and acts:
         add(cython.address(pair.unanswered_5s), BRIEF, now, 1)
     if junk:
-        add(destination.junk_5s + is_udp(links), BRIEF, now, changes_source(destination, links))
+        add(destination.junk_5s + is_udp(links), BRIEF, now, changes_source(destination, links) and not links.to_group)
         add(cython.address(pair.junk_5s), BRIEF, now, acts)
     if requests:
         add(cython.address(destination.requests_5s), BRIEF, now, requests)

@@ -29,6 +29,8 @@ cdef struct Source:
     Window dead_near_1h
     Window dead_swept_1h
     uint8_t two_way  # the sensor has seen both directions of one of its flows
+    uint8_t hears_neighbours  # ... and the answers of two of its neighbours to its ARP requests
+    uint16_t first_neighbour  # the end of the address of the first of those
 
 cdef struct Destination:
     Slot slot
@@ -140,6 +142,9 @@ cdef struct Links:  # one connection's place in the context, and when it was cou
     uint8_t unasked  # it began like an answer to nothing; set then too
     uint8_t named  # DNS gave the target's address
     uint8_t probes  # one of the first few tries of a target that has never held an exchange
+    uint8_t seeks_neighbour  # ARP or its IPv6 twin; set before the connection is counted
+    uint8_t to_group  # likewise
+    uint8_t in_doubt  # it seeks a neighbour, whose answer the sensor may have missed
     uint8_t may_retry  # it has the looks of an honest client's SYN
     uint8_t is_junk
     uint8_t in_crowd

@@ -38,6 +38,7 @@ from cython.cimports.rimewatch.meter.flow.traffic import Traffic, count_bytes, i
 from cython.cimports.rimewatch.meter.layout import Packet
 
 from rimewatch.meter.app.names.dns import Dns
+from rimewatch.meter.app.names.server_names import ServerNames
 from rimewatch.meter.flow.catalogue import METER_SETTINGS
 from rimewatch.meter.layout import PACKET, Rows
 
@@ -104,8 +105,9 @@ class FlowTable:
         self.originals = mmap.mmap(-1, self.flows.capacity * cython.sizeof(Original), flags=mmap.MAP_PRIVATE)
         self.stubs = Table(cython.sizeof(Stub), 0.04 * budget_bytes)
         self.payload, self.parsers = Octets(), Dispatcher(0.02 * budget_bytes)
-        dns = next(parser for parser in self.parsers.parsers if isinstance(parser, Dns))
-        self.context = Context(0.3 * budget_bytes, dns.named)
+        by_kind = {type(parser): parser for parser in self.parsers.parsers}
+        named = by_kind[ServerNames].named = by_kind[Dns].named
+        self.context = Context(0.3 * budget_bytes, named)
         self.covert = Covert(self.parsers.parsers, inside, self.parsers.events)
         self.timers = Timers(self.flows.capacity)
 

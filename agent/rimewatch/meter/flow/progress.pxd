@@ -26,7 +26,7 @@ cdef struct Endpoint:
 
 cdef struct Progress:
     Endpoint ends[2]  # the actor, and the other side
-    uint32_t monologue  # datagrams from the other side since the actor's last
+    uint32_t monologue  # datagrams from the other side since the actor's last; for TCP, segments not yet reset
     uint8_t opening
     uint8_t started
     uint8_t handshake  # the actor's first packets, counted

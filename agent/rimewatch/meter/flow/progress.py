@@ -26,6 +26,7 @@ from cython.cimports.rimewatch.meter.layout import Packet
 
 REACH = cython.declare(uint32_t, 1 << 23)  # how far a real connection's numbers move between two packets
 HANDSHAKE_PACKETS = cython.declare(cython.int, 8)  # opening and closing, with retransmissions
+IN_FLIGHT = cython.declare(uint32_t, 1024)  # segments
 
 
 def is_icmp_error(packet: cython.pointer[Packet]) -> cython.bint:
@@ -97,6 +98,12 @@ def follow_tcp(progress: cython.pointer[Progress], packet: cython.pointer[Packet
             advance.handshake = REFUSED
         elif packet.flags & SYN and actor and us.seen:
             advance.handshake = RESENT
+    if not actor:
+        progress.monologue += progress.monologue < IN_FLIGHT
+    elif progress.talked and packet.flags & RST and (progress.monologue or not progress.closed):
+        # A client that hangs up on a download answers each segment that was on its way with a reset.
+        progress.monologue -= progress.monologue > 0
+        advance.junk = False
     progress.closed |= (packet.flags & (FIN | RST)) != 0
     if plain:
         if steady and us.acking:

@@ -4,7 +4,7 @@
 import cython
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.meter.core.protocol import ARP, TCP, UDP
+from cython.cimports.rimewatch.meter.core.protocol import ARP, SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.sketch import Sketch, clear, mark
 from cython.cimports.rimewatch.meter.core.window import is_empty, renew, total
 from cython.cimports.rimewatch.meter.flow.entries import (
@@ -26,6 +26,8 @@ SWEPT_HOSTS = cython.declare(cython.int, 4)
 TRACE_PORTS = cython.declare(cython.int, 256)  # a path trace takes the next port for each probe: 3 for each of 64 hops
 TRACE_TIME = cython.declare(int64_t, 10 * MINUTE)  # ... and may wait five seconds for each
 BLOCK_STRAYS = cython.declare(cython.int, 4)  # tries in a row elsewhere, after which another /24 is followed
+ASKS_AGAIN_FROM = cython.declare(int64_t, 9 * SECOND // 100)  # a sooner ARP request is a copy of the first ...
+ASKS_AGAIN_BY = cython.declare(int64_t, 5 * SECOND)  # ... and a later one refreshes an answer
 
 
 def is_padded(packet: cython.pointer[Packet]) -> cython.bint:
@@ -117,6 +119,10 @@ def count_target(links: cython.pointer[Links], packet: cython.pointer[Packet], n
     channel = cython.cast(cython.pointer[Channel], links.channel.slot)
     if now - pair.traced_at < TRACE_TIME and cython.cast(uint16_t, links.key.ports - pair.traced_port) <= TRACE_PORTS:
         return
+    # A switch shows everyone an ARP request, and only the asker its answer. Silence proves nothing unless the sensor
+    # is known to hear those, or the asker walks through the addresses in order.
+    in_order: cython.bint = cython.cast(uint64_t, links.key.b_lo - sweep.last_lo + 2) <= 4
+    is_sure: cython.bint = not links.seeks_neighbour or source.hears_neighbours or in_order or channel.dead_since
     if not channel.seen:
         same_host: cython.bint = source.last_hi == links.key.b_hi and source.last_lo == links.key.b_lo
         channel.named, channel.padded = links.named, is_padded(packet)
@@ -143,7 +149,23 @@ def count_target(links: cython.pointer[Links], packet: cython.pointer[Packet], n
         and is_empty(cython.address(pair.dead_padded_1h), HOUR, now)
     ):
         clear(cython.address(pair.dead))
-    count_dead_target(links, now)
+    links.in_doubt = not is_sure
+    if is_sure:
+        count_dead_target(links, now)
+
+
+def count_second_call(links: cython.pointer[Links], now: int64_t) -> cython.void:
+    """A host asks again for a neighbour that was `in_doubt`, so it has had no answer."""
+    if links.dead_at and ASKS_AGAIN_FROM <= now - links.dead_at <= ASKS_AGAIN_BY:
+        links.in_doubt = False
+        count_dead_target(links, now)
+
+
+def count_neighbour(links: cython.pointer[Links]) -> cython.void:
+    """An answer to an ARP request was seen. One proves little, as it may be that of the sensor's own machine."""
+    source = cython.cast(cython.pointer[Source], entry(links.source))
+    source.first_neighbour = source.first_neighbour or cython.cast(uint16_t, links.key.b_lo)
+    source.hears_neighbours |= source.first_neighbour != cython.cast(uint16_t, links.key.b_lo)
 
 
 def count_expiry(links: cython.pointer[Links], now: int64_t) -> cython.void:

@@ -118,7 +118,8 @@ class Arp(Parser):
         receiver: uint64_t = packet.dst_mac or be48(data, 18)
         to_all: cython.bint = receiver == 0 or receiver >> 40 & 1
         kind: cython.int = self.request(claim, to_all) if be16(data, 6) == REQUEST else self.reply(claim, to_all)
-        if claim.address and claim.sender:
+        # No host has a group's address, or sends from a group's MAC: the frame was damaged.
+        if claim.address and claim.sender and claim.address >> 29 != 7 and not claim.sender >> 40 & 1:
             disputed: cython.bint = kind == SEEK or self.disputed(claim)
             self.pass_on(message, claim, kind, ROUND if disputed or kind >= SHOUT else REFRESH)
         return 0

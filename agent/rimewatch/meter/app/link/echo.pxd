@@ -19,6 +19,7 @@ cdef struct Content:  # of the latest message in one direction
 cdef struct Pinger:  # a host and the one that it pings, once a payload was more than filler
     Slot slot
     Window carrying_10m
+    Window text_bytes_10m
     Content latest[2]
 
 @cython.final
@@ -26,5 +27,5 @@ cdef class Echoes:
     cdef readonly Table pingers
     cdef Cache requests, seen, made
 
-    cdef void take(self, Message* message, bint replies) noexcept
+    cdef int take(self, Message* message, bint replies) noexcept
     cdef Pinger* pinger_of(self, Key* key) noexcept

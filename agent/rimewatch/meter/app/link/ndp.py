@@ -123,9 +123,8 @@ class Ndp(Parser):
             mac = mac_in(after(data, 16), SOURCE_MAC)
             return self.claim(message, packet.src_hi, packet.src_lo, mac, False) if packet.src_hi and mac else 0
         mac = mac_in(after(data, 16), TARGET_MAC)
-        if not mac:  # it only confirms that the sender can be reached
-            return self.claim(message, be64(data, 0), be64(data, 8), packet.src_mac, False) if packet.src_mac else 0
-        if not packet.seq & OVERRIDE:  # proxies and anycast hosts leave the owner's entry alone
+        # Without a MAC it only confirms that the sender can be reached. Proxies and anycast hosts do not override.
+        if not mac or not packet.seq & OVERRIDE:
             return 0
         unasked: cython.bint = not packet.seq & SOLICITED or (
             self.recent.holds(key_of(ASKER, 0, 0, packet.dst_mac), packet.time - MEMORY)

@@ -8,19 +8,23 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.app.names.dnswire import harmless_records
 from cython.cimports.rimewatch.meter.app.names.forgery import Forgery
-from cython.cimports.rimewatch.meter.app.names.lookups import Lookups
+from cython.cimports.rimewatch.meter.app.names.lookups import TEN_MINUTES, Domain, Lookups
 from cython.cimports.rimewatch.meter.app.names.question import spell
 from cython.cimports.rimewatch.meter.app.names.resolved_addresses import Named
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, Message, Parser
+from cython.cimports.rimewatch.meter.app.repeats import Repeats
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, copy, digest, has, part, u8
+from cython.cimports.rimewatch.meter.core.window import total
 
 from rimewatch.meter.app.names.forgery import Conflict, InwardAnswer
 from rimewatch.meter.layout import AppEvent
 
 PER_SECOND = cython.declare(int64_t, 500)  # answers passed on
 REFRESH = cython.declare(int64_t, 600 * SECOND)  # an unchanged answer is passed on this often
+FEW_NAMES = cython.declare(cython.int, 3)
+MINUTE = cython.declare(int64_t, 60 * SECOND)
 HEADER_BYTES = cython.declare(cython.int, 12)
 MAX_RECORDS = cython.declare(cython.int, 32)
 MAX_LABELS = cython.declare(cython.int, 40)
@@ -32,6 +36,13 @@ AAAA = cython.declare(cython.int, 28)
 class Resolved(AppEvent):
     name: str  # that was asked for
     address: str
+
+
+class DirectNames(AppEvent):
+    """A client has sent several names that are as long as can be to a server that is nobody's resolver."""
+
+    names: int
+    domain: str  # may be empty
 
 
 @cython.cfunc
@@ -51,7 +62,7 @@ def skip_name(data: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
 @cython.cclass
 class Dns(Parser):
     protocols = (UDP, TCP)
-    emits = (Resolved, Conflict, InwardAnswer)
+    emits = (Resolved, DirectNames, Conflict, InwardAnswer)
     framed = True
 
     named = cython.declare(Named, visibility="readonly")
@@ -61,18 +72,19 @@ class Dns(Parser):
     shed: int64_t
     tells_names: cython.bint
     forgery: Forgery
+    repeats: Repeats
 
     def __init__(self) -> None:
         self.lookups = Lookups()
         self.named, self.passed = Named(), Cache(14)
-        self.forgery = Forgery()
+        self.forgery, self.repeats = Forgery(), Repeats(8)
 
     def subscribe(self, kinds: Collection[type], events: list) -> None:
         Parser.subscribe(self, kinds, events)
         self.tells_names = Resolved in kinds
 
     def counters(self) -> dict[str, int]:
-        return {"dns_answers_shed": self.shed + self.forgery.repeats.shed}
+        return {"dns_answers_shed": self.shed + self.repeats.shed + self.forgery.repeats.shed}
 
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
@@ -93,7 +105,9 @@ class Dns(Parser):
         data: Span = after(message.data, 2 if message.packet.proto == TCP else 0)
         if self.wanted and message.packet.proto == UDP:
             self.forgery.take(self, message)
-        self.lookups.take(message, data)
+        domain: cython.pointer[Domain] = self.lookups.take(message, data)
+        if domain and self.wanted:
+            self.tell_direct(message, domain)
         is_answer: cython.bint = be16(data, 2) & 0xF80F == 0x8000 and be16(data, 4) == 1  # no error, one question
         if not (is_answer and message.packet.src_port == 53):
             return 0
@@ -118,6 +132,15 @@ class Dns(Parser):
                     message, Resolved, (spell(question), inet_ntop(AF_INET if kind == A else AF_INET6, copy(value)))
                 )
             at += size
+        return 0
+
+    @cython.cfunc
+    def tell_direct(self, message: cython.pointer[Message], domain: cython.pointer[Domain]) -> cython.int:
+        packet = message.packet
+        names: cython.double = total(cython.address(domain.direct_10m), TEN_MINUTES, packet.time)
+        if names >= FEW_NAMES and self.repeats.is_news(packet, mix(packet.src_lo, packet.dst_lo), MINUTE):
+            name: Span = Span(bytes=domain.name, size=cython.sizeof(domain.name))
+            self.emit(message, DirectNames, (round(names), spell(name)))
         return 0
 
     @cython.cfunc

@@ -34,6 +34,7 @@ BITS = cython.declare(cython.int, 11)
 PATIENCE = cython.declare(int64_t, 3 * SECOND)  # a later answer belongs to another query with the same ID
 MEMORY = cython.declare(int64_t, 3600 * cython.cast(int64_t, SECOND))
 REFRESH = cython.declare(int64_t, 60 * SECOND)
+AUTHORITATIVE = cython.declare(cython.int, 0x400)
 NO_SUCH_NAME = cython.declare(cython.int, 3)
 
 
@@ -52,6 +53,7 @@ class InwardAnswer(AppEvent):
 
     name: str
     address: int
+    overridden: bool  # it is given on the server's own authority, and may not be cached, as from a hosts file
 
 
 @cython.cfunc
@@ -119,7 +121,8 @@ class Forgery:
             if reply.first:
                 self.honest.put(server, 0, packet.time)
         elif not self.honest.holds(server, packet.time - MEMORY) and self.repeats.is_news(packet, name, REFRESH):
-            parser.emit(message, InwardAnswer, (question_of(data), reply.first))
+            overridden: cython.bint = be16(data, 2) & AUTHORITATIVE != 0 and not record_at(data, end).ttl
+            parser.emit(message, InwardAnswer, (question_of(data), reply.first, overridden))
         return 0
 
     def compare(

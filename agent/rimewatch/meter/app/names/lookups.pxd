@@ -19,6 +19,7 @@ cdef struct Domain:  # a client, and a domain under which it has asked for names
     Window visits_5m  # to the addresses that those names stood for
     Window long_10m
     Window answered_10m  # with data
+    Window direct_10m  # names filled to the brim, and sent to a server that is asked nothing else
     uint32_t labels[KEPT_LABELS]  # of the latest name
     uint8_t name[64]  # as on the wire
 
@@ -35,9 +36,10 @@ cdef struct Asking:  # what a DNS flow keeps
 cdef class Lookups:
     cdef readonly Table domains, seekers
     cdef Cache seen, relayed, addresses, made
+    cdef Cache resolvers  # the servers that have been asked for an ordinary name
 
-    cdef void take(self, Message* message, Span data) noexcept
-    cdef void ask(self, Key* client, Question* question, Asking* asking, int64_t now) noexcept
+    cdef Domain* take(self, Message* message, Span data) noexcept
+    cdef Domain* ask(self, Key* client, Key* server, Question* question, Asking* asking, int64_t now) noexcept
     cdef void answer(self, Key* client, Question* question, Span data, Asking* asking, int64_t now) noexcept
     cdef Domain* count_name(self, Key* client, Question* question, Asking* asking, int64_t now, bint data) noexcept
     cdef void count_domain(self, Key* client, Question* question, bint missing, int64_t now) noexcept

@@ -9,10 +9,12 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.rimewatch.meter.app.names.dnswire import (
+    HEADER_BYTES,
     IS_RESPONSE,
     MAX_RECORDS,
     TYPE_A,
     Record,
+    follow,
     is_address,
     record_at,
 )
@@ -23,6 +25,7 @@ from cython.cimports.rimewatch.meter.app.names.question import (
     is_dynamic,
     is_registered,
     is_reputation_service,
+    looks_made_up,
     read_question,
     spell,
 )
@@ -30,7 +33,7 @@ from cython.cimports.rimewatch.meter.app.parser import Message
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND
 from cython.cimports.rimewatch.meter.core.shares import tier_of_new
-from cython.cimports.rimewatch.meter.core.span import Span, be16, be32, be64, digest, first
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, digest, first, starts
 from cython.cimports.rimewatch.meter.core.table import CROWD, PROBATION, Key, Table
 from cython.cimports.rimewatch.meter.core.window import add, total
 
@@ -38,12 +41,14 @@ HOUR = cython.declare(int64_t, 6 * TEN_MINUTES)
 RELAY_TIME = cython.declare(int64_t, 30 * SECOND)  # a resolver may go on trying for this long
 ROOMY = cython.declare(cython.int, 16)  # characters, from which a name has room for data
 LONG = cython.declare(cython.int, 44)  # more than a SHA-1 in hexadecimal, which is what a reputation service is asked
+BRIMFUL = cython.declare(cython.int, 128)  # characters, of the 253 that a name may have
 KEPT_FROM = cython.declare(cython.int, 4)  # names or failures, from which newcomers cannot push an entry out
 CROWD_KEPT_FROM = cython.declare(cython.int, 16)  # the same for a host that is past its share
 IPV4 = cython.declare(uint64_t, 0xFFFF << 32)
 DYNAMIC = cython.declare(uint64_t, 1)  # stands in for a domain's hash
 NO_SUCH_NAME = cython.declare(cython.int, 3)
 CNAME = cython.declare(cython.int, 5)
+SOA = cython.declare(cython.int, 6)
 
 
 @cython.cfunc
@@ -78,6 +83,18 @@ def has_false_address(data: Span, record: Record, count: cython.int) -> cython.b
 
 
 @cython.cfunc
+@cython.exceptval(check=False)
+def is_unregistered(data: Span, question: cython.pointer[Question]) -> cython.bint:
+    """For an answer of "no such name". A filter gives that for advertisers too, but not on their registry's word."""
+    if question.count and not starts(after(data, HEADER_BYTES), b"\3www"):
+        return False
+    authority: Record = record_at(data, question.end)
+    zone: cython.Py_ssize_t = follow(data, authority.name)
+    is_from_above: cython.bint = authority.kind == SOA and zone > question.domain.bytes - data.bytes
+    return is_from_above or looks_made_up(question)
+
+
+@cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
 def about(host: cython.pointer[Key], thing: uint64_t) -> uint64_t:
@@ -105,17 +122,18 @@ class Lookups:
         self.domains = Table(cython.sizeof(Domain), 2**19)
         self.seekers = Table(cython.sizeof(Seeker), 2**17)
         self.seen, self.relayed, self.addresses = Cache(14), Cache(11), Cache(11)
-        self.made = Cache(8)
+        self.made, self.resolvers = Cache(8), Cache(10)
 
-    def take(self, message: cython.pointer[Message], data: Span) -> cython.void:
+    def take(self, message: cython.pointer[Message], data: Span) -> cython.pointer[Domain]:
+        """Returns the domain, if this is a question that adds to its `direct_10m`."""
         packet = message.packet
         answers: cython.bint = be16(data, 2) & IS_RESPONSE != 0
         if be16(data, 2) & 0x7800 or be16(data, 4) != 1 or (packet.src_port if answers else packet.dst_port) != 53:
-            return
+            return cython.NULL
         question = cython.declare(Question)
         read_question(data, cython.address(question))
         if not question.kind or question.is_service:
-            return
+            return cython.NULL
         sender: Key = Key(a_hi=packet.src_hi, a_lo=packet.src_lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=0)
         receiver: Key = Key(a_hi=packet.dst_hi, a_lo=packet.dst_lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=0)
         client: cython.pointer[Key] = cython.address(receiver) if answers else cython.address(sender)
@@ -123,22 +141,34 @@ class Lookups:
         if not answers and packet.src_lo != packet.dst_lo:
             self.relayed.put(about(cython.address(receiver), question.domain_hash), 0, packet.time)
         if self.relayed.holds(about(client, question.domain_hash), packet.time - RELAY_TIME):
-            return
+            return cython.NULL
         asking = cython.cast(cython.pointer[Asking], message.state)
-        if answers:
-            self.answer(client, cython.address(question), data, asking, packet.time)
-        else:
-            self.ask(client, cython.address(question), asking, packet.time)
+        if not answers:
+            return self.ask(client, cython.address(receiver), cython.address(question), asking, packet.time)
+        self.answer(client, cython.address(question), data, asking, packet.time)
+        return cython.NULL
 
     def ask(
         self,
         client: cython.pointer[Key],
+        server: cython.pointer[Key],
         question: cython.pointer[Question],
         asking: cython.pointer[Asking],
         now: int64_t,
-    ) -> cython.void:
-        if question.front_bytes >= ROOMY or (question.count and is_exotic(question.kind)):
-            self.count_name(client, question, asking, now, is_exotic(question.kind))
+    ) -> cython.pointer[Domain]:
+        if question.front_bytes < LONG:
+            self.resolvers.put(about(server, 0), 0, now)
+        if question.front_bytes < ROOMY and not (question.count and is_exotic(question.kind)):
+            return cython.NULL
+        is_direct: cython.bint = question.front_bytes >= BRIMFUL and not self.resolvers.holds(
+            about(server, 0), now - HOUR
+        )
+        is_direct = is_direct and not self.seen.holds(about(client, question.name_hash), now - HOUR)
+        domain: cython.pointer[Domain] = self.count_name(client, question, asking, now, is_exotic(question.kind))
+        if not (domain and is_direct and self.seen.holds(about(client, question.name_hash), now)):
+            return cython.NULL
+        add(cython.address(domain.direct_10m), TEN_MINUTES, now, 1)
+        return domain
 
     def answer(
         self,
@@ -150,7 +180,7 @@ class Lookups:
     ) -> cython.void:
         code: cython.int = be16(data, 2) & 15
         records: cython.int = 0 if code else min(be16(data, 6), MAX_RECORDS)
-        if (records or code == NO_SUCH_NAME) and is_registered(question):
+        if is_registered(question) and (records or (code == NO_SUCH_NAME and is_unregistered(data, question))):
             asking.missed = not records
             self.count_domain(client, question, not records, now)
         if not (records and question.count):

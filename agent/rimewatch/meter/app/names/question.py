@@ -100,6 +100,18 @@ def is_registered(question: cython.pointer[Question]) -> cython.bint:
     )
 
 
+def looks_made_up(question: cython.pointer[Question]) -> cython.bint:
+    """Whether the domain has four letters or digits in a row with no vowel, as few that people choose do."""
+    name: Span = label_from(question.domain, 0)
+    run: cython.int = 0
+    i: cython.Py_ssize_t
+    for i in range(name.size):
+        run = 0 if starts(after(name, i), b"a|e|i|o|u|y|-") else run + 1
+        if run >= 4:
+            return True
+    return False
+
+
 def is_reputation_service(question: cython.pointer[Question]) -> cython.bint:
     """These security products really do carry their look-ups in DNS."""
     return (

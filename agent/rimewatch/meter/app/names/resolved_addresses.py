@@ -1,15 +1,16 @@
 # cython: language_level=3, cdivision=True, auto_pickle=False
 # mypy: disable-error-code="attr-defined, has-type"
-"""The addresses that DNS has lately given, or given a name for. A host that goes to one is not searching blindly."""
+"""The addresses that have lately had a name. A host that goes to one is not searching blindly."""
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
-from cython.cimports.rimewatch.meter.core.cache import Cache, mix
+from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND
 from cython.cimports.rimewatch.meter.core.span import Span, after, be32, be64, starts, u8
 
 MEMORY = cython.declare(int64_t, 86400 * cython.cast(int64_t, SECOND))  # programs keep an address far past its TTL
 IPV4 = cython.declare(uint64_t, 0xFFFF << 32)
+CLAIMED = cython.declare(uint64_t, 1)  # the name is from a TLS or HTTP client, and not from DNS
 
 
 @cython.cfunc
@@ -57,6 +58,13 @@ class Named:
         if starts(name, b"\x07in-addr\x04arpa"):
             self.addresses.put(key_of(0, IPV4 | halves[0]), 0, now)
         return 0
+
+    def add_claimed(self, hi: uint64_t, lo: uint64_t, now: int64_t) -> cython.void:
+        self.addresses.put(key_of(hi, lo), CLAIMED, now)
+
+    def by_dns(self, hi: uint64_t, lo: uint64_t, now: int64_t) -> cython.bint:
+        found: cython.pointer[CacheEntry] = self.addresses.slot(key_of(hi, lo))
+        return found.key == key_of(hi, lo) and found.time >= now - MEMORY and found.value != CLAIMED
 
     def has(self, hi: uint64_t, lo: uint64_t, now: int64_t) -> cython.bint:
         return self.addresses.holds(key_of(hi, lo), now - MEMORY)
