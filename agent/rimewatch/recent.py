@@ -25,3 +25,12 @@ class Recent(OrderedDict[K, V]):
             self.popitem(last=False)
             self.evicted += 1
         return value
+
+
+def note(times: dict[K, int], key: K, time: int, window: int, most: int = 64) -> int:
+    """Add a key with its time, and count the different ones within `window`, of which `most` are kept."""
+    times.pop(key, None)
+    times[key] = time
+    while len(times) > most or next(iter(times.values())) < time - window:
+        del times[next(iter(times))]
+    return len(times)

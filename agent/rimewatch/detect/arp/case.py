@@ -26,6 +26,7 @@ from rimewatch.detect.arp.history import (
 from rimewatch.incidents.finding import Family, Finding, Reason
 from rimewatch.meter.app.link.arp import Claim
 from rimewatch.meter.layout import ARP, SECOND, mac
+from rimewatch.site.directory import Directory
 from rimewatch.site.makers import are_siblings
 
 FAMILY = Family(
@@ -49,7 +50,9 @@ class Case:
         sender: Sender,
         warm: bool,
         senders: Mapping[tuple[int, int], Sender],
+        devices: Directory,
     ) -> None:
+        self._devices = devices
         self.claim, self.claimant, self.sender, self.warm = claim, claimant, sender, warm
         pushes = claimant.streaks.get(PUSH) if claim.kind == SEEK else None
         self.streak = pushes or claimant.repeat(claim)
@@ -64,8 +67,10 @@ class Case:
         kind, now = self.claim.kind, self.claim.time
         if self.claimant.leased or self._restores():
             return False
-        if now - self.claimant.convicted < PUSH_LAPSE:
+        if now - self.claimant.convicted < PUSH_LAPSE and self.claim.sender == self.claimant.culprit:
             return True
+        if self.claim.sender not in (self.claim.mac, self.claimant.last_sender):  # one of the two may be damaged
+            return False
         if self._crosses():
             return kind == PUSH or self.streak.outlasts(thresholds.CROSSED_REQUESTS)
         if kind in (PUSH, SEEK):
@@ -115,7 +120,8 @@ class Case:
             # A proxy's answer looks like this if its question was lost, so a host that answers must repeat it.
             proxy = len(self.sender.answers) > 1 or claimant.answered > NEVER
             warm = self.warm or claim.sought or self.owner is not None
-            return outlasts(thresholds.UNEXPLAINED) or (warm and not proxy)
+            is_twice = outlasts(thresholds.REPEATED) or claim.kind == SEEK
+            return outlasts(thresholds.UNEXPLAINED) or (warm and not proxy and is_twice)
         if self.owner:  # the ports of a load-balancing bond both push their one address
             bond = claim.time - self.owner.pushed <= RECENT or are_siblings(claim.mac, self.owner.mac, 255)
             return outlasts(thresholds.UNEXPLAINED) and not bond
@@ -124,7 +130,13 @@ class Case:
         poses_as_many = len({address for address, _ in self.sender.told}) > 1
         if self.home or (poses_as_many and claim.heard):
             return outlasts(thresholds.POSING)
-        return claim.heard and outlasts(thresholds.STRANGER)
+        return outlasts(thresholds.STRANGER) and self._would_hear_questions()
+
+    def _would_hear_questions(self) -> bool:
+        """Whether the host that is told is heard, and is no gateway: those poll their clients, who answer each time."""
+        claim, told = self.claim, self._devices.by_mac(self.claim.dst_mac)
+        is_heard = claim.heard or (told is not None and told.first_seen <= claim.stamp)
+        return is_heard and not self._devices.gateways.standing(claim.segment, claim.dest_ip, claim.dst_mac, claim.time)
 
     def _insists(self) -> bool:
         """Requests and broadcasts are how addresses are normally used, so they must go on for longer."""
@@ -160,6 +172,7 @@ class Case:
             segment=claim.segment,
             src_mac=spoofer,
             key=spoofer,
+            headline="{source} is intercepting traffic by ARP spoofing",
         )
 
     def _reasons(self, target: int) -> list[Reason]:

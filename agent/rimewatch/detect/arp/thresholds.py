@@ -14,6 +14,7 @@ class Bound(NamedTuple):
 
 
 # Replies to one host that did not ask.
+REPEATED = Bound(2)  # whatever else is known, one frame may just have been damaged
 UNEXPLAINED = Bound(3)  # a question may be lost once or twice, and its answer then looks unasked
 POSING = Bound(4, 11)  # by a host that has another address; of the common tools ettercap is slowest, at 10 s
 STRANGER = Bound(8, 3.5)  # nothing else is known, so only the pace of arpspoof and bettercap (2 s and 1 s) tells

@@ -1,8 +1,6 @@
 """The ARP watch: finds hosts that claim other hosts' addresses."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
 
 from msgspec import structs
 
@@ -14,6 +12,7 @@ from rimewatch.detect.arp.history import (
     LAPSE,
     LEASE,
     POLL,
+    RECENT,
     SEEK,
     Claimant,
     Sender,
@@ -25,11 +24,11 @@ from rimewatch.incidents.finding import Finding
 from rimewatch.meter.app.link.arp import Claim
 from rimewatch.meter.app.link.dhcp import Lease
 from rimewatch.meter.layout import SECOND, AppEvent, Step
+from rimewatch.recent import Recent
 
 MAX_ADDRESSES = 2048  # and as many senders
 WARM_UP = 5 * SECOND  # the first replies may answer questions from before the capture
 ORDINARY = {ASK, ANSWER, ANNOUNCE, POLL}
-T = TypeVar("T")
 
 
 ADVICE = Advice(
@@ -53,10 +52,11 @@ class ArpWatch(Detector):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._forgotten = 0
-        self._addresses: OrderedDict[tuple[int, int], dict[int, Claimant]] = OrderedDict()
-        self._senders: OrderedDict[tuple[int, int], Sender] = OrderedDict()
+        self._addresses: Recent[tuple[int, int], dict[int, Claimant]] = Recent(MAX_ADDRESSES)
+        self._senders: Recent[tuple[int, int], Sender] = Recent(MAX_ADDRESSES)
         self._parked: dict[tuple[int, int], Claim] = {}  # by (segment, address)
         self._parked_senders: dict[tuple[int, int], int] = {}  # the address of each (segment, MAC) there
+        self._spoofers: Recent[int, tuple[Finding, int]] = Recent(64)  # by MAC: the first finding, the latest's time
         self._started: int | None = None
 
     def observe(self, step: Step) -> Iterator[Finding]:
@@ -71,8 +71,14 @@ class ArpWatch(Detector):
             if finding := self._consider(claim, warm=claim.time - self._started > WARM_UP):
                 yield finding
 
+    def spoofer(self, mac: int, time: int) -> Finding | None:
+        """What first showed that this MAC poisons ARP, if it had lately done so at that time."""
+        first, latest = self._spoofers.get(mac, (None, 0))
+        return first if first and first.time <= time <= latest + RECENT else None
+
     def counters(self) -> dict[str, int]:
-        return {"addresses": len(self._addresses) + len(self._parked), "forgotten": self._forgotten}
+        forgotten = self._forgotten + self._addresses.evicted + self._senders.evicted
+        return {"addresses": len(self._addresses) + len(self._parked), "forgotten": forgotten}
 
     def _park(self, claim: Claim) -> bool:
         """Most hosts only ever use one address that nobody else wants. Their last claim is all that needs keeping."""
@@ -100,8 +106,8 @@ class ArpWatch(Detector):
                 record(structs.replace(claim, kind=ASK), *self._files_on(claim))
 
     def _files_on(self, claim: Claim) -> tuple[dict[int, Claimant], Sender]:
-        claimants = self._fetch(self._addresses, (claim.segment, claim.address), dict)
-        return claimants, self._fetch(self._senders, (claim.segment, claim.sender), Sender)
+        claimants = self._addresses.fetch((claim.segment, claim.address), dict)
+        return claimants, self._senders.fetch((claim.segment, claim.sender), Sender)
 
     def _consider(self, claim: Claim, warm: bool) -> Finding | None:
         self._unpark(claim.segment, self._parked_senders.get((claim.segment, claim.sender), 0), claim.time)
@@ -120,22 +126,16 @@ class ArpWatch(Detector):
             return None
         if claim.kind == POLL and len(claimants) == 1 and (claim.target, claim.address) not in sender.told:
             return None
-        case = Case(claim, claimant, claimants, sender, warm, self._senders)
-        if not case.is_spoofing():
+        case = Case(claim, claimant, claimants, sender, warm, self._senders, self.site.devices)
+        is_spoofing, claimant.last_sender = case.is_spoofing(), claim.sender
+        if not is_spoofing:
             return None
-        claimant.convicted = claim.time
+        claimant.convicted, claimant.culprit = claim.time, claim.sender
         sender.homes.pop(claim.address, None)
         sender.polled_from.pop(claim.address, None)
-        return case.finding()
-
-    def _fetch(self, table: OrderedDict[Any, T], key: Any, make: Callable[[], T]) -> T:
-        if key in table:
-            table.move_to_end(key)
-            return table[key]
-        if len(table) >= MAX_ADDRESSES:
-            table.popitem(last=False)
-            self._forgotten += 1
-        return table.setdefault(key, make())
+        finding, earlier = case.finding(), self.spoofer(claim.sender, claim.time)
+        self._spoofers.put(claim.sender, (earlier or finding, claim.time))
+        return finding
 
 
 def _granted(lease: Lease) -> Claim:

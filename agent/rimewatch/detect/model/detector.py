@@ -11,6 +11,7 @@ from rimewatch.detect.model.bundle import Bundle, Manifest
 from rimewatch.detect.model.explain import MOST, reasons
 from rimewatch.detect.model.families import MALFUNCTION, numbered_apart
 from rimewatch.detect.model.found import found_open
+from rimewatch.detect.model.proof import severity_of
 from rimewatch.detect.model.verdicts import Verdicts
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
@@ -87,6 +88,8 @@ class ModelDetector:
         if self._counts_otherwise:
             measured = {feature.name for feature in MEASUREMENTS}
             self.features = [f"{manifest.counting}:{name}" if name in measured else name for name in self.features]
+
+        self._columns = {name: column for column, name in enumerate(manifest.features)}
         self._on_scored = on_scored
         self._place = len(beside)
         benign, kin = manifest.classes.index(manifest.benign), manifest.kin()
@@ -124,8 +127,10 @@ class ModelDetector:
             if self.reads != "snapshots":  # a record is dated by its last packet, not by when it was written
                 row = row._replace(stamp=min(row.stamp, row.start + int(given[place, end])))
             icmp = row.proto in ICMP_PROTOCOLS
+            family = self._families[verdict]
             yield Finding(
-                family=self._families[verdict],
+                family=family,
+                severity=severity_of(family.name, row, partial(self._value, values[place])),
                 time=row.time,
                 stamp=row.stamp,
                 src_ip=address(row.src_hi, row.src_lo),
@@ -135,14 +140,14 @@ class ModelDetector:
                 reasons=partial(
                     self._reasons, values[place].astype(np.float32), verdict, row, step.answered, step.busiest_domain
                 ),
-                reminds=self._families[verdict].name != MALFUNCTION,
+                reminds=family.name != MALFUNCTION,
                 model=self.bundle.label,
                 src_port=row.icmp_type if icmp else row.src_port,
                 dest_port=row.icmp_code if icmp else row.dst_port,
                 segment=row.segment,
                 src_mac=mac(row.src_mac),
                 verified=bool(row.verified and row.src_bytes and row.dst_bytes),
-                act=f"port {row.dst_port}" if self._families[verdict].name == "brute_force" else "",
+                act=f"port {row.dst_port}" if family.name == "brute_force" else "",
                 flows=row.weight,
                 counted_by=self._place,
                 sources=row.sources,
@@ -162,6 +167,10 @@ class ModelDetector:
         return [
             (at, flood, score) for at, score in zip(places, scores, strict=True) if score >= self._thresholds[flood]
         ]
+
+    def _value(self, values: Rows, feature: str) -> float | None:
+        column = self._columns.get(feature)
+        return None if column is None else float(values[column])
 
     def _is_news(self, row: Any, verdict: int) -> bool:
         """A record that settles again is no more evidence, and nor is a scan's target that is tried again."""

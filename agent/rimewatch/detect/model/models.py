@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from itertools import filterfalse
 from typing import Any
 
-from rimewatch.detect.detector import Advice, Detector
+import numpy as np
+
+from rimewatch.detect.detector import Advice, Detector, Site
 from rimewatch.detect.model.detector import TCP, ModelDetector
 from rimewatch.detect.model.families import KNOWN
+from rimewatch.detect.model.gateway_sweeps import FEATURE, GatewaySweeps
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.layout import Step
 
@@ -74,6 +77,10 @@ class Models(Detector):
     families = ADVICE
     samples = 0  # scored so far, by all the models together
 
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._gateway_sweeps = GatewaySweeps(site)
+
     def configure(self, settings: Any) -> None:
         bundles = self.site.bundles
         models = [ModelDetector(bundle, self.site.on_scored, bundles[:place]) for place, bundle in enumerate(bundles)]
@@ -83,6 +90,7 @@ class Models(Detector):
             columns = settled if model.reads == "settled" else features
             model.first_column, model.named = len(columns), len(models) > 1
             columns += model.features
+        self._follows_sweeps = any(FEATURE in model.features and model.reads == "snapshots" for model in models)
         self._models, self.features, self.settled_features = models, features, settled
         self.wants_finished = any(model.reads == "finished" for model in models)
 
@@ -95,6 +103,13 @@ class Models(Detector):
         return {"rehearsal": "; ".join(faults)} if faults else {}
 
     def observe(self, step: Step) -> Iterable[Finding]:
+        rows, values = step.snapshots
+        if not len(rows):
+            return self._findings(step)
+        tried = values[:, self.features.index(FEATURE)] if self._follows_sweeps else np.zeros(len(rows))
+        return self._gateway_sweeps.attribute(self._findings(step), rows, tried)
+
+    def _findings(self, step: Step) -> Iterable[Finding]:
         for model in self._models:
             if count := len(getattr(step, model.reads).rows):
                 self.samples += count

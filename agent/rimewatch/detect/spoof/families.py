@@ -23,6 +23,19 @@ ROUTER = _family(3, "false IPv6 router or resolver", 1, HOUR_S)
 NEIGHBOUR = _family(4, "IPv6 neighbour spoofing", 1, 300)
 POISONING = _family(5, "local name poisoning", 1, HOUR_S)
 FORGED_DNS = _family(6, "forged DNS answers", 2, HOUR_S)
+# These accuse nobody, and each is asked once.
+TWO_SERVERS = _family(7, "two DHCP servers disagree", 3, HOUR_S)
+NEW_ROUTER = _family(8, "new IPv6 router or resolver", 3, HOUR_S)
+OWN_ANSWER = _family(9, "a resolver gives itself out as a public site", 3, HOUR_S)
+
+HEADLINES = {
+    DHCP_SERVER: "{source} is acting as a false DHCP server",
+    ROUTER: "{source} is posing as an IPv6 router or resolver",
+    NEIGHBOUR: "{source} is intercepting traffic by IPv6 neighbour spoofing",
+    POISONING: "{source} is answering to other hosts' names",
+    TWO_SERVERS: "{source} and another DHCP server disagree",
+    NEW_ROUTER: "{source} has begun to advertise itself for IPv6",
+}
 
 ADVICE = {
     DHCP_SERVER: Advice(
@@ -34,6 +47,31 @@ ADVICE = {
         ),
         packets="mac",
         protocols="dhcp",
+    ),
+    TWO_SERVERS: Advice(
+        (
+            "Check that you run both servers. If you do, nothing more is needed: you will not be asked again.",
+            "If one is a spare router or access point, turn its DHCP server off. If you do not know it, disconnect it.",
+        ),
+        packets="mac",
+        protocols="dhcp",
+    ),
+    NEW_ROUTER: Advice(
+        (
+            "Find out what {mac} is. A DNS filter or a new router does this, and so does a PC that shares its "
+            "connection.",
+            "If it is yours, nothing more is needed: you will not be asked again. Otherwise disconnect it.",
+        ),
+        packets="mac",
+        protocols="icmpv6 || dhcpv6",
+    ),
+    OWN_ANSWER: Advice(
+        (
+            "If you run the name on {source} yourself, nothing more is needed: you will not be asked again.",
+            "Otherwise find out why {target} asks it, and disconnect it.",
+        ),
+        packets="hosts",
+        protocols="dns",
     ),
     STARVATION: Advice(
         (
@@ -93,5 +131,6 @@ def finding(
         segment=event.segment,
         src_mac=mac(sender),
         reminds=False,
+        headline=HEADLINES.get(family, ""),
         **fields,
     )

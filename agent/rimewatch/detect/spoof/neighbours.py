@@ -3,18 +3,19 @@
 from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.families import NEIGHBOUR, finding
-from rimewatch.detect.spoof.recent import Recent, note
+from rimewatch.recent import Recent, note
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.link.ndp import NeighbourClaim
 from rimewatch.meter.layout import SECOND, mac
 from rimewatch.site.directory import Directory
-from rimewatch.site.makers import is_virtual_router
+from rimewatch.site.makers import are_siblings, is_virtual_router
 
 WINDOW = 120 * SECOND
 MEMORY = 600 * SECOND
 ROUND = 2 * SECOND  # claims closer together are one burst
 PUSHES = 3  # bursts aimed at hosts that did not ask
 SEIZURES = 3  # times that it took the address back from its owner
+PORTS_APART = 4  # the MACs of a bond's ports, which share its address
 ADVERTISEMENT = 136
 
 
@@ -30,7 +31,7 @@ class Dispute:
 class Neighbours:
     def __init__(self, devices: Directory) -> None:
         self._devices = devices
-        self._disputes: Recent[Dispute] = Recent(1024)
+        self._disputes: Recent[tuple[int, str], Dispute] = Recent(1024)
 
     def take(self, claim: NeighbourClaim) -> Finding | None:
         key = claim.segment, claim.address
@@ -42,7 +43,7 @@ class Neighbours:
                 return None
             dispute = Dispute(owner, claim.time, claim.time)
         self._disputes.put(key, dispute).latest = claim.time
-        if claim.mac == dispute.owner:
+        if claim.mac == dispute.owner or are_siblings(claim.mac, dispute.owner, PORTS_APART):
             return None
         subject = f"that {claim.address} is at {mac(claim.mac)}, and not at {mac(dispute.owner)}"
         if claim.pushed and (count := _count(dispute.pushes, claim.time)) >= PUSHES:

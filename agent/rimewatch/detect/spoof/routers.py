@@ -1,19 +1,22 @@
 """A new IPv6 router or resolver, by advertisement or DHCPv6.
 
 A router is new if we listened for longer than it pauses before we first heard it. The site's IPv4 router, a standby
-that advertises what the first does, and a Thread border router, which is no way out, are all left alone.
+that advertises what the first does, and a Thread border router, which is no way out, are all left alone. A new one
+that takes nothing from the site's own is a question, asked once.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from rimewatch.detect.spoof.families import ROUTER, finding
-from rimewatch.detect.spoof.recent import Recent, note
-from rimewatch.incidents.finding import Finding, Reason
+from rimewatch.detect.spoof.families import NEW_ROUTER, ROUTER, finding
+from rimewatch.detect.spoof.usual import Usual
+from rimewatch.recent import Recent, note
+from rimewatch.incidents.finding import Finding, Reason, Severity
 from rimewatch.meter.app.link.dhcp6 import Offer6, Solicit
 from rimewatch.meter.app.link.ndp import RouterAdvert
-from rimewatch.meter.layout import SECOND, AppEvent
+from rimewatch.meter.layout import SECOND, AppEvent, mac
 from rimewatch.site.directory import Directory
 
 LONGEST_PAUSE = 1800 * SECOND  # between a router's advertisements (RFC 4861)
@@ -41,20 +44,19 @@ class Router:
 
 
 class Routers:
-    def __init__(self, devices: Directory, is_resolver: Callable[[str], bool]) -> None:
-        self.listening_since = 0
-        self._devices, self._is_resolver = devices, is_resolver
-        self._heard: Recent[dict[str, int]] = Recent(MAX_ROUTERS)  # the addresses that advertised lately, by segment
-        self._accepted: Recent[Router] = Recent(MAX_ROUTERS)
-        self._others: Recent[Router] = Recent(4 * MAX_ROUTERS)  # apart, so that a flood of them pushes out no true one
-        self._solicited: Recent[int] = Recent(MAX_ROUTERS)  # when a client first looked for a server, by segment
-        self._servers: Recent[bool] = Recent(MAX_ROUTERS)  # whether each DHCPv6 server is false
+    def __init__(self, devices: Directory, is_resolver: Callable[[str], bool], usual: Usual) -> None:
+        self._devices, self._is_resolver, self._usual = devices, is_resolver, usual
+        self._heard: Recent[int, dict[str, int]] = Recent(MAX_ROUTERS)  # who advertised lately, by segment
+        self._accepted: Recent[str, Router] = Recent(MAX_ROUTERS)
+        self._others: Recent[str, Router] = Recent(4 * MAX_ROUTERS)  # apart, so that a flood pushes out no true one
+        self._solicited: Recent[int, int] = Recent(MAX_ROUTERS)  # when a client first sought a server, by segment
+        self._servers: Recent[str, bool] = Recent(MAX_ROUTERS)  # whether each DHCPv6 server is false
 
     def _hands_out(self, resolver: str) -> bool:
         return any(resolver in router.latest.resolvers for router in self._accepted.values())
 
     def take(self, advert: RouterAdvert) -> Finding | None:
-        key = advert.segment, advert.src_mac or advert.src_ip
+        key = _name(advert)
         router = self._accepted.get(key) or self._others.get(key)
         if not (router and router.latest.src_ip == advert.src_ip) and (flood := self._flood(advert, bool(router))):
             return flood
@@ -71,13 +73,38 @@ class Routers:
             router.objections = self._judge(router)
             if router.objections == []:
                 self._accepted.put(key, self._others.pop(key))
+                self._usual.keep("ipv6_routers", key)
         if not (router.leads and router.objections):
             return None
+        present = [peer for peer in self._peers(router) if _is_present(peer, advert.time)]
+        reasons, severity = _objections(advert, present) or router.objections, self._severity(router, present)
+        if severity == NEW_ROUTER.severity:
+            claim = [bool(advert.lifetime_s), *advert.resolvers]
+            if self._usual.of("ipv6_routers").get(key) == claim:
+                return None
+            self._usual.keep("ipv6_routers", key, claim)
         # A flood of advertisements has a new MAC in each.
         crowd: dict[str, Any] = (
             {"key": "routers"} if len(self._others) > MAX_ROUTERS // 8 and router.adverts == 1 else {}
         )
-        return finding(ROUTER, advert, router.objections, src_port=ADVERTISEMENT, dest_port=0, **crowd)
+        family = NEW_ROUTER if severity == NEW_ROUTER.severity else ROUTER
+        return finding(family, advert, reasons, src_port=ADVERTISEMENT, dest_port=0, severity=severity, **crowd)
+
+    def _severity(self, router: Router, present: list[RouterAdvert]) -> Severity:
+        """A DNS filter advertises itself in the site's own prefix, and a first router takes nobody's traffic."""
+        advert = router.latest
+        redirects = any(all(each not in peer.resolvers for peer in present) for each in advert.resolvers)
+        if any(set(advert.prefixes) <= set(peer.prefixes) for peer in present):
+            is_new = self._usual.is_settled(router.since) or self._usual.listened_before
+            return 2 if is_new and not self._is_appointed(advert) else 3
+        displaces = bool(present and advert.lifetime_s)
+        redirects = redirects and not self._is_appointed(advert)
+        return 1 if displaces and redirects else 2 if displaces or redirects else 3
+
+    def _is_appointed(self, event: AppEvent) -> bool:
+        """The sender is the resolver that the site's DHCP server hands out."""
+        device = self._devices.by_mac(event.src_mac)
+        return device is not None and any(map(self._is_resolver, device.addresses))
 
     def _flood(self, advert: RouterAdvert, known_mac: bool) -> Finding | None:
         """This needs no time to learn who the routers are."""
@@ -100,27 +127,26 @@ class Routers:
             unanswered = offer.time - self._solicited.get(offer.segment, offer.time) > UNANSWERED
             routes = any(router.latest.src_mac == offer.src_mac for router in self._accepted.values())
             own = offer.src_ip in offer.resolvers[:1] and not self._hands_out(offer.src_ip)
-            device = self._devices.by_mac(offer.src_mac)
-            appointed = device is not None and any(map(self._is_resolver, device.addresses))
-            trusted = routes or appointed or self._is_the_sites(offer, offer.time)
+            is_known = _name(offer) in self._usual.of("dhcp6_servers")
+            trusted = is_known or routes or self._is_appointed(offer) or self._is_the_sites(offer, offer.time)
             return own and (unanswered or offer.leases_link_local) and not trusted
 
-        if not self._servers.fetch((offer.segment, offer.src_mac or offer.src_ip), is_false):
+        if not self._servers.fetch(_name(offer), is_false):
+            self._usual.keep("dhcp6_servers", _name(offer))
             return None
         text = "a DHCPv6 server, which is not the site's router, hands out its own address as the resolver"
-        return finding(ROUTER, offer, [Reason("dhcp6_resolver", offer.src_ip, text)])
+        severity = 1 if offer.leases_link_local else 2
+        return finding(ROUTER, offer, [Reason("dhcp6_resolver", offer.src_ip, text)], severity=severity)
 
     def _judge(self, router: Router) -> list[Reason] | None:
         """What is wrong with a router; None if it is too early to say."""
-        advert, listened = router.latest, router.since - self.listening_since
-        if self._is_the_sites(advert, router.since):
+        advert, peers, known = router.latest, self._peers(router), self._usual.of("ipv6_routers")
+        if known.get(_name(advert)) is True or self._is_the_sites(advert, router.since):
             return []
-        peers = [
-            peer.latest
-            for peer in (*self._accepted.values(), *list(self._others.values())[:MAX_ROUTERS])
-            if peer.since < router.since and not peer.objections and peer.latest.segment == advert.segment
-        ]
-        present = [peer for peer in peers if router.since - peer.time < peer.lifetime_s * SECOND]
+        listened = self._usual.listened(router.since)
+        if known and not peers:  # since the restart, none has been heard that it could be a standby of
+            listened -= self._usual.listened_before
+        present = [peer for peer in peers if _is_present(peer, router.since)]
         if any(_agree(advert, peer) or self._replaces(advert, peer) for peer in peers):
             return []
         outranks = bool(present) and advert.preference > max(peer.preference for peer in present)
@@ -131,6 +157,14 @@ class Routers:
             if router.adverts < LEAST_ADVERTS:
                 return None
         return _objections(advert, present)
+
+    def _peers(self, router: Router) -> list[RouterAdvert]:
+        """Those that were on its link before it, and are not suspect."""
+        return [
+            peer.latest
+            for peer in (*self._accepted.values(), *islice(self._others.values(), MAX_ROUTERS))
+            if peer.since < router.since and not peer.objections and peer.latest.segment == router.latest.segment
+        ]
 
     def _replaces(self, advert: RouterAdvert, peer: RouterAdvert) -> bool:
         """The other router's IPv4 address has moved to it."""
@@ -146,6 +180,14 @@ class Routers:
         """It carried other hosts' packets before it spoke up for IPv6."""
         device = self._devices.by_mac(event.src_mac)
         return device is not None and device.routes_at(time)
+
+
+def _name(event: AppEvent) -> str:
+    return f"{event.segment} {mac(event.src_mac) or event.src_ip}"
+
+
+def _is_present(router: RouterAdvert, time: int) -> bool:
+    return time - router.time < router.lifetime_s * SECOND
 
 
 def _agree(advert: RouterAdvert, peer: RouterAdvert) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.families import STARVATION, finding
-from rimewatch.detect.spoof.recent import Recent, note
+from rimewatch.recent import Recent, note
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.link.dhcp import Discover, Offer
 from rimewatch.meter.layout import SECOND, mac
@@ -34,8 +34,8 @@ class Link:
 class Starvation:
     def __init__(self, devices: Directory) -> None:
         self._devices = devices
-        self._links: Recent[Link] = Recent(64)
-        self._offered: Recent[bool] = Recent(4 * MOST)
+        self._links: Recent[int, Link] = Recent(64)
+        self._offered: Recent[int, bool] = Recent(4 * MOST)
         self.waiting: deque[Discover] = deque()
 
     def offered(self, offer: Offer) -> None:

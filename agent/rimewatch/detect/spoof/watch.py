@@ -4,19 +4,26 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rimewatch.detect.detector import Detector, Site
-from rimewatch.detect.spoof.dhcp import Servers
+from rimewatch.detect.arp.watch import ArpWatch
+from rimewatch.detect.spoof.defections import Defections
+from rimewatch.detect.spoof.dhcp import Rivals
+from rimewatch.detect.spoof.dhcp_servers import Server, Servers
+from rimewatch.detect.spoof.usual import Usual
 from rimewatch.detect.spoof.families import ADVICE
 from rimewatch.detect.spoof.names import DnsAnswers, LocalNames
 from rimewatch.detect.spoof.neighbours import Neighbours
 from rimewatch.detect.spoof.routers import Routers
 from rimewatch.detect.spoof.starvation import Starvation
 from rimewatch.incidents.finding import Finding
-from rimewatch.meter.app.link.dhcp import Discover, Offer
+from rimewatch.meter.app.link.dhcp import Choice, Discover, Offer, Refusal
 from rimewatch.meter.app.link.dhcp6 import Offer6, Solicit
 from rimewatch.meter.app.link.ndp import NeighbourClaim, RouterAdvert
 from rimewatch.meter.app.names.forgery import Conflict, InwardAnswer
 from rimewatch.meter.app.names.local_names import LocalName
 from rimewatch.meter.layout import Step
+
+
+CLIENT_PORT = 68
 
 
 class SpoofWatch(Detector):
@@ -25,38 +32,65 @@ class SpoofWatch(Detector):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        devices = site.devices
-        self._servers, self._starvation = Servers(devices), Starvation(devices)
-        self._routers, self._dns = Routers(devices, self._servers.hands_out), DnsAnswers(devices)
+        devices, usual = site.devices, Usual(site)
+        self._usual, self._servers, self._starvation = usual, Servers(usual), Starvation(devices)
+        self._rivals = Rivals(devices, self._servers, usual)
+        self._defections = Defections(devices, self._servers, usual)
+        routers = Routers(devices, self._servers.hands_out, usual)
+        self._dns = DnsAnswers(devices, usual, lambda mac, time: site.detector(ArpWatch).spoofer(mac, time))
         self._judges: dict[type, Callable[[Any], Finding | None]] = {
             Offer: self._offer,
+            Choice: self._choice,
+            Refusal: self._refusal,
             Discover: self._starvation.take,
-            RouterAdvert: self._routers.take,
-            Solicit: self._routers.solicited,
-            Offer6: self._routers.offered,
+            RouterAdvert: routers.take,
+            Solicit: routers.solicited,
+            Offer6: routers.offered,
             NeighbourClaim: Neighbours(devices).take,
             LocalName: LocalNames().take,
             Conflict: self._dns.conflict,
             InwardAnswer: self._inward,
         }
         self.events = tuple(self._judges)
-        self._started = False
 
     def observe(self, step: Step) -> Iterator[Finding]:
-        if not self._started and len(step.packets):
-            self._started, self._routers.listening_since = True, int(step.packets["time"][0])
+        if len(step.packets):
+            if self._usual.began is None:
+                self._usual.begin(int(step.packets["time"][0]))
+                self._servers.recall()
+            self._usual.listen(step.time)
         for event in step.events:
             if judge := self._judges.get(type(event)):
-                if self._starvation.waiting:
-                    yield from self._starvation.review(event.time)
+                if self._starvation.waiting or self._defections.waiting:
+                    yield from self._review(step, event.time)
                 if found := judge(event):
                     yield found
-        if self._starvation.waiting and not step.last:  # at the end of the input, silence says nothing
-            yield from self._starvation.review(step.time)
+        if not step.last:  # at the end of the input, silence says nothing
+            yield from self._review(step, step.time)
+
+    def _review(self, step: Step, until: int) -> list[Finding]:
+        return [*self._starvation.review(until), *self._defections.review(step.packets, until)]
 
     def _offer(self, offer: Offer) -> Finding | None:
         self._starvation.offered(offer)
-        return self._servers.take(offer)
+        if offer.dst_port != CLIENT_PORT:  # on its way to a relay, which will pass it on
+            return None
+        server = self._servers.offering(offer)
+        return self._remember(self._rivals.offered(server, offer), server)
+
+    def _choice(self, choice: Choice) -> Finding | None:
+        server = self._servers.chosen(choice)
+        self._defections.chosen(server, choice)
+        return self._remember(self._rivals.chosen(server, choice), server)
+
+    def _refusal(self, refusal: Refusal) -> Finding | None:
+        return self._remember(self._rivals.refused(refusal))
+
+    def _remember(self, found: Finding | None, *servers: Server) -> Finding | None:
+        """A finding may have changed the standing of any server."""
+        for server in self._servers.all() if found else servers:
+            self._servers.remember(server)
+        return found
 
     def _inward(self, answer: InwardAnswer) -> Finding | None:
         return self._dns.inward(answer, self._servers.hands_out(answer.src_ip))

@@ -56,9 +56,9 @@ class ServerNames(Parser):
         packet = message.packet
         if not message.from_client or message.session.looks != 1:
             return False
-        if not (
-            is_private(packet.dst_hi, packet.dst_lo) or self.named.by_dns(packet.dst_hi, packet.dst_lo, packet.time)
-        ):
+        hi: uint64_t = packet.dst_hi
+        lo: uint64_t = packet.dst_lo
+        if not (is_private(hi, lo) or self.named.by_dns(hi, lo, packet.time)):
             name: Span = server_name(message.data)
             if 0 < name.size <= LONGEST_NAME:
                 self.named.add_claimed(hi, lo, packet.time)

@@ -1,0 +1,87 @@
+"""The DHCP servers that have been heard, or that clients have named, and what each hands out."""
+
+from dataclasses import dataclass, field
+
+from rimewatch.detect.spoof.usual import Usual
+from rimewatch.meter.app.link.dhcp import Choice, Offer
+from rimewatch.meter.layout import SECOND, mac
+from rimewatch.recent import Recent, note
+from rimewatch.site.networks import subnet
+
+LONG_AGO = -(1 << 62)
+MEMORY = 30 * 86400 * SECOND
+WAYS = 16  # routers and resolvers remembered of one server, which may give each client its own
+
+
+@dataclass(slots=True, eq=False)
+class Server:
+    """All that answers from one MAC in one subnet. So the servers behind one relay are one: somebody put them there."""
+
+    sender: str  # that MAC, or its address if there is none to be seen
+    subnet: str
+    address: str
+    segment: int
+    since: int  # LONG_AGO if it is known from an earlier run
+    last: int = LONG_AGO  # when it last served
+    relayed: bool = False
+    offer: Offer | None = None  # its latest
+    routers: dict[str, int] = field(default_factory=dict)  # those of its static routes too
+    resolvers: dict[str, int] = field(default_factory=dict)
+    rival: "Server | None" = None  # the true server, once this one is found to be false
+    partner: "Server | None" = None  # one that it has agreed with
+    asked: bool = False  # the operator has been asked about it, which happens once
+
+    @property
+    def name(self) -> str:
+        return f"{self.sender} {self.subnet}"
+
+    @property
+    def is_remembered(self) -> bool:
+        return self.since == LONG_AGO
+
+
+class Servers:
+    def __init__(self, usual: Usual) -> None:
+        self._usual = usual
+        self._all: Recent[str, Server] = Recent(256)
+        self._by_address: Recent[tuple[str, str], Server] = Recent(256)  # and subnet
+
+    def recall(self) -> None:
+        for name, kept in self._usual.of("dhcp_servers").items():
+            sender, _, network = name.partition(" ")
+            server = Server(sender, network, kept["address"], kept["segment"], LONG_AGO, asked=kept["asked"])
+            server.routers, server.resolvers = dict.fromkeys(kept["routers"], 0), dict.fromkeys(kept["resolvers"], 0)
+            self._by_address.put((server.address, network), self._all.put(name, server))
+
+    def remember(self, server: Server) -> None:
+        if server.rival:
+            self._usual.forget("dhcp_servers", server.name)
+            return
+        ways = {"routers": sorted(server.routers), "resolvers": sorted(server.resolvers)}
+        kept = {"address": server.address, "segment": server.segment, "asked": server.asked} | ways
+        self._usual.keep("dhcp_servers", server.name, kept)
+
+    def all(self) -> list[Server]:
+        return list(self._all.values())
+
+    def trusted(self) -> list[Server]:
+        return [server for server in self._all.values() if not server.rival]
+
+    def hands_out(self, resolver: str) -> bool:
+        return any(resolver in server.resolvers for server in self.trusted())
+
+    def offering(self, offer: Offer) -> Server:
+        new = Server(mac(offer.src_mac) or offer.server, subnet(offer.address), offer.server, offer.segment, offer.time)
+        server = self._by_address.put((offer.server, new.subnet), self._all.fetch(new.name, lambda: new))
+        server.offer, server.address, server.last = offer, offer.server, offer.time
+        server.relayed |= offer.relayed
+        for ways, given in ((server.routers, offer.routers + offer.next_hops), (server.resolvers, offer.resolvers)):
+            for address in given:
+                note(ways, address, offer.time, MEMORY, WAYS)
+        return server
+
+    def chosen(self, choice: Choice) -> Server:
+        new = Server(choice.server, subnet(choice.address), choice.server, choice.segment, choice.time)
+        server = self._by_address.fetch((choice.server, new.subnet), lambda: new)
+        self._all.put(server.name, server).last = choice.time
+        return server

@@ -1,0 +1,35 @@
+"""The watch for data that leaves in too few pings or look-ups for the model, but in plain sight."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from rimewatch.detect.detector import Detector
+from rimewatch.detect.events import finding_of
+from rimewatch.detect.model.families import KNOWN
+from rimewatch.detect.model.models import ADVICE
+from rimewatch.incidents.finding import Finding, Reason
+from rimewatch.meter.app.link.echo import TextInPings
+from rimewatch.meter.app.names.dns import DirectNames
+from rimewatch.meter.layout import Step
+
+TUNNEL = replace(KNOWN["tunnel"], evidence=1)
+
+
+class TunnelWatch(Detector):
+    name = "tunnel"
+    families = {TUNNEL: ADVICE[KNOWN["tunnel"]]}
+    events = (TextInPings, DirectNames)
+
+    def observe(self, step: Step) -> Iterator[Finding]:
+        for event in step.of(TextInPings, DirectNames):
+            if not self.site.devices.is_outside(event.src_ip, event.dest_ip):
+                yield finding_of(event, TUNNEL, _reason(event), "tunnel-watch")
+
+
+def _reason(event: TextInPings | DirectNames) -> Reason:
+    if isinstance(event, TextInPings):
+        return Reason("ping_text", event.size, f"sent {event.size:,} bytes of readable text inside pings")
+    under = f" under {event.domain}" if event.domain else ""
+    text = f"sent {event.names} look-ups for very long names{under} straight to a server that is asked nothing else"
+    return Reason("dns_direct_names", event.names, text)

@@ -1,0 +1,55 @@
+"""Which hosts are gateways. Even a sensor that hears only broadcasts can tell, since everybody asks for them by ARP."""
+
+from typing import TYPE_CHECKING, Literal
+
+from rimewatch.meter.app.link.arp import Claim, How
+from rimewatch.recent import Recent
+
+if TYPE_CHECKING:
+    from rimewatch.site.directory import Directory
+
+MAX_ASKED_FOR = 512  # addresses
+MAX_ASKERS = 16  # remembered of each
+POPULAR = 3  # askers, from which the address that has the most is taken for a gateway's
+
+Place = tuple[int, str]  # a segment and an address
+
+
+def is_customary(address: str) -> bool:
+    """Whether it is where people put their gateways."""
+    return address.endswith((".1", ".254", "::1"))
+
+
+class Gateways:
+    def __init__(self, devices: "Directory") -> None:
+        self._devices = devices
+        self._askers: Recent[Place, dict[int, int]] = Recent(MAX_ASKED_FOR)  # when each MAC first asked
+        self._favourites: Recent[int, tuple[Place, int]] = Recent(64)  # by segment: the most asked for, and its count
+        self._popular_since: Recent[Place, int] = Recent(64)
+        devices.subscribe(Claim, self._take)
+
+    def standing(self, segment: int, address: str, mac: int, time: int) -> Literal["sure", "likely", ""]:
+        """Whether the sender of a packet was a gateway at that time. It is sure if two things say so."""
+        device, place = self._devices.by_mac(mac), (segment, address)
+        routes = device is not None and device.routes_at(time)
+        is_asked_for = any(since <= time for since in self._askers.get(place, {}).values())
+        if self._popular_since.get(place, time + 1) <= time or routes + is_customary(address) + is_asked_for > 1:
+            return "sure"
+        return "likely" if routes or is_customary(address) else ""
+
+    def _take(self, claim: Claim) -> None:
+        if claim.kind not in (How.ASK, How.POLL) or claim.target == claim.address:
+            return
+        place = claim.segment, claim.dest_ip
+        if place not in self._askers and not self._devices.at(*place) and not is_customary(place[1]):
+            return  # a sweep must not push out the addresses that matter
+        askers = self._askers.fetch(place, dict)
+        if claim.sender in askers or len(askers) >= MAX_ASKERS:
+            return
+        askers[claim.sender] = claim.time
+        favourite, most = self._favourites.get(claim.segment, (place, 0))
+        if len(askers) > most:
+            self._favourites.put(claim.segment, (place, len(askers)))
+            rival = self._devices.at(*favourite)
+            if len(askers) >= POPULAR and (favourite == place or not (rival and rival.routes_at(claim.time))):
+                self._popular_since.fetch(place, lambda: claim.time)
