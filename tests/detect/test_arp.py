@@ -7,10 +7,12 @@ from socket import inet_aton
 import pytest
 from scapy.layers.dhcp import BOOTP, DHCP
 from scapy.layers.inet import ICMP, IP, UDP
+from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 
 from rimewatch.capture.files import read_frames
 from rimewatch.detect.arp.watch import MAX_ADDRESSES, ArpWatch
+from rimewatch.detect.detector import Site
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.meter import Meter
 from tests.support.captures import at, frames
@@ -69,6 +71,10 @@ def lease(host):
     return bytes(head / grant / DHCP(options=[("message-type", "ack"), "end"]))
 
 
+def new_watch():
+    return ArpWatch(Site([]))
+
+
 def new_meter():
     meter = Meter((), snapshots=True, finished=False, memory_mb=4)
     meter.subscribe(ArpWatch.events)
@@ -76,10 +82,11 @@ def new_meter():
 
 
 def watch_batches(batches, watch=None, meter=None):
-    watch, decoder, found = watch or ArpWatch(None), Decoder(), []
+    watch, decoder, found = watch or new_watch(), Decoder(), []
     meter = meter or new_meter()
     for batch in batches:
         for step in meter.feed(batch.data, decoder.decode(batch)):
+            watch.site.devices.observe(step)
             found += watch.observe(step)
     return found
 
@@ -95,7 +102,7 @@ FORGED = reply(AS_GATEWAY, VICTIM)
 OWNER_GOES_ON = every(7, 8, ask(GATEWAY, "10.0.0.77"), start=21)
 
 SPOOFING = {
-    "one forged reply": [*KNOWN, (20, FORGED)],
+    "two forged replies": [*KNOWN, *every(2, 2, FORGED)],
     "one way, owner never in ARP": [*exchange(1, OTHER, VICTIM), *every(2, 5, FORGED)],
     "one way, owner known from IP alone": [(0, datagram(GATEWAY, VICTIM)), *every(2, 3, FORGED)],
     "one way, nothing known but the victim": [(0, datagram(VICTIM, GATEWAY, "8.8.8.8")), *every(2, 10, FORGED)],
@@ -115,7 +122,14 @@ SPOOFING = {
         *every(1, 40, announce(AS_GATEWAY)),
         *every(15, 4, announce(GATEWAY), start=5),
     ],
-    "a MAC that does not exist": [*KNOWN, (20, reply((GATEWAY[0], "02:de:ad:00:00:01"), VICTIM, frame_from=OTHER[1]))],
+    "a MAC that does not exist": [
+        *KNOWN,
+        *every(2, 2, reply((GATEWAY[0], "02:de:ad:00:00:01"), VICTIM, frame_from=OTHER[1])),
+    ],
+    "one way, the victim heard only by its MAC": [
+        (0, bytes(Ether(src=VICTIM[1], dst="33:33:00:00:00:02") / IPv6(src="fe80::20", dst="ff02::2") / UDP())),
+        *every(1, 10, FORGED),
+    ],
     "while answering for it too": [*KNOWN, *exchange(10, VICTIM, AS_GATEWAY), *every(2, 15, FORGED)],
 }
 
@@ -125,6 +139,18 @@ VIRTUAL = GATEWAY[0], "00:00:5e:00:01:07"
 BEHIND = [(f"10.0.0.{100 + number}", OTHER[1]) for number in range(4)]
 
 HONEST = {
+    "one stray reply": [*KNOWN, (20, FORGED)],
+    "frames that the air has damaged, each in its own way": [
+        *KNOWN,
+        *exchange(2, ("10.0.0.2", GATEWAY[1]), VICTIM),
+        *((20 + n, reply((GATEWAY[0], f"a4:2b:b0:11:7{n}:e1"), VICTIM, frame_from=GATEWAY[1])) for n in range(9)),
+        *every(1, 9, reply(("255.255.255.255", VICTIM[1]), OTHER), start=30),
+        *every(1, 9, reply(VICTIM, GATEWAY, frame_from="a3:52:82:44:55:66"), start=40),
+    ],
+    "a client answers a gateway whose questions are not heard": [
+        (0, ask(GATEWAY, "10.0.0.77")),
+        *every(1, 60, reply(VICTIM, GATEWAY)),
+    ],
     "DHCP gives an address to another": [
         *KNOWN,
         (20, lease(AS_VICTIM)),
@@ -239,11 +265,11 @@ def test_restoring_the_bindings_does_not_accuse_their_owners(name, frame_from):
 
 
 def test_the_reasons_name_the_claim_the_owner_and_the_spoofers_address():
-    (finding,) = findings(SPOOFING["one forged reply"])
+    (finding,) = findings(SPOOFING["two forged replies"])
     assert (finding.family.name, finding.family.signature_id) == ("arp_spoof", 1000101)
     assert (finding.src_ip, finding.dest_ip) == (OTHER[0], VICTIM[0])
     assert [reason.text for reason in finding.reasons()] == [
-        f"{OTHER[1]} told 10.0.0.20, unasked, that 10.0.0.1 is at {OTHER[1]}",
+        f"{OTHER[1]} told 10.0.0.20, unasked, that 10.0.0.1 is at {OTHER[1]}, 2 times in 2 s",
         f"10.0.0.1 belongs to {GATEWAY[1]}",
         "its own address is 10.0.0.66",
     ]
@@ -267,7 +293,7 @@ def test_batch_size_changes_nothing():
 def test_a_flood_of_invented_hosts_is_bounded_and_hides_no_spoofer():
     invented = [(f"10.{1 + n // 250}.{n % 250}.9", f"02:00:00:00:{n >> 8:02x}:{n & 255:02x}") for n in range(20_000)]
     flood = [(10 + number / 1000, ask(host, GATEWAY[0])) for number, host in enumerate(invented)]
-    watch, meter = ArpWatch(None), new_meter()
+    watch, meter = new_watch(), new_meter()
     found = findings([*KNOWN, *flood, *every(1, 5, FORGED, reply(AS_VICTIM, GATEWAY))], watch=watch, meter=meter)
     assert {finding.src_mac for finding in found} == {OTHER[1]}
     assert watch.counters()["addresses"] <= 3 * MAX_ADDRESSES

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from scapy.layers.dhcp6 import DHCP6_Advertise, DHCP6_Solicit, DHCP6OptDNSServers, DHCP6OptIA_NA, DHCP6OptIAAddress
 from scapy.layers.inet import UDP
+from scapy.layers.inet6 import ICMPv6ND_NA
 
 from rimewatch.cli import main
 from tests.support.lan import (
@@ -19,6 +20,7 @@ from tests.support.lan import (
     advert,
     answer,
     arp,
+    choose,
     connection,
     discover,
     host,
@@ -99,9 +101,47 @@ def routes():
 
 
 ATTACKS = {
+    "dhcp: the true router, and a default route through itself": (
+        1,
+        lambda: (
+            lease(0, LAPTOP)
+            + false_offer(60.1, router=ROUTER.ip, more=[(121, bytes([1, 0, 10, 1, 0, 66, 1, 128, 10, 1, 0, 66]))])
+            + offer(60.2, ROUTER, PHONE)
+        ),
+    ),
+    "dhcp: faster than the relay, and with a likelier router": (
+        7,
+        lambda: (
+            false_offer(0.1, router="10.1.0.1")
+            + offer(0.2, host(5, "10.9.0"), PHONE, "10.1.0.254", relay=host(254), resolvers=["10.9.0.5"])
+        ),
+    ),
+    "dhcp: grants what the gateway refuses": (
+        7,
+        lambda: false_offer(0.1, router=ROUTER.ip, kind=5) + offer(0.2, ROUTER, PHONE, kind=6),
+    ),
+    "dhcp: only the requests that name it are heard": (
+        1,
+        lambda: (
+            present(0, INTRUDER.at("10.99.0.1"), ROUTER)
+            + each_of((HMI, PLC), lambda n, c: choose(5 + n, c, ROUTER))
+            + each_of((HMI, PLC), lambda n, c: choose(900 + n, c.at(f"10.99.0.{20 + n}"), INTRUDER.at("10.99.0.1")))
+            + arp(1000, ROUTER)
+        ),
+    ),
+    "dns: forged by a host that poisons ARP, for a third host": (
+        6,
+        lambda: (
+            routes()
+            + present(0, INTRUDER, HMI)
+            + at_times((6, 7, 8), arp, INTRUDER.at(ROUTER.ip), reply_to=LAPTOP)
+            + connection(8.5, LAPTOP, INTRUDER.forwarding("203.0.113.8"), 443)
+            + raced(9, "bank.example", ["203.0.113.5"], [HMI.ip], server=INTRUDER.forwarding("9.9.9.9"))
+        ),
+    ),
     "dhcp: answers first": (1, lambda: lease(0, LAPTOP) + false_offer(60.1) + offer(60.2, ROUTER, PHONE)),
     "dhcp: answers second": (1, lambda: lease(0, LAPTOP) + offer(60.1, ROUTER, PHONE) + false_offer(60.2)),
-    "dhcp: there from the start": (1, lambda: false_offer(0.1) + offer(0.2, ROUTER, PHONE)),
+    "dhcp: there from the start": (7, lambda: false_offer(0.1) + offer(0.2, ROUTER, PHONE)),
     "dhcp: takes turns": (1, lambda: lease(0, LAPTOP) + false_offer(60) + lease(120, HMI)),
     "dhcp: only the resolver": (
         1,
@@ -112,7 +152,7 @@ ATTACKS = {
         ),
     ),
     "dhcp: only the resolver, from the start": (
-        1,
+        7,
         lambda: offer(0.1, ROUTER, PHONE) + false_offer(0.2, router=ROUTER.ip, resolvers=["198.51.100.7"]),
     ),
     "dhcp: a spare router, in its own subnet": (
@@ -132,13 +172,13 @@ ATTACKS = {
     ),
     "router: outranks the first": (
         3,
-        lambda: advert(0, ROUTER6) + advert(20, INTRUDER6, resolver=INTRUDER6.ip, preference=1),
+        lambda: advert(0, ROUTER6) + advert(20, INTRUDER6, "2001:db8:bad::", resolver=INTRUDER6.ip, preference=1),
     ),
     "router: another prefix": (
         3,
         lambda: advert(0, ROUTER6) + at_times(range(150, 200, 5), advert, INTRUDER6, "2001:db8:bad::"),
     ),
-    "router: on an IPv4 LAN": (3, lambda: routes() + advert(2000, INTRUDER6)),
+    "router: on an IPv4 LAN": (8, lambda: routes() + advert(2000, INTRUDER6)),
     "router: only a resolver": (3, lambda: routes() + advert(2000, INTRUDER6, resolver=INTRUDER6.ip, lifetime=0)),
     "router: by DHCPv6": (3, lambda: dhcp6(0) + dhcp6(100, INTRUDER6)),
     "router: by DHCPv6, leasing a link-local address": (3, lambda: dhcp6(0, INTRUDER6, "fe80::7:1")),
@@ -147,7 +187,7 @@ ATTACKS = {
         lambda: each_of(range(50), lambda n, _: advert(n / 50, INTRUDER.at(f"fe80::1:{n:x}"), f"2a01:{n:x}::")),
     ),
     "dhcp: was there before the true one answered": (
-        1,
+        7,
         lambda: routes() + false_offer(5) + false_offer(60.1) + offer(60.2, ROUTER, PHONE),
     ),
     "names: LLMNR for the proxy and one more": (
@@ -204,6 +244,26 @@ ATTACKS = {
 }
 
 INNOCENTS = {
+    "dhcp: a pair behind one relay, with different pools": lambda: each_of(
+        ("10.1.0.1", "10.1.0.254"), lambda n, way: offer(n / 5, host(5 + n, "10.9.0"), PHONE, way, relay=ROUTER)
+    ),
+    "dhcp: a split scope, whose second half starts later": lambda: (
+        at_times((0, 90.1), offer, HMI, PHONE, resolvers=[HMI.ip])
+        + offer(90.2, SECOND_SERVER, PHONE, resolvers=[SECOND_SERVER.ip])
+    ),
+    "dhcp: a pair that is known only by the requests": lambda: each_of(
+        range(20), lambda n, _: choose(60 * n, host(100 + n), (ROUTER, SECOND_SERVER)[n in (8, 15)])
+    ),
+    "dhcp: a new router with another subnet, known only by the requests": lambda: (
+        present(0, ROUTER)
+        + each_of((HMI, PLC), lambda n, c: choose(5 + n, c, ROUTER))
+        + each_of((HMI, PLC), lambda n, c: choose(900 + n, c.at(f"10.99.0.{20 + n}"), host(2, "10.99.0")))
+        + arp(1000, host(2, "10.99.0"))
+    ),
+    "neighbour: a bond's second port confirms that it can be reached": lambda: (
+        at_times((0, 20, 40, 60), solicitation, ROUTER6, LAPTOP6.ip)
+        + at_times((5, 25, 45, 65), packet, INTRUDER.at(ROUTER6.ip), LAPTOP6, ICMPv6ND_NA(tgt=ROUTER6.ip, S=1))
+    ),
     "dhcp: failover pair": lambda: (
         lease(0, LAPTOP) + lease(60, PHONE) + offer(60.2, SECOND_SERVER, PHONE.at("10.1.0.201"))
     ),

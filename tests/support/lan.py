@@ -90,10 +90,16 @@ def discover(time, client, *options, sender=None, relay="0.0.0.0"):
     return _bootp(time, sender or client.at("0.0.0.0"), (68, 67), client, 1, options, giaddr=relay)
 
 
-def offer(time, server, client, router=ROUTER.ip, resolvers=(ROUTER.ip,), kind=2, relay=None):
-    options = [("server_id", server.ip), ("router", router), ("name_server", *resolvers)]
+def offer(time, server, client, router=ROUTER.ip, resolvers=(ROUTER.ip,), kind=2, relay=None, more=()):
+    options = [("server_id", server.ip), ("router", router), ("name_server", *resolvers), *more]
     fields = {"op": 2, "yiaddr": client.ip, "giaddr": relay.ip if relay else "0.0.0.0"}
     return _bootp(time, relay or server, (67, 68), client, kind, options, **fields)
+
+
+def choose(time, client, server):
+    """A client's broadcasts as it takes a lease, which is all that a switch shows to others."""
+    options = [("server_id", server.ip), ("requested_addr", client.ip)]
+    return discover(time, client) + _bootp(time + 0.2, client.at("0.0.0.0"), (68, 67), client, 3, options)
 
 
 def lease(time, client, name=None):

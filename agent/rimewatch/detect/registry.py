@@ -10,6 +10,7 @@ from rimewatch.detect.model.models import Models
 from rimewatch.detect.plant.detector import PlantDetector
 from rimewatch.detect.remote_control import ControlWatch
 from rimewatch.detect.spoof.watch import SpoofWatch
+from rimewatch.detect.tunnels import TunnelWatch
 from rimewatch.eve import Event
 from rimewatch.incidents.advice import worded_steps
 
@@ -19,6 +20,7 @@ DETECTORS: list[type[Detector]] = [
     LoginWatch,
     SpoofWatch,
     ControlWatch,
+    TunnelWatch,
     ExploitWatch,
     IndicatorWatch,
     BaselineDetector,

@@ -16,6 +16,7 @@ from rimewatch.recent import Recent
 from rimewatch.site import roles
 from rimewatch.site.coverage import Coverage
 from rimewatch.site.device import Device, Merged, Source
+from rimewatch.site.gateways import Gateways
 from rimewatch.site.hostnames import Hostnames
 from rimewatch.site.identity import Identities
 from rimewatch.site.record import Changes, DeviceRecord, Notes, address_order, look_up
@@ -53,7 +54,7 @@ class Directory:
             LocalName: [self._take_local_name],
             RouterAdvert: [self._take_advert],
         }
-        self.coverage = Coverage(self)
+        self.coverage, self.gateways = Coverage(self), Gateways(self)
         # These are called before any detector sees the step.
         self.after_step: list[Callable[[Step], None]] = [self.coverage.observe]
 

@@ -29,13 +29,13 @@ class Gateways:
         devices.subscribe(Claim, self._take)
 
     def standing(self, segment: int, address: str, mac: int, time: int) -> Literal["sure", "likely", ""]:
-        """Whether the sender of a packet was a gateway at that time. It is sure if two things say so."""
+        """Whether the sender of a packet was a gateway at that time. It is likely if only its address says so."""
         device, place = self._devices.by_mac(mac), (segment, address)
         routes = device is not None and device.routes_at(time)
         is_asked_for = any(since <= time for since in self._askers.get(place, {}).values())
-        if self._popular_since.get(place, time + 1) <= time or routes + is_customary(address) + is_asked_for > 1:
+        if routes or self._popular_since.get(place, time + 1) <= time or (is_asked_for and is_customary(address)):
             return "sure"
-        return "likely" if routes or is_customary(address) else ""
+        return "likely" if is_customary(address) else ""
 
     def _take(self, claim: Claim) -> None:
         if claim.kind not in (How.ASK, How.POLL) or claim.target == claim.address:

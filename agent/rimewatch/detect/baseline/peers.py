@@ -133,7 +133,8 @@ class Peers:
         return halves(address) in self._resolvers
 
     def resolved(self, answer: Resolved) -> None:
-        self._resolvers.put((answer.src_hi, answer.src_lo), None)
+        if not answer.by_client:
+            self._resolvers.put((answer.src_hi, answer.src_lo), None)
         if self._baseline.learning:
             self.learn_domain(owner(answer.name))
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from rimewatch.detect.spoof.families import FORGED_DNS, OWN_ANSWER, POISONING, finding
 from rimewatch.detect.spoof.usual import Usual
 from rimewatch.domains import owner
-from rimewatch.recent import Recent, note
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.names.forgery import Conflict, InwardAnswer
 from rimewatch.meter.app.names.local_names import LocalName
 from rimewatch.meter.layout import SECOND, AppEvent, address, mac
+from rimewatch.recent import Recent, note
 from rimewatch.site.device import Device
 from rimewatch.site.directory import Directory
 from rimewatch.site.gateways import is_customary

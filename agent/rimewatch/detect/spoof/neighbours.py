@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.families import NEIGHBOUR, finding
-from rimewatch.recent import Recent, note
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.link.ndp import NeighbourClaim
 from rimewatch.meter.layout import SECOND, mac
+from rimewatch.recent import Recent, note
 from rimewatch.site.directory import Directory
 from rimewatch.site.makers import are_siblings, is_virtual_router
 

@@ -12,11 +12,11 @@ from typing import Any
 
 from rimewatch.detect.spoof.families import NEW_ROUTER, ROUTER, finding
 from rimewatch.detect.spoof.usual import Usual
-from rimewatch.recent import Recent, note
 from rimewatch.incidents.finding import Finding, Reason, Severity
 from rimewatch.meter.app.link.dhcp6 import Offer6, Solicit
 from rimewatch.meter.app.link.ndp import RouterAdvert
 from rimewatch.meter.layout import SECOND, AppEvent, mac
+from rimewatch.recent import Recent, note
 from rimewatch.site.directory import Directory
 
 LONGEST_PAUSE = 1800 * SECOND  # between a router's advertisements (RFC 4861)

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.families import STARVATION, finding
-from rimewatch.recent import Recent, note
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.link.dhcp import Discover, Offer
 from rimewatch.meter.layout import SECOND, mac
+from rimewatch.recent import Recent, note
 from rimewatch.site.directory import GROUP_BIT, Directory
 from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.arp.watch import ArpWatch
+from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.spoof.defections import Defections
 from rimewatch.detect.spoof.dhcp import Rivals
 from rimewatch.detect.spoof.dhcp_servers import Server, Servers
-from rimewatch.detect.spoof.usual import Usual
 from rimewatch.detect.spoof.families import ADVICE
 from rimewatch.detect.spoof.names import DnsAnswers, LocalNames
 from rimewatch.detect.spoof.neighbours import Neighbours
 from rimewatch.detect.spoof.routers import Routers
 from rimewatch.detect.spoof.starvation import Starvation
+from rimewatch.detect.spoof.usual import Usual
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.app.link.dhcp import Choice, Discover, Offer, Refusal
 from rimewatch.meter.app.link.dhcp6 import Offer6, Solicit
@@ -21,7 +21,6 @@ from rimewatch.meter.app.link.ndp import NeighbourClaim, RouterAdvert
 from rimewatch.meter.app.names.forgery import Conflict, InwardAnswer
 from rimewatch.meter.app.names.local_names import LocalName
 from rimewatch.meter.layout import Step
-
 
 CLIENT_PORT = 68
 

@@ -8,8 +8,8 @@ from cython.cimports.rimewatch.meter.core.span import Span
 SHORTEST = cython.declare(cython.int, 24)  # fewer bytes may look like anything by chance
 
 DIGITS = cython.declare(uint8_t[256])  # one more than each base64 digit's value, in either of its alphabets
-for _value, _digit in enumerate(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"):
-    DIGITS[_digit] = _value + 1
+for _value, _digit in enumerate("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"):
+    DIGITS[ord(_digit)] = _value + 1
 DIGITS[ord("-")], DIGITS[ord("_")] = DIGITS[ord("+")], DIGITS[ord("/")]
 
 

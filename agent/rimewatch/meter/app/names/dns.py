@@ -36,6 +36,7 @@ AAAA = cython.declare(cython.int, 28)
 class Resolved(AppEvent):
     name: str  # that was asked for
     address: str
+    by_client: bool = False  # it is no answer, but what a TLS or HTTP client calls the server that it sends to
 
 
 class DirectNames(AppEvent):
@@ -139,7 +140,7 @@ class Dns(Parser):
         packet = message.packet
         names: cython.double = total(cython.address(domain.direct_10m), TEN_MINUTES, packet.time)
         if names >= FEW_NAMES and self.repeats.is_news(packet, mix(packet.src_lo, packet.dst_lo), MINUTE):
-            name: Span = Span(bytes=domain.name, size=cython.sizeof(domain.name))
+            name: Span = Span(bytes=cython.address(domain.name[0]), size=cython.sizeof(domain.name))
             self.emit(message, DirectNames, (round(names), spell(name)))
         return 0
 

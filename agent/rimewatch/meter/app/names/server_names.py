@@ -1,7 +1,8 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
 """The names by which TLS and HTTP clients call their servers.
 
-They are all that is left to go by where DNS is encrypted, or where a program is given its servers' addresses.
+They are all that is left to go by where DNS is encrypted, or where a program is given its servers' addresses. Such a name
+is only the client's claim, so it never replaces one from DNS, and a private address gets none.
 """
 
 import cython
@@ -15,16 +16,11 @@ from cython.cimports.rimewatch.meter.core.cache import mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, label, u8, until
 
-from rimewatch.meter.layout import AppEvent
+from rimewatch.meter.app.names.dns import Resolved
+from rimewatch.meter.layout import address
 
 REFRESH = cython.declare(int64_t, 600 * SECOND)
 LONGEST_NAME = cython.declare(cython.int, 253)
-
-
-class ServerName(AppEvent):
-    """A client has a name for the public address `dest_ip`, which DNS was not seen to give. It is only a claim."""
-
-    name: str
 
 
 @cython.cfunc
@@ -39,7 +35,7 @@ def text_of(name: Span) -> str:
 @cython.final
 @cython.cclass
 class ServerNames(Parser):
-    emits = (ServerName,)
+    emits = (Resolved,)
 
     named = cython.declare(Named, visibility="public")  # the flow table shares DNS's
     repeats: Repeats
@@ -64,7 +60,7 @@ class ServerNames(Parser):
                 self.named.add_claimed(hi, lo, packet.time)
                 server: uint64_t = mix(mix(1, hi), lo)
                 if self.wanted and self.repeats.is_news(packet, server, REFRESH):
-                    self.emit(message, ServerName, (text_of(name),))
+                    self.emit(message, Resolved, (text_of(name), address(hi, lo), True))
         return be16(message.data, 0) == 0x1603 and u8(message.data, 5) == 1  # a handshake record, and a client's hello
 
     @cython.cfunc
