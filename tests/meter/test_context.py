@@ -4,7 +4,7 @@ import pytest
 
 from rimewatch_trainer.simulator import Scene, payloads
 from rimewatch_trainer.simulator.tcp import CLIENT
-from rimewatch_trainer.simulator.wire import RST, SYN, TCP
+from rimewatch_trainer.simulator.wire import RST, SYN, TCP, group
 from tests.support.scenes import looks, peak, sent_by
 
 
@@ -63,14 +63,44 @@ def test_answers_from_changing_ports_are_not_probes(scene):
     assert (peak(found, "flow_is_reply", scene.server), peak(found, "pair_dead_ports_1h", scene.server)) == (1, 0)
 
 
-def test_a_neighbour_is_dead_only_if_it_has_never_been_heard(scene):
-    hosts = scene.hosts(8)
+@pytest.mark.parametrize(("times", "dead"), [((5, 6), 5), ((5,), 0), ((5, 5.01, 40), 0)])
+def test_a_neighbour_is_dead_only_if_it_has_never_been_heard_and_is_asked_for_again(scene, times, dead):
+    hosts = [scene.host(300 + 10 * number) for number in range(8)]
     for number, host in enumerate(hosts):
-        scene.arp(scene.client, host, 5 + number / 100, answered=False)
+        for at in times:
+            scene.arp(scene.client, host, at + number / 100, answered=False)
     for host in hosts[:3]:
         scene.udp(host, scene.server, 5000, 5000, b"hello", 0)
     found = [look for look in looks(scene) if look["src"] == scene.client.address]
-    assert (peak(found, "sweep_dead_hosts_1m"), {look["dst"] for look in found}) == (5, {h.address for h in hosts})
+    assert (peak(found, "sweep_dead_hosts_1m"), {look["dst"] for look in found}) == (dead, {h.address for h in hosts})
+
+
+def test_one_request_is_enough_where_the_sensor_hears_the_answers():
+    scene = Scene(1)
+    client = scene.host()
+    for number in range(8):
+        scene.arp(client, scene.host(300 + 10 * number), number, answered=number < 2)
+    assert peak(looks(scene), "sweep_dead_hosts_1m") == 6
+
+
+def test_resets_that_end_real_downloads_are_no_junk(scene):
+    for number in range(50):
+        talk = scene.tcp(scene.client, scene.server, 8080, number / 10).open()
+        for _ in range(8):
+            talk.exchange(b"GET /film HTTP/1.1\r\n\r\n", bytes(1000))
+        for _ in range(4):
+            talk.reset()
+    assert peak(looks(scene), "pair_junk_5s", scene.client) <= 5
+
+
+@pytest.mark.parametrize(("one_mac", "crowd"), [(False, 0), (True, 199)])
+def test_senders_to_a_group_are_a_crowd_only_if_they_share_a_mac(one_mac, crowd):
+    scene = Scene(1)
+    for number in range(200):
+        scene.udp(
+            scene.remote() if one_mac else scene.host(), group(bytes([224, 0, 0, 251])), 5353, 5353, b"a", number / 99
+        )
+    assert peak(looks(scene), "crowd_dead_flows_5s") == crowd
 
 
 def test_one_loud_sender_is_no_crowd_and_many_are(scene):

@@ -1,16 +1,20 @@
 """What counts as a name that carries data, a ping that does, and a beat of a nameless contact."""
 
 import ssl
+import string
+from base64 import b64encode
 from struct import pack
 
 import pytest
 
+from rimewatch.meter.app.names.dns import Resolved
 from rimewatch_trainer.simulator import Scene, names, payloads
 from rimewatch_trainer.simulator.beacons import Beacon
 from rimewatch_trainer.simulator.names import NULL, TXT, A
 from rimewatch_trainer.simulator.tunnels import FILLER, domain, scrambled
-from tests.support.scenes import looks, peak, sent_by
+from tests.support.scenes import app_events, looks, peak, sent_by
 
+LETTERS = string.ascii_letters + string.digits
 DNS = ("dns_names_5m", "dns_bytes_5m", "dns_long_names_10m", "dns_data_answers_10m")
 
 
@@ -104,6 +108,16 @@ def test_missing_domains_are_offset_by_those_that_exist_and_local_names_are_none
     assert peak(looks(scene), "dns_missing_domains_1h") == 25 - 5
 
 
+@pytest.mark.parametrize(
+    ("name", "from_registry", "counted"),
+    [("{}", True, 9), ("www.{}", True, 9), ("px.{}", True, 0), ("{}", False, 0), ("xkqz{}", False, 9)],
+)
+def test_a_filters_word_that_a_name_does_not_exist_counts_only_for_a_made_up_one(scene, name, from_registry, counted):
+    for number, word in enumerate(("big", "red", "top", "hot", "net", "web", "max", "pop", "fun")):
+        names.ask(scene, scene.client, name.format(f"{word}ads.com"), A, None, number, filtered=not from_registry)
+    assert peak(looks(scene), "dns_missing_domains_1h") == counted
+
+
 PINGS = {  # the request and the reply, and how many of 20 exchanges carry data
     "plain": (lambda dice: (dice.noise(16) + FILLER[16:56],) * 2, 0),
     "sizes": (lambda dice: (dice.noise(16) + FILLER[16 : dice.randint(16, 1400)],) * 2, 0),
@@ -113,6 +127,9 @@ PINGS = {  # the request and the reply, and how many of 20 exchanges carry data
     "zeroed": (lambda dice: (dice.noise(16) + FILLER[16:56], bytes(56)), 1),
     "commands": (lambda dice: (b"", dice.word().encode()), 20),
     "text": (lambda dice: (dice.word(60, 60).encode(),) * 2, 19),
+    "random letters, as icmplib's": (lambda dice: ("".join(dice.choices(LETTERS, k=56)).encode(),) * 2, 0),
+    "many of them": (lambda dice: ("".join(dice.choices(LETTERS, k=1000)).encode(),) * 2, 0),
+    "text in base64": (lambda dice: (b64encode(dice.word(60, 60).encode()),) * 2, 19),
     "a file": (lambda dice: (dice.noise(1000),) * 2, 19),
     "packets": (lambda dice: (dice.noise(dice.randint(60, 1400)),) * 2, 19),
 }
@@ -178,6 +195,16 @@ def test_the_server_name_in_a_real_tls_hello_vouches_for_it(scene, host, beats, 
     for number in range(12):
         scene.tcp(scene.client, scene.peer, 443, 30 * number).open().exchange(hello, b"answer").close()
     assert rhythm(scene)[0] == beats
+
+
+def test_tls_and_http_name_a_public_server_that_dns_has_not():
+    scene = Scene(3)
+    client, relay, known, printer = scene.host(), scene.remote(), scene.remote(), scene.host()
+    names.ask(scene, client, "true.example", A, known.ip, 0)
+    for server in (relay, known, printer):
+        scene.tcp(client, server, 80, 1).open().ask(b"GET / HTTP/1.1\r\nHost: Relay4.Example:80\r\n\r\n")
+    found = [(event.name, event.address, event.by_client) for event in app_events(scene, Resolved)]
+    assert found == [("true.example", known.address, False), ("relay4.example", relay.address, True)]
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,18 @@ class TunnelWatch(Detector):
     events = (TextInPings, DirectNames)
 
     def observe(self, step: Step) -> Iterator[Finding]:
+        devices = self.site.devices
         for event in step.of(TextInPings, DirectNames):
-            if not self.site.devices.is_outside(event.src_ip, event.dest_ip):
+            if isinstance(event, DirectNames) and self._asks_gateway(event):
+                continue
+            if not devices.is_outside(event.src_ip, event.dest_ip):
                 yield finding_of(event, TUNNEL, _reason(event), "tunnel-watch")
+
+    def _asks_gateway(self, event: DirectNames) -> bool:
+        """That is a resolver, though it may not have been asked anything else yet."""
+        devices = self.site.devices
+        is_inside = not devices.is_outside(event.dest_ip)
+        return is_inside and bool(devices.gateways.standing(event.segment, event.dest_ip, event.dst_mac, event.time))
 
 
 def _reason(event: TextInPings | DirectNames) -> Reason:

@@ -22,15 +22,16 @@ def ask(
     at: float,
     server: Host | None = None,
     sport: int | None = None,
+    filtered: bool = False,
 ) -> float:
-    """With no `answer`, the name does not exist. Returns when the client knows."""
+    """With no `answer` the name does not exist, or is `filtered`. Returns when the client knows."""
     ident, question = scene.dice.getrandbits(16), encoded(name) + pack("!HH", kind, 1)
     record = pack("!HHHIH", 0xC00C, kind, 1, 300, len(answer)) + answer if answer else b""
-    if not answer:  # on the word of the zone that the last label names
+    if is_missing := not (answer or filtered):  # on the word of the zone that the last label names
         zone = 0xC00C + len(question) - 5 - len(name.rpartition(".")[2]) - 1
         record = pack("!HHHIH", zone, SOA, 1, 900, 22) + bytes(22)
     query = pack("!6H", ident, 0x0100, 1, 0, 0, 0) + question
-    response = pack("!6H", ident, 0x8180 if answer else 0x8183, 1, bool(answer), not answer, 0) + question + record
+    response = pack("!6H", ident, 0x8180 if answer else 0x8183, 1, bool(answer), is_missing, 0) + question + record
     return scene.udp_exchange(client, server or scene.router, 53, query, response, at, sport) + 1e-4
 
 

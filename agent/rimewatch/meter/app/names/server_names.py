@@ -1,8 +1,8 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
 """The names by which TLS and HTTP clients call their servers.
 
-They are all that is left to go by where DNS is encrypted, or where a program is given its servers' addresses. Such a name
-is only the client's claim, so it never replaces one from DNS, and a private address gets none.
+They are all that is left to go by where DNS is encrypted, or where a program is given its servers' addresses.
+Such a name is only the client's claim, so it never replaces one from DNS, and a private address gets none.
 """
 
 import cython
