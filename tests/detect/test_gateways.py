@@ -69,8 +69,9 @@ def test_a_sweep_is_charged_to_whoever_probes_the_hosts_that_are_present(by, siz
     prober: Host = scene.router if by == "the gateway" else scene.remote()
     if "pings" in by:
         sweep(scene, probe=lambda host, at: scene.ping(prober, host, at))
-    else:
-        sweep(scene, probe=lambda host, at: scene.tcp(prober, host, 23, at).refused())
+    else:  # a scanner on the link finds the hosts first
+        wait = 16 if by == "the gateway" else 0
+        sweep(scene, probe=lambda host, at: scene.tcp(prober, host, 23, at + wait).refused())
     assert scanners(scene, size=size) == [prober.address]
 
 

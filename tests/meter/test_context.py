@@ -95,11 +95,9 @@ def test_resets_that_end_real_downloads_are_no_junk(scene):
 
 @pytest.mark.parametrize(("one_mac", "crowd"), [(False, 0), (True, 199)])
 def test_senders_to_a_group_are_a_crowd_only_if_they_share_a_mac(one_mac, crowd):
-    scene = Scene(1)
+    scene, mdns = Scene(1), group(bytes([224, 0, 0, 251]))
     for number in range(200):
-        scene.udp(
-            scene.remote() if one_mac else scene.host(), group(bytes([224, 0, 0, 251])), 5353, 5353, b"a", number / 99
-        )
+        scene.udp(scene.remote() if one_mac else scene.host(), mdns, 5353, 5353, b"a", number / 99)
     assert peak(looks(scene), "crowd_dead_flows_5s") == crowd
 
 

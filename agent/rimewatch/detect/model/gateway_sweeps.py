@@ -6,7 +6,6 @@ hosts that are present get probed through it meanwhile, the sweep is the prober'
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from msgspec import structs
 
 from rimewatch.detect.arp.watch import ArpWatch
 from rimewatch.detect.detector import Site
-from rimewatch.detect.model.detector import ICMP_PROTOCOLS, Row
+from rimewatch.detect.model.detector import ICMP_PROTOCOLS, TCP, Row
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import ARP, SECOND, Rows, address
 from rimewatch.recent import Recent, note
@@ -35,7 +34,7 @@ MAX_GATEWAYS = 16
 class Prober:
     since: int
     absent_before: int
-    hosts: dict[str, int] = field(default_factory=dict)
+    present_before: int
 
 
 @dataclass(slots=True)
@@ -66,10 +65,11 @@ class GatewaySweeps:
         if not (asked or self._bursts):
             return
         gateways = np.array([*self._bursts, *map(_mac, asked)], np.uint64)
-        probes = rows[(tried > 0) & (rows["proto"] != ARP) & np.isin(rows["src_mac"], gateways)]
-        each: Any
-        for each in sorted([*asked, *map(Row._make, probes.tolist())], key=attrgetter("time")):
-            if found := self._take_question(each) if type(each) is Finding else self._take_probe(each):
+        through = (tried > 0) & (rows["proto"] != ARP) & np.isin(rows["src_mac"], gateways)
+        probes = zip(map(Row._make, rows[through].tolist()), map(int, tried[through]), strict=True)
+        both: list[tuple[Any, int]] = [*((finding, 0) for finding in asked), *probes]
+        for each, hosts in sorted(both, key=lambda pair: pair[0].time):
+            if found := self._take_probe(each, hosts) if hosts else self._take_question(each):
                 yield found
         for mac in [mac for mac, burst in self._bursts.items() if rows["time"][-1] - burst.latest.time > BURST]:
             del self._bursts[mac]
@@ -103,20 +103,18 @@ class GatewaySweeps:
         device = self._site.devices.by_mac(_mac(finding))
         return is_first and device is not None and finding.stamp - device.first_seen > ACQUAINTANCE
 
-    def _take_probe(self, row: Any) -> Finding | None:
+    def _take_probe(self, row: Any, present: int) -> Finding | None:
+        """`present` is how many hosts of the range the source has been seen to try in this way."""
         burst = self._bursts.get(row.src_mac)
         source, target = address(row.src_hi, row.src_lo), address(row.dst_hi, row.dst_lo)
         if burst is None or row.time - burst.latest.time > BURST or subnet(target) not in burst.subnets:
             return None
         asked, is_icmp = burst.latest, row.proto in ICMP_PROTOCOLS
-        if is_icmp and (source == asked.src_ip or (row.proto, row.icmp_type) == NEIGHBOUR_SOLICITATION):
-            return None  # polling a pool takes pings too
-        key = source, row.proto, row.dst_port
-        prober = burst.probers.get(key)
-        if prober is None or row.time - prober.since > BURST:
-            prober = Prober(row.time, asked.targets)
-        present = note(burst.probers.put(key, prober).hosts, target, row.time, BURST)
-        if present < PROBED or asked.targets - prober.absent_before < ABSENT:
+        if source == asked.src_ip:  # polling a pool takes pings and name queries too
+            is_sweep = row.proto == TCP and present >= PROBED
+        else:
+            is_sweep = (row.proto, row.icmp_type) != NEIGHBOUR_SOLICITATION and _causes(burst, row, source, present)
+        if not is_sweep:
             return None
         burst.explained = True
         who = "it" if source == asked.src_ip else f"the gateway {asked.src_ip}"
@@ -135,6 +133,15 @@ class GatewaySweeps:
             reasons=[Reason("probed_through_gateway", present, text)].copy,
             flows=row.weight,
         )
+
+
+def _causes(burst: Burst, row: Any, source: str, present: int) -> bool:
+    """Whether the gateway has come to miss many new addresses just while this source went from host to host."""
+    key, absent = (source, row.proto, row.dst_port), burst.latest.targets
+    prober = burst.probers.get(key)
+    if prober is None or row.time - prober.since > BURST:
+        prober = burst.probers.put(key, Prober(row.time, absent, present - 1))
+    return present - prober.present_before >= PROBED and absent - prober.absent_before >= ABSENT
 
 
 def _mac(finding: Finding) -> int:
