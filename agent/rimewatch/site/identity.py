@@ -237,7 +237,7 @@ class Identities(DeviceTable):
             device.shared_since = device.shared_since or seen.time
             self._use(holding, seen)
             return True
-        if seen.reach < VOUCHED and seen.proof == LONE:
+        if seen.proof == LONE and (seen.reach < VOUCHED or not device.confirmed):  # the frame may be damaged
             return False
         own = [
             other

@@ -2,10 +2,10 @@
 
 import pytest
 
-from rimewatch.detect.baseline.file_format import read
 from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine
+from rimewatch.store.baseline_file import read
 from tests.detect.baseline.plant import (
     CAMERA,
     HMI,
@@ -120,7 +120,7 @@ def test_addresses_that_are_dealt_out_anew_are_no_news(home):
 
 def test_a_device_that_only_takes_a_lease_is_reported_within_a_minute_with_its_name_and_maker(home):
     alerts, packets = [], stamped(lease(3700, STRANGER, "rogue-box"))
-    engine = Engine(Site([Bundle(home.model)], home.baseline), alerts.append)
+    engine = Engine(Site([Bundle(home.model)], read(home.baseline)), alerts.append)
     engine.feed(frames(packets))
     engine.advance((START + 3760) * 10**6)
     (reason,) = alerts[0]["rimewatch"]["reasons"]

@@ -9,6 +9,7 @@ from rimewatch.detect.baseline.inspector import Inspector
 from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine
+from rimewatch.store.baseline_file import read
 from tests.detect.baseline import measure
 from tests.detect.baseline.plant import (
     CAMERA,
@@ -149,7 +150,7 @@ def test_batch_size_changes_nothing(learned):
 
     def alerts(size):
         events = []
-        engine = Engine(Site([Bundle(learned.model)], learned.baseline), events.append)
+        engine = Engine(Site([Bundle(learned.model)], read(learned.baseline)), events.append)
         for start in range(0, len(packets), size):
             engine.feed(frames(packets[start : start + size]))
         engine.finish()

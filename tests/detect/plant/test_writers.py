@@ -107,7 +107,14 @@ def test_a_minute_of_learning_tells_who_writes_but_not_where(judge, tmp_path):
     assert judge(*both) == [(READER, "new_writer")]
 
 
-def test_a_released_baseline_learns_the_writers_before_it_judges_them(judge):
-    judge.baseline.write_bytes((REPO / "tests/released/17e4f14/baseline.json").read_bytes())  # of two hours
-    hmi = Line("Modbus").exchange(*[USUAL] * 26, pause=300)
-    assert judge(hmi, Line("Modbus", READER, now=hmi.now).exchange(POLL, USUAL)) == [(READER, "new_writer")]
+def test_an_accepted_device_has_no_right_to_write_and_is_not_learned_as_a_writer(judge):
+    laptop = Line("Modbus", "10.1.0.99").exchange(*[POLL, USUAL] * 10, pause=30)
+    assert judge(laptop) == [("10.1.0.99", "new_writer")]
+    assert not main(["accept", "10.1.0.99", "--baseline", str(judge.baseline), "--from", str(judge.capture)])
+    assert "10.1.0.99" in judge.baseline.read_text() and judge(laptop) == [("10.1.0.99", "new_writer")]
+
+
+def test_a_first_release_baseline_lets_only_a_controllers_old_clients_write(judge):
+    judge.baseline.write_bytes((REPO / "tests/released/17e4f14/baseline.json").read_bytes())
+    hmi = Line("Modbus").exchange(POLL, USUAL, wire.modbus_write(400))
+    assert judge(hmi, Line("Modbus", READER).exchange(POLL, USUAL)) == [(READER, "new_writer")]

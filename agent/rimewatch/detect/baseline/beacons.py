@@ -23,8 +23,6 @@ PERSISTENT, PERSISTENT_BY_ADDRESS = (6, 280), (4, 170)
 LONGEST_GAP_S = 900  # between those. Anything slower must be regular.
 MAIL = {f"tcp/{port}" for port in (110, 143, 465, 587, 993, 995)}
 CHAT = {"tcp/443", "udp/443", "tcp/5222", "tcp/6697"}
-# Devices ping these resolvers to see whether they are online.
-LANDMARKS = {"8.8.8.8", "8.8.4.4", "1.1.1.1", "1.0.0.1", "9.9.9.9", "114.114.114.114", "223.5.5.5", "208.67.222.222"}
 # PCs and phones keep these open to addresses that their programs are told: VPNs, STUN, push messages, encrypted DNS.
 KEEP_ALIVES = {"udp/500", "udp/4500", "udp/3478", "udp/19302", "udp/high", "tcp/5223", "tcp/5228", "tcp/853"}
 
@@ -45,8 +43,8 @@ class Calls:
         if section.get(keys[0]) is not None:
             self._usual.add(f"{service} {server.name}")
 
-    def judge(self, device: Profile, beat: Beat, server: Peer, is_pc: bool) -> Change | None:
-        service, is_steady = service_of(beat.proto, beat.dst_port), device.verdict == "steady" and not is_pc
+    def judge(self, device: Profile, beat: Beat, server: Peer) -> Change | None:
+        service, is_steady = service_of(beat.proto, beat.dst_port), self._peers.is_steady(device)
         if server.among(device.uses.get(service, [])):
             self._old_server_heard.put((device.id, service), beat.time)
         if not beat.regular or self._is_known(device, service, server):
@@ -90,16 +88,16 @@ class Calls:
         """Any host may turn to any server for the time, a name or a ping. Real NTP never gets this far."""
         if service == "udp/123":
             return True
-        if server.domain or server.address in LANDMARKS or any(map(habits.is_outside, device.uses.get(service, ()))):
+        if server.domain or any(map(habits.is_outside, device.uses.get(service, ()))):
             return False
         return service == "icmp" or (beat.talked and not self._peers.is_resolver(server.address))
 
     def _is_known(self, device: Profile, service: str, server: Peer) -> bool:
         if is_accepted(device, "uses", service, server) or services_with(device, server):
             return True
-        if server.domain and self._peers.is_known(server.domain):
+        if server.address in habits.LANDMARKS or (server.domain and self._peers.is_known(server.domain)):
             return True
-        if server.domain and device.verdict == "steady":  # a network does not vouch for a new name
+        if server.domain and self._peers.is_steady(device):  # a network does not vouch for a new name
             return False
         return f"{service} {server.name}" in self._usual
 

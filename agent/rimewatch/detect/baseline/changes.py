@@ -12,7 +12,7 @@ MAX_CHANGES = 512
 
 Kind = Literal[
     "new_device", "uses", "offers", "volume", "fan_out", "replaced", "borrowed", "exposure", "visitors", "silence",
-    "calls", "section", "new_mac", "twin", "crowd", "new_macs",
+    "calls", "section", "new_mac", "twin", "crowd", "routed", "new_macs",
 ]  # fmt: skip
 
 

@@ -4,7 +4,7 @@ from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Profile
 from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.contacts import Contact
-from rimewatch.detect.baseline.habits import COMMONS, TCP, UDP, is_outside, service_of, title_of
+from rimewatch.detect.baseline.habits import COMMONS, LANDMARKS, TCP, UDP, is_outside, service_of, title_of
 from rimewatch.detect.baseline.peers import Peer, Peers, services_with
 from rimewatch.incidents.finding import Severity
 from rimewatch.meter.flow.beacons import Beat
@@ -45,7 +45,7 @@ class Deviations:
         if _is_side_channel(device, contact, server) or self._is_another_visitor(service, peers, server):
             return None
         outside, goes_out = server.outside, habits.goes_outside(device)
-        if service in COMMONS and (goes_out or not outside):
+        if (service in COMMONS and not outside) or (goes_out and (service in COMMONS or server.address in LANDMARKS)):
             return None
         if outside and habits.roams(peers):
             return None
@@ -69,7 +69,9 @@ class Deviations:
             return None
         if contact.proto == UDP and _is_negotiable(contact) and (not clients or habits.goes_outside(device)):
             return None  # more likely an answer, or a way through NAT, than a service
-        if device.verdict != "steady" and not _is_telling(device, contact, client):
+        if self._is_household_use(device, service, client):
+            return None
+        if not self._peers.is_steady(device) and not _is_telling(device, contact, client):
             return None
         if client.outside:
             least = habits.ROAMING_NETWORKS if habits.is_sensitive(service) else PUBLIC_NETWORKS
@@ -92,11 +94,8 @@ class Deviations:
         outside = receiver.outside
         is_stranger = outside and total.proto == TCP and not (receiver.domain or services_with(device, receiver))
         is_telling = is_stranger and not habits.dials_addresses(device)
-        if (
-            habits.goes_outside(device)
-            and not is_telling
-            and not self._keeps_at(device, "volume", total.time, UPLOADING)
-        ):
+        is_usual = habits.goes_outside(device) or not (outside or habits.is_in_plant(device))  # a file is fetched
+        if is_usual and not is_telling and not self._keeps_at(device, "volume", total.time, UPLOADING):
             return None
         text = (
             f"{self._peers.label(device, total.src)} sent {size(total.sent)} in a minute, mostly to {total.dst}; "
@@ -123,6 +122,19 @@ class Deviations:
             return False
         self._dialled.put(key, None)
         return self._keeps_at(device, service_of(contact.proto, contact.dst_port), contact.time, DIALLING)
+
+    def looks_around(self, device: Profile, service: str, server: Peer) -> bool:
+        """Routers, hubs and monitors try each device that joins."""
+        known, peers = self._peers.directory.by_id(device.id), device.uses.get(service, ())
+        is_usual = len(peers) >= PUBLIC_CLIENTS or bool(peers and server.device and not server.profile)
+        return not habits.is_sensitive(service) and (is_usual or bool(known and known.has_role("router")))
+
+    def _is_household_use(self, device: Profile, service: str, client: Peer) -> bool:
+        """One of the site's PCs or phones prints, casts, opens a page, or uses what another of them has used."""
+        is_open = service in habits.HOUSEHOLD or any(map(self._peers.is_a_persons, device.offers.get(service, ())))
+        is_guarded = habits.is_sensitive(service) and service != FILES
+        is_controller = any(map(habits.is_industrial, device.offers))
+        return is_open and not (is_guarded or is_controller) and self._peers.is_a_persons(client.name)
 
     def _is_another_visitor(self, service: str, peers: list[str], peer: Peer) -> bool:
         """Phones change their MACs, so a service that one has used is open to all of them."""

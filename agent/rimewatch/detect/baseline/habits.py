@@ -13,6 +13,7 @@ FIRST_EPHEMERAL = 32768
 
 # Any host may turn to any server for these: pools, fallbacks, reachability tests and name look-ups.
 COMMONS = {"icmp", "udp/53", "tcp/53", "udp/123", "udp/137", "udp/1900", "udp/5351", "udp/5353", "udp/5355"}
+COMMONS |= {"ip/2", "ip/88", "ip/89", "ip/103", "ip/112"}  # IGMP, and what routers say to each other
 # These agree on further ports as they go: FTP, TFTP, ONC and Microsoft RPC, RTSP and SIP.
 NEGOTIATING = {"tcp/21", "udp/69", "tcp/111", "udp/111", "tcp/135", "tcp/554", "udp/5060", "tcp/5060"}
 # These give a shell, a desktop or the files.
@@ -25,6 +26,14 @@ PRIVATE = {
 }
 # PCs and phones open these among themselves, unasked: ident, UPnP, AirPlay, WSD, Windows updates, casting and syncing.
 CHATTER = {f"tcp/{port}" for port in (113, 1716, 2869, 3689, 5000, 5357, 7000, 7100, 7680, 8009, 17500, 22000, 27036)}
+
+# People open these on their own devices: web pages, printing, scanning, video and casting.
+HOUSEHOLD = (
+    CHATTER | {f"tcp/{port}" for port in (80, 443, 515, 554, 631, 1400, 8000, 8008, 8080, 8443, 9100)} | {"udp/161"}
+)
+# Devices turn to these resolvers to see whether they are online, or when their own fails.
+LANDMARKS = {"8.8.8.8", "8.8.4.4", "1.1.1.1", "1.0.0.1", "9.9.9.9", "114.114.114.114", "223.5.5.5", "208.67.222.222"}
+MEDIA_KINDS = ("tv", "speaker", "game_console")  # they go wherever their owner's taste leads
 
 WEB_PORTS = (80, 443)
 VIRTUAL_MACHINES = (0x5254, 0x0242)  # QEMU and Docker assign local MACs that are no phone's
@@ -110,13 +119,16 @@ def roams(peers: list[str]) -> bool:
     return networks >= (MAX_NETWORKS if any(map(is_domain, peers)) else ROAMING_NETWORKS)
 
 
-def verdict_on(device: Profile, is_pc: bool) -> Verdict:
-    if is_pc or device.overflowed or device.browses or turns_anywhere(device):
+def verdict_on(device: Profile, is_personal: bool) -> Verdict:
+    if is_personal or device.overflowed or device.browses or turns_anywhere(device):
         return "varied"
     span = device.last_s - device.first_s
     if span < LEAST_SPAN_S or device.active_minutes < LEAST_ACTIVE_MINUTES:
         return "too little seen"
-    settled = span >= SURE_SPAN_S or device.last_s - device.changed_s >= span / 4
+    has_a_job = (
+        not COMMONS.issuperset((*device.uses, *device.offers)) or "udp/53" in device.offers
+    )  # an idle PC has none
+    settled = span >= SURE_SPAN_S or (has_a_job and device.last_s - device.changed_s >= span / 4)
     return "steady" if settled else "too little seen"
 
 

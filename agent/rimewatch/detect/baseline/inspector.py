@@ -64,8 +64,8 @@ class Inspector:
             if not (self._masks.covers(beat) or self._masks.taints(beat) or self._is_first_outing(device)):
                 self._calls.learn(device, beat, server)
             return
-        change = self._calls.judge(device, beat, server, client.device.is_pc)
-        if not change and device.verdict == "steady" and self._calls.keeps_connecting(device, beat, server):
+        change = self._calls.judge(device, beat, server)
+        if not change and self._peers.is_steady(device) and self._calls.keeps_connecting(device, beat, server):
             change = self._deviations.uses(device, beat, server)
         if change:
             self._report(change, beat)
@@ -79,7 +79,7 @@ class Inspector:
         volume, peers = suspect and masks.explains_volume(total), suspect and masks.explains_peers(total)
         if self._learns(device):
             self.learner.minute(device, None if volume or peers or (suspect and masks.taints(total)) else total)
-        elif device.verdict == "steady":
+        elif self._peers.is_steady(device):
             receiver = self._peers.at(total.segment, total.dst, total.dst_mac, total.time, total.src)
             change = None if volume else self._deviations.volume(device, total, receiver)
             if change := change or (None if peers else self._deviations.fan_out(device, total, receiver.outside)):
@@ -113,7 +113,7 @@ class Inspector:
         if not (self.judges_early and self._baseline.learning and device.last_s - device.first_s >= FIRST_DAY_S):
             return False
         accepted = any(key.startswith("uses") for key in device.accepted)
-        return not (accepted or habits.goes_outside(device) or self._peers.is_pc(device.id))
+        return not (accepted or habits.goes_outside(device) or self._peers.is_personal(device.id))
 
     def _note_exposure(self, device: Profile, contact: Contact) -> None:
         service, exposures = habits.service_of(contact.proto, contact.dst_port), self._baseline.exposures
@@ -137,7 +137,9 @@ class Inspector:
         servers = user.uses.get(service, []) if user and not server.outside else []
         if not server.among(servers) and self._peers.was_at(servers, server.address):
             return  # it looks for a server of its own where that used to be
-        if user and user.verdict == "steady" and self._judge_use(contact, user, server):
+        if user and not server.outside and self._deviations.looks_around(user, service, server):
+            return
+        if user and self._peers.is_steady(user) and self._judge_use(contact, user, server):
             return
         if provider and contact.talked and (change := self._deviations.offers(provider, contact, client)):
             self._report(change, contact)

@@ -123,8 +123,19 @@ class Peers:
         device = self.directory.by_id(profile.id)
         return label_of(address, device and device.name) if address else device.label if device else profile.id
 
-    def is_pc(self, id: str) -> bool:
-        return bool((device := self.directory.by_id(id)) and device.is_pc)
+    def is_personal(self, id: str) -> bool:
+        """Whether a person steers it, so that it has no habits to speak of."""
+        device = self.directory.by_id(id)
+        return device is not None and (device.is_pc or (device.stated.kind or device.kind) in habits.MEDIA_KINDS)
+
+    def is_steady(self, profile: Profile) -> bool:
+        """A PC that was idle while it was learned may show what it is later. After a day of habits, we trust those."""
+        is_sure = profile.last_s - profile.first_s >= habits.SURE_SPAN_S
+        return profile.verdict == "steady" and (is_sure or not self.is_personal(profile.id))
+
+    def is_a_persons(self, id: str) -> bool:
+        """A PC or a phone that the site knows."""
+        return id in self.profiles and (self.profiles[id].browses or self.is_personal(id))
 
     def is_visitor(self, id: str) -> bool:
         return habits.is_visitor(self.directory.by_id(id))

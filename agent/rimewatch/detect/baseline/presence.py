@@ -60,6 +60,8 @@ class Presence:
         change = Change(device=device.id, kind="new_device", text=text)
         if habits.is_visitor(device) and not why:
             reporter.tally("visitors", "new device", " with a random MAC, as phones use,", device.id, text, seen)
+        elif not device.mac and not why:  # the first call to any server of another office or VLAN makes one
+            reporter.tally("routed", "new host", " behind a router", device.id, text, seen)
         elif reporter.count_today("new_device", stamp) >= DAILY_NEWCOMERS:
             reporter.tally("crowd", "further new device", "", device.id, text, seen)
         else:

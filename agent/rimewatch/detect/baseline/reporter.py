@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rimewatch.detect.baseline.changes import MAX_CHANGES, Change, ChangeLog, Kind
-from rimewatch.detect.baseline.families import FAMILIES
+from rimewatch.detect.baseline.families import FAMILIES, HEADLINES
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND, mac
@@ -156,6 +156,7 @@ class Reporter:
             severity=change.severity,
             lasting=(reason,) if between or key else (),
             reminds=False,
+            headline=HEADLINES[change.kind],
             counted_by=-1 - isinstance(seen, Beat),  # contacts and beats count the same flows, and so do models
             is_contact=change.side == "uses",
             act=change.service if between else change.kind,

@@ -46,7 +46,7 @@ class SilenceWatch:
         """Call once a minute. `heard_at` is when the sensor last heard anyone."""
         stopped, has_witness, heard_any = {}, False, False
         for profile in self._watched:
-            if (device := self._peers.directory.by_id(profile.id)) is None or device.stated.retired:
+            if (device := self._peers.directory.by_id(profile.id)) is None or device.stated.retired or device.is_pc:
                 continue
             last, has_sent = self.last_heard(device, now)
             heard_any |= has_sent and not device.has_role("router")
