@@ -123,10 +123,12 @@ def _chosen(
     waiting = [change for change in log.waiting() if only in (None, change.service)]
     if action.device is not None:
         device = look_up(devices, action.device)
-        if found := [change for change in log.about(device.id, mac_text(device.mac)) if change in waiting]:
+        found = [change for change in log.about(device.id, mac_text(device.mac)) if change in waiting]
+        is_told = baseline.profile(device.id) or any(each.kind in ("new_device", "replaced", "twin") for each in found)
+        if not (only or is_told) and isinstance(action, Accept):  # one with a random MAC has no change of its own
+            return [Change(device=device.id, kind="new_device", text=f"{device.label} belongs here"), *found]
+        if found:
             return found
-        if not only and isinstance(action, Accept) and not baseline.profile(device.id):  # a phone has no change
-            return [Change(device=device.id, kind="new_device", text=f"{device.label} belongs here")]
         raise InputError(f"{device.label} has no change waiting{f' on {only}' if only else ''}")
     found = [change for change in waiting if change.number in (numbers or [action.change])]
     if len(found) > 1 and not numbers:

@@ -70,7 +70,7 @@ MILD = {
     "a printer looks for firmware": named(PRINTER, "fw.printer-maker.com", 443)[:20],
     "new firmware reports to a new domain": named(CAMERA, "stats.other-maker.com", 8883),
     "a new program on a PC polls its server": named(LAPTOP, "api.new-program.com", 443),
-    "a messenger stays connected to a bare address": heartbeats(MINUTES, LAPTOP, FAR, 443),
+    "a messenger stays connected to a bare address": heartbeats(MINUTES, LAPTOP, FAR, 80),
     "a camera is set to record to the NAS": connection(3700, CAMERA, NAS, 445),
     "the owner logs in to the NAS": connection(3700, LAPTOP, NAS, 22),
     "a media server opens its port at the router": connection(3700, FAR, NAS, 32400),
