@@ -220,7 +220,10 @@ class Engine:
         finding.tunnel_sender = self._decoder.carriers.sender(
             finding.segment, finding.src_ip, finding.dest_ip, finding.src_mac, finding.sources > 1, finding.stamp
         )
-        if (finding.src_ip, finding.dest_ip, finding.dest_port) in self._own_flows:
+        polls_us = finding.family.name == "c2" and self.devices.coverage.is_own_service(
+            finding.dest_ip, finding.dest_port
+        )
+        if polls_us or (finding.src_ip, finding.dest_ip, finding.dest_port) in self._own_flows:
             self._own.add(finding)
         elif rule := self.site.rules.silence(finding):
             finding.muted_by = str(rule)

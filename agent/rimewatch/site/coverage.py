@@ -55,6 +55,7 @@ class Coverage:
         self.is_blind = False  # so much is missing that this time is not to count as learning
         self.one_way_share = 0.0
         self.collectors: list[str] = []
+        self._own_addresses: list[str] = []
         self._devices, self._exchanges = devices, Exchanges(devices.networks, self._heard)
         self._ticks: deque[Counts] = deque(maxlen=WINDOW)
         self._due: int | None = None
@@ -70,6 +71,10 @@ class Coverage:
     def hears_unicast(self, ip: str, time: int) -> bool:
         """Whether we had by then heard this host both ways. If not, a reply from or to it may have passed us by."""
         return self._exchanges.was_whole(*halves(ip), time)
+
+    def is_own_service(self, ip: str, port: int) -> bool:
+        """Whether this is the console or the metrics of the machine that the sensor runs on."""
+        return port != SSH and port in self._own_ports and ip in self._own_addresses
 
     def observe(self, step: Step) -> None:
         if self._due is None:
@@ -118,7 +123,8 @@ class Coverage:
 
     def _mark(self) -> None:
         if self.is_live:
-            self._exchanges.mark(own_addresses(), self._own_ports, self.collectors, HELPER_PORTS)
+            self._own_addresses = own_addresses()
+            self._exchanges.mark(self._own_addresses, self._own_ports, self.collectors, HELPER_PORTS)
 
     def _counts(self) -> Counts:
         return Counts(*(sum(tick[field] for tick in self._ticks) for field in range(len(Counts._fields))))

@@ -12,9 +12,11 @@ from rimewatch.detect.baseline.peers import Peer, Peers, is_accepted
 from rimewatch.detect.baseline.presence import ACQUAINTANCE
 from rimewatch.detect.baseline.reporter import Reporter
 from rimewatch.meter.flow.beacons import Beat
+from rimewatch.recent import Recent
 
 FIRST_DAY_S = 86400
 MAX_EXPOSURES = 64
+MAX_CONSOLE_USERS = 64
 
 
 class Inspector:
@@ -26,6 +28,7 @@ class Inspector:
         self._baseline, self._peers, self._reporter = baseline, peers, reporter
         self._masks, self._meter, self._calls = masks, meter, calls
         self._deviations = Deviations(peers)
+        self._console_users: Recent[frozenset[str], None] = Recent(MAX_CONSOLE_USERS)  # each with the sensor's address
 
     def contact(self, contact: Contact) -> bool:
         """False if it must wait, since one end is a newcomer that may yet be recognised."""
@@ -43,6 +46,9 @@ class Inspector:
             strangers = [end.device for end in (client, server) if end.device and end.name == end.device.id]
             if any(abs(contact.stamp - each.first_seen) < ACQUAINTANCE and not each.is_restored for each in strangers):
                 return False
+        if not client.outside and self._peers.directory.coverage.is_own_service(contact.dst, contact.dst_port):
+            self._console_users.put(frozenset((contact.src, contact.dst)), None)
+            return True
         user, provider = client.profile, server.profile
         if user and server.outside and (user.browses or (user.verdict == "varied" and not self._learns(user))):
             self._meter.skip_outside(contact)
@@ -77,6 +83,7 @@ class Inspector:
             return  # or a router on a stick would have its packets counted twice
         suspect = total.src in masks.involved or total.dst in masks.involved
         volume, peers = suspect and masks.explains_volume(total), suspect and masks.explains_peers(total)
+        volume = volume or frozenset((total.src, total.dst)) in self._console_users
         if self._learns(device):
             self.learner.minute(device, None if volume or peers or (suspect and masks.taints(total)) else total)
         elif self._peers.is_steady(device):
