@@ -36,9 +36,13 @@ def rimewatch(*words):
     return output
 
 
-def openings(*words):
+def alerts_of(*words):
     events = map(json.loads, rimewatch("replay", "--json", *words).splitlines())
-    return [event for event in events if event["event_type"] == "alert" and event["rimewatch"]["state"] == "open"]
+    return [event for event in events if event["event_type"] == "alert"]
+
+
+def openings(*words):
+    return [alert for alert in alerts_of(*words) if alert["rimewatch"]["state"] == "open"]
 
 
 def manifest(folder):
@@ -144,7 +148,7 @@ def caught(scratch, lab):
             ):
                 path = write_pcap(scratch / "grafted.pcap", grafts.graft(later + added, packets, address, mac))
                 alerts = [
-                    alert for alert in openings(path, "--baseline", learned) if alert["rimewatch"]["family"] != "scan"
+                    alert for alert in alerts_of(path, "--baseline", learned) if alert["rimewatch"]["family"] != "scan"
                 ]
                 hit = any(alert["src_ip"] == address and alert["dest_ip"] in servers for alert in alerts)
                 cases[setting] += 1
@@ -167,7 +171,7 @@ def beacons(scratch, _):
     for row, baseline, _, later in learned_sites(scratch, rows):
 
         def called(packets, baseline=baseline):
-            alerts = openings(write_pcap(scratch / "grafted.pcap", sorted(packets)), "--baseline", baseline)
+            alerts = alerts_of(write_pcap(scratch / "grafted.pcap", sorted(packets)), "--baseline", baseline)
             return {(each["src_ip"], each["dest_ip"]) for each in alerts if each["rimewatch"]["family"] == "c2"}
 
         hosts = [*hosts_of(baseline, "varied"), *hosts_of(baseline, "steady")][:2]
