@@ -19,6 +19,7 @@ from rimewatch.incidents.wall_clock import WallClock
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
+from rimewatch.recent import Recent
 from rimewatch.site.coverage import Coverage, own_addresses
 from rimewatch.site.link_counts import HistorySettings
 from rimewatch.site.networks import Networks
@@ -169,6 +170,7 @@ class Engine:
         counters["tables"]["devices"] = self.devices.use()
         counters["parsers"] |= (
             self.devices.counters()
+            | {"entries_evicted": Recent.all_evicted}
             | self.devices.coverage.counters()
             | (self.history.counters() if self.history else {})
         )

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -10,6 +10,8 @@ V = TypeVar("V")
 
 class Recent(OrderedDict[K, V]):
     """Forgets what was put or fetched longest ago, and counts that in `evicted`."""
+
+    all_evicted: ClassVar[int] = 0  # from all tables of the process
 
     def __init__(self, capacity: int) -> None:
         super().__init__()
@@ -24,6 +26,7 @@ class Recent(OrderedDict[K, V]):
         if len(self) > self.capacity:
             self.popitem(last=False)
             self.evicted += 1
+            Recent.all_evicted += 1
         return value
 
 

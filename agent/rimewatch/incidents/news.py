@@ -1,10 +1,10 @@
 """Decide when an open incident has something to tell that the operator has not heard."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.layout import SECOND
+from rimewatch.recent import Recent
 
 BURST, REFILL = 12, 30 * SECOND  # one incident may give this much news at once, and then one in this time
 GATHER = 3 * SECOND  # a new target waits for others, so that a sweep is told as one
@@ -29,8 +29,8 @@ class News:
     def __init__(self, evidence: Sequence[Finding]) -> None:
         self.waiting: Finding | None = None
         self.due = 0  # when `waiting` is to be told
-        self._known: dict[object, None] = {}  # the oldest first
-        self._unproven: Counter[Act | None] = Counter()  # findings of each new act; under None, of new targets
+        self._known: Recent[object, None] = Recent(REMEMBERED)
+        self._unproven: Recent[Act | None, int] = Recent(REMEMBERED)  # findings of each new act, or of new targets
         self._untold: set[str] = set()  # new targets that are not yet proven
         self._longest_pause = 0
         self._latest = evidence[0].time
@@ -85,12 +85,9 @@ class News:
 
     def _proves(self, what: Act | None, finding: Finding) -> bool:
         """News takes as many findings as an opening does, so that a model's stray verdict is none."""
-        self._unproven[what] += 1
-        if self._unproven[what] >= finding.family.evidence:
+        if self._unproven.put(what, self._unproven.get(what, 0) + 1) >= finding.family.evidence:
             del self._unproven[what]
             return True
-        if len(self._unproven) > REMEMBERED:
-            del self._unproven[next(iter(self._unproven))]
         return False
 
     def _ends_lull(self, time: int) -> bool:
@@ -102,8 +99,6 @@ class News:
         return finding.succeeded is True and self._learn((_act(finding), finding.dest_ip))
 
     def _learn(self, what: object) -> bool:
-        is_new = self._known.pop(what, True) is not None
-        self._known[what] = None
-        if len(self._known) > REMEMBERED:
-            del self._known[next(iter(self._known))]
+        is_new = what not in self._known
+        self._known.put(what, None)
         return is_new

@@ -140,7 +140,7 @@ class Incidents:
         self.open: OrderedDict[Key, Incident] = OrderedDict()  # the longest quiet comes first
         self._emit, self._devices = emit, devices
         # By model too: each has its own measure of evidence, and one's window must not cut another's short.
-        self._suspects: OrderedDict[tuple[Key, str], deque[Finding]] = OrderedDict()
+        self._suspects: Recent[tuple[Key, str], deque[Finding]] = Recent(4 * capacity)
         self._endings: list[tuple[int, int, Key]] = []
         self._order = itertools.count()
         self._contacts: Recent[tuple[int, str, str], Key] = Recent(4 * capacity)
@@ -180,9 +180,7 @@ class Incidents:
             for listener in self.listeners:
                 listener(incident, evidence, True)
             return
-        self._suspects[key, finding.model] = evidence
-        if len(self._suspects) > 4 * self.capacity:
-            self._suspects.popitem(last=False)
+        self._suspects.put((key, finding.model), evidence)
 
     def advance(self, time: int) -> None:
         """Tell the news that was put off until then, and close what has gone quiet."""

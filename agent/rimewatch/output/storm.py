@@ -10,6 +10,7 @@ from rimewatch.eve import Event, to_json
 from rimewatch.output.importance import URGENT, is_news
 from rimewatch.output.settings import OutputSettings
 from rimewatch.output.spool import Message, Spool
+from rimewatch.recent import Recent
 from rimewatch.text import counted
 
 STORM_ID, BACKGROUND_ID = 1000901, 1000902
@@ -88,7 +89,7 @@ class StormControl:
         self._allowance = float(settings.storm.burst)
         self._refilled: float | None = None
         self._tallies: dict[tuple[str, int, int], Tally] = {}
-        self._announced: dict[str, None] = {}  # open incidents that the collectors know of, oldest first
+        self._announced: Recent[str, None] = Recent(MAX_ANNOUNCED)  # open incidents that the collectors know of
         self._last_opening: dict[int, float] = {}  # by signature
         self.reconfigure(settings)
 
@@ -161,9 +162,7 @@ class StormControl:
         if is_news(alert):
             self._last_opening[alert["alert"]["signature_id"]] = now
         if state != "close":
-            self._announced[alert["rimewatch"]["incident"]] = None
-        if len(self._announced) > MAX_ANNOUNCED:
-            del self._announced[next(iter(self._announced))]
+            self._announced.put(alert["rimewatch"]["incident"], None)
 
     def _closes_announced(self, alert: Event) -> bool:
         ours = alert["rimewatch"]

@@ -1,6 +1,6 @@
 """The detector that scores samples with a bundle."""
 
-from collections import OrderedDict, namedtuple
+from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -17,6 +17,7 @@ from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.flow.catalogue import CONTEXT, COUNTINGS, FEATURES, MEASUREMENTS, METER_SETTINGS
 from rimewatch.meter.layout import SAMPLE, SECOND, Answered, Rows, Step, address, mac
+from rimewatch.recent import Recent
 
 TCP = 6
 ICMP_PROTOCOLS = (1, 58)
@@ -99,7 +100,7 @@ class ModelDetector:
             place: numbered_apart(family, taken) for place, family in enumerate(manifest.class_families()) if family
         }
         self._thresholds = manifest.thresholds()
-        self._flagged: OrderedDict[tuple[Any, ...], None] = OrderedDict()
+        self._flagged: Recent[tuple[Any, ...], None] = Recent(REMEMBERED)
 
     def observe(self, step: Step) -> Iterator[Finding]:
         rows, given = getattr(step, self.reads)
@@ -180,9 +181,7 @@ class ModelDetector:
             key = row.src_lo, row.dst_lo, row.dst_port, row.time // (family.window_s * SECOND)
         if key in self._flagged:
             return False
-        self._flagged[key] = None
-        if len(self._flagged) > REMEMBERED:
-            self._flagged.popitem(last=False)
+        self._flagged.put(key, None)
         return True
 
     def _reasons(

@@ -4,6 +4,7 @@ from rimewatch.detect.plant.wording import finding, parties
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.ics.requests import Request
 from rimewatch.meter.layout import SECOND
+from rimewatch.recent import note
 from rimewatch.site.directory import Directory
 from rimewatch.text import counted
 
@@ -22,10 +23,7 @@ class Breakers:
     def take(self, request: Request) -> Finding | None:
         master, point = request.src_ip, (request.dest_ip, request.target)
         points = self._operated[master] = self._operated.pop(master, {})
-        points.pop(point, None)
-        points[point] = request.time
-        while len(points) > MAX_POINTS or request.time - next(iter(points.values())) > WINDOW:
-            del points[next(iter(points))]
+        note(points, point, request.time, WINDOW, MAX_POINTS)
         if len(self._operated) > MAX_MASTERS:
             fewest = min(self._operated, key=lambda other: len(self._operated[other]))
             del self._operated[fewest]

@@ -12,6 +12,7 @@ from rimewatch.detect.plant.families import SEARCH
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND, Rows, address, mac
 from rimewatch.ports import INDUSTRIAL, OF_CONTROLLERS
+from rimewatch.recent import Recent
 from rimewatch.site.directory import Directory
 
 TCP, RST_ACK = 6, 0x14
@@ -39,7 +40,8 @@ def _refusals(packets: Rows) -> list[tuple[int, ...]]:
 class Search:
     def __init__(self, devices: Directory) -> None:
         self._devices = devices
-        self._refused: dict[str, dict[tuple[str, int], int]] = {}  # by client: when each host and port first did
+        # By client: when each host and port first did.
+        self._refused: Recent[str, dict[tuple[str, int], int]] = Recent(MAX_CLIENTS)
 
     def observe(self, packets: Rows) -> Iterator[Finding]:
         for time, stamp, segment, hi, lo, host_mac, port, client_hi, client_lo, client_mac in _refusals(packets):
@@ -55,13 +57,11 @@ class Search:
                 yield found
 
     def _take(self, client: str, host: str, port: int, time: int) -> str | None:
-        refused = self._refused[client] = self._refused.pop(client, {})
+        refused = self._refused.fetch(client, dict)
         while refused and (len(refused) >= MAX_REFUSALS or time - next(iter(refused.values())) > WINDOW):
             del refused[next(iter(refused))]
         is_new = (host, port) not in refused
         refused.setdefault((host, port), time)
-        if len(self._refused) > MAX_CLIENTS:
-            del self._refused[next(iter(self._refused))]
         if not is_new:
             return None
         hosts = Counter(each for each, _ in refused)

@@ -9,6 +9,7 @@ from rimewatch.detect.plant.wording import finding, parties
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.ics.requests import Probing
 from rimewatch.meter.layout import SECOND, AppEvent
+from rimewatch.recent import Recent
 from rimewatch.site.directory import Directory
 
 IN_FLIGHT = 2 * SECOND  # the answers to the latest requests may yet come
@@ -57,7 +58,9 @@ def _only_stale_blocks(run: Probing) -> bool:
 class Walks:
     def __init__(self, devices: Directory) -> None:
         self._devices = devices
-        self._runs: dict[tuple[int, ...], Probing] = {}  # the latest news of each that looks like a walk
+        self._runs: Recent[tuple[int, ...], Probing] = Recent(
+            MAX_RUNS
+        )  # the latest news of each that looks like a walk
         self._urgent: set[tuple[int, ...]] = set()
 
     def take(self, run: Probing) -> int | None:
@@ -67,9 +70,7 @@ class Walks:
         # A driver that starts tries each block in its list, drops the stale ones, and then begins to poll the rest.
         if not places or (before and run.polls and not before.polls and _only_stale_blocks(run)):
             return None
-        self._runs[pair] = run
-        if len(self._runs) > MAX_RUNS:
-            del self._runs[next(iter(self._runs))]
+        self._runs.put(pair, run)
         if pair in self._urgent:
             return None
         if any(run.failed[place] >= WALKS[place].beyond_doubt for place in places):
