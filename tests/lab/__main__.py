@@ -75,7 +75,7 @@ def plan(collection, patterns):
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
-    parser.add_argument("collection", choices=["training", "hour", "site", "lan", "smoke"])
+    parser.add_argument("collection", choices=["training", "hour", "site", "lan", "everyday", "smoke"])
     parser.add_argument("out", type=Path, help="the corpus folder; a take recorded again replaces the old one")
     parser.add_argument("--seed", default="1")
     parser.add_argument("--jobs", type=int, default=32, help="takes recorded side by side")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 MODULES = ["scans", "floods", "slow_dos", "guessing", "spoofing", "plant", "outages", "office", "logins", "site"]
-MODULES += ["tunnels", "servers"]
+MODULES += ["tunnels", "servers", "everyday"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Take:
     stratum: tuple[int, int]
     snap: int
     collection: str
+    packets: int  # the recording stops at this many
 
     @property
     def subtype(self):
@@ -42,10 +43,10 @@ _takes = []
 
 
 def _scenario(side):
-    def describe(label, seconds, variants=(None,), takes=2, snap=65535, collection="training"):
+    def describe(label, seconds, variants=(None,), takes=2, snap=65535, collection="training", packets=60_000):
         def register(play):
             _takes.extend(
-                Take(play, variant, side, label, seconds, (take, takes), snap, collection)
+                Take(play, variant, side, label, seconds, (take, takes), snap, collection, packets)
                 for variant in variants
                 for take in range(takes)
             )

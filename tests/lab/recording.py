@@ -11,12 +11,11 @@ from tests.lab.sandbox import SCRATCH
 from tests.lab.scene import require
 from tests.support.netns import Network, run, stop, wait_until
 
-MAX_PACKETS = 60_000
 SLOWEST_FLOOD = 150  # packets a second from the attackers
 
 
 @contextlib.contextmanager
-def recorded_switch(pcap, snap, max_packets=MAX_PACKETS):
+def recorded_switch(pcap, snap, max_packets):
     """Yield a switch whose every frame goes to `pcap`, and a function that ends the capture early."""
     log = SCRATCH / "tcpdump.log"
     with Network() as network, open(log, "w") as errors, open(pcap, "wb") as output:

@@ -40,7 +40,7 @@ class Scene(Network):
         third = self.rng.randrange(256)
         self.subnet = subnet or self.rng.choice([f"192.168.{third}", f"10.{third}.1", f"172.20.{third}"])
         self._free = self.rng.sample(range(1, 255), 254)
-        self._switch = switch
+        self.switch = switch
         self._stratum = stratum
         self._threads = []
         self._failures = []
@@ -82,7 +82,7 @@ class Scene(Network):
         numbers = numbers or self.take_numbers(addresses)
         self._free = [number for number in self._free if number not in numbers]
         prefix = "fd00:" + self.subnet.replace(".", ":")
-        self._switch.plug(host, *(f"{prefix}::{n:x}/64" if ipv6 else f"{self.subnet}.{n}/24" for n in numbers))
+        self.switch.plug(host, *(f"{prefix}::{n:x}/64" if ipv6 else f"{self.subnet}.{n}/24" for n in numbers))
         return host
 
     def devices(self, count):

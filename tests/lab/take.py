@@ -12,7 +12,7 @@ from tests.lab.scene import Scene
 def record(take, out, seed):
     pcap = sandbox.SCRATCH / "take.pcap"
     with (
-        recording.recorded_switch(pcap, take.snap) as (switch, cut),
+        recording.recorded_switch(pcap, take.snap, take.packets) as (switch, cut),
         Scene(switch, f"{seed}/{take.name}", take.seconds, take.stratum) as scene,
     ):
         take.perform(scene)

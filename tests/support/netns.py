@@ -156,10 +156,12 @@ class Switch:
             box.ip(f"link add name mirror up type veth peer name {interface} netns {mirror_to.name}")
             mirror_to.ip(f"link set {interface} up")
 
-    def plug(self, host, *addresses, offloads=False, mirrored=True):
+    def plug(self, host, *addresses, offloads=False, mirrored=True, mac=None):
         """Connect a host, and return the name of its new interface."""
         port, interface = f"port{next(self._ports)}", host._next_interface()
         self._box.ip(f"link add name {port} up master bridge type veth peer name {interface} netns {host.name}")
+        if mac:
+            host.ip(f"link set {interface} address {mac}")
         if self._mirrored and mirrored:
             rules = (
                 f"qdisc add dev {port} ingress\n"
