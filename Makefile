@@ -169,6 +169,9 @@ INDUSTRIAL = $(wildcard $(SHARED)/corpus*/benign/industrial/* $(SHARED)/corpus-b
 check-pairs: $(VENV)/installed ## Try every pair of attacks from one host: the second must be told
 	ALL_PAIRS=1 $(BIN)/pytest -q tests/incidents/test_pairs.py
 
+check-kinds: $(VENV)/installed ## Give the share of devices with a kind, and a sample to check
+	$(BIN)/python -m tests.site.census $(SHARED)/corpus-c
+
 check-plant: $(VENV)/installed ## Give the figures of docs/plant.md
 	$(BIN)/python -m tests.detect.plant.against_tshark $(INDUSTRIAL) $(SHARED)/corpus-b/attack/ics_command/*
 	$(BIN)/python -m tests.detect.plant.halves $(INDUSTRIAL)

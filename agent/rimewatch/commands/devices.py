@@ -9,25 +9,15 @@ from typing import Any
 
 from rimewatch.daemon import offline, places
 from rimewatch.errors import InputError
+from rimewatch.site.kinds import KINDS, ONE_WAY
 from rimewatch.store import queries
 from rimewatch.text import columns, counted, local_time, printable, say
 
 Listing = list[dict[str, Any]]
 
-HEADINGS = ("Address", "MAC", "Name", "Maker", "Roles", "Last seen")
-IN_TABLE = {
-    "id",
-    "mac",
-    "addresses",
-    "name",
-    "vendor",
-    "roles",
-    "first_seen",
-    "last_seen",
-    "critical",
-    "random_mac",
-    "via",
-}
+HEADINGS = ("Address", "MAC", "Name", "Maker", "Kind", "Roles", "Last seen")
+IN_TABLE = {"id", "mac", "addresses", "name", "vendor", "kind", "kind_basis", "seen", "roles", "first_seen"}
+IN_TABLE |= {"last_seen", "critical", "random_mac", "via"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -85,6 +75,7 @@ def _row(device: dict[str, Any]) -> list[str]:
         device["mac"] or ("routed" if device["via"] else "-"),
         device["name"] or "-",
         device["vendor"] or ("(random MAC)" if device["random_mac"] else "-"),
+        KINDS.get(device["kind"], "-"),
         ", ".join(device["roles"] + ["CRITICAL"] * device["critical"]) or "-",
         local_time(datetime.fromisoformat(device["last_seen"]).timestamp()),
     ]
@@ -93,6 +84,8 @@ def _row(device: dict[str, Any]) -> list[str]:
 def _details(device: dict[str, Any]) -> Iterator[str]:
     if others := device["addresses"][1:]:
         yield f"also {', '.join(others)}"
+    if device["seen"] == ONE_WAY:
+        yield "seen in one direction only"
     for key, value in device.items():
         if value and key not in IN_TABLE:
             yield f"{key.replace('_', ' ')} {', '.join(map(str, value)) if isinstance(value, list) else value}"

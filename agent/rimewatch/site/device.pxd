@@ -12,11 +12,11 @@ cdef class Device:
     cdef public tuple ports, former_macs, segments, names
     cdef readonly list addresses
     cdef public bytes keys
-    cdef public object known, notes, shared_since
+    cdef public object known, notes, guess, shared_since
     cdef public int64_t settled, first_seen, asked_at
     cdef public int source
-    cdef public bint is_pc, confirmed
-    cdef public str kind, kind_basis, model, firmware, seen
+    cdef public bint confirmed
+    cdef public str seen
     cdef int64_t _last_time, _last_stamp
     cdef object _senders
     cdef set _roles

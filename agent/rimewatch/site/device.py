@@ -9,7 +9,8 @@ import msgspec
 from cython.cimports.libc.string import memcmp
 
 from rimewatch.meter.layout import mac as mac_text
-from rimewatch.site.kinds import BROADCASTS
+from rimewatch.site.kind_rules import read
+from rimewatch.site.kinds import BROADCASTS, BROWSES, BY_ROLE, HINT, PERSONAL, SYSTEM, UNKNOWN, Guess
 from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
 from rimewatch.site.record import NO_NOTES, Address, DeviceRecord, Notes, by_preference, label_of
 from rimewatch.site.senders import Senders
@@ -18,10 +19,7 @@ from rimewatch.site.settings import Known
 MAX_KEYS = 32
 FORMER_NAMES = 4
 LONG_AGO = -(1 << 60)  # on the engine's clock, which starts anew in each run
-SAVED_AS_THEY_ARE = (
-    *("mac", "via", "ports", "former_macs", "segments", "client_id", "known", "notes", "is_pc"),
-    *("kind", "kind_basis", "model", "firmware", "seen"),
-)
+SAVED_AS_THEY_ARE = "mac", "via", "ports", "former_macs", "segments", "client_id", "known", "notes", "seen"
 
 
 class Source(IntEnum):
@@ -58,11 +56,10 @@ class Device:
         self.former_macs: tuple[int, ...] = ()
         self.client_id = 0
         self.asked_at = LONG_AGO  # when it last asked for a new lease
-        self.kind = self.kind_basis = self.model = self.firmware = ""
+        self.guess = UNKNOWN  # of its kind, by what it says
         self.seen = BROADCASTS
         self._roles: set[str] | None = None  # most devices have neither
         self._facts: dict[str, Any] | None = None
-        self.is_pc = False  # or a phone: something that a person browses with
         self.confirmed = False  # it has sent more than the lone packet of a forged sender
         self.settled = 0  # the time at which it first sent from an address of its own, if it has
         self.shared_since: int | None = None  # and that from which other hosts' packets have carried its MAC
@@ -148,6 +145,25 @@ class Device:
     def stated(self) -> Notes:
         return self.notes.under(self.known)
 
+    def best_guess(self) -> Guess:
+        """By what it says, what it does, and failing those its maker."""
+        best = self.guess
+        if best.kind == "pc" and best.rank >= SYSTEM:  # even if it shares its connection
+            return best
+        for role in sorted(BY_ROLE.keys() & self._roles) if self._roles else ():
+            best = best.with_(BY_ROLE[role])
+        return best if best.rank else read("maker", self.vendor or "")[0]
+
+    @property
+    def kind(self) -> str:
+        """A key of KINDS, or empty."""
+        return self.stated.kind or self.best_guess().kind
+
+    @property
+    def is_pc(self) -> bool:
+        """Or a phone: something that a person browses with. Detectors excuse those, so a hint is not enough."""
+        return (self.stated.kind or (self.guess.kind if self.guess.rank > HINT else "")) in PERSONAL
+
     @property
     def vendor(self) -> str | None:
         return maker(self.mac)
@@ -178,13 +194,14 @@ class Device:
             self.call(part.names[-1][1], part.source, part.names[-1][0])
         self.first_seen, self._facts = min(self.first_seen, part.first_seen), part.facts | self.facts
         self.roles.update(part.roles)
-        self.is_pc |= part.is_pc
+        self.guess = self.guess.with_(part.guess)
         self.confirmed |= part.confirmed
         self.notes = part.notes if self.notes == NO_NOTES else self.notes
         self.client_id = part.client_id or self.client_id
 
     def record(self, addresses: list[Address]) -> DeviceRecord:
         """A copy that shares nothing mutable, so that another thread may keep it."""
+        guess = self.best_guess()
         return DeviceRecord(
             self.id,
             self.first_seen,
@@ -195,12 +212,17 @@ class Device:
             roles=sorted(self._roles or ()),
             facts=msgspec.to_builtins(self._facts or {}),
             shared=self.shared,
+            is_pc=self.is_pc,
+            kind=guess.kind,
+            kind_basis=guess.basis,
+            guess=self.guess,
             **{field: getattr(self, field) for field in SAVED_AS_THEY_ARE},
         )
 
     def restore(self, record: DeviceRecord) -> None:
         for field in SAVED_AS_THEY_ARE:
             setattr(self, field, getattr(record, field))
+        self.guess = record.guess if record.guess.rank or not record.is_pc else BROWSES._replace(basis="")
         self.heard(0, record.last_seen)
         self.call(record.name, record.name_source, LONG_AGO)
         self._roles, self._facts = set(record.roles) or None, dict(record.facts) or None

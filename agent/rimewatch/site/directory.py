@@ -14,11 +14,13 @@ from rimewatch.meter.core.inside import are_one_campus
 from rimewatch.meter.layout import SECOND, Step, address, halves
 from rimewatch.recent import Recent
 from rimewatch.site import roles
+from rimewatch.site.classifier import Classifier, classify
 from rimewatch.site.coverage import Coverage
 from rimewatch.site.device import Device, Merged, Source
 from rimewatch.site.gateways import Gateways
 from rimewatch.site.hostnames import Hostnames
 from rimewatch.site.identity import Identities
+from rimewatch.site.kinds import BROWSES
 from rimewatch.site.record import Changes, DeviceRecord, Notes, address_order, look_up
 from rimewatch.site.senders import Senders
 from rimewatch.site.settings import Known, KnownDevices
@@ -54,6 +56,7 @@ class Directory:
             LocalName: [self._take_local_name],
             RouterAdvert: [self._take_advert],
         }
+        Classifier(self)
         self.coverage, self.gateways = Coverage(self), Gateways(self)
         # These are called before any detector sees the step.
         self.after_step: list[Callable[[Step], None]] = [self.coverage.observe]
@@ -243,7 +246,7 @@ class Directory:
 
     def browses(self, segment: int, mac: int, ip: str) -> None:
         if device := self._holder_behind(segment, ip, mac):
-            device.is_pc = True
+            device.guess = device.guess.with_(BROWSES)
 
     def _holder_behind(self, segment: int, ip: str, mac: int) -> Device | None:
         """The address's holder, unless somebody else is using the address."""
@@ -265,7 +268,6 @@ class Directory:
     def _take_host_name(self, event: HostName) -> None:
         if device := self.by_mac(event.mac):
             self._call(device, event.name, Source.DHCP, event.time)
-            device.is_pc |= event.windows
             self.identities.successions.consider(device, event.stamp, event.segment)
         else:  # behind a relay, and a device only once it has its lease
             self._waiting.put(event.mac, event)
@@ -312,7 +314,8 @@ class Directory:
 
     def _call(self, device: Device, name: str, source: Source, time: int) -> None:
         device.call(name, source, time)
-        device.is_pc |= source > Source.ANSWER and roles.PC_NAME.search(name) is not None
+        if source > Source.ANSWER:
+            classify(device, "name", name)
 
     def _settle(self) -> None:
         """Match new and moved devices with the configuration. An entry for a MAC comes before one for an address."""

@@ -16,6 +16,7 @@ from cython.cimports.rimewatch.site.table import DeviceTable, Holding, with_segm
 from rimewatch.meter.layout import SECOND
 from rimewatch.recent import Recent
 from rimewatch.site.device import Arrival, Merged, Takeover
+from rimewatch.site.kinds import UNKNOWN
 from rimewatch.site.makers import are_siblings, is_virtual_router
 from rimewatch.site.networks import subnet
 from rimewatch.site.record import mac_text
@@ -334,7 +335,7 @@ class Identities(DeviceTable):
             device.keys, device.confirmed = holding.keys, carrier.confirmed
             device.heard(time, stamp)
             if len(carrier.addresses) == 1:  # all that we took for the carrier's was this host's
-                device.first_seen, device.is_pc, carrier.is_pc = carrier.first_seen, carrier.is_pc, False
+                device.first_seen, device.guess, carrier.guess = carrier.first_seen, carrier.guess, UNKNOWN
                 device._roles, carrier._roles = carrier.roles - {"router"}, carrier.roles & {"router"}
                 device._facts, carrier._facts = carrier._facts, None
                 self.news.append(Merged(self.now, carrier.id, device))

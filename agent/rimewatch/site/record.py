@@ -10,7 +10,7 @@ import msgspec
 
 from rimewatch.errors import InputError
 from rimewatch.eve import timestamp
-from rimewatch.site.kinds import BROADCASTS
+from rimewatch.site.kinds import BROADCASTS, UNKNOWN, Guess
 from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
 from rimewatch.site.settings import Known
 
@@ -75,8 +75,7 @@ class DeviceRecord(msgspec.Struct, omit_defaults=True):
     shared: bool = False  # other hosts' packets carry its MAC
     kind: str = ""
     kind_basis: str = ""  # how we know
-    model: str = ""
-    firmware: str = ""
+    guess: Guess = UNKNOWN  # by its own words alone
     seen: str = BROADCASTS  # how much of its traffic reaches the sensor
 
     @property
@@ -90,6 +89,14 @@ class DeviceRecord(msgspec.Struct, omit_defaults=True):
     @property
     def shown_kind(self) -> str | None:
         return self.stated.kind or self.kind or None
+
+    @property
+    def model(self) -> str:
+        return str(self.facts.get("model", ""))
+
+    @property
+    def firmware(self) -> str:
+        return str(self.facts.get("firmware", ""))
 
     @property
     def vendor(self) -> str | None:

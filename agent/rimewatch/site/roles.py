@@ -1,6 +1,4 @@
-"""What a device is, by what it serves and what it calls itself."""
-
-import re
+"""What a device does for others, by what it serves and what it advertises."""
 
 from rimewatch.ports import OF_CONTROLLERS
 
@@ -16,6 +14,3 @@ SERVED = {
     (TCP, 8883): "broker",
 }
 ADVERTISED = {4: "switch", 8: "access_point", 32: "telephone"}  # by the bit among LLDP's capabilities
-PC_NAME = re.compile(
-    r"^(desktop|laptop)-[0-9a-z]{7,8}$|-pc$|macbook|imac\b|mac-?mini|iphone|ipad|thinkpad|^(galaxy|pixel)-"
-)

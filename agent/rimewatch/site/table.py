@@ -126,7 +126,7 @@ class DeviceTable:
         """One of a device's MACs has turned out to be another device, which takes the addresses that it used."""
         other = self.add(str(mac_text(mac)), mac, 0, stamp)
         other.confirmed, other.segments, other.former_macs = True, device.segments, (mac,)
-        other.names, other.source, other.is_pc = device.names, device.source, device.is_pc
+        other.names, other.source, other.guess = device.names, device.source, device.guess
         device.ports = tuple([each for each in device.ports if each != mac])
         device.former_macs = tuple([each for each in device.former_macs if each != mac])
         device.mac = device.former_macs[-1] if device.mac == mac else device.mac

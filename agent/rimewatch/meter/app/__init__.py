@@ -11,6 +11,7 @@ PARSERS = [
     "rimewatch.meter.app.link.ndp:Ndp",
     "rimewatch.meter.app.link.echo:Echo",
     "rimewatch.meter.app.link.lldp:Lldp",
+    "rimewatch.meter.app.link.discovery:Discovery",
     "rimewatch.meter.app.names.mdns:Mdns",
     "rimewatch.meter.app.names.llmnr:Llmnr",
     "rimewatch.meter.app.names.netbios:Netbios",

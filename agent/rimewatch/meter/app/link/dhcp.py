@@ -6,6 +6,7 @@ from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.app.link.harmless import harmless_dhcp
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
+from cython.cimports.rimewatch.meter.app.statements import is_unsaid, text_of
 from cython.cimports.rimewatch.meter.core.cache import Cache, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, UDP
 from cython.cimports.rimewatch.meter.core.span import (
@@ -19,12 +20,12 @@ from cython.cimports.rimewatch.meter.core.span import (
     has,
     label,
     part,
-    starts,
     u8,
     until,
 )
 
 from rimewatch.meter.app.names.local_names import address_text, addresses_in
+from rimewatch.meter.app.statements import Statement
 from rimewatch.meter.layout import AppEvent
 
 ROUND = cython.declare(int64_t, SECOND // 2)  # repeats of a lease are passed on this far apart
@@ -38,6 +39,7 @@ HOST_NAME = cython.declare(cython.int, 12)
 REQUESTED_ADDRESS = cython.declare(cython.int, 50)
 MESSAGE_TYPE = cython.declare(cython.int, 53)
 SERVER_ID = cython.declare(cython.int, 54)
+REQUEST_LIST = cython.declare(cython.int, 55)
 VENDOR_CLASS = cython.declare(cython.int, 60)
 CLIENT_FQDN = cython.declare(cython.int, 81)
 CLASSLESS_ROUTES = cython.declare(cython.int, 121)  # RFC 3442; they override ROUTERS
@@ -57,8 +59,7 @@ class Lease(AppEvent):
 
 class HostName(AppEvent):
     mac: int
-    name: str  # may be empty
-    windows: bool
+    name: str
 
 
 class Discover(AppEvent):
@@ -145,7 +146,7 @@ def server_of(message: cython.pointer[Message]) -> str:
 @cython.cclass
 class Dhcp(Parser):
     protocols = (UDP,)
-    emits = (Lease, HostName, Discover, Offer, Refusal, Choice)
+    emits = (Lease, HostName, Statement, Discover, Offer, Refusal, Choice)
 
     names: Repeats
     requests: Repeats
@@ -185,9 +186,15 @@ class Dhcp(Parser):
         data: Span = message.data
         client: uint64_t = be48(data, 28)
         name: Span = host_name(data)
-        windows: cython.bint = starts(option(data, VENDOR_CLASS), b"msft 5") != 0
-        if (name.size or windows) and self.names.is_news(message.packet, mix(client, digest(0, name)), REFRESH):
-            self.emit(message, HostName, (client, label(name).rstrip("_"), windows))
+        if name.size and self.names.is_news(message.packet, mix(client, digest(0, name)), REFRESH):
+            self.emit(message, HostName, (client, label(name).rstrip("_")))
+        vendor: Span = option(data, VENDOR_CLASS)
+        asked: Span = first(option(data, REQUEST_LIST), 32)
+        if (vendor.size or asked.size) and is_unsaid(
+            self.names, message, mix(client, digest(digest(0, vendor), asked))
+        ):
+            options = f"; options {','.join(map(str, copy(asked)))}" if asked.size else ""
+            self.emit(message, Statement, ("DHCP", text_of(vendor) + options, "", client))
         if (
             kind in (DISCOVER, REQUEST)
             and not be32(data, 12)

@@ -6,10 +6,12 @@ from cython.cimports.libc.stdint import int64_t
 from cython.cimports.rimewatch.meter.app.link.harmless import harmless_dhcp6
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
+from cython.cimports.rimewatch.meter.app.statements import is_unsaid, text_of
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, UDP
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, copy, digest, first, has, part, u8
 
 from rimewatch.meter.app.names.local_names import addresses_in
+from rimewatch.meter.app.statements import Statement
 from rimewatch.meter.layout import AppEvent
 
 CLIENT_PORT = cython.declare(cython.int, 546)
@@ -21,6 +23,7 @@ ADVERTISE = cython.declare(cython.int, 2)
 REPLY = cython.declare(cython.int, 7)
 LEASES = cython.declare(cython.int, 3)  # IA_NA, whose own options follow 12 bytes
 ADDRESS = cython.declare(cython.int, 5)
+VENDOR_CLASS = cython.declare(cython.int, 16)  # whose text follows 6 bytes
 RESOLVERS = cython.declare(cython.int, 23)
 
 
@@ -47,7 +50,7 @@ def option(rest: Span, code: cython.int) -> Span:
 @cython.cclass
 class Dhcp6(Parser):
     protocols = (UDP,)
-    emits = (Solicit, Offer6)
+    emits = (Solicit, Offer6, Statement)
 
     requests: Repeats
     offers: Repeats
@@ -69,6 +72,10 @@ class Dhcp6(Parser):
     @cython.cfunc
     def parse(self, message: cython.pointer[Message]) -> cython.int:
         kind: cython.int = u8(message.data, 0) if self.wanted else 0
+        vendor: Span = after(option(after(message.data, 4), VENDOR_CLASS), 6)
+        is_client: cython.bint = kind and message.packet.src_port == CLIENT_PORT
+        if is_client and vendor.size and is_unsaid(self.requests, message, digest(0, vendor)):
+            self.emit(message, Statement, ("DHCP", text_of(vendor)))
         if kind == SOLICIT and self.requests.is_news(message.packet, 0, REFRESH):
             self.emit(message, Solicit, ())
         elif kind in (ADVERTISE, REPLY):

@@ -6,6 +6,7 @@ from cython.cimports.libc.stdint import int64_t
 from cython.cimports.rimewatch.meter.app.link.harmless import harmless_lldp
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
+from cython.cimports.rimewatch.meter.app.statements import text_of
 from cython.cimports.rimewatch.meter.core.protocol import LINK, SECOND
 from cython.cimports.rimewatch.meter.core.span import (
     Span,
@@ -23,12 +24,14 @@ from cython.cimports.rimewatch.meter.core.span import (
 )
 
 from rimewatch.meter.app.names.local_names import address_text
+from rimewatch.meter.app.statements import Statement
 from rimewatch.meter.layout import AppEvent
 
 ETHERTYPE = cython.declare(cython.int, 0x88CC)
 REFRESH = cython.declare(int64_t, 600 * SECOND)
 CHASSIS_ID = cython.declare(cython.int, 1)
 SYSTEM_NAME = cython.declare(cython.int, 5)
+DESCRIPTION = cython.declare(cython.int, 6)
 CAPABILITIES = cython.declare(cython.int, 7)
 MANAGEMENT_ADDRESS = cython.declare(cython.int, 8)
 ORGANISATION = cython.declare(cython.int, 127)
@@ -36,6 +39,7 @@ MAC_SUBTYPE = cython.declare(cython.int, 4)
 LOCAL_SUBTYPE = cython.declare(cython.int, 7)
 PROFINET_CHASSIS_MAC = cython.declare(cython.uint, 0x000ECF05)
 IPV4_ADDRESS = cython.declare(cython.int, 0x0501)  # its length with the family, and the family
+ROLES = {4: "bridge", 8: "wlan", 16: "router", 32: "telephone"}  # by the bit among the capabilities
 
 
 class Chassis(AppEvent):
@@ -62,7 +66,7 @@ def value_of(data: Span, kind: cython.int, prefix: cython.uint, prefix_bytes: cy
 @cython.cclass
 class Lldp(Parser):
     protocols = (LINK,)
-    emits = (Chassis,)
+    emits = (Chassis, Statement)
 
     repeats: Repeats
 
@@ -94,4 +98,6 @@ class Lldp(Parser):
             managed_at = address_text(copy(address)) if be32(address, 0) else ""
             enabled = be16(value_of(data, CAPABILITIES, 0, 0), 2)
             self.emit(message, Chassis, (mac, label(until(name, b".")).rstrip("_"), managed_at, enabled))
+            roles = " ".join([role for bit, role in ROLES.items() if enabled & bit])
+            self.emit(message, Statement, ("LLDP", f"{text_of(value_of(data, DESCRIPTION, 0, 0))}; {roles}"))
         return 0

@@ -14,11 +14,13 @@ from cython.cimports.rimewatch.meter.app.names.dnswire import (
 )
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
+from cython.cimports.rimewatch.meter.app.statements import is_unsaid, text_of
 from cython.cimports.rimewatch.meter.core.cache import mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, UDP
-from cython.cimports.rimewatch.meter.core.span import Span, be16, copy, digest, label, part, u8
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, copy, digest, find, label, le32, part, u8
 
 from rimewatch.meter.app.names.local_names import LocalName, address_text
+from rimewatch.meter.app.statements import Statement
 
 NAME_SERVICE = cython.declare(cython.int, 137)
 DATAGRAM_SERVICE = cython.declare(cython.int, 138)
@@ -29,13 +31,15 @@ GROUP = cython.declare(cython.int, 0x8000)
 ENCODED_BYTES = cython.declare(cython.int, 32)
 WORKSTATION = cython.declare(cython.int, 0x00)  # the last byte of a name, which tells the service
 FILE_SERVER = cython.declare(cython.int, 0x20)
+UNIX = cython.declare(cython.int, 0x800)  # bits of an announcement's server type
+WINDOWS_SERVER = cython.declare(cython.int, 0x8018)  # which may be a domain controller
 
 
 @cython.final
 @cython.cclass
 class Netbios(Parser):
     protocols = (UDP,)
-    emits = (LocalName,)
+    emits = (LocalName, Statement)
 
     repeats: Repeats
 
@@ -59,6 +63,7 @@ class Netbios(Parser):
         if not self.wanted:
             return 0
         if message.packet.dst_port == DATAGRAM_SERVICE:
+            self.read_announcement(message, after(data, find(data, b"\\mailslot\\browse")))
             is_datagram: cython.bint = 0x10 <= u8(data, 0) <= 0x12  # to one host, a group, or all
             return self.tell(message, label_at(data, 14), part(data, 4, 4), False) if is_datagram else 0
         flags: cython.int = be16(data, 2)
@@ -69,6 +74,16 @@ class Netbios(Parser):
             record: Record = record_at(data, skip_questions(data))
             if record.kind == TYPE_NB and not be16(record.value, 0) & GROUP:
                 self.tell(message, label_at(data, record.name), part(record.value, 2, 4), answers)
+        return 0
+
+    @cython.cfunc
+    def read_announcement(self, message: cython.pointer[Message], data: Span) -> cython.int:
+        """Of a host or a master browser (MS-BRWS). `data` begins with the zero that ends the mailslot's name."""
+        if u8(data, 1) in (1, 15) and is_unsaid(self.repeats, message, digest(0, after(data, 33))):
+            offers = le32(data, 25)
+            role = "unix" if offers & UNIX else "server" if offers & WINDOWS_SERVER else "workstation"
+            text = f"{role}; {u8(data, 23)}.{u8(data, 24)}; {text_of(after(data, 33))}"
+            self.emit(message, Statement, ("NetBIOS", text))
         return 0
 
     @cython.cfunc

@@ -16,11 +16,15 @@ from cython.cimports.rimewatch.meter.app.logins.login import (
     shown,
 )
 from cython.cimports.rimewatch.meter.app.parser import FINISHED, UNFINISHED, UNKNOWN_TURN, Message, Parser
+from cython.cimports.rimewatch.meter.app.repeats import Repeats
+from cython.cimports.rimewatch.meter.app.statements import header, is_unsaid, text_of
 from cython.cimports.rimewatch.meter.app.web.exploits import Exploits
 from cython.cimports.rimewatch.meter.app.web.forms import Form, form_verdict, read_form
+from cython.cimports.rimewatch.meter.core.addresses import is_private
 from cython.cimports.rimewatch.meter.core.span import Span, after, digest, find, first, holds, starts, u8, until
 from cython.cimports.rimewatch.meter.layout import Packet
 
+from rimewatch.meter.app.statements import Statement
 from rimewatch.meter.app.web.callbacks import Callback
 from rimewatch.meter.app.web.exploits import Exploit, Forwarded, Spoils
 
@@ -178,16 +182,17 @@ def conclude(message: cython.pointer[Message], verdict: cython.int) -> cython.in
 @cython.final
 @cython.cclass
 class Http(Parser):
-    emits = (Exploit, Spoils, Callback, Forwarded)
+    emits = (Statement, Exploit, Spoils, Callback, Forwarded)
     taps = True
 
     exploits: Exploits
+    software: Repeats
 
     def __init__(self) -> None:
-        self.exploits = Exploits()
+        self.exploits, self.software = Exploits(), Repeats()
 
     def counters(self) -> dict[str, int]:
-        return {"exploits_shed": self.exploits.repeats.shed}
+        return {"exploits_shed": self.exploits.repeats.shed, "http_software_shed": self.software.shed}
 
     @cython.cfunc
     def tap(self, packet: cython.pointer[Packet], payload: Span) -> cython.int:
@@ -201,6 +206,8 @@ class Http(Parser):
     def parse(self, message: cython.pointer[Message]) -> cython.int:
         state = cython.cast(cython.pointer[State], message.state)
         data: Span = first(message.data, LONGEST)
+        if self.wanted and message.session.looks <= 2:
+            self.read_software(message, data)
         if not message.from_client:
             if state.attacked:
                 state.attacked -= 1
@@ -216,4 +223,14 @@ class Http(Parser):
         if state.body_segments:
             state.body_segments -= 1
             read_fields(message, data)
+        return 0
+
+    @cython.cfunc
+    def read_software(self, message: cython.pointer[Message], data: Span) -> cython.int:
+        """What a host that may be the site's runs. Of one that keeps changing its story, eight versions will do."""
+        if not (is_private(message.packet.src_hi, message.packet.src_lo) or message.packet.ttl in (64, 128, 255)):
+            return 0
+        software: Span = header(data, b"\nuser-agent:") if message.from_client else header(data, b"\nserver:")
+        if software.size and is_unsaid(self.software, message, digest(0, software) >> 8 & 7):
+            self.emit(message, Statement, ("user agent" if message.from_client else "web server", text_of(software)))
         return 0
