@@ -177,6 +177,15 @@ check-plant: $(VENV)/installed ## Give the figures of docs/plant.md
 	$(BIN)/python -m tests.detect.plant.halves $(INDUSTRIAL)
 	$(BIN)/pytest -s tests/lab/test_controllers.py
 
+##@ Measure the traffic history (needs corpus-c in SHARED, tshark, tcpreplay and root)
+
+check-history: $(VENV)/installed ## Give the figures of docs/history.md
+	$(BIN)/python -m tests.store.against_tshark $(SHARED)/corpus-c
+	rm -rf build/history
+	$(BIN)/python -m tests.benchmarks.history build/history/200
+	$(BIN)/python -m tests.benchmarks.history build/history/2000 --devices 2000 --hourly-days 2
+	$(BIN)/python -m tests.benchmarks.history_live
+
 ##@ Measure the trainer
 
 METHODS ?= build/methods

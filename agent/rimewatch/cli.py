@@ -24,6 +24,8 @@ AGENT_COMMANDS = {
     "check": "test an installation",
     "status": "show a running daemon",
     "devices": "list the devices in captures, or the daemon's",
+    "device": "tell all about one device, or name, mark or retire it",
+    "traffic": "show who talked to whom",
     "incidents": "list the daemon's incidents, or tell all about one",
     "ack": "mark an incident as handled",
     "mute": "silence an incident's like for a time",

@@ -19,7 +19,7 @@ from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import SECOND
 from rimewatch.output import notes
 from rimewatch.views.advice import wireshark_filter
-from rimewatch.views.story import Alert
+from rimewatch.views.alert import Alert
 from rimewatch_trainer.simulator import Scene
 from rimewatch_trainer.simulator.corpus import SCENARIOS, write_capture
 from tests.detect import test_spoof as spoof

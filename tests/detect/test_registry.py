@@ -46,7 +46,7 @@ def test_the_report_shows_it_with_its_advice_and_filter(run, tmp_path):
     run("report", "-o", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert f"Turn that service off on {PLC.address}." in page
-    assert f"ip.addr == {PLC.address}" in page and f"ip.addr == {HMI.address}" not in page
+    assert f"ip.addr == {PLC.address}" in page and page.count(">Muted</span>") == 1
 
 
 def test_no_two_declarations_collide():

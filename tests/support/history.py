@@ -39,7 +39,7 @@ def row(client, server, service, moment, *counts, lasts=0):
     return LinkHour(one, other, service, one_address, other_address, Counts(moment, moment + lasts, *counts))
 
 
-def busy_site(devices, days, end=MONDAY):
+def busy_site(devices, days, end=MONDAY, hourly_days=None):
     """The rows of each hour. Every device uses the gateway for DNS and time, and has five other links on average."""
     chance = random.Random(devices)
     links = [(n, 1, service, 1) for n in range(2, devices + 1) for service in ("udp/53", "udp/123")]
@@ -48,9 +48,11 @@ def busy_site(devices, days, end=MONDAY):
         links += [(n, chance.randint(2, devices), f"tcp/{port}", share) for port, share in ((80, 1), (1883, 1))]
         links += [(n, chance.randint(2, devices), f"tcp/{8000 + port}", 0.1) for port in range(10)]
     for hour in range(end - days * DAY, end, HOUR):
-        rows = []
+        rows, is_whole_day = [], hour < end - (hourly_days or days) * DAY
+        if is_whole_day and hour % DAY:
+            continue
         for client, server, service, share in links:
-            if share == 1 or chance.random() < share:
+            if share == 1 or is_whole_day or chance.random() < share:
                 counts = chance.randint(0, 60), chance.randint(100, 400_000), chance.randint(100, 4_000_000)
                 asked = (3600, chance.randint(0, 2)) if service == "tcp/502" else ()
                 rows.append(row(client, server, service, hour + chance.randint(0, 200), *counts, *asked, lasts=3300))

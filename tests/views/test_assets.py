@@ -12,11 +12,16 @@ SEEN = dict.fromkeys(("first_seen", "last_seen"), "2030-01-07T08:00:00.000000+00
 
 def device(number, **given):
     plain = {"id": f"d{number}", "mac": f"00:1b:1b:00:00:{number:02x}", "addresses": [f"10.1.0.{number}"], "name": None}
-    return plain | SEEN | {"vendor": "Maker, Inc.", "vlans": [], "port_macs": [], "critical": False} | given
+    return (
+        plain
+        | SEEN
+        | {"vendor": "Maker, Inc.", "vlans": [], "port_macs": [], "former_macs": [], "critical": False}
+        | given
+    )
 
 
 DEVICES = [
-    device(1, name="=cmd|' /C calc'!A0", kind="plc", model="S7;@SUM(1)", firmware="+4.10"),
+    device(1, name="=cmd|' /C calc'!A0", kind="controller", model="S7;@SUM(1)", firmware="+4.10"),
     device(2, name="007", zone="Küche", critical=True),
     device(3, mac=None, vlans=[10]),
     device(4, mac=None, vlans=[20], addresses=["10.1.0.3"]),
@@ -39,7 +44,7 @@ def test_no_cell_is_a_formula_whichever_separator_the_spreadsheet_expects(separa
 def test_only_what_was_edited_in_a_spreadsheet_changes(separator):
     assert assets.read(EXPORTED.encode(), DEVICES) == ([], 4, [])
     header, *rows = csv.reader(io.StringIO(EXPORTED.replace(",007,", ",7,").removeprefix("\ufeff")))
-    rows[0][header.index("kind")], rows[1][header.index("critical")] = "PLC", "FALSCH"
+    rows[0][header.index("kind")], rows[1][header.index("critical")] = "Controller", "FALSCH"
     rows[1][header.index("zone")], rows[3][header.index("owner")] = "", " Ops, night "
     table = [["Assets; 2030"], [], [f" {name.title()}" for name in header], *rows[::-1], [""] * len(header)]
     saved = io.StringIO()

@@ -16,6 +16,7 @@ from tests.support.bundles import tiny_bundle
 from tests.support.captures import START
 from tests.support.kept import Kept
 from tests.support.needs import need_tools
+from tests.support.report import rows_of
 
 HOSTILE = '</li></svg><img src=x onerror="document.title=1"><script>document.title=2</script>'
 EVENTFUL = routine(3600, 10) + probes(3700, MONITOR, PLC, range(1, 101)) + connection(4000, PLC, outside("9.9.9.9"), 23)
@@ -47,11 +48,12 @@ def periods(count):
 
 def test_a_capture_gives_incidents_devices_and_charts(bench):
     page = page_of(bench, bench.traffic, "--baseline", bench.baseline)
-    assert re.findall(r'<span class="badge">(\w+)', page).count("scan") == 1
     assert "made its first connection outside the site" in page and "Find out what 10.1.0.14 is" in page
-    assert f"<b>{len(EVENTFUL):,}</b>packets" in page
-    assert re.search(f"<td>10.1.0.10</td><td>{PLC.mac}</td>.*<td>plc</td>\n<td>tcp/23</td><td>tcp/502</td>", page)
-    assert page.count("<svg") == 3
+    assert f"<b>{len(EVENTFUL):,}</b>packets" in page and "sudo rimewatch" not in page
+    [row] = [row for row in rows_of(page, "Devices") if PLC.mac in row[0]]
+    assert row[2:4] == ["Telnet (tcp/23)", "Modbus (tcp/502)"]
+    assert sorted(re.findall("<h3>([0-9.]+)</h3>", page)) == ["10.1.0.10", "10.1.0.14"]  # three incidents, two stories
+    assert page.count('class="chart"') == 3
     assert not re.search(r'src=|href="[^#]|url\(|@import', page)
 
 
@@ -75,7 +77,7 @@ def test_a_daemons_logs_are_read_through_rotation_and_a_power_cut(bench, tmp_pat
     assert "<b>3</b>incidents" in page and "still open" not in page
     assert "<b>60,000</b>packets" in page and "<b>120</b>packets dropped" in page
     assert "eve.json: 1 damaged line left out" in page and "Whole run: latency" in page
-    assert page.count("<svg") == 4 and "<td>steady</td>" in page
+    assert page.count('class="chart"') == 4 and "habits: steady" in page
 
 
 def test_a_daemons_directory_gives_its_logs_the_devices_and_their_configured_names(bench, tmp_path):
@@ -83,8 +85,8 @@ def test_a_daemons_directory_gives_its_logs_the_devices_and_their_configured_nam
     with Kept(tmp_path, config) as sensor:
         sensor.hear(lan.stamped(lan.present(0, lan.PLC)))
     (tmp_path / "eve.json").touch()
-    row = f"<td>{lan.PLC.ip} (&lt;Press&gt;)</td><td>{lan.PLC.mac}</td><td>Siemens AG</td><td>critical</td>"
-    assert row in page_of(bench, tmp_path)
+    [row] = rows_of(page_of(bench, tmp_path), "Devices")
+    assert row[0] == f"<Press> ({lan.PLC.ip}) Critical {lan.PLC.mac}" and "Siemens AG" in row[1]
 
 
 def test_an_empty_log_is_a_page_without_incidents(bench, tmp_path):

@@ -73,7 +73,7 @@ def _state(incident: Incident) -> str:
 
 
 def _details(db: sqlite3.Connection, incident: Incident, evidence: Path) -> Iterator[str]:
-    from rimewatch.views.story import Alert  # these load the detectors, which a list does without
+    from rimewatch.views.alert import Alert  # these load the detectors, which a list does without
     from rimewatch.views.wording import facts
 
     ours = (alert := queries.alert(db, incident.id))["rimewatch"]

@@ -1,21 +1,23 @@
-"""Draw what happened as one self-contained HTML page, from captures or from a daemon's logs."""
+"""Draw what happened as one self-contained HTML page, from the daemon's state, from captures or from logs."""
 
 import argparse
+import os
 from pathlib import Path
 
+from rimewatch import times
 from rimewatch.commands import learning
 from rimewatch.config import load_config
-from rimewatch.daemon import offline, places
+from rimewatch.daemon import control, offline, places
+from rimewatch.errors import InputError
 from rimewatch.files import check_output, write_atomically
 from rimewatch.sensor import Options
-from rimewatch.site.directory import Directory
-from rimewatch.store import keeper
-from rimewatch.store.baseline_file import read
+from rimewatch.store import baseline_file, database
 from rimewatch.text import counted, say
 from rimewatch.views.captures import read_captures
-from rimewatch.views.controllers import controllers_in
-from rimewatch.views.logs import list_devices, logs_among, read_logs
+from rimewatch.views.logs import add_baseline, logs_among, read_logs
 from rimewatch.views.page import render
+from rimewatch.views.report import Report
+from rimewatch.views.state import read_site, read_state
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,33 +27,51 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="FILE",
-        help="captures; or logs, or folders of them, from one or several sensors (default: the daemon's logs)",
+        help="captures; or logs, or folders of them, from one or several sensors (default: the daemon's state)",
     )
     add("-o", "--output", type=Path, default=Path("report.html"), metavar="PAGE", help="default: report.html")
+    add("--since", type=times.since, metavar="TIME", help="such as 30d, monday or a date; default: all there is")
     add("--baseline", type=Path, metavar="FILE", help="judge captures by it; for logs, list its devices")
+    places.add_option(parser)
     learning.add_model_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    paths, options = args.files or [places.find().logs], Options.of(args)
-    logs = logs_among(paths)
-    config = load_config(args.config)
-    folder = paths[0] if paths[0].is_dir() else paths[0].parent
-    where = places.find() if folder.resolve() == places.find().logs.resolve() else places.find(folder)
+    options, config, logs = Options.of(args), load_config(args.config), logs_among(args.files)
+    if args.state and args.files and not logs:
+        raise InputError("give either captures or --state; `rimewatch replay --state` keeps a capture's state")
+    where = _beside(args.files[0]) if logs and not args.state else places.find(args.state)
     baseline = args.baseline or (Path(config.site.baseline) if logs and config.site.baseline else None)
-    check_output(args.output, [*paths, *options.model_folders(config), *filter(None, (args.config, baseline))])
-    story = read_logs(logs) if logs else read_captures(paths, config, options)
-    if logs:
-        directory, saved = Directory(), keeper.Saved()
-        if any(where.state.glob("state.db")) or any(where.state.glob("devices.json")):
-            with offline.reading(where) as db:
-                saved = keeper.load(db) or saved
-        directory.restore(saved.devices, saved.networks)
-        if args.config:
-            directory.configure(config.devices, config.output.home_networks)
-        list_devices(story, directory, read(baseline) if baseline else saved.baseline)
-        story.controllers = controllers_in(directory)
-    write_atomically(args.output, render(story).encode(errors="replace"), 0o644)
-    shown = "the latency and CPU of a sample log" if story.only_samples else counted(story.incident_count, "incident")
+    inputs = [*args.files, *options.model_folders(config), *filter(None, (args.config, baseline))]
+    check_output(args.output, [*inputs, *where.state.glob(f"{database.FILE_NAME}*")])
+    if args.files and not logs:
+        report = read_captures(args.files, config, options, args.since)
+    else:
+        report = _of_logs(logs, where, args) if logs else _of_state(where, args)
+        if baseline:
+            add_baseline(report, baseline_file.read(baseline), config)
+    write_atomically(args.output, render(report).encode(errors="replace"), 0o644)
+    shown = "the latency and CPU of a sample log" if report.only_samples else counted(report.incident_count, "incident")
     if str(args.output) not in ("-", "/dev/stdout"):
-        say([f"{args.output}: {shown}", *story.notes])
+        say([f"{args.output}: {shown}", *report.notes])
+
+
+def _of_state(where: places.Places, args: argparse.Namespace) -> Report:
+    control.freshen_traffic(where)
+    with offline.reading(where) as db:
+        return read_state(db, str(args.state or "the sensor's own record"), args.since)
+
+
+def _of_logs(logs: list[Path], where: places.Places, args: argparse.Namespace) -> Report:
+    report = read_logs(logs, args.since)
+    if args.state or any(os.access(where.state / name, os.R_OK) for name in (database.FILE_NAME, "devices.json")):
+        with offline.reading(where) as db:
+            read_site(db, report)
+    return report
+
+
+def _beside(logs: Path) -> places.Places:
+    """The folders of the daemon that wrote these logs."""
+    folder = (logs if logs.is_dir() else logs.parent).resolve()
+    daemons = (each for each in (places.own_places(), places.SERVICE) if each.logs.resolve() == folder)
+    return next(daemons, places.Places(folder, folder, folder))

@@ -65,21 +65,25 @@ class Meter:
         """From now on, have the parsers say in each packet's `harmless` how much of it evidence may keep."""
         self._table.parsers.marks_harmless = True
 
-    def count_traffic(self) -> None:
-        """From now on add flows up into links, which somebody must take."""
-        self._table.traffic = Traffic(0.04 * self._memory_mb * 2**20, self._table.parsers)
+    def count_traffic(self, wanted: bool) -> None:
+        """Whether to add flows up into links, which somebody must then take."""
+        if not wanted:
+            self.take_traffic()
+            self._table.traffic = None
+        elif self._table.traffic is None:
+            self._table.traffic = Traffic(0.04 * self._memory_mb * 2**20, self._table.parsers)
 
     def take_traffic(self) -> list[Counted]:
         self._table.book_all()
-        return self._table.traffic.take()
+        return self._table.traffic.take() if self._table.traffic else []
 
     @property
     def traffic_waiting(self) -> int:
-        return len(self._table.traffic.counted)
+        return len(self._table.traffic.counted) if self._table.traffic else 0
 
     @property
     def traffic_folded(self) -> int:
-        return self._table.traffic.folded
+        return self._table.traffic.folded if self._table.traffic else 0
 
     def expect_live_clock(self) -> None:
         """From now on a long pause between stamps is a step of the wall clock, in which no time has passed."""

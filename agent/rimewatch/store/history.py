@@ -31,12 +31,12 @@ class History:
         self._pause = FIRST_SAVE if live else REPLAY_SAVE
         self._time = self._stamp = self._saved_at = self._due = self._prune_due = 0
         self._personal: set[str] = set()
-        meter.count_traffic()
         devices.subscribe(Resolved, devices.hostnames.resolved)
         devices.after_step.append(self.observe)
 
     def configure(self, settings: HistorySettings) -> None:
         self._settings, self._links.keeps_browsing, self._prune_due = settings, settings.browsing, 0
+        self._meter.count_traffic(settings.days > 0)
 
     def observe(self, step: Step) -> None:
         self._time, self._stamp = step.time, step.stamp
@@ -55,8 +55,7 @@ class History:
     def save(self) -> None:
         self._pause = min(2 * self._pause, self._longest_pause)
         self._saved_at, self._due = self._time, self._time + self._pause
-        counted, prunes = self._meter.take_traffic(), self._time >= self._prune_due
-        rows = self._links.rows(counted) if self._settings.days else []
+        rows, prunes = self._links.rows(self._meter.take_traffic()), self._time >= self._prune_due
         if prunes:
             self._prune_due = self._time + PRUNE_EVERY
         if (personal := self._newly_personal()) or rows or prunes:

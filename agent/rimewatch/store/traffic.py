@@ -5,6 +5,7 @@ Each count is kept once for every length in SPANS, so that any period is a few b
 
 import json
 import math
+import re
 import sqlite3
 from collections.abc import Iterator
 from functools import lru_cache
@@ -85,7 +86,7 @@ def links(
     db: sqlite3.Connection,
     since: float | None = None,
     until: float | None = None,
-    device: str | None = None,
+    device: str | End | None = None,
     limit: int = -1,
 ) -> list[Link]:
     """The links of the site or of one device: those with commands or writes first, and then the busiest."""
@@ -109,7 +110,7 @@ def links(
 
 
 def hours(
-    db: sqlite3.Connection, since: float | None = None, until: float | None = None, device: str | None = None
+    db: sqlite3.Connection, since: float | None = None, until: float | None = None, device: str | End | None = None
 ) -> Iterator[LinkHour]:
     """Each link in each hour that the period touches, the earliest hour first."""
     query = f"""
@@ -145,6 +146,17 @@ def volume(
 def around(db: sqlite3.Connection, device: str, moment: float, limit: int = 20) -> tuple[Volume, list[Link]]:
     """A device's bytes in the twelve hours before and after a moment, and its links in the hour of that moment."""
     return volume(db, moment - 12 * HOUR, moment + 12 * HOUR, device), links(db, moment, moment + 1, device, limit)
+
+
+def find_stranger(db: sqlite3.Connection, typed: str) -> End | None:
+    """The end that is no device, and goes by this domain or address."""
+    for column, pattern in ("server", "% {}"), ("client", "{} %"):
+        query = f"""SELECT {column} FROM links WHERE {column} NOT LIKE 'device %' AND service != ''
+            AND (substr({column}, instr({column}, ' ') + 1) = ?1 OR addresses LIKE ?2) ORDER BY last_day DESC"""
+        wanted = typed.strip().lower()
+        if found := db.execute(query, (wanted, pattern.format(re.sub("[%_]", "?", wanted)))).fetchone():
+            return end_of(found[0])
+    return None
 
 
 def days(db: sqlite3.Connection) -> list[int]:
@@ -201,6 +213,7 @@ def _cover(
     return buckets
 
 
-def _given(buckets: list[tuple[int, int]], device: str | None) -> dict[str, Any]:
+def _given(buckets: list[tuple[int, int]], device: str | End | None) -> dict[str, Any]:
     since, until = (buckets[0][1] * HOUR, sum(buckets[-1]) * HOUR) if buckets else (0, 0)
-    return {"buckets": json.dumps(buckets), "end": str(End("device", device or "")), "since": since, "until": until}
+    end = device if isinstance(device, End) else End("device", device or "")
+    return {"buckets": json.dumps(buckets), "end": str(end), "since": since, "until": until}

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Iterator
 
-import msgspec
-
 from rimewatch.detect.detector import Advice
 from rimewatch.detect.registry import advice_for, advice_steps
-from rimewatch.views.story import Alert
+from rimewatch.views.alert import Alert
 
 MARGIN_S = 60  # an attack begins before its first evidence, and a minute's total is known only at its end
 
@@ -17,8 +15,12 @@ def advice_of(alert: Alert) -> Advice:
 
 
 def steps(alert: Alert) -> list[str]:
-    event = msgspec.to_builtins(alert)
-    return advice_steps(event | {"rimewatch": {key: value for key, value in event["rimewatch"].items() if value}})
+    return advice_steps(alert.as_event())
+
+
+def steps_without_sensor(alert: Alert) -> list[str]:
+    """For a capture, whose incidents no command knows."""
+    return [step for step in steps(alert) if "`sudo rimewatch" not in step]
 
 
 def wireshark_filter(alert: Alert) -> str:

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 
 from rimewatch.decisions.actions import DeviceEdit
 from rimewatch.errors import InputError
-from rimewatch.store.queries import Described, find_device, label
+from rimewatch.site.kinds import KINDS
+from rimewatch.store.queries import Described
 from rimewatch.text import csv_text, from_csv_text, local_time
+from rimewatch.views import titles
 
 MAX_BYTES = 4_000_000
 MAX_ROWS = 10_000
@@ -29,6 +31,7 @@ _HEADINGS = {name.replace("_", ""): name for name in COLUMNS} | {
     "ipaddress": "address",
     "vendor": "maker",
 }
+_KINDS = {said.casefold(): code for code, title in KINDS.items() for said in (code, code.replace("_", " "), title)}
 # A spreadsheet writes TRUE and FALSE in its own language.
 _YES = {"yes", "y", "true", "1", "x", "on", "ja", "wahr", "oui", "vrai", "si", "sí", "verdadero", "vero", "waar"}
 _NO = {"no", "n", "false", "0", "", "-", "off", "nein", "nee", "falsch", "non", "faux", "falso", "onwaar"}
@@ -73,7 +76,7 @@ def read(data: bytes, devices: Sequence[Described]) -> Edited:
             present = _cells(device)
             edit = DeviceEdit(device["id"], **_differences(cells, present))
             if edits.setdefault(device["id"], edit) != edit:
-                raise InputError(f"{label(device)} is in row {first_rows[device['id']]} too, with other values")
+                raise InputError(f"{titles.device(device)} is in row {first_rows[device['id']]} too, with other values")
         except InputError as error:
             raise InputError(f"row {number}: {error}") from None
         first_rows.setdefault(device["id"], number)
@@ -91,7 +94,7 @@ def _cells(device: Described) -> dict[str, str]:
         "mac": device["mac"] or "",
         "address": next(iter(device["addresses"]), ""),
         "vlan": " ".join(map(str, device["vlans"])),
-        "maker": device.get("stated_maker") or device["vendor"] or "",
+        "maker": titles.maker(device),
         **{key: device.get(key) or "" for key in (*TEXTS, "model", "firmware")},
         **{key: "yes" if device.get(key) else "no" for key in FLAGS},
         **seen,
@@ -136,7 +139,7 @@ def _rows(text: str, separator: str, above: int, names: list[str | None]) -> Ite
 def _differences(cells: dict[str, str], present: dict[str, str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name in (name for name in TEXTS if name in cells):
-        cell = re.sub(r"[\s-]+", "_", cells[name].casefold()) if name == "kind" else cells[name]
+        cell = _KINDS.get(cells[name].casefold(), cells[name]) if name == "kind" else cells[name]
         if not _is_same(cell, present[name]):
             if len(cell) > LONGEST_CELL or not cell.isprintable():
                 raise InputError(f"`{name}` must be printable text of up to {LONGEST_CELL} characters")
@@ -162,7 +165,7 @@ class _Finder:
     def __init__(self, devices: Sequence[Described]) -> None:
         self._by_key: dict[str, list[Described]] = defaultdict(list)
         for device in devices:
-            for key in {device["mac"], *device["port_macs"], *device["addresses"]} - {None}:
+            for key in {device["mac"], *device["port_macs"], *device["former_macs"], *device["addresses"]} - {None}:
                 self._by_key[key].append(device)
 
     def find(self, cells: dict[str, str]) -> Described:
@@ -182,4 +185,9 @@ class _Finder:
             vlans = cells.get("vlan", "")
             found = [each for each in found if " ".join(map(str, each["vlans"])) == vlans] or found
             found = [each for each in found if "mac" in cells and not each["mac"]] or found
-        return find_device(found, mac or address)
+            found = [each for each in found if each["addresses"][0] == address] or found
+        if len(found) > 1:
+            raise InputError(f"{mac or address} could be any of {len(found)} devices; give the MAC, or the VLAN")
+        if not found:
+            raise InputError(f"no device is known as {mac or address}; the list holds those that the sensor has seen")
+        return found[0]

@@ -1,70 +1,73 @@
-"""Replays captures to get their story."""
+"""Replays captures to fill a report."""
 
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config
-from rimewatch.detect.baseline.baseline import Baseline
-from rimewatch.detect.baseline.detector import BaselineDetector
-from rimewatch.detect.detector import Site
 from rimewatch.engine import Scored
-from rimewatch.incidents.finding import Finding
-from rimewatch.incidents.tracker import Incident
-from rimewatch.meter.layout import SECOND, Frames, Step
+from rimewatch.eve import Event
+from rimewatch.meter.layout import SECOND, Frames
 from rimewatch.sensor import Options, assemble
-from rimewatch.views.controllers import controllers_in
-from rimewatch.views.devices import listing
-from rimewatch.views.story import Alert, Health, Story
+from rimewatch.site.directory import Directory
+from rimewatch.store import database, traffic
+from rimewatch.store.queries import Described
+from rimewatch.store.writer import Writer
+from rimewatch.views.alert import Alert
+from rimewatch.views.report import Health, Report
 
 LAST_SECOND = 200_000_000_000  # a damaged stamp beyond this has no date
 
 
-class Census(BaselineDetector):
-    """Learns what every device does, attackers too, only to show it."""
-
-    def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
-        pass
-
-    def review(self, step: Step, until: int) -> Iterable[Finding]:
-        super().review(step, until)
-        return ()
+def described(directory: Directory) -> dict[str, Described]:
+    """Its devices by id."""
+    return {device.id: directory.record(device).describe() for device in directory.listed()}
 
 
-def read_captures(paths: Sequence[Path], config: Config, options: Options) -> Story:
-    story = Story([path.name for path in paths], live=False)
-    health = story.health[""] = Health()
-    batches, census = read_frames(paths), Baseline(learning=True)
+def read_captures(paths: Sequence[Path], config: Config, options: Options, since: float | None = None) -> Report:
+    report = Report([path.name for path in paths], live=False, since=since)
+    health = report.health[""] = Health()
+    batches = read_frames(paths)
 
     def scored(batch: Scored) -> None:
         if len(batch.rows):
             health.latency.add(batch.rows["stamp"][-1] / SECOND, float(batch.inference_us.sum()), len(batch.rows))
 
-    engine = assemble(config, options, lambda event: story.add(Alert.of(event)), on_scored=scored)
-    beside = Site(engine.site.bundles, census)
-    beside.devices = engine.devices
-    engine.site.detectors.append(Census(beside))
-    engine.reconfigure(engine.site.bundles, config)
-    for frames in _pieces(batches):
-        began = time.process_time()
-        engine.feed(frames)
-        _count(health, frames, time.process_time() - began)
-    engine.finish()
+    def take(event: Event) -> None:
+        if event["event_type"] == "alert":
+            report.add(Alert.of(event))
+
+    engine = assemble(config, options, take, emit_muted=take, on_scored=scored)
+    with tempfile.TemporaryDirectory(prefix="rimewatch-") as folder:
+        with closing(Writer(Path(folder), live=False)) as writer:
+            writer.start()
+            engine.keep_history(writer, live=False)
+            for frames in _pieces(batches):
+                began = time.process_time()
+                engine.feed(frames)
+                _count(health, frames, time.process_time() - began)
+            engine.finish()
+        report.notes += writer.troubles().values()
+        if not writer.is_failing:
+            with database.reading(Path(folder)) as db:
+                report.links = traffic.links(db, since)
     health.detectors = engine.counters()["detectors"]
-    story.devices = listing(engine.devices.listed(), census.devices)
-    story.controllers = controllers_in(engine.devices)
-    story.notes += [
+    report.devices = described(engine.devices)
+    report.cut()
+    report.notes += [
         f"The rule “{rule['rule']}” hid {rule['hidden']:,} findings."
         for rule in engine.site.rules.status()
         if rule["hidden"]
     ]
-    story.notes += [
+    report.notes += [
         f"{count:,} packets were skipped: {why}." for why, count in engine.counters()["skipped"].items() if count
     ]
-    return story
+    return report
 
 
 def _pieces(batches: Iterable[Frames]) -> Iterator[Frames]:

@@ -1,11 +1,13 @@
 """The dated log of changes to controllers: every command that an incident lists, planned work and muted ones too."""
 
-from collections.abc import Iterable, Iterator
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from rimewatch.eve import Event
 from rimewatch.incidents.headline import headline, party
+from rimewatch.store import queries
 
 FAMILY = "ics_command"
 OUTCOMES = {"accepted": "Accepted", "refused": "Refused", "unanswered": "No answer seen"}
@@ -26,6 +28,21 @@ def change_log(alerts: Iterable[Event]) -> list[Entry]:
     """From the latest alert of each incident. The latest entry comes first."""
     entries = [entry for alert in alerts if alert["rimewatch"]["family"] == FAMILY for entry in _entries(alert)]
     return sorted(entries, key=lambda entry: -entry.moment)
+
+
+def recorded_changes(
+    db: sqlite3.Connection, incidents: Iterable[queries.Incident], devices: Mapping[str, queries.Described]
+) -> list[Entry]:
+    """Those of some incidents in the store, under the names that the devices have now. `devices` is by id."""
+
+    def renamed(incident: queries.Incident) -> Event:
+        alert = queries.alert(db, incident.id)
+        for key, id in ("src_name", incident.src_device), ("dest_name", incident.dest_device):
+            if name := id and devices.get(id, {}).get("name"):
+                alert["rimewatch"][key] = name
+        return alert
+
+    return change_log(map(renamed, incidents))
 
 
 def _entries(alert: Event) -> Iterator[Entry]:

@@ -42,7 +42,7 @@ def _from_cef(cef: dict[str, Any]) -> Event | None:
         "alert": {
             "signature": cef["Name"],
             "signature_id": int(cef["SignatureID"]),
-            "severity": _SEVERITY_OF_CEF.get(cef["Severity"], 4),  # only an opening says; see `Story.add`
+            "severity": _SEVERITY_OF_CEF.get(cef["Severity"], 4),  # only an opening says; see `Report.add`
         },
         "rimewatch": {
             "family": fields["cat"],

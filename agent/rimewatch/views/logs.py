@@ -1,4 +1,4 @@
-"""Reads a story from logs: a daemon's eve.json and stats.json, what `--json` and `--stats` wrote, or a collector's."""
+"""Reads a report from logs: a daemon's eve.json and stats.json, what `--json` and `--stats` wrote, or a collector's."""
 
 import codecs
 import gzip
@@ -6,20 +6,22 @@ import io
 import itertools
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from rimewatch.config import Config
 from rimewatch.detect.baseline.baseline import Baseline
 from rimewatch.errors import InputError
 from rimewatch.site.directory import Directory
 from rimewatch.text import counted
+from rimewatch.views.alert import Alert, seconds_of
+from rimewatch.views.captures import described
 from rimewatch.views.collected import event_in
-from rimewatch.views.devices import listing
+from rimewatch.views.report import Health, Report
 from rimewatch.views.samples import HEADER_START, read_samples
-from rimewatch.views.story import Alert, Health, Story, seconds_of
 
 LOG_NAMES = ("eve.json*", "stats.json*", "rimewatch.json*")
 MAX_RECORD_BYTES = 1 << 20
@@ -75,33 +77,32 @@ def _named_as_logs(folder: Path, depth: str) -> list[Path]:
     return sorted(file for name in LOG_NAMES for file in folder.glob(depth + name) if file.is_file())
 
 
-def read_logs(paths: Sequence[Path], wanted: Callable[[Alert], bool] | None = None) -> Story:
-    """With `wanted`, only those alerts are taken, and each is kept whole."""
-    reader = _Reader(Story([path.name for path in paths], live=True), wanted)
+def read_logs(paths: Sequence[Path], since: float | None = None) -> Report:
+    reader = _Reader(Report([path.name for path in paths], live=True, since=since))
     for path in dict.fromkeys(path.resolve() for path in paths):
         good, bad = reader.read(path)
         rotated = path.match("*.json*[0-9]") or path.match("*.json*[0-9].gz")
-        if bad and not good and not rotated and not wanted and (bad > 1 or len(paths) == 1):
+        if bad and not good and not rotated and (bad > 1 or len(paths) == 1):
             raise InputError(f"{path}: holds neither Rimewatch's alerts nor its statistics, as one JSON object a line")
         if bad:
-            reader.story.notes.append(f"{path.name}: {counted(bad, 'damaged line')} left out.")
+            reader.report.notes.append(f"{path.name}: {counted(bad, 'damaged line')} left out.")
     return reader.finish()
 
 
-def list_devices(story: Story, directory: Directory, baseline: Baseline | None) -> None:
-    """Logs name only the hosts in incidents. The daemon's directory has them all, and so has a baseline."""
-    profiles = []
-    if baseline:
-        directory.restore(baseline.site)
-        profiles, story.judged = baseline.devices, True
-    story.devices = listing(directory.listed(), profiles)
+def add_baseline(report: Report, baseline: Baseline, config: Config) -> None:
+    """Logs name only the hosts in incidents. A baseline has them all."""
+    directory = Directory()
+    directory.restore(baseline.site)
+    directory.configure(config.devices, config.output.home_networks)
+    report.devices = described(directory) | report.devices
+    report.verdicts = {profile.id: profile.verdict for profile in baseline.devices}
 
 
 class _Reader:
     """What names no sensor is put down to the folder that it came from."""
 
-    def __init__(self, story: Story, wanted: Callable[[Alert], bool] | None) -> None:
-        self.story, self._wanted = story, wanted
+    def __init__(self, report: Report) -> None:
+        self.report = report
         self._hosts: dict[Path, set[str]] = defaultdict(set)  # that a folder's events name
         self._health: dict[str | Path, Health] = defaultdict(Health)
         self._unnamed: dict[str, Path] = {}  # by incident
@@ -114,26 +115,27 @@ class _Reader:
             with _open(path) as file:
                 if file.read1(4096).lstrip(PADDING).startswith(HEADER_START):
                     file.seek(0)
-                    return read_samples(file, self.story.health.setdefault(path.name, Health(of_samples=True)))
+                    return read_samples(file, self.report.health.setdefault(path.name, Health(of_samples=True)))
             for record in _records(path):
                 try:
                     good += self._take(event_in(msgspec.json.decode(record, type=dict[str, Any])), path)
                 except (msgspec.DecodeError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
                     bad += 1
         except BAD_GZIP:
-            self.story.notes.append(f"{path.name}: the gzip data is damaged or cut off, so its end is left out.")
+            self.report.notes.append(f"{path.name}: the gzip data is damaged or cut off, so its end is left out.")
         return good, bad
 
-    def finish(self) -> Story:
-        story = self.story
+    def finish(self) -> Report:
+        report = self.report
         for sensor, health in self._health.items():
-            story.health.setdefault(self._name(sensor), Health()).absorb(health)
+            report.health.setdefault(self._name(sensor), Health()).absorb(health)
         for name, run in self._runs.items():
-            only = len(story.health) == 1 == len(self._runs)
-            story.health.setdefault(next(iter(story.health)) if only else name, Health()).absorb(run)
-        for incident, alert in story.incidents.items():
+            only = len(report.health) == 1 == len(self._runs)
+            report.health.setdefault(next(iter(report.health)) if only else name, Health()).absorb(run)
+        for incident, alert in report.incidents.items():
             alert.host = alert.host or self._name(self._unnamed[incident])
-        return story
+        report.cut()
+        return report
 
     def _name(self, sensor: str | Path) -> str:
         if isinstance(sensor, str):
@@ -153,7 +155,7 @@ class _Reader:
         host = msgspec.convert(event.get("host", ""), str)
         self._hosts[path.parent].update(filter(None, [host]))
         if event["event_type"] == "alert" and not event["rimewatch"].get("test"):
-            self._take_alert(Alert.of(event, whole=bool(self._wanted)), path.parent)
+            self._take_alert(Alert.of(event), path.parent)
         elif event["event_type"] == "stats":
             figures = event["rimewatch"]  # logs of release 0.1 have `latency_us` already
             period = msgspec.convert({"latency_us": figures.get("sample_latency_us")} | figures, Period)
@@ -161,12 +163,11 @@ class _Reader:
         return True
 
     def _take_alert(self, alert: Alert, folder: Path) -> None:
-        if not self._wanted or self._wanted(alert):
-            if not alert.host:
-                self._unnamed[alert.rimewatch.incident] = folder
-            self.story.add(alert)
-            if len(self._unnamed) > 2 * len(self.story.incidents):
-                self._unnamed = {key: value for key, value in self._unnamed.items() if key in self.story.incidents}
+        if not alert.host:
+            self._unnamed[alert.rimewatch.incident] = folder
+        self.report.add(alert)
+        if len(self._unnamed) > 2 * len(self.report.incidents):
+            self._unnamed = {key: value for key, value in self._unnamed.items() if key in self.report.incidents}
 
 
 def _open(path: Path) -> io.BufferedIOBase:

@@ -5,7 +5,8 @@ import io
 import math
 from typing import Any
 
-from rimewatch.views.story import Health, seconds_of
+from rimewatch.views.alert import seconds_of
+from rimewatch.views.report import Health
 
 HEADER_START = b"time,flow,src_ip,"
 

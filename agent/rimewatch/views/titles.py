@@ -1,10 +1,12 @@
 """Plain words for code names: families, severities, services, roles and the ends of a link."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rimewatch.ports import TITLES
-from rimewatch.site.link_counts import ANY, End
+from rimewatch.site.kinds import KINDS
+from rimewatch.site.link_counts import ANY, Counts, End
+from rimewatch.text import counted
 
 SEVERITIES = {1: "High", 2: "Medium", 3: "Low", 4: "Note"}
 FAMILIES = {
@@ -37,12 +39,12 @@ def severity(number: int) -> str:
 
 def word(name: str) -> str:
     """A role, kind or other code name: "DHCP server" for `dhcp_server`."""
-    text = " ".join(part.upper() if part in _ACRONYMS else part for part in name.split("_"))
+    text = KINDS.get(name) or " ".join(part.upper() if part in _ACRONYMS else part for part in name.split("_"))
     return text[:1].upper() + text[1:]
 
 
 def service(name: str) -> str:
-    """ "Modbus (tcp/502)" for `tcp/502`."""
+    """For `tcp/502`, "Modbus (tcp/502)"."""
     protocol, _, port = name.partition("/")
     if protocol == "ip":
         return f"IP protocol {port}"
@@ -51,6 +53,35 @@ def service(name: str) -> str:
     if not port.isdecimal():
         return _SERVICES.get(name, name.upper())
     return f"{TITLES[int(port)]} ({name})" if int(port) in TITLES else f"{protocol.upper()} port {port}"
+
+
+def requests(counts: Counts) -> str:
+    """Such as "1 command, 3,600 reads", the weightiest first."""
+    kinds = ("command", counts.commands), ("write", counts.writes), ("read", counts.reads)
+    return ", ".join(counted(count, kind) for kind, count in kinds if count)
+
+
+def device(described: Mapping[str, Any]) -> str:
+    """From a line of `rimewatch devices --json`."""
+    where = next(iter(described["addresses"]), described["mac"] or "no address")
+    return f"{described['name']} ({where})" if described["name"] else where
+
+
+def maker(described: Mapping[str, Any]) -> str:
+    """What a device says of itself is surer than its MAC, which may be that of a network card."""
+    return described.get("stated_maker") or described["vendor"] or ""
+
+
+def nature(described: Mapping[str, Any]) -> str:
+    """Its kind, its other roles and its maker."""
+    what = map(word, filter(None, (described.get("kind"), *described["roles"])))
+    return ", ".join(filter(None, (*dict.fromkeys(what), maker(described))))
+
+
+def hosts(addresses: Iterable[str], devices: Mapping[str, Mapping[str, Any]]) -> str:
+    """With the names of those that have one."""
+    names = {address: each["name"] for each in devices.values() if each["name"] for address in each["addresses"]}
+    return ", ".join(f"{names[address]} ({address})" if address in names else address for address in addresses)
 
 
 def end(which: End, devices: Mapping[str, Mapping[str, Any]]) -> str:

@@ -4,8 +4,9 @@ from rimewatch.eve import Event
 from rimewatch.output.readable import SEVERITY_NAMES
 from rimewatch.store.incidents import Wording
 from rimewatch.text import local_time, span
+from rimewatch.views import titles
 from rimewatch.views.advice import advice_of, steps, wireshark_filter
-from rimewatch.views.story import Alert
+from rimewatch.views.alert import Alert
 
 
 def describe(event: Event) -> Wording:
@@ -15,7 +16,7 @@ def describe(event: Event) -> Wording:
 
 def source(alert: Alert) -> str:
     details = alert.rimewatch
-    address = details.src_mac if details.src_mac and _is_known_by_mac(alert) else alert.src_ip
+    address = details.src_mac if details.src_mac and is_known_by_mac(alert) else alert.src_ip
     return _party(address, details.src_name, details.sources)
 
 
@@ -28,12 +29,12 @@ def target(alert: Alert) -> str:
 
 
 def facts(alert: Alert, name_sensor: bool) -> list[str]:
-    details, by_mac = alert.rimewatch, _is_known_by_mac(alert)
+    details, by_mac = alert.rimewatch, is_known_by_mac(alert)
     lasted = f" for {span(alert.end - alert.start)}" if alert.end - alert.start >= 1.5 else ""
     known = [
-        alert.alert.signature,
-        local_time(alert.start) + lasted,
+        titles.family(details.family),
         f"{SEVERITY_NAMES[alert.alert.severity]} severity",
+        local_time(alert.start) + lasted,
         details.flows > 1 and not by_mac and f"{details.flows:,} flows",
         alert.proto if target(alert) else "",
         details.src_mac and not by_mac and f"MAC {details.src_mac}",
@@ -45,7 +46,7 @@ def facts(alert: Alert, name_sensor: bool) -> list[str]:
     return [fact for fact in known if isinstance(fact, str) and fact]
 
 
-def _is_known_by_mac(alert: Alert) -> bool:
+def is_known_by_mac(alert: Alert) -> bool:
     """A spoofer's address may be somebody else's."""
     return advice_of(alert).packets == "mac"
 

@@ -1,7 +1,6 @@
 """What the operator gets from the commands: the device list, the report and the evidence."""
 
 import json
-import re
 
 import pytest
 
@@ -11,6 +10,7 @@ from tests.support import industrial as wire
 from tests.support.captures import write_pcap
 from tests.support.industrial import EXAMPLES, HMI, PLC, Line
 from tests.support.kept import Kept
+from tests.support.report import rows_of
 
 ROW = [PLC, "", "6ES7 315-2EH14-0AB0", "3.2.6", "S7comm", HMI, HMI]
 
@@ -20,8 +20,8 @@ def session():
 
 
 def controller_row(page):
-    table = page.read_text().partition("Controllers and brokers")[2].partition("</table>")[0]
-    return re.findall("<td>(.*?)</td>", table)
+    [row] = rows_of(page.read_text(), "Controllers and brokers")
+    return row
 
 
 def test_devices_and_the_report_show_a_controller(tmp_path, capsys):

@@ -1,88 +1,16 @@
 """Everything that a report tells, gathered in bounded memory."""
 
-import datetime
 import math
 from dataclasses import dataclass, field
-from ipaddress import ip_address
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import msgspec
-
-from rimewatch.eve import Event
-from rimewatch.views.controllers import Controller
-from rimewatch.views.devices import Listed
+from rimewatch.store.queries import Described, Incident
+from rimewatch.store.traffic import Link, Volume
+from rimewatch.views.alert import Alert, seconds_of
+from rimewatch.views.change_log import Entry, change_log
 
 MAX_INCIDENTS = 5000  # kept; past this, the oldest of the least severe go
 MAX_BINS = 20_000  # of one series
-
-
-class Reason(msgspec.Struct):
-    text: str
-    feature: str = ""
-
-
-class Signature(msgspec.Struct):
-    signature: str
-    signature_id: int = 0
-    severity: Literal[1, 2, 3, 4] = 3
-
-
-class Details(msgspec.Struct):
-    family: str
-    incident: str
-    state: str
-    start: str = ""
-    end: str = ""
-    flows: int = 0
-    sources: int = 1
-    targets: int = 1
-    reasons: list[Reason] = []
-    src_mac: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z")] | None = None
-    src_name: str | None = None
-    dest_name: str | None = None
-    src_vendor: str | None = None
-    evidence: str | None = None
-
-
-class Alert(msgspec.Struct):
-    """The parts of an EVE alert that a report shows."""
-
-    timestamp: str
-    src_ip: str
-    dest_ip: str
-    alert: Signature
-    rimewatch: Details
-    proto: str = ""
-    dest_port: int | None = None
-    vlan: list[int] = []
-    host: str = ""
-    in_iface: str = ""
-    event: dict[str, Any] = {}  # all of it, where `of` was asked to keep that
-
-    @classmethod
-    def of(cls, event: Event, *, whole: bool = False) -> "Alert":
-        return msgspec.convert(event | {"event": event if whole else {}}, cls)
-
-    def __post_init__(self) -> None:
-        if "%" in self.src_ip + self.dest_ip:  # a scope may be any text, and these go into filters and commands
-            raise ValueError("an address has a scope")
-        self.src_ip, self.dest_ip = str(ip_address(self.src_ip)), str(ip_address(self.dest_ip))
-        _ = self.start, self.end
-
-    @property
-    def start(self) -> float:
-        return seconds_of(self.rimewatch.start or self.timestamp)
-
-    @property
-    def end(self) -> float:
-        return max(seconds_of(self.rimewatch.end or self.timestamp), self.start)
-
-
-def seconds_of(timestamp: str) -> float:
-    moment = datetime.datetime.fromisoformat(timestamp)
-    if not 1969 <= moment.year < 9000:
-        raise ValueError("a time is out of range")
-    return moment.timestamp()
 
 
 class Series:
@@ -114,6 +42,7 @@ class Health:
     cpu: Series = field(default_factory=Series)  # percent of one core
     drops: Series = field(default_factory=Series)
     of_samples: bool = False  # from a sample log, which has each latency and no traffic
+    thinned: bool = False  # its busiest periods stand for the rest, so they do not add up
     period_s: float = 1.0  # the longest time that one point of a series stands for
     totals: dict[str, Any] = field(default_factory=dict)  # as in --stats
     detectors: dict[str, dict[str, float]] = field(default_factory=dict)  # their counters ...
@@ -122,13 +51,13 @@ class Health:
     @property
     def timed(self) -> Series:
         """The series that spans all of its time."""
-        return self.latency if self.of_samples else self.packets
+        return self.latency if self.of_samples else self.cpu if self.thinned else self.packets
 
     def packets_seen(self) -> float | None:
         return self.packets.total() if self.packets.bins else self.totals.get("packets")
 
     def packets_dropped(self) -> float | None:
-        return self.drops.total() if self.drops.bins else self.totals.get("kernel_drops")
+        return self.drops.total() if self.drops.bins and not self.thinned else self.totals.get("kernel_drops")
 
     def count(self, time: float, detectors: dict[str, dict[str, float]]) -> None:
         if time >= self.counted_at:
@@ -143,15 +72,19 @@ class Health:
 
 
 @dataclass
-class Story:
+class Report:
     sources: list[str]
     live: bool  # from a daemon, whose series are samples of rates; a capture's packets are counts
+    since: float | None = None  # what ended before this is left out
     incidents: dict[str, Alert] = field(default_factory=dict)  # the latest alert of each
     incidents_dropped: int = 0
     health: dict[str, Health] = field(default_factory=dict)  # by sensor
-    devices: list[Listed] = field(default_factory=list)
-    judged: bool = False  # the devices' habits are a baseline's
-    controllers: list[Controller] = field(default_factory=list)
+    recorded: dict[str, Incident] = field(default_factory=dict)  # the same incidents, if they come from a store
+    changes: list[Entry] | None = None  # to controllers, if more are known than `incidents` tell of
+    devices: dict[str, Described] = field(default_factory=dict)  # by id
+    verdicts: dict[str, str] = field(default_factory=dict)  # of a baseline on their habits
+    links: list[Link] = field(default_factory=list)
+    volume: Volume | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -166,10 +99,6 @@ class Story:
     def only_samples(self) -> bool:
         """A sample log says nothing of incidents or packets."""
         return 0 < len(self.sources) == sum(health.of_samples for health in self.health.values())
-
-    @property
-    def has_traffic(self) -> bool:
-        return any(health.packets.bins for health in self.health.values())
 
     @property
     def finest_s(self) -> float:
@@ -189,13 +118,31 @@ class Story:
             self.incidents = {each.rimewatch.incident: each for each in kept}
 
     def worst_first(self) -> list[Alert]:
-        return sorted(self.incidents.values(), key=lambda alert: (alert.alert.severity, -alert.start))
+        return sorted(self.incidents.values(), key=_importance)
+
+    def change_log(self) -> list[Entry]:
+        entries = self.changes or change_log(alert.as_event() for alert in self.incidents.values())
+        return [entry for entry in entries if entry.moment >= (self.since or 0)]
+
+    def cut(self) -> None:
+        """Once all is read, leave out what ended before `since`."""
+        since = self.since or -math.inf
+        self.incidents = {id: alert for id, alert in self.incidents.items() if alert.end >= since}
+        for health in self.health.values():
+            for series in health.packets, health.latency, health.cpu, health.drops:
+                series.bins = {start: sums for start, sums in series.bins.items() if start + series.width > since}
 
     def span(self) -> tuple[float, float] | None:
         times = [time for alert in self.incidents.values() for time in (alert.start, alert.end)]
         for bins in filter(None, (health.timed.bins for health in self.health.values())):
             times += [min(bins), max(bins) + self.finest_s]
-        return (min(times), max(max(times), min(times) + 1)) if times else None
+        times += [time for link in self.links for time in (link.counts.first, link.counts.last)]
+        start = max(min(times, default=0), self.since or -math.inf)
+        return (start, max(*times, start + 1)) if times else None
+
+
+def _importance(alert: Alert) -> tuple[bool, int, float]:
+    return bool(alert.rimewatch.muted_by), alert.alert.severity, -alert.start
 
 
 def _progress(alert: Alert) -> tuple[bool, float]:
