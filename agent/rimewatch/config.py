@@ -77,8 +77,8 @@ else:
     Config = msgspec.defstruct("Config", _SECTIONS, bases=(_Core,))
 
 
-def load_config(path: Path | None) -> Config:
-    """Read and check a configuration. With no file, give the defaults."""
+def load_config(path: Path | None, folder: Path | None = None) -> Config:
+    """Read and check a configuration, or give the defaults. Its paths start at `folder`, or else beside it."""
     if path is None:
         return Config()
     from rimewatch.yamlfile import read_mapping  # PyYAML is slow to import
@@ -92,7 +92,7 @@ def load_config(path: Path | None) -> Config:
         raise InputError(f"{path}: {_explain(str(error))}") from None
     if any(re.search("[\0\ud800-\udfff]", text) for text in texts_in(msgspec.to_builtins(config))):
         raise InputError(f"{path}: a value in double quotes has an escape, such as \\0, that stands for no character")
-    return _anchored(config, path.absolute().parent)
+    return _anchored(config, folder or path.absolute().parent)
 
 
 def texts_in(value: Any) -> Iterator[str]:

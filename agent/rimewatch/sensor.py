@@ -26,6 +26,7 @@ from rimewatch.output.terminal import Display
 
 if TYPE_CHECKING:
     from rimewatch.detect.baseline.baseline import Baseline
+    from rimewatch.detect.model.spares import Spares
     from rimewatch.store.keeper import Keeper
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Options(NamedTuple):
     stats: Path | None = None
     sample_log: Path | None = None
     evidence: Path | None = None
+    spares: "Spares | None" = None  # a daemon's, for a bundle that is refused when it starts
 
     @classmethod
     def of(cls, args: argparse.Namespace) -> "Options":
@@ -66,7 +68,10 @@ class Options(NamedTuple):
         return baseline
 
     def load_models(self, config: Config) -> list[Bundle]:
-        bundles = [Bundle(folder) for folder in self.model_folders(config)]
+        folders = self.model_folders(config)
+        bundles = self.spares.load(folders) if self.spares else list(map(Bundle, folders))
+        if self.spares and self.spares.trouble(bundles):  # rules may name classes that only the refused bundle has
+            return bundles
         families = {*family_names(), *(family.name for bundle in bundles for family in bundle.manifest.families)}
         check_names(config.site.rules, families, COMMAND_CLASSES)
         config.output.check_families(families)

@@ -10,7 +10,7 @@ from rimewatch.eve import Event, notice
 from rimewatch.files import write_atomically
 from rimewatch.text import local_time, span
 
-FILE_NAME = "running.json"  # it is there from a start until a clean stop
+FILE_NAME = ".running.json"  # it is there from a start until a clean stop. Backups leave hidden files out.
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 CLOCK_WAIT_S = 120  # a Pi boots with the time at which it was last running, until the network corrects that
 REPEAT_S = 600  # a sensor that crashes again and again says so this often

@@ -129,7 +129,9 @@ class MeasuredSensor(Sensor):
         store = (
             {("store", f"store_{kind}"): text for kind, text in self.keeper.troubles().items()} if self.keeper else {}
         )
-        return self.engine.troubles() | store | ({("sensor", "evidence"): loss} if loss else {})
+        stand_in = self._options.spares and self._options.spares.trouble(self.bundles)
+        ours = {("sensor", kind): text for kind, text in (("evidence", loss), ("model", stand_in)) if text}
+        return self.engine.troubles() | store | ours
 
     def sink_health(self) -> list[Figures]:
         return super().sink_health() + ([self._samples.health()] if self._samples else [])

@@ -17,11 +17,15 @@ from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture
 from rimewatch.config import Config, PrometheusSettings
 from rimewatch.daemon import heap
+from rimewatch.daemon.briefing import Briefing
+from rimewatch.daemon.comeback import Comeback
 from rimewatch.daemon.control import ControlSocket, Request
 from rimewatch.daemon.errands import Errands
 from rimewatch.daemon.health import Health, Reading
 from rimewatch.daemon.instrumented_sensor import MeasuredSensor
+from rimewatch.daemon.last_config import LastConfig
 from rimewatch.daemon.notify import Notifier
+from rimewatch.daemon.places import Places
 from rimewatch.daemon.statistics import Figures, charted, line, rates
 from rimewatch.daemon.status import Status
 from rimewatch.errors import InputError
@@ -53,6 +57,8 @@ class Service:
         sensor: MeasuredSensor,
         control: ControlSocket | None,
         notifier: Notifier,
+        places: Places | None,
+        last_config: LastConfig | None,
     ) -> None:
         self._config, self._load = config, load
         self._capture, self._sensor, self._notifier = capture, sensor, notifier
@@ -66,7 +72,12 @@ class Service:
         self._addressed = 0.0
         self._last_period: Figures = {}
         self._reloads = {"done": 0, "refused": 0}
-        self._refusal: str | None = None
+        self._last_config = last_config
+        self._refusal = last_config.trouble if last_config else None
+        self._comeback = places and Comeback(places.state, pulse=places.logs / "stats.json")
+        self._briefing = places and Briefing(
+            places.state, sensor.outputs, sensor.engine.site.memory["digest"], self.status
+        )
         self._exporter: Exporter | None = None
         self._export(config.telemetry.prometheus)
 
@@ -76,6 +87,10 @@ class Service:
         if self._control:
             self._control.serve(self._answer)
         self._heartbeat("started")
+        if self._refusal:
+            self._warn("reload", self._refusal)
+        elif self._last_config:
+            self._last_config.keep()
         log.info("%s", self._summary())
         self._notifier.ready(self._summary())
         while True:
@@ -161,6 +176,10 @@ class Service:
         self._recent.append((now, totals))
         self._sensor.tick()
         self._watch(now, totals)
+        if self._comeback and (back := self._comeback.news()):
+            self._sensor.outputs.send(back)
+        if self._briefing:
+            self._briefing.tick(self._troubles())
         if self._sensor.statistics.period.seconds() >= self._config.telemetry.interval_s:
             log.info("%s", self._end_period(self._counters()))
         if now - self._beaten >= self._config.telemetry.heartbeat_s:
@@ -217,6 +236,8 @@ class Service:
         else:
             self._reloads["done"] += 1
             self._refusal = None
+            if self._last_config:
+                self._last_config.keep()
             log.info("reloaded: %s", self._summary())
         self._notifier.ready(self._refusal or self._summary())
 
@@ -260,4 +281,6 @@ class Service:
         self._end_period(counters)
         log.info("stopped: %s", line(self._sensor.statistics.of_run(counters)))
         self._heartbeat("stopped")
+        if self._comeback:
+            self._comeback.stop()
         self._sensor.close_with(counters)

@@ -9,14 +9,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture, with_interfaces
 from rimewatch.config import Config, load_config
 from rimewatch.daemon.control import ControlSocket
 from rimewatch.daemon.instrumented_sensor import MeasuredSensor
+from rimewatch.daemon.last_config import LastConfig
 from rimewatch.daemon.notify import Notifier
 from rimewatch.daemon.places import SOCKET_NAME, Places, claim, from_systemd, own_places
 from rimewatch.daemon.service import Service
+from rimewatch.detect.model.spares import Spares
 from rimewatch.errors import InputError
+from rimewatch.output.router import validate
 from rimewatch.output.terminal import Display, JsonLines, LiveLines
 from rimewatch.sensor import Options
 from rimewatch.signals import STOP, Signals
@@ -28,14 +32,19 @@ def serve(options: Options, interfaces: Sequence[str], json: bool, state: Path |
     """`interfaces` replace the configured ones. Returns after SIGTERM or Ctrl-C."""
     notifier = Notifier()
 
-    def load() -> Config:
-        config = load_config(options.config)
+    def completed(config: Config) -> Config:
         capture = with_interfaces(config.capture, interfaces)
         if not capture.names:
             raise InputError("no interface to capture on: give -i IFACE, or `capture.interfaces` in the configuration")
         return replace(config, capture=capture)
 
-    config = load()
+    def load() -> Config:
+        return completed(load_config(options.config))
+
+    # Whoever runs it by hand sees a refusal, and can correct the file.
+    folder = state or own_places().state
+    last = LastConfig(options.config, folder) if options.config and notifier.supervised else None
+    config = last.load(lambda config: _rehearsed(completed(config), options, folder)) if last else load()
     options.check_outputs(config)
     # A name typed by hand is likely a slip. A service's interface may be a USB adapter that is not there yet.
     patient = notifier.supervised or not interfaces
@@ -43,8 +52,19 @@ def serve(options: Options, interfaces: Sequence[str], json: bool, state: Path |
         signals = held.enter_context(Signals(*STOP, signal.SIGHUP))
         capture = held.enter_context(LiveCapture(config.capture, patient=patient))
         places = _claim_places(held, state)
+        if places and not options.model:
+            options = options._replace(spares=Spares(places.state))
         sensor = MeasuredSensor(config, options, _terminal(json, notifier.supervised), live=True, places=places)
-        Service(config, load, capture, sensor, places and _socket(places, held), notifier).run(signals)
+        Service(config, load, capture, sensor, places and _socket(places, held), notifier, places, last).run(signals)
+
+
+def _rehearsed(config: Config, options: Options, state: Path) -> Config:
+    """Raises InputError for the faults that show only when its parts are put to use."""
+    validate(config.output)
+    bpf.compile_for_link(config.capture.filter)
+    if config.site.rules or config.output.names_families():
+        options._replace(spares=Spares(state)).load_models(config)
+    return config
 
 
 def _terminal(json: bool, supervised: bool) -> list[Display]:

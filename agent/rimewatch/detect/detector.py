@@ -28,8 +28,8 @@ D = TypeVar("D", bound="Detector")
 class Advice(NamedTuple):
     """What to do about an incident, and how to find its packets."""
 
-    # Each may name {source}, {target} and {mac}, and the commands {mute}, {maintenance}, {accept}, {retire} and {name},
-    # which get their arguments. Unless one of them names a command, a step that offers {mute} is added.
+    # Each may name {source}, {target} and {mac}, and the commands of `incidents/advice.py`, such as {accept}. Give a
+    # command a step of its own, which the console and reports may leave out.
     steps: tuple[str, ...]
     # Its packets are those between the two hosts on the alert's port, or on any port; all of the source's or the
     # target's; or those that the source's MAC sent.

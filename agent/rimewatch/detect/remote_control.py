@@ -12,7 +12,7 @@ from rimewatch.meter.layout import SECOND, AppEvent, Step
 
 ACQUAINTANCE = 600 * SECOND  # a PC has shown itself by then, by its name or its browsing
 APPLIANCES = {"camera", "plc", "printer"}
-ISOLATE = "Otherwise take {source} off the network, reset it, and change the passwords that it held."
+ISOLATE = "Unless that is your own doing, take {source} off the network, reset it, and change its passwords."
 
 
 def _family(title: str, number: int, severity: Severity) -> Family:
@@ -28,11 +28,11 @@ SHELL = _family("a host has handed out a command shell", 1000512, 1)
 class ControlWatch(Detector):
     name = "control"
     families = {
-        MINER: Advice(("If {source} is meant to mine, add a silencing rule for it.", ISOLATE)),
-        IRC: Advice(("If you run a chat program or a bot of your own on {source}, add a silencing rule.", ISOLATE)),
+        MINER: Advice(("If {source} is meant to mine, {allow} silences this.", ISOLATE)),
+        IRC: Advice(("If you run a chat program or a bot of your own on {source}, {allow} silences this.", ISOLATE)),
         SHELL: Advice(
             (
-                "Whoever holds {target} can run commands on {source}. The packets show which were run.",
+                "Whoever holds {target} can run commands on {source}.",
                 "If that is your own remote console, move it to SSH.",
                 ISOLATE,
             )

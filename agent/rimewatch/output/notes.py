@@ -45,6 +45,11 @@ def _of_notice(event: Event, origin: Origin, where: str) -> Note:
     if event["event_type"] == "digest":
         lines = [*map(inert, ours["lines"]), where]
         return Note(f"{origin.site} this week: {text}", lines, 4, "digest", origin.link("/"))
+    if kind == "maintenance":
+        stopped = inert(", ".join(ours["left_stopped"]))
+        title = f"{stopped} left stopped after maintenance" if stopped else "Maintenance has ended"
+        severity = 1 if stopped else TROUBLE_SEVERITY if ours["active"] else 4
+        return Note(title, [where, text], severity, f"maintenance {severity}", origin.link("/decisions"), is_alert=True)
     over = ours.get("active") is False or kind == "sink_recovered"
     state = "is back" if kind == "restarted" else "is over a trouble" if over else "has a trouble"
     lines = [text, where, "See: rimewatch status"]

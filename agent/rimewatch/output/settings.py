@@ -58,6 +58,9 @@ class OutputSettings(_SinkLists):
             for entry in getattr(self, kind.key):
                 yield destination(entry, kind) if isinstance(entry, str) else (kind, entry)
 
+    def names_families(self) -> bool:
+        return bool(self.eve.families) or any(entry.families for _, entry in self.destinations())
+
     def check_families(self, known: set[str]) -> None:
         """Refuse a filter that a misspelt family would leave deaf."""
         for key, entry in [("eve", self.eve), *((kind.key, entry) for kind, entry in self.destinations())]:

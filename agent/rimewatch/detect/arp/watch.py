@@ -35,7 +35,7 @@ ADVICE = Advice(
     (
         "Look up {mac} in the switch's or access point's table, and disconnect that device.",
         "Assume that it read or changed the traffic of {target}. Change passwords that were sent unencrypted.",
-        "Some parental-control and security boxes work this way. If it is one of yours, add a rule for its MAC.",
+        "Some parental-control and security boxes work this way. If it is one of yours, {allow} silences it.",
     ),
     packets="mac",
     protocols="arp",

@@ -67,8 +67,10 @@ CHANGED = Advice(
 )
 OWN_STEPS = {
     "new_device": (
-        "Find out who connected it.",
+        "Find out who connected {source}.",
+        "{device} shows what it is and whom it talks to.",
         "If it belongs here, {accept} has its habits learned. That gives it no right to write to a controller.",
+        "To give it a name: {name}",
     ),
     "replaced": (
         "Ask whether the device at {source} was replaced.",
@@ -99,8 +101,8 @@ OWN_STEPS = {
         "If not, disconnect it.",
     ),
     "crowd": (
-        "If the sensor or its mirror was moved, learn the site again.",
-        "If nothing was, look for one switch port with many MACs: a program may be making them up.",
+        "If the sensor or its mirror was moved, `sudo rimewatch accept --relearn-site` learns the site again.",
+        "If nothing was moved, look for one switch port with many MACs: a program may be making them up.",
     ),
     "routed": (
         "Each is in another VLAN, another office or a VPN. Check that those which you do not know belong there.",
@@ -108,6 +110,7 @@ OWN_STEPS = {
     "silence": (
         "Check the power, cable and switch of {source}, and that the mirror still covers it.",
         "If it may be switched off, {accept} stops watching for its silence.",
+        "If it was taken out of service, {retire} records that.",
     ),
 }
 EXPOSED = (

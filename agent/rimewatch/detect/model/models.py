@@ -18,17 +18,16 @@ ADVICE = {
         (
             "Find out what {source} is. A monitoring or inventory tool sweeps on a schedule; an infected device does "
             "too.",
-            "If nobody runs such a tool there, take it off the network, reset it and change its passwords.",
-            "If it is outside your network, check that the router forwards only the ports that you need.",
+            "inside: If nobody runs such a tool there, take it off the network, reset it and change its passwords.",
+            "outside: It is outside your network, so check that the router forwards only the ports that you need.",
         ),
         packets="source",
     ),
     KNOWN["flood"]: Advice(
         (
             "Check that {target} still answers, and what depends on it.",
-            "If the traffic comes from inside, find the sender's switch port and unplug it. Source addresses can be "
-            "forged, so go by the MAC.",
-            "If it comes from outside, drop it at the router or ask your provider to.",
+            "inside: Find the sender's switch port and unplug it. Source addresses can be forged, so go by the MAC.",
+            "outside: Drop it at the router, or ask your provider to. If the addresses are forged, go by the MAC.",
         ),
         packets="target",
     ),
@@ -58,8 +57,8 @@ ADVICE = {
         (
             "Find the program on {source} that makes these calls or look-ups. For look-ups, {target} is only the "
             "resolver.",
-            "If it is yours or the maker's, add a silencing rule for it.",
-            "Otherwise take {source} off the network, reset it, and change the passwords that it held.",
+            "If it is yours or the maker's, {allow} silences just this.",
+            "Unless you know that program, take {source} off the network, reset it, and change its passwords.",
         )
     ),
     KNOWN["malfunction"]: Advice(

@@ -13,7 +13,7 @@ from rimewatch.errors import InputError
 
 log = logging.getLogger(__name__)
 
-FOLDER_NAME = "last-good-models"
+FOLDER_NAME = ".last-good-models"
 FILES = ("model.onnx", "manifest.json")
 
 

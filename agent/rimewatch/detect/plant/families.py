@@ -35,14 +35,16 @@ _STEPS = {
     "write": (
         "Check the values that the alert names on {target}.",
         _ASK,
-        "If {source} is outside, block it at the firewall. If it is yours, list it in `output.home_networks`.",
-        "If a host of yours has a new job, {accept} approves it.",
+        "outside: Block {source} at the firewall. If it is yours, list its network in `output.home_networks`.",
+        "inside: If {source} has a new job, {accept} approves it.",
+        _PLANNED,
     ),
     "walk": (_ASK, "Expect commands to follow: this is how a tool maps a controller.", _PLANNED),
     "operate": ("Check the state of the breakers and outputs behind {target}.", _ASK, _PLANNED),
     "read": (
         "Find out who is behind {source}: it can read every message that matches.",
         "Give the broker at {target} passwords and an access list.",
+        "inside: If {source} is meant to, {accept} approves it.",
     ),
 }
 ADVICE = {FAMILIES[kind]: Advice(steps, packets="hosts") for kind, steps in _STEPS.items()}

@@ -9,7 +9,7 @@ from rimewatch.meter.layout import AppEvent, mac
 HOUR_S = 3600.0
 LOOK_UP = "Look up {mac} in the switch's or access point's table, and disconnect that device."
 PASSWORDS = "Assume that it read what its victims sent. Change passwords that were sent unencrypted."
-ADD_RULE = "If you put it there on purpose, add a rule for its MAC."
+ADD_RULE = "If you put it there on purpose, {allow} silences it."
 
 
 def _family(number: int, what: str, severity: Severity, quiet_s: float) -> Family:

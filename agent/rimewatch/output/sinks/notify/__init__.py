@@ -17,6 +17,7 @@ SINGLES, DIGEST_S = 3, 600  # after so many incidents on one subject, the rest w
 # Commands to controllers wait for nothing. They go one by one, in order, unless many wait or have gone lately.
 COMMAND_SINGLES, COMMAND_DIGEST_S, IN_A_ROW = 20, 60, 5
 MAX_CONTACTS = 64
+ALWAYS = ("messages_lost", "maintenance")  # warnings that are about incidents
 
 
 class NotifySettings(SinkSettings, frozen=True, kw_only=True):
@@ -62,7 +63,7 @@ class Notify(Sink):
             return is_news(event) and ours.get("summary", {}).get("incidents") != 0 and super().wants(event)
         if event["event_type"] == "digest":
             return self.settings.digest
-        return event["event_type"] == "warning" and (self.settings.troubles or ours.get("kind") == "messages_lost")
+        return event["event_type"] == "warning" and (self.settings.troubles or ours.get("kind") in ALWAYS)
 
     def format(self, event: Event, sequence: int) -> Note:
         return notes.note(event, self.origin)
