@@ -8,14 +8,17 @@ from rimewatch.text import counted, printable
 
 NO_ADDRESS = ("0.0.0.0", "::")
 
-# For the model's families, whose findings bring no wording of their own.
+# For findings that bring no wording of their own.
 BY_SIGNATURE = {
     1000001: "{source} is scanning {targets}",
     1000002: "{target} is being flooded by {sources}",
     1000003: "{target} is being tied up with slow connections by {sources}",
     1000004: "{source} is guessing passwords on {targets}",
     1000005: "{source} is hiding data in {carrier}",
-    1000006: "{source} may be under remote control from {target}",
+    1000006: "{source} may be under remote control",
+    1000510: "{source} is mining cryptocurrency",
+    1000511: "{source} is using IRC, as bots do",
+    1000512: "{source} has handed a command shell to {target}",
     1000600: "A service on {target} is down, and {source} keeps trying it",
 }
 
