@@ -22,6 +22,16 @@ demo: .venv-demo/installed ## Install the agent, and replay five simulated minut
 	.venv-demo/bin/python -m rimewatch_trainer.simulator.demo build/demo.pcap
 	.venv-demo/bin/rimewatch replay build/demo.pcap
 
+WEEK := build/week
+
+console: .venv-demo/installed ## Replay a simulated week of a small plant, and serve its console on loopback
+	rm -rf $(WEEK)
+	.venv-demo/bin/python -m rimewatch_trainer.simulator.week $(WEEK)
+	.venv-demo/bin/rimewatch replay $(WEEK)/first-hour.pcap --config $(WEEK)/week.yaml --state $(WEEK)/state >/dev/null
+	.venv-demo/bin/rimewatch devices --import $(WEEK)/assets.csv --state $(WEEK)/state >/dev/null
+	.venv-demo/bin/rimewatch replay $(WEEK)/week.pcap --config $(WEEK)/week.yaml --state $(WEEK)/state >/dev/null
+	.venv-demo/bin/rimewatch console --state $(WEEK)/state
+
 .venv-demo/installed: pyproject.toml setup.py $(shell find agent models trainer/*/simulator -type f ! -name '*.pyc' ! -name '*.so')
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet .

@@ -46,7 +46,7 @@ build() {
     for minor in $(seq $OLDEST_GLIBC -1 17); do platforms+=(--platform "manylinux_2_${minor}_$machine"); done
     "$work/tools/bin/pip" download --quiet --only-binary :all: --python-version "$version" "${platforms[@]}" \
         --dest "$work/out/$architecture" "$(echo "$root"/rimewatch-*.whl)[notify]" pip
-    cp "$REPO"/deploy/{install.sh,lan-interface.sh,rimewatch.service,rimewatch.yaml} "$work/out/$architecture"
+    cp "$REPO"/deploy/{install.sh,lan-interface.sh,rimewatch{,-console}.service,rimewatch.yaml} "$work/out/$architecture"
 }
 
 for target; do build "${target%:*}" "${target#*:}"; done

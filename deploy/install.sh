@@ -9,6 +9,7 @@ HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 PREFIX=/opt/rimewatch # one virtual environment for each installation, and `current`, a link to the one in use
 CONFIG=/etc/rimewatch/rimewatch.yaml
 UNIT=/etc/systemd/system/rimewatch.service
+CONSOLE_UNIT=/etc/systemd/system/rimewatch-console.service
 COMMAND=/usr/local/bin/rimewatch
 PYTHON=/usr/bin/python3 # the system's: the service cannot see one in a home folder
 
@@ -66,7 +67,7 @@ find_wheels() {
 
 install_build_tools() {
     local package missing=()
-    for package in python3-venv python3-dev gcc libc6-dev; do
+    for package in python3-venv python3-dev gcc libc6-dev openssl; do
         [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
     done
     [[ $(ldconfig -p) == *libpcap.so* ]] || missing+=(libpcap0.8)
@@ -103,6 +104,8 @@ write_configuration() {
     getent group rimewatch >/dev/null || groupadd --system rimewatch
     getent passwd rimewatch >/dev/null ||
         useradd --system --gid rimewatch --home-dir /var/lib/rimewatch --shell /usr/sbin/nologin rimewatch
+    getent passwd rimewatch-console >/dev/null ||
+        useradd --system --gid rimewatch --home-dir /nonexistent --shell /usr/sbin/nologin rimewatch-console
     if [[ ! -e $CONFIG ]]; then
         install -d -m 750 -g rimewatch "${CONFIG%/*}"
         sed "s/interfaces: .*/interfaces: [\"${interface//,/\", \"}\"]/" "$HERE/rimewatch.yaml" |
@@ -120,6 +123,14 @@ use_release() {
     systemctl restart rimewatch
 }
 
+# Only once the sensor is known to work, so that there is nothing of this to roll back.
+install_console() {
+    install -m 644 "$HERE/rimewatch-console.service" "$CONSOLE_UNIT"
+    systemctl daemon-reload
+    systemctl enable --quiet rimewatch-console
+    systemctl restart rimewatch-console || say "the console did not start: see \`journalctl -u rimewatch-console\`"
+}
+
 # Ready is not enough: it must still be the same process a moment later.
 stays_up() {
     local pid
@@ -129,9 +140,10 @@ stays_up() {
 }
 
 remove_program() {
+    if [[ -e $CONSOLE_UNIT ]]; then systemctl disable --quiet --now rimewatch-console; fi
     if [[ -e $UNIT ]]; then systemctl disable --quiet --now rimewatch; fi
     if [[ $(readlink "$COMMAND") == "$PREFIX"/* ]]; then rm "$COMMAND"; fi
-    rm -rf "$UNIT" "$PREFIX"
+    rm -rf "$UNIT" "$CONSOLE_UNIT" "$PREFIX"
     systemctl daemon-reload
 }
 
@@ -172,11 +184,14 @@ install_or_upgrade() {
     stays_up
     systemctl enable --quiet rimewatch
     trap - EXIT
+    install_console
     local old
     for old in "$PREFIX"/release-*; do
         [[ $old == "$release" ]] || rm -rf "$old"
     done
     say "running. See \`sudo rimewatch status\`; the configuration is $CONFIG"
+    systemctl is-active --quiet rimewatch-console ||
+        say "for the console on your phone, run \`sudo rimewatch console user NAME\`"
 }
 
 uninstall() {
@@ -185,7 +200,8 @@ uninstall() {
         say "removed. ${CONFIG%/*}, /var/lib/rimewatch and /var/log/rimewatch are kept; --purge removes them"
         return
     fi
-    rm -rf "${CONFIG%/*}" /var/lib/rimewatch /var/log/rimewatch "$UNIT.d"
+    rm -rf "${CONFIG%/*}" /var/lib/rimewatch /var/log/rimewatch "$UNIT.d" "$CONSOLE_UNIT.d"
+    if getent passwd rimewatch-console >/dev/null; then userdel rimewatch-console; fi
     if getent passwd rimewatch >/dev/null; then userdel rimewatch; fi
     if getent group rimewatch >/dev/null; then groupdel rimewatch; fi
     say "removed, with its configuration, state and logs"

@@ -27,6 +27,7 @@ AGENT_COMMANDS = {
     "device": "tell all about one device, or name, mark or retire it",
     "traffic": "show who talked to whom",
     "incidents": "list the daemon's incidents, or tell all about one",
+    "console": "serve the web console, or add a user to it",
     "ack": "mark an incident as handled",
     "mute": "silence an incident's like for a time",
     "maintenance": "announce work on controllers",

@@ -51,3 +51,10 @@ def console_url(settings: ConsoleSettings, state: Path | None) -> str | None:
     with contextlib.suppress(OSError, ValueError):
         return msgspec.convert((state / FOLDER_NAME / ADDRESS_NAME).read_text(), Url) if state else None
     return None
+
+
+def note_address(folder: Path, url: str) -> None:
+    """Keep, in the console's folder, an address at which it can be reached."""
+    draft = folder / f".{ADDRESS_NAME}.new"
+    draft.write_text(url.rstrip("/"))
+    draft.replace(folder / ADDRESS_NAME)

@@ -24,6 +24,24 @@ FAMILIES = {
     "spoof": "False server or answer",
     "tunnel": "Hidden data",
 }
+CHANGES = {
+    "new_device": "New device",
+    "uses": "Uses something new",
+    "offers": "Has a new client or service",
+    "volume": "Sends far more than usual",
+    "fan_out": "Talks to far more hosts than usual",
+    "replaced": "Replaced by another device",
+    "borrowed": "Uses another device's address",
+    "exposure": "Open to the outside",
+    "visitors": "Visitors with random MACs",
+    "silence": "Gone silent",
+    "calls": "New regular contact with the outside",
+    "section": "New industrial request",
+    "new_mac": "Has a new MAC",
+    "twin": "Has a twin",
+    "crowd": "Many new devices",
+    "new_macs": "Many new MACs",
+}
 _ACRONYMS = {"dhcp", "dns", "hmi", "ip", "mqtt", "nas", "ntp", "pc", "plc", "rtu", "scada", "tv", "ups", "voip"}
 _SERVICES = {"icmp": "Ping and other ICMP", "igmp": "Multicast membership", "esp": "IPsec", ANY: "All services"}
 
@@ -31,6 +49,14 @@ _SERVICES = {"icmp": "Ping and other ICMP", "igmp": "Multicast membership", "esp
 def family(name: str) -> str:
     """A user's own model may have any name for a class."""
     return FAMILIES.get(name) or word(name)
+
+
+def kind(name: str | None) -> str:
+    return KINDS.get(name) or word(name) if name else "Unknown kind"
+
+
+def change(kind: str) -> str:
+    return CHANGES.get(kind) or word(kind)
 
 
 def severity(number: int) -> str:

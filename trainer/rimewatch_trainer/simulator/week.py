@@ -179,14 +179,16 @@ class Plant:
 
 
 def write_week(folder: Path, end: float) -> None:
-    """The capture, the plant's asset list, and a configuration that learns for the quiet days."""
+    """Two captures, an asset list to import between them, and a configuration that learns for the quiet days."""
     plant = Plant(end - WEEK)
     for part in (plant.housekeeping, plant.polling, plant.telemetry, plant.office, plant.events):
         part()
     shift = plant.start - EPOCH
     plant.scene.frames = [(at + shift, frame, length) for at, frame, length in plant.scene.frames if at < WEEK]
     folder.mkdir(parents=True, exist_ok=True)
-    plant.scene.write(folder / "week.pcap")
+    for name, first, last in (("first-hour", 0, HOUR), ("week", HOUR, WEEK)):
+        plant.scene.first, plant.scene.last = first + shift, last + shift
+        plant.scene.write(folder / f"{name}.pcap")
     (folder / "week.yaml").write_text(f"site:\n  learn_days: {LEARN_DAYS}\n")
     with open(folder / "assets.csv", "w", newline="") as file:
         table = csv.writer(file)
@@ -198,5 +200,5 @@ def write_week(folder: Path, end: float) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m rimewatch_trainer.simulator.week", description=__doc__)
-    parser.add_argument("folder", type=Path, help="gets week.pcap, week.yaml and assets.csv")
+    parser.add_argument("folder", type=Path, help="gets first-hour.pcap, week.pcap, week.yaml and assets.csv")
     write_week(parser.parse_args().folder, time.time())

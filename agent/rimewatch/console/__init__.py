@@ -1,0 +1,1 @@
+"""The web console: its routes and its login. What the pages say is in `views/console`."""

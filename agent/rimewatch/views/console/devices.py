@@ -1,0 +1,139 @@
+"""The list of devices, and all about one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rimewatch.site.kinds import PERSONAL
+from rimewatch.store import queries, traffic
+from rimewatch.views import change_log, titles
+from rimewatch.views.console.site import (
+    PERIODS,
+    SECOND,
+    Data,
+    NotFound,
+    Query,
+    Site,
+    change_row,
+    chosen,
+    decision_row,
+    incident_row,
+    link_row,
+    moment,
+    paging,
+    rows_of,
+    volume_data,
+)
+
+SEARCHED = ("name", "mac", "vendor", "model", "zone", "owner")
+MAX_LINKS = 40
+MAX_INCIDENTS = 8
+MAX_SUGGESTIONS = 100
+MAX_PEERS = 8
+MAX_LOG = 20
+
+
+def _by_text(field: str) -> Callable[[Data], Any]:
+    return lambda device: (not device.get(field), (device.get(field) or "").casefold())
+
+
+SORTS: dict[str, Callable[[Data], Any]] = {
+    "address": lambda device: 0,  # as they come
+    **{
+        field: _by_text(field)
+        for field in ("name", "kind", "vendor", "zone", "owner", "seen", "last_seen", "first_seen")
+    },
+}
+
+
+def listing(site: Site, query: Query) -> Data:
+    order = chosen(query, "sort", [*SORTS, *(f"-{name}" for name in SORTS)])
+    words = query.get("q", "").casefold().split()
+    wanted = {field: query[field] for field in ("kind", "zone", "seen") if query.get(field)}
+    found = [
+        device
+        for device in site.devices.values()
+        if all(device.get(field) == value for field, value in wanted.items()) and (not words or _has(device, words))
+    ]
+    found.sort(key=SORTS[order.lstrip("-")])
+    page = paging(query, len(found))
+    shown = (found[::-1] if order.startswith("-") else found)[rows_of(page)]
+    return page | {"sort": order, "known": len(site.devices), "devices": shown, **_in_use(site)}
+
+
+def _has(device: Data, words: list[str]) -> bool:
+    texts = [*(device.get(field) or "" for field in SEARCHED), *device["addresses"], titles.kind(device.get("kind"))]
+    text = " ".join(texts).casefold()
+    return all(word in text for word in words)
+
+
+def _in_use(site: Site) -> Data:
+    """For the filters, and to suggest while typing."""
+    return {
+        f"{field}s": sorted({each[field] for each in site.devices.values() if each.get(field)})[:MAX_SUGGESTIONS]
+        for field in ("kind", "zone", "owner")
+    }
+
+
+def page(site: Site, query: Query, id: str) -> Data:
+    if id not in site.devices:
+        raise NotFound("There is no such device. It may have turned out to be the same as another.")
+    db, device, period = site.db, site.devices[id], chosen(query, "period", PERIODS)
+    since, its = site.now - PERIODS[period], queries.Filter(device=id)
+    links = traffic.links(db, since, None, id, MAX_LINKS + 1)
+    return {
+        "device": device,
+        "name": site.name(id),
+        "period": period,
+        "traffic": volume_data(traffic.volume(db, since, site.now, id)),
+        "links": [link_row(site, each) for each in links[:MAX_LINKS]],
+        "more_links": len(links) > MAX_LINKS,
+        "habits": _habits(site, id),
+        "incident_count": sum(queries.count_incidents(db, its).values()),
+        "incidents": [incident_row(site, each) for each in queries.incidents(db, its, "latest", MAX_INCIDENTS)],
+        "changes": [change_row(site, each) for each in queries.pending(db) if each.device == id][:MAX_INCIDENTS],
+        "in_force": [decision_row(each) for each in queries.in_force(db, int(site.now * SECOND)) if id in each.devices][
+            :MAX_INCIDENTS
+        ],
+        "controller": _controller(site, device) if "plc" in device["roles"] else None,
+        **_in_use(site),
+    }
+
+
+def _habits(site: Site, id: str) -> Data | None:
+    if not (profile := queries.habits(site.db, id)):
+        return None
+
+    def listed(services: dict[str, list[str]]) -> list[Data]:
+        return [
+            {"service": titles.service(service), "peers": list(map(site.name, peers[:MAX_PEERS])), "count": len(peers)}
+            for service, peers in services.items()
+        ]
+
+    return {
+        "verdict": profile["verdict"],
+        "uses": listed(profile.get("uses", {})),
+        "offers": listed(profile.get("offers", {})),
+    }
+
+
+def _controller(site: Site, device: Data) -> Data:
+    by_address = {address: each["id"] for each in site.devices.values() for address in each["addresses"]}
+
+    def hosts(addresses: list[str]) -> list[Data]:
+        ids = ((address, by_address.get(address)) for address in reversed(addresses))
+        return [{"name": site.name(id) if id else address, "device": id} for address, id in ids]
+
+    which = queries.Filter(family=change_log.FAMILY, device=device["id"])
+    latest = queries.incidents(site.db, which, "latest", MAX_LOG)
+    alerts = [queries.alert(site.db, each.id) for each in latest if each.dest_device == device["id"]]
+    told = [alert["rimewatch"] for alert in alerts if alert["rimewatch"].get("last_told")]
+    last = max(told, key=lambda ours: ours["commands"][-1]["at"], default=None)
+    workstations = sorted(site.devices.values(), key=lambda each: each.get("kind") not in PERSONAL)
+    return {
+        "last_told": last and last["last_told"],
+        "last_told_at": last and last["commands"][-1]["at"],
+        "log": [each._asdict() | {"moment": moment(each.moment)} for each in change_log.change_log(alerts)[:MAX_LOG]],
+        "machines": [site.name(each["id"]) for each in workstations[:MAX_SUGGESTIONS] if each is not device],
+        "readers": hosts(device.get("readers", [])),
+        "writers": hosts(device.get("writers", [])),
+    }

@@ -1,0 +1,84 @@
+"""Home: the state of the site in one sentence, and what needs a decision."""
+
+from collections import Counter
+
+from rimewatch.store import queries, traffic
+from rimewatch.text import counted
+from rimewatch.times import DAY
+from rimewatch.views.console.site import SECOND, Data, Query, Site, change_row, decision_row, incident_row, volume_data
+
+SHOWN = 5
+MILDEST = 4  # a note asks for nothing
+
+
+def page(site: Site, query: Query) -> Data:
+    db, week_ago = site.db, site.now - 7 * DAY
+    waiting = queries.count_incidents(db, queries.UNHANDLED)
+    incidents = queries.incidents(db, queries.UNHANDLED, "worst", SHOWN)
+    unhandled = queries.count_incidents(db, queries.UNHANDLED, by="id") if queries.pending(db) else {}
+    changes = [each for each in queries.pending(db) if each.incident not in unhandled]
+    devices = [each for each in site.devices.values() if not each.get("retired")]
+    seen = Counter(each.get("seen") for each in devices)
+    week = queries.count_incidents(db, queries.Filter(since=int(week_ago * SECOND)))
+    return {
+        "state": _state(site, waiting, len(changes), len(devices)),
+        "unhandled": sum(waiting.values()),
+        "incidents": [incident_row(site, each) for each in incidents],
+        "pending": len(changes),
+        "changes": [change_row(site, each) for each in changes[:SHOWN]],
+        "in_force": list(map(decision_row, queries.in_force(db, int(site.now * SECOND))[:SHOWN])),
+        "troubles": site.troubles,
+        "learning": _learning(site),
+        "devices": len(devices),
+        "named": any(each["critical"] for each in devices) or _has_edited_devices(site),
+        "seen": {how: seen[how] for how in ("both_ways", "one_way", "broadcasts")},
+        "incidents_this_week": sum(week.values()),
+        "reaches_phone": site.reaches_phone,
+        "traffic": volume_data(traffic.volume(db, site.now - DAY, site.now)),
+    }
+
+
+def _state(site: Site, waiting: dict[int, int], changes: int, devices: int) -> Data:
+    """`level` is urgent, attention, unknown or well."""
+    notes = waiting.get(MILDEST, 0)
+    incidents, serious = sum(waiting.values()) - notes, waiting.get(1, 0)
+    watching = f"{'Watching' if site.running else 'The sensor knew'} {counted(devices, 'device')}."
+    if incidents:
+        level = "urgent" if serious else "attention"
+        if serious == incidents:
+            sentence = f"{counted(incidents, 'serious incident')} {_need(incidents)} you."
+        else:
+            of_them = f", and {serious:,} {'is' if serious == 1 else 'are'} serious" if serious else ""
+            sentence = f"{counted(incidents, 'incident')} {_need(incidents)} you{of_them}."
+    elif site.troubles:
+        level, sentence = "attention", "No incident needs you, but the sensor does."
+    elif changes:
+        level, sentence = "attention", f"{counted(changes, 'change')} {_need(changes)} your answer."
+    elif not site.running:
+        level, sentence = "unknown", "Nothing is waiting, but nothing is being watched."
+    elif not devices:
+        level, sentence, watching = "unknown", "Listening for the first devices.", "They usually show within a minute."
+    else:
+        level, sentence = "well", "All is well."
+    detail = watching + (f" {counted(notes, 'note')} to read when you have time." if notes else "")
+    return {"level": level, "sentence": sentence, "detail": detail}
+
+
+def _has_edited_devices(site: Site) -> bool:
+    return bool(site.db.execute("SELECT 1 FROM decisions WHERE kind = 'device' AND undone_by IS NULL").fetchone())
+
+
+def _need(count: int) -> str:
+    return "needs" if count == 1 else "need"
+
+
+def _learning(site: Site) -> Data | None:
+    baseline = site.status.get("site", {}).get("baseline")
+    if not baseline:
+        return None
+    return {
+        "done": not baseline["learning"],
+        "observed_s": baseline["observed_s"],
+        "goal_s": baseline.get("goal_s"),
+        "steady": baseline["steady"],
+    }

@@ -1,0 +1,128 @@
+"""The map: who talks to whom. Those who ask are in one column and those who answer in another, each by group."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rimewatch import times
+from rimewatch.site.link_counts import End
+from rimewatch.store import traffic
+from rimewatch.views import titles
+from rimewatch.views.console.site import PERIODS, Data, Query, Site, chosen, link_row, moment, paging, rows_of
+
+MAX_LINKS = 4000  # read from the history
+MAX_ROWS = 26  # of a column, before each group is drawn as one
+MAX_GROUPS = 16
+MAX_LINES = 300
+TABLE_ROWS = 20
+HOUSEKEEPING = {f"udp/{port}" for port in (53, 67, 68, 123, 137, 546, 547, 1900, 5353)}  # every device does these
+OUTSIDE, ELSEWHERE, OTHERS = "Outside", "Others", "Other groups"
+EMPHASES = ("plain", "outside", "write", "new")  # a line that stands for several links takes the last that fits
+ONLY = ("main", "all", "new", "write", "outside")
+
+
+class Node(NamedTuple):
+    group: str
+    end: End | None  # None stands for all of the group that has no row of its own
+
+
+def page(site: Site, query: Query) -> Data:
+    by, period, only = (
+        chosen(query, "by", ["zone", "kind"]),
+        chosen(query, "period", PERIODS),
+        chosen(query, "only", ONLY),
+    )
+    since, until = site.now - PERIODS[period], site.now
+    if at := query.get("at", "").strip():
+        since, until = times.period(at, site.now)
+        if since == until:
+            since -= since % times.HOUR
+            until = since + times.HOUR
+    device, opened = query.get("device") or None, query.get("group") or None
+    read = traffic.links(site.db, since, until, device, MAX_LINKS)
+    links = [each for each in read if _is_shown(each, only)]
+    groups = _groups(site, links, by)
+    if opened:
+        links = [each for each in links if opened in (groups[each.client], groups[each.server])]
+    links.sort(key=lambda link: -EMPHASES.index(_emphases(link)[-1]))
+    table = paging(query, len(links), TABLE_ROWS)
+    return table | {
+        "by": by,
+        "period": None if at else period,
+        "only": only,
+        "since": moment(since),
+        "until": moment(until),
+        "device": site.name(device) if device else None,
+        "group": opened,
+        "partial": len(read) == MAX_LINKS,
+        "links": [link_row(site, each) for each in links[rows_of(table)]],
+        "drawing": _drawing(site, links, groups, opened),
+    }
+
+
+def _is_shown(link: traffic.Link, only: str) -> bool:
+    if only == "main":
+        return link.is_outside or not (link.service in HOUSEKEEPING or link.server.kind == "group")
+    return only == "all" or only in _emphases(link)
+
+
+def _emphases(link: traffic.Link) -> list[str]:
+    return [
+        name for name, fits in zip(EMPHASES, (True, link.is_outside, link.changes, link.is_new), strict=True) if fits
+    ]
+
+
+def _groups(site: Site, links: Sequence[traffic.Link], by: str) -> dict[End, str]:
+    def group(end: End) -> str:
+        if end.kind != "device":
+            return OUTSIDE if end.kind == "outside" else ELSEWHERE
+        value = site.devices.get(end.key, {}).get(by)
+        return (value or "No zone") if by == "zone" else titles.kind(value)
+
+    groups = {end: group(end) for end in {end for link in links for end in link[:2]}}
+    largest = {name for name, _ in Counter(sorted(groups.values())).most_common(MAX_GROUPS)} | {OUTSIDE}
+    return {end: name if name in largest else OTHERS for end, name in groups.items()}
+
+
+def _drawing(site: Site, links: Sequence[traffic.Link], groups: dict[End, str], opened: str | None) -> Data:
+    """Each column's rows from the top, and the lines between them by row number."""
+    left = _nodes([link.client for link in links], groups, opened)
+    right = _nodes([link.server for link in links], groups, opened)
+    (clients, client_rows), (servers, server_rows) = _column(site, left), _column(site, right)
+    lines: dict[tuple[int, int], Data] = {}
+    for link in links:  # the most striking first
+        ends = client_rows[left[link.client]], server_rows[right[link.server]]
+        if ends in lines or len(lines) < MAX_LINES:
+            line = lines.setdefault(ends, {"from": ends[0], "to": ends[1], "emphasis": _emphases(link)[-1], "bytes": 0})
+            line["bytes"] += link.counts.bytes
+    return {"clients": clients, "servers": servers, "lines": list(lines.values())[::-1]}
+
+
+def _nodes(ends: Sequence[End], groups: dict[End, str], opened: str | None) -> dict[End, Node]:
+    """Where each end is drawn. In a crowd, only the first members of an opened group have rows of their own."""
+    members = list(dict.fromkeys(ends))
+    apart = set(members if len(members) <= MAX_ROWS else [end for end in members if groups[end] == opened][:MAX_ROWS])
+    return {end: Node(groups[end], end if end in apart else None) for end in members}
+
+
+def _column(site: Site, nodes: dict[End, Node]) -> tuple[list[Data], dict[Node, int]]:
+    sizes = Counter(nodes.values())
+    ends = {node: site.end(node.end) for node in sizes if node.end}
+
+    def place(node: Node) -> tuple[bool, bool, str, bool, str]:
+        name = ends[node]["name"].casefold() if node.end else ""
+        return node.group == OUTSIDE, node.group in (ELSEWHERE, OTHERS), node.group, not node.end, name
+
+    rows: list[Data] = []
+    numbers = {}
+    for node in sorted(sizes, key=place):
+        is_first = not rows or rows[-1]["group"] != node.group
+        if is_first and node.end:
+            rows.append({"row": "heading", "group": node.group, "name": node.group})
+        numbers[node] = len(rows)
+        if node.end:
+            rows.append({"row": "host", "group": node.group, **ends[node]})
+        else:
+            name = f"{node.group} ({sizes[node]:,})" if is_first else f"{sizes[node]:,} more"
+            rows.append({"row": "group" if is_first else "rest", "group": node.group, "name": name})
+    return rows, numbers

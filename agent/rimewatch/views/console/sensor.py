@@ -1,0 +1,32 @@
+"""How the sensor itself fares."""
+
+from rimewatch.eve import timestamp
+from rimewatch.store import queries
+from rimewatch.times import DAY, HOUR
+from rimewatch.views.console.site import SECOND, Data, Query, Site, chosen, moment
+
+PERIODS = {"24h": DAY, "1h": HOUR, "7d": 7 * DAY}
+POINTS = 120
+MAX_MODELS = 6
+FIGURES = (
+    *("version", "model", "uptime_s", "packets", "kernel_drops", "per_second", "latency_us", "cpu_percent"),
+    *("rss_mb", "peak_rss_mb", "interfaces", "sinks", "tables", "evidence"),
+)
+
+
+def page(site: Site, query: Query) -> Data:
+    period = chosen(query, "period", PERIODS)
+    since = site.now - PERIODS[period]
+    periods = queries.statistics(site.db, int(since * SECOND), POINTS)
+    models = {name: figures for each in periods for name, figures in each["models"].items()}  # the latest of each
+    return {
+        "running": site.running,
+        "troubles": site.troubles,
+        "figures": {name: site.status.get(name) for name in FIGURES} if site.status else None,
+        "reaches_phone": site.reaches_phone,
+        "models": dict(list(models.items())[-MAX_MODELS:]),
+        "period": period,
+        "since": moment(since),
+        "until": moment(site.now),
+        "history": [each | {"stamp": timestamp(each["stamp"])} for each in periods],
+    }
