@@ -131,6 +131,7 @@ SYNTHETIC_SEED ?= 1
 LAB ?= build/lab
 LAB_HOUR ?= build/lab-hour
 HOUR_SEEDS ?= $(shell shuf -i 1000-999999 -n 3)
+LAB_EVERYDAY ?= build/lab-everyday
 LAB_SITE ?= build/lab-site
 
 synthetic: $(VENV)/installed ## Simulate the training scenes into SYNTHETIC
@@ -141,6 +142,10 @@ lab: $(VENV)/installed ## Record the training scenes into LAB
 
 lab-hour: $(VENV)/installed ## Record a benign hour into LAB_HOUR/SEED for each of HOUR_SEEDS; by default three, drawn at random
 	printf '%s\n' $(HOUR_SEEDS) | xargs -t -P 0 -I SEED $(BIN)/python -m tests.lab hour $(LAB_HOUR)/SEED --seed SEED
+
+check-everyday: $(VENV)/installed ## Record a home and an office for each of HOUR_SEEDS, and print what would reach a phone
+	printf '%s\n' $(HOUR_SEEDS) | xargs -t -P 0 -I SEED $(BIN)/python -m tests.lab everyday $(LAB_EVERYDAY)/SEED --seed SEED
+	$(BIN)/python -m tests.lab.phone $(LAB_EVERYDAY)
 
 lab-site: $(VENV)/installed ## Record a site and its changes into LAB_SITE
 	$(BIN)/python -m tests.lab site $(LAB_SITE)
