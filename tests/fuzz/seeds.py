@@ -17,6 +17,7 @@ from rimewatch_trainer.simulator.logins import SERVICES
 from tests.detect.test_spoof import ATTACKS
 from tests.fuzz import industrial
 from tests.fuzz.decoder import RECORD
+from tests.site.test_kinds import SAYINGS
 from tests.support import lan, pcapng
 from tests.support.captures import pcap_bytes
 from tests.support.control import CONTROL, IRC
@@ -52,6 +53,7 @@ def packet_seeds():
         yield _records(frames)
     for scene in _covert_scenes():
         yield _records([frame for _, frame, _ in scene.recorded()][:12])
+    yield from (_records([frame for _, frame in says]) for says, _ in SAYINGS)
     switch = lan.lldp(0, SENDER, RECEIVER, "switch", "10.0.0.3", 4)
     yield _records([frame for _, frame in switch + lan.netbios(1, lan.HMI, "hmi") + lan.mdns(2, lan.HMI, "hmi")])
 

@@ -10,7 +10,7 @@ from scapy.layers.l2 import LLC, SNAP, Dot3
 from scapy.layers.netbios import NBTDatagram
 
 from rimewatch.site.directory import Directory
-from rimewatch.site.kind_rules import RULES
+from rimewatch.site.kind_rules import RULES, read
 from rimewatch.site.kinds import BY_ROLE, KINDS
 from rimewatch.site.record import Notes
 from tests.support.lan import (
@@ -110,45 +110,44 @@ def it(*traffic):
     return watch(present(0, IT, HMI, ROUTER) + [frame for each in traffic for frame in each]).devices.by_mac(MAC)
 
 
-@pytest.mark.parametrize(
-    ("says", "expected"),
-    [
-        (dhcp("MSFT 5.0", WINDOWS), ("pc", None, None)),
-        (dhcp("MSFT 5.0", [1, 3, 6, 15, 43, 44, 46, 47, 33, 121, 249]), ("", None, None)),  # a TP-Link router's
-        (dhcp("", [1, 121, 3, 6, 15, 119, 252, 95, 44, 46]), ("pc", None, None)),
-        (dhcp("android-dhcp-14", [1, 3, 6]), ("phone", None, None)),
-        (dhcp6(), ("pc", None, None)),
-        (lease(5, IT, "BRW0080771A2B3C"), ("printer", None, None)),
-        (ssdp("NOTIFY * HTTP/1.1", "NT: roku:ecp", "Server: Roku/10.0.2 UPnP/1.0"), ("tv", None, "10.0.2")),
-        (ssdp("M-SEARCH * HTTP/1.1", "ST: urn:schemas-upnp-org:device:InternetGatewayDevice:1"), ("", None, None)),
-        (ssdp("M-SEARCH * HTTP/1.1", "USER-AGENT: Google Chrome/123.0.1 Windows"), ("pc", None, None)),
-        (service("Office._ipp._tcp.local", "rp=ipp", "ty=HP LaserJet M110"), ("printer", "HP LaserJet M110", None)),
-        (service("Office @ desk._ipp._tcp.local", "ty=HP LaserJet M110"), ("computer", None, None)),
-        (service("Den._googlecast._tcp.local", "id=1", "md=Google Home"), ("speaker", "Google Home", None)),
-        (service("Den._googlecast._tcp.local", "md=Chromecast", address=HMI.ip), ("", None, None)),  # a proxy's
-        (request("Mozilla/5.0 (Linux; Android 9; SM-A505F Build/PPR1)"), ("phone", "SM-A505F", None)),
-        (announcement(0x11003, b""), ("pc", None, None)),
-        (announcement(0x9003, b""), ("server", None, None)),
-        (announcement(0x819A03, b"Samba 4.17"), ("", None, None)),
-        (
-            lldp(b"Siemens, SIMATIC S7, CPU-1200, 6ES7 215, HW: 10, FW: V.4.3.1, S", 128),
-            ("controller", "CPU-1200", "V.4.3.1"),
-        ),
-        (lldp(b"GS1900-24", 4), ("switch", None, None)),
-        (lldp(b"Desk", 4 | 32), ("telephone", None, None)),
-        (cdp(), ("switch", "WS-C2960X", "15.2(7)E4")),
-        (
-            broadcast(5678, fields(">HH", {5: b"Hall", 7: b"7.8 (stable)", 12: b"RB750Gr3"})),
-            ("router", "RB750Gr3", "7.8"),
-        ),
-        (
-            broadcast(10001, fields(">BH", {11: b"Hall", 12: b"U7PG2", 3: b"BZ.6.5"})),
-            ("access_point", "U7PG2", "BZ.6.5"),
-        ),
-        (connection(5, HMI, IT, 502), ("controller", None, None)),
-    ],
-    ids=lambda value: value[0] if isinstance(value, tuple) else "",
-)
+SAYINGS = [
+    (dhcp("MSFT 5.0", WINDOWS), ("pc", None, None)),
+    (dhcp("MSFT 5.0", [1, 3, 6, 15, 43, 44, 46, 47, 33, 121, 249]), ("", None, None)),  # a TP-Link router's
+    (dhcp("", [1, 121, 3, 6, 15, 119, 252, 95, 44, 46]), ("pc", None, None)),
+    (dhcp("android-dhcp-14", [1, 3, 6]), ("phone", None, None)),
+    (dhcp6(), ("pc", None, None)),
+    (lease(5, IT, "BRW0080771A2B3C"), ("printer", None, None)),
+    (ssdp("NOTIFY * HTTP/1.1", "NT: roku:ecp", "Server: Roku/10.0.2 UPnP/1.0"), ("tv", None, "10.0.2")),
+    (ssdp("M-SEARCH * HTTP/1.1", "ST: urn:schemas-upnp-org:device:InternetGatewayDevice:1"), ("", None, None)),
+    (ssdp("M-SEARCH * HTTP/1.1", "USER-AGENT: Google Chrome/123.0.1 Windows"), ("pc", None, None)),
+    (service("Office._ipp._tcp.local", "rp=ipp", "ty=HP LaserJet M110"), ("printer", "HP LaserJet M110", None)),
+    (service("Office @ desk._ipp._tcp.local", "ty=HP LaserJet M110"), ("computer", None, None)),
+    (service("Den._googlecast._tcp.local", "id=1", "md=Google Home"), ("speaker", "Google Home", None)),
+    (service("Den._googlecast._tcp.local", "md=Chromecast", address=HMI.ip), ("", None, None)),  # a proxy's
+    (request("Mozilla/5.0 (Linux; Android 9; SM-A505F Build/PPR1)"), ("phone", "SM-A505F", None)),
+    (announcement(0x11003, b""), ("pc", None, None)),
+    (announcement(0x9003, b""), ("server", None, None)),
+    (announcement(0x819A03, b"Samba 4.17"), ("", None, None)),
+    (
+        lldp(b"Siemens, SIMATIC S7, CPU-1200, 6ES7 215, HW: 10, FW: V.4.3.1, S", 128),
+        ("controller", "CPU-1200", "V.4.3.1"),
+    ),
+    (lldp(b"GS1900-24", 4), ("switch", None, None)),
+    (lldp(b"Desk", 4 | 32), ("telephone", None, None)),
+    (cdp(), ("switch", "WS-C2960X", "15.2(7)E4")),
+    (
+        broadcast(5678, fields(">HH", {5: b"Hall", 7: b"7.8 (stable)", 12: b"RB750Gr3"})),
+        ("router", "RB750Gr3", "7.8"),
+    ),
+    (
+        broadcast(10001, fields(">BH", {11: b"Hall", 12: b"U7PG2", 3: b"BZ.6.5"})),
+        ("access_point", "U7PG2", "BZ.6.5"),
+    ),
+    (connection(5, HMI, IT, 502), ("controller", None, None)),
+]
+
+
+@pytest.mark.parametrize(("says", "expected"), SAYINGS, ids=[expected[0] for _, expected in SAYINGS])
 def test_a_device_is_what_it_says(says, expected):
     device = it(says)
     assert (device.kind, device.facts.get("model"), device.facts.get("firmware")) == expected
@@ -203,8 +202,6 @@ def test_words_off_the_wire_stay_short_and_printable():
 
 
 def test_a_host_that_keeps_changing_its_story_is_heard_only_a_few_times():
-    from rimewatch.site.kind_rules import read
-
     read.cache_clear()
     it(*(request(f"Nikto (Test:{number})", 40000 + number) for number in range(100)))
     assert 1 < read.cache_info().misses <= 10

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     options = Options.of(args)
     check_output(args.output, [*args.files, *options.model_folders(config), *filter(None, [args.config])])
     _accepted_before(args.output)
-    watch = learning.show(Baseline(learning=True), _traffic(args, config), config, options)
+    watch = learning.show(Baseline(learning=True), _traffic(args, config), config, options, live=not args.files)
     watch.end_learning()
     baseline = watch.export()
     if not baseline.observed_s:

@@ -1,6 +1,7 @@
 """What `learn` and `accept` share: running traffic past a watch, and wording the result."""
 
 import argparse
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,20 +12,30 @@ from rimewatch.detect.baseline.watch import Watch
 from rimewatch.meter.layout import Frames
 from rimewatch.sensor import Options, add_model_option, assemble
 
+log = logging.getLogger(__name__)
+
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML configuration")
     add_model_option(parser)
 
 
-def show(baseline: Baseline, batches: Iterable[tuple[Frames, int | None]], config: Config, options: Options) -> Watch:
+def show(
+    baseline: Baseline,
+    batches: Iterable[tuple[Frames, int | None]],
+    config: Config,
+    options: Options,
+    live: bool = False,
+) -> Watch:
     """Every detector runs, since a baseline must know which traffic is inside an incident."""
-    engine = assemble(config, options, baseline=baseline)
+    engine = assemble(config, options, baseline=baseline, live=live)
     for frames, quiet_until in batches:
         if quiet_until is None:
             engine.feed(frames)
         else:
             engine.advance(quiet_until)
+    for trouble in engine.devices.coverage.troubles().values():
+        log.warning("%s", trouble)
     engine.finish()
     watch = engine.site.detector(BaselineDetector).watch
     assert watch
