@@ -219,7 +219,10 @@ class Identities(DeviceTable):
         if seen.reach < NEAR and not any(held.reach >= NEAR for held in beside):
             self.note_router(device)
             return False
-        busy = [held for held in beside if seen.time - self.last_used(held) < ABANDONED and held.reach != LEASED]
+        lately = max(seen.time - ABANDONED, device.asked_at)
+        busy = [
+            held for held in beside if self.last_used(held) > lately and held.reach != LEASED and held.mac == seen.mac
+        ]
         if len(busy) + 1 >= CROWDED and not device.shared:
             device.shared_since = seen.time
             for other, held in own:

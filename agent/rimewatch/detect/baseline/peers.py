@@ -14,7 +14,7 @@ from rimewatch.meter.layout import SECOND, halves
 from rimewatch.recent import Recent
 from rimewatch.site.device import Device, is_link_local
 from rimewatch.site.directory import Directory
-from rimewatch.site.record import label_of
+from rimewatch.site.record import label_of, mac_text
 from rimewatch.site.senders import Reach
 
 MAX_RESOLVERS = 1024
@@ -30,6 +30,7 @@ class Peer:
     hostname: str = ""
     device: Device | None = None
     profile: Profile | None = None  # its own, or that of the device for which it stands in
+    called: str | None = None  # the device's name at the time
 
     @property
     def domain(self) -> str | None:
@@ -57,7 +58,7 @@ class Peer:
         return (self.domain or self.address) if self.outside else self.name
 
     def __str__(self) -> str:
-        return label_of(self.address, self.domain or (self.device.name if self.device else None))
+        return label_of(self.address, self.domain or self.called)
 
 
 def is_accepted(device: Profile, side: str, service: str, peer: Peer) -> bool:
@@ -74,6 +75,7 @@ class Peers:
 
     def __init__(self, directory: Directory, focus: Focus) -> None:
         self.directory, self._focus = directory, focus
+        self.now = 0  # the directory is ahead by the rest of a step, so alerts ask how things stood at this time
         self._resolvers: Recent[tuple[int, int], None] = Recent(MAX_RESOLVERS)
 
     def adopt(self, baseline: Baseline) -> None:
@@ -101,7 +103,7 @@ class Peers:
             before = holding.former[-1][1]
             if holding.device is device and self.replaces(device, before, address, holding.reach > Reach.VOUCHED):
                 profile = self.profiles[before.id]
-        return Peer(address, profile.id if profile else device.id, False, "", device, profile)
+        return Peer(address, profile.id if profile else device.id, False, "", device, profile, device.name_at(self.now))
 
     def outside(self, address: str, time: int) -> Peer:
         return Peer(address, habits.network_of(address), True, self.directory.hostnames.at(address, time + NAMING))
@@ -121,7 +123,12 @@ class Peers:
 
     def label(self, profile: Profile, address: str | None = None) -> str:
         device = self.directory.by_id(profile.id)
-        return label_of(address, device and device.name) if address else device.label if device else profile.id
+        return label_of(address or self.address_of(device), device.name_at(self.now)) if device else profile.id
+
+    def address_of(self, device: Device) -> str:
+        """The one that people would know it by, or else its MAC."""
+        held = (each for segment in device.segments for each in self.directory.held_by(device, segment, self.now))
+        return next(held, None) or device.address or mac_text(device.mac) or device.id
 
     def is_personal(self, id: str) -> bool:
         """Whether a person steers it, so that it has no habits to speak of."""

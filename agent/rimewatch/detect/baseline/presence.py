@@ -12,6 +12,7 @@ from rimewatch.detect.baseline.reporter import Reporter, Sighting
 from rimewatch.incidents.finding import Severity
 from rimewatch.meter.layout import SECOND
 from rimewatch.site.device import Arrival, Device, Succession, Takeover, Twin
+from rimewatch.site.kinds import KINDS
 from rimewatch.site.makers import are_siblings
 from rimewatch.site.record import label_of, mac_text
 
@@ -55,8 +56,8 @@ class Presence:
             return
         if device.id in self._peers.profiles or baseline.full or (not why and self._was_noticed(device)):
             return
-        seen = _sighting(device, stamp, segment)
-        text = f"{_described(device)} {why or 'was not seen while the site was learned'}"
+        seen = self._sighting(device, stamp, segment)
+        text = f"{self._described(device)} {why or 'was not seen while the site was learned'}"
         change = Change(device=device.id, kind="new_device", text=text)
         if habits.is_visitor(device) and not why:
             reporter.tally("visitors", "new device", " with a random MAC, as phones use,", device.id, text, seen)
@@ -112,8 +113,8 @@ class Presence:
         is_guarded = device.critical or device.has_role("plc")
         if profile is None or not (is_guarded or (news.basis and "new_mac" not in profile.accepted)):
             return
-        seen = _sighting(device, news.stamp, news.segment)
-        text = f"{device.label} has changed its MAC from {mac_text(news.before)} to {mac}"
+        seen = self._sighting(device, news.stamp, news.segment)
+        text = f"{self._label(device)} has changed its MAC from {mac_text(news.before)} to {mac}"
         text += f", going by its {news.basis}" if news.basis else ", which it had before"
         writes = any(key.startswith(f"writes {device.id} ") for key in self._baseline.sections.get("plant", ()))
         if self._baseline.learning:
@@ -130,8 +131,10 @@ class Presence:
         if self._baseline.learning or device.id not in self._peers.profiles:
             self.arrived(twin, news.stamp, news.segment)
         elif mac_text(twin.mac) not in self._masks.spoofers:
-            text = f"{_described(twin)} goes by the name or address of {device.label}, which still sends as "
-            seen = _sighting(twin, news.stamp, news.segment)
+            text = (
+                f"{self._described(twin)} goes by the name or address of {self._label(device)}, which still sends as "
+            )
+            seen = self._sighting(twin, news.stamp, news.segment)
             is_mild = device.is_pc or self._peers.profiles[device.id].browses  # on its Wi-Fi and its cable at once
             self._report("twin", device, twin, text + str(mac_text(device.mac)), 3 if is_mild else 2, seen)
 
@@ -150,16 +153,18 @@ class Presence:
         other = self._directory.by_mac(habits.mac_number(mac))
         self._peers.stand_ins[address, other.id if other else mac] = id
 
+    def _sighting(self, device: Device, stamp: int, segment: int) -> Sighting:
+        address = self._peers.address_of(device) if device.addresses else "0.0.0.0"
+        return Sighting(stamp, segment, address, device.mac or device.via)
 
-def _sighting(device: Device, stamp: int, segment: int) -> Sighting:
-    return Sighting(stamp, segment, device.address or "0.0.0.0", device.mac or device.via)
+    def _label(self, device: Device) -> str:
+        return label_of(self._peers.address_of(device), device.name_at(self._peers.now))
+
+    def _described(self, device: Device) -> str:
+        kind = KINDS.get(device.stated.kind or device.kind)
+        facts = [f"with MAC {_made(device)}"] * bool(device.mac) + [f"of the kind “{kind}”"] * bool(kind)
+        return f"{self._label(device)}, {' and '.join(facts)}," if facts else self._label(device)
 
 
 def _made(device: Device) -> str:
     return label_of(str(mac_text(device.mac)), device.vendor)
-
-
-def _described(device: Device) -> str:
-    kind = device.stated.kind or device.kind
-    facts = [f"with MAC {_made(device)}"] * bool(device.mac) + [f"of kind {kind.replace('_', ' ')}"] * bool(kind)
-    return f"{device.label}, {' and '.join(facts)}," if facts else device.label

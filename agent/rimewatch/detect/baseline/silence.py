@@ -78,11 +78,11 @@ class SilenceWatch:
         if self._reporter.logged((profile.id, "silence", "", "")):
             return
         text = (
-            f"{device.label} stopped sending, for {span(seconds)} or more; "
+            f"{self._peers.label(profile)} stopped sending, for {span(seconds)} or more; "
             f"while it was learned, it never paused for more than {span(profile.longest_pause_s + SLACK_S)}"
         )
         is_together = self._group and abs(last - self._group[1]) <= TOGETHER
         self._group = self._group[0] if self._group and is_together else f"silence {profile.id} {stamp}", last
-        address = device.address or "0.0.0.0"
+        address = self._peers.address_of(device) if device.addresses else "0.0.0.0"
         seen = Sighting(stamp, 0, address, device.mac, "::" if ":" in address else "0.0.0.0")
         self._reporter.report(Change(device=profile.id, kind="silence", text=text), seen, key=self._group[0])

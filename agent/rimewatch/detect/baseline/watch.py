@@ -69,7 +69,7 @@ class Watch:
     def adopt(self, baseline: Baseline, log: ChangeLog) -> None:
         """Judge by this baseline from now on. The devices of one that comes from a file join the directory."""
         self.baseline, records, baseline.site = baseline, baseline.site, []
-        self._directory.restore(records)
+        self._directory.restore(replace(record, known=None) for record in records)  # our own configuration counts
         for record in records:
             if (device := self._directory.by_mac(record.mac)) and not self._directory.by_id(record.id):
                 baseline.rename(record.id, device.id)
@@ -129,7 +129,7 @@ class Watch:
     def export(self) -> Baseline:
         """The same for a file, which must also say who the devices are."""
         devices = filter(None, (self._directory.by_id(profile.id) for profile in self.baseline.devices))
-        records = [replace(self._directory.record(device), known=None, facts={}) for device in devices]
+        records = [replace(self._directory.record(device), facts={}) for device in devices]
         return replace(self.summarise(), site=records)
 
     def lately(self) -> Baseline:
@@ -222,7 +222,7 @@ class Watch:
                 self.peers.watch(event.device)
 
     def _tick(self, now: int, ends_minute: bool) -> None:
-        self.reporter.now = now
+        self.reporter.now = self.peers.now = now
         self._count_time(now)
         inspector = self._inspector
         self._masks.settle(now - 2 * MINUTE)
