@@ -138,10 +138,6 @@ class Directory:
         device = self.identities.macs.get(mac)
         return device is not None and device.shared
 
-    def note_router(self, mac: int) -> None:
-        if device := self.identities.macs.get(mac):
-            self.identities.note_router(device)
-
     def is_critical(self, segment: int, ip: str, mac: int = 0, time: int | None = None) -> bool:
         if not self.has_critical:
             return False
@@ -268,6 +264,7 @@ class Directory:
     def _take_host_name(self, event: HostName) -> None:
         if device := self.by_mac(event.mac):
             self._call(device, event.name, Source.DHCP, event.time)
+            device.client_id = event.client_id or device.client_id
             self.identities.successions.consider(device, event.stamp, event.segment)
         else:  # behind a relay, and a device only once it has its lease
             self._waiting.put(event.mac, event)

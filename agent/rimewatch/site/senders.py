@@ -9,7 +9,6 @@ and each MAC a share of it, so forged senders cannot keep real ones from being t
 import mmap
 from collections.abc import Iterable
 from enum import IntEnum
-from socket import AF_INET6, inet_ntop
 from typing import Any
 
 import cython
@@ -20,6 +19,8 @@ from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import ARP, ICMP6, SECOND, TCP
 from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
+
+from rimewatch.meter.layout import address
 
 
 class Reach(IntEnum):
@@ -98,7 +99,10 @@ def reach_of(packet: cython.pointer[cython.const[Packet]]) -> cython.int:
         return VOUCHED
     if packet.dst_mac >> 40 == 0xFF or packet.dst_hi >> 48 == 0xFF02 or packet.dst_lo >> 8 == LINK_GROUPS:
         return NEAR
-    if reach == FAR and packet.ttl in (64, 128, 255) and not is_private(packet.dst_hi, packet.dst_lo):
+    is_whole: cython.bint = packet.ttl in (64, 128, 255) or (
+        hi != 0 and packet.ttl == 254
+    )  # as phones tell their guests
+    if reach == FAR and is_whole and not is_private(packet.dst_hi, packet.dst_lo):
         return UNROUTED
     return reach
 
@@ -119,11 +123,7 @@ def key_at(keys: bytes, at: cython.Py_ssize_t) -> uint64_t:
 
 @cython.cfunc
 def address_of(end: cython.pointer[End]) -> str:
-    if end.hi:
-        high: object = end.hi
-        return inet_ntop(AF_INET6, (high << 64 | end.lo).to_bytes(16))
-    lo: cython.uint = cython.cast(cython.uint, end.lo)
-    return f"{lo >> 24}.{lo >> 16 & 255}.{lo >> 8 & 255}.{lo & 255}" if lo else ""
+    return address(end.hi, end.lo) if end.hi or cython.cast(uint32_t, end.lo) else ""
 
 
 @cython.cfunc

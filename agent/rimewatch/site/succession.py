@@ -98,10 +98,10 @@ class Successions:
         return found + [(each, "name") for each in named if newcomer.random_mac or each.random_mac or each.is_pc]
 
     def _alike(self, newcomer: Device, key: str | int) -> list[Device]:
-        """The one other device that goes by this, if there is just one."""
+        """The one other device that goes by this, if there is just one. Clones of one image have one maker."""
         alike = [each for each in self._namesakes.get(key, ()) if key in (each.client_id, _own_name(each))]
         alike = [each for each in alike if each is not newcomer and each.id in self._table.devices]
-        return alike if len(alike) == 1 else []
+        return alike if len(alike) == 1 and (newcomer.random_mac or newcomer.mac >> 24 != alike[0].mac >> 24) else []
 
     def _switch(self, device: Device, mac: int, switch: Switch, segment: int, basis: str) -> None:
         self._table.news.append(Succession(*switch, segment, device, device.mac, mac, basis))

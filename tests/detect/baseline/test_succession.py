@@ -75,6 +75,15 @@ def test_a_new_mac_is_one_mild_note(home, change):
     assert later(home, CHANGES[change]) == [(NOTE, 4)]
 
 
+def test_a_nameless_board_is_known_by_its_dhcp_identifier(bench):
+    def boot(start, host, interface):
+        option = "client_id", b"\xff" + bytes([interface] * 4) + b"\0\2machine-id"
+        return lan.discover(start, lan.Host(host.mac, host.address), option) + hub(start, 500, host)
+
+    bench.learn(routine(0, 10) + boot(0, HUB, 1))
+    assert later(bench, boot(3600, Host("10.1.0.77", STRANGER.mac), 2)) == [(NOTE, 4)]
+
+
 def test_the_device_is_still_held_to_its_habits(home):
     again = Host("10.1.0.77", RANDOM)
     alerts = home.alerts(hub(3600, 300, again, "homehub") + connection(3800, again, PLC, 502))
@@ -118,13 +127,14 @@ def test_addresses_that_are_dealt_out_anew_are_no_news(home):
     assert home.alerts(dealt + routine(3602, 10, camera=camera) + stale) == []
 
 
-def test_a_device_that_only_takes_a_lease_is_reported_within_a_minute_with_its_name_and_maker(home):
-    alerts, packets = [], stamped(lease(3700, STRANGER, "rogue-box"))
+def test_a_device_that_only_takes_a_lease_is_reported_within_a_minute_with_its_name_maker_and_kind(home):
+    alerts, packets = [], stamped(lease(3700, STRANGER, "iphone"))
     engine = Engine(Site([Bundle(home.model)], read(home.baseline)), alerts.append)
     engine.feed(frames(packets))
     engine.advance((START + 3760) * 10**6)
     (reason,) = alerts[0]["rimewatch"]["reasons"]
-    assert reason["text"].startswith("10.1.0.99 (rogue-box), with MAC 00:e0:4c:00:70:07 (Realtek")
+    assert reason["text"].startswith("10.1.0.99 (iphone), with MAC 00:e0:4c:00:70:07 (Realtek")
+    assert "of kind Phone" in reason["text"]
 
 
 def test_machines_that_are_switched_off_one_after_another_are_one_incident(bench):

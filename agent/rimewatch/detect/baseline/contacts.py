@@ -2,7 +2,6 @@
 # mypy: disable-error-code="valid-type, operator, index, arg-type"
 """Boils packets and snapshots down to what a baseline needs: who contacted whom, and how much each host sent."""
 
-from socket import AF_INET, AF_INET6, inet_ntop
 from typing import Any
 
 import cython
@@ -16,6 +15,7 @@ from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.layout import Packet, Sample
 
 from rimewatch.meter import layout
+from rimewatch.meter.layout import address
 
 ARP = cython.declare(cython.int, layout.ARP)
 REQUEST = cython.declare(cython.int, layout.Opening.REQUEST)
@@ -76,19 +76,10 @@ def _note(entry: cython.pointer[CacheEntry]) -> cython.pointer[Note]:
 
 
 @cython.cfunc
-def _text(hi: uint64_t, lo: uint64_t) -> str:
-    if not hi and lo >> 32 == 0xFFFF:
-        word: int = cython.cast(uint32_t, lo)
-        return inet_ntop(AF_INET, word.to_bytes(4))
-    high: int = hi
-    return inet_ntop(AF_INET6, (high << 64 | lo).to_bytes(16))
-
-
-@cython.cfunc
 def _contact(packet: cython.pointer[Packet]) -> Contact:
     contact: Contact = Contact.__new__(Contact)
     contact.time, contact.stamp, contact.segment = packet.time, packet.stamp, packet.segment
-    contact.src, contact.dst = _text(packet.src_hi, packet.src_lo), _text(packet.dst_hi, packet.dst_lo)
+    contact.src, contact.dst = address(packet.src_hi, packet.src_lo), address(packet.dst_hi, packet.dst_lo)
     contact.src_mac, contact.dst_mac = packet.src_mac, packet.dst_mac
     contact.src_port, contact.dst_port, contact.proto = packet.src_port, packet.dst_port, packet.proto
     return contact

@@ -12,11 +12,9 @@ from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND, Step
-from rimewatch.site.device import Device
 from rimewatch.text import counted
 
 if TYPE_CHECKING:
-    from rimewatch.detect.baseline.baseline import Profile
     from rimewatch.detect.baseline.sections import Section
     from rimewatch.detect.baseline.watch import Watch
 
@@ -71,9 +69,6 @@ class BaselineDetector(Detector):
     def section_of(self, name: str) -> "Section | None":
         """Another detector's part of the baseline, if there is one. Ask anew in each step, as it may be replaced."""
         return self.watch.section(name) if self.watch and self.follows_incidents else None
-
-    def profile(self, device: Device) -> "Profile | None":
-        return self.watch.peers.profiles.get(device.id) if self.watch else None
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
         if self.watch:

@@ -220,6 +220,8 @@ class Watch:
                 self.baseline.rename(event.gone, event.device.id)
                 self._inspector.learner.recount()
                 self.peers.watch(event.device)
+                self.silence.watch(self.baseline)
+                self.edited = True
 
     def _tick(self, now: int, ends_minute: bool) -> None:
         self.reporter.now = self.peers.now = now

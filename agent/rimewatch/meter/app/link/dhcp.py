@@ -41,6 +41,7 @@ MESSAGE_TYPE = cython.declare(cython.int, 53)
 SERVER_ID = cython.declare(cython.int, 54)
 REQUEST_LIST = cython.declare(cython.int, 55)
 VENDOR_CLASS = cython.declare(cython.int, 60)
+CLIENT_ID = cython.declare(cython.int, 61)
 CLIENT_FQDN = cython.declare(cython.int, 81)
 CLASSLESS_ROUTES = cython.declare(cython.int, 121)  # RFC 3442; they override ROUTERS
 MICROSOFT_ROUTES = cython.declare(cython.int, 249)  # the same
@@ -59,7 +60,8 @@ class Lease(AppEvent):
 
 class HostName(AppEvent):
     mac: int
-    name: str
+    name: str  # may be empty
+    client_id: int  # a digest of its identifier; 0 if that is just its MAC
 
 
 class Discover(AppEvent):
@@ -110,6 +112,15 @@ def option(data: Span, code: cython.int) -> Span:
             return part(rest, 2, u8(rest, 1))
         rest = after(rest, 2 + u8(rest, 1) if u8(rest, 0) else 1)
     return first(rest, 0)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def client_id(data: Span) -> uint32_t:
+    """Type 255 is a number for the interface, and then the DUID that all of the host's interfaces share (RFC 4361)."""
+    value: Span = option(data, CLIENT_ID)
+    value = after(value, 5) if u8(value, 0) == 255 else value
+    return digest(0, value) if value.size >= 8 else 0
 
 
 @cython.cfunc
@@ -186,8 +197,9 @@ class Dhcp(Parser):
         data: Span = message.data
         client: uint64_t = be48(data, 28)
         name: Span = host_name(data)
-        if name.size and self.names.is_news(message.packet, mix(client, digest(0, name)), REFRESH):
-            self.emit(message, HostName, (client, label(name).rstrip("_")))
+        identifier: uint32_t = client_id(data)
+        if (name.size or identifier) and self.names.is_news(message.packet, mix(client, digest(0, name)), REFRESH):
+            self.emit(message, HostName, (client, label(name).rstrip("_"), identifier))
         vendor: Span = option(data, VENDOR_CLASS)
         asked: Span = first(option(data, REQUEST_LIST), 32)
         if (vendor.size or asked.size) and is_unsaid(
