@@ -8,6 +8,7 @@ from pathlib import Path
 
 import atheris
 
+from tests.fuzz.industrial import PROTOCOLS
 from tests.fuzz.seeds import SEEDS
 
 REPO = Path(__file__).resolve().parents[2]
@@ -30,8 +31,8 @@ def build(work):
     subprocess.run([sys.executable, *command], cwd=REPO, env=os.environ | compiler, check=True)
 
 
-def fuzz(target, work, seconds):
-    corpus = work / target
+def fuzz(target, work, seconds, protocol=""):
+    corpus = work / (target + protocol.replace("/", ""))
     corpus.mkdir(exist_ok=True)
     for number, seed in enumerate(SEEDS[target]()):
         (corpus / f"seed-{number}").write_bytes(seed)
@@ -40,6 +41,7 @@ def fuzz(target, work, seconds):
         "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=64:malloc_context_size=2",  # the RSS limit finds leaks
         "PYTHONMALLOC": "malloc",  # or small objects would share a block, out of the sanitizer's sight
         "PYTHONPATH": f"{work / 'lib'}:{REPO}",
+        "RIMEWATCH_FUZZ_PROTOCOL": protocol,
         "OPENBLAS_NUM_THREADS": "1",
     }
     limits = [f"-max_total_time={seconds}", f"-max_len={LONGEST_INPUT[target]}", "-timeout=20", "-rss_limit_mb=1024"]
@@ -51,12 +53,18 @@ def fuzz(target, work, seconds):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.fuzz", description=__doc__)
     parser.add_argument("--target", action="append", choices=SEEDS, help="default: all, one after the other")
+    parser.add_argument("--protocol", action="append", choices=PROTOCOLS, help="a run of `industrial` for each")
     parser.add_argument("--seconds", type=int, default=600, help="for each target")
     parser.add_argument("--work", type=Path, default=REPO / "build/fuzz", help="for the build, corpora and findings")
     args = parser.parse_args()
     work = args.work.resolve()
     build(work)
-    failed = [target for target in args.target or SEEDS if fuzz(target, work, args.seconds)]
+    runs = (
+        [("industrial", each) for each in args.protocol]
+        if args.protocol
+        else [(each, "") for each in args.target or SEEDS]
+    )
+    failed = [protocol or target for target, protocol in runs if fuzz(target, work, args.seconds, protocol)]
     if failed:
         sys.exit(f"faults in {', '.join(failed)}: the inputs are in {work}")
 

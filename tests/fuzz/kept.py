@@ -15,6 +15,7 @@ class KeptMeter:
         if self.inputs % INPUTS == 0:
             self.meter = Meter(self.features, snapshots=True, finished=bool(self.features), memory_mb=0.01)
             self.meter.subscribe(self.kinds)
+            self.meter.mark_harmless()
         self.inputs += 1
         for data, rows in batches:
             rows["segment"] ^= self.inputs % INPUTS

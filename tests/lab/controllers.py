@@ -158,6 +158,118 @@ def command_bacnet(own, server):
     asyncio.run(command())
 
 
+def serve_opcua(own):
+    from asyncua import Server, ua
+
+    async def serve():
+        server = Server()
+        await server.init()
+        server.set_endpoint(f"opc.tcp://{own}:4840/")
+        speed = await server.nodes.objects.add_variable(ua.NodeId("Line1.Speed", 1), "Speed", 1.0)
+        await speed.set_writable()
+        await server.nodes.objects.add_method(ua.NodeId("Halt", 1), "Halt", lambda parent, reason: [], [ua.String], [])
+        async with server:
+            await asyncio.sleep(LIFETIME_S)
+
+    asyncio.run(serve())
+
+
+def command_opcua(own, server):
+    from asyncua import Client, ua
+
+    async def command():
+        async with Client(f"opc.tcp://{server}:4840/", timeout=30) as client:
+            sending("write")
+            await client.get_node("ns=1;s=Line1.Speed").write_value(2.0)
+            sending("stop")
+            await client.nodes.objects.call_method(ua.NodeId("Halt", 1), "maintenance")
+
+    asyncio.run(command())
+
+
+def serve_ads(own):
+    from pyads.testserver import AdsTestServer
+
+    with AdsTestServer(ip_address=own, logging=False):
+        time.sleep(LIFETIME_S)
+
+
+def command_ads(own, server):
+    import pyads
+
+    with pyads.Connection(f"{server}.1.1", 851, server) as plc:
+        sending("write")
+        plc.write(pyads.INDEXGROUP_MEMORYBYTE, 130, 7, pyads.PLCTYPE_INT)
+        sending("stop")
+        plc.write_control(pyads.ADSSTATE_STOP, 0, 0, pyads.PLCTYPE_BYTE)
+
+
+def serve_mms(own):
+    import pyiec61850.pyiec61850 as iec
+
+    model = iec.IedModel_create("bay")
+    node = iec.LogicalNode_create("CSWI1", iec.LogicalDevice_create("Q1", model))
+    iec.CDC_DPC_create("Pos", iec.toModelNode(node), 0, iec.CDC_CTL_MODEL_DIRECT_NORMAL)
+    server = iec.IedServer_create(model)
+    iec.IedServer_setLocalIpAddress(server, own)
+    iec.IedServer_start(server, 102)
+    time.sleep(LIFETIME_S)
+
+
+def command_mms(own, server):
+    """The server has no switch behind it, and so refuses."""
+    import pyiec61850.pyiec61850 as iec
+
+    connection = iec.IedConnection_create()
+    iec.IedConnection_connect(connection, server, 102)
+    breaker = iec.ControlObjectClient_create("bayQ1/CSWI1.Pos", connection)
+    sending("write")
+    iec.ControlObjectClient_operate(breaker, iec.MmsValue_newBoolean(True), 0)
+    iec.IedConnection_close(connection)
+
+
+def serve_slmp(own):
+    """No library has a server, so this one accepts whatever it is told."""
+    with socket.create_server((own, 5000)) as listener:
+        listener.settimeout(LIFETIME_S)
+        with listener.accept()[0] as connection:
+            while connection.recv(1024):
+                connection.send(bytes.fromhex("d00000ffff030002000000"))
+
+
+def command_slmp(own, server):
+    from pymcprotocol import Type3E
+
+    plc = Type3E(plctype="iQ-R")
+    plc.connect(server, 5000)
+    sending("write")
+    plc.batchwrite_wordunits("D140", [7])
+    sending("stop")
+    plc.remote_stop()
+
+
+def serve_fins(own):
+    """Likewise."""
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind((own, 9600))
+        listener.settimeout(LIFETIME_S)
+        while True:
+            asked, client = listener.recvfrom(1024)
+            listener.sendto(b"\xc0\0\x02" + asked[6:9] + asked[3:6] + asked[9:12] + bytes(2), client)
+
+
+def command_fins(own, server):
+    from fins import FinsPLCMemoryAreas
+    from fins.udp import UDPFinsConnection
+
+    plc = UDPFinsConnection()
+    plc.connect(server)
+    sending("write")
+    plc.memory_area_write(FinsPLCMemoryAreas().DATA_MEMORY_WORD, b"\x01\x2c\0", b"\0\7", 1)
+    sending("stop")
+    plc.change_to_program_mode()
+
+
 if __name__ == "__main__":
     protocol, role, *addresses = sys.argv[1:]
     globals()[f"{role}_{protocol}"](*addresses)

@@ -5,11 +5,13 @@ from struct import pack
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.l2 import Ether
 
+from tests.support import more_industrial as more
 from tests.support.captures import at
 
 PORTS = {"Modbus": 502, "S7comm": 102, "EtherNet/IP": 44818, "DNP3": 20000, "IEC 104": 2404, "BACnet": 47808}
 PORTS |= {"MQTT": 1883}
 HMI, PLC, ROUTER_MAC = "10.1.0.10", "10.1.0.21", "02:00:00:00:00:01"
+PORTS |= more.PORTS
 
 
 def modbus(pdu, answer=None, unit=1):
@@ -156,8 +158,8 @@ def search(client, hosts, protocols=("Modbus", "S7comm"), now=0.0):
 class Line:
     """The packets between a client and a device, on a connection that is older than the capture."""
 
-    def __init__(self, protocol, client=HMI, server=PLC, port=None, now=0.0):
-        self.packets, self.now, self.is_udp = [], now, protocol == "BACnet"
+    def __init__(self, protocol, client=HMI, server=PLC, port=None, now=0.0, is_udp=False):
+        self.packets, self.now, self.is_udp = [], now, is_udp or protocol == "BACnet"
         self.ends = (client, 50000), (server, port or PORTS[protocol])
         self.sequence = [1000, 9000]
 
@@ -196,6 +198,8 @@ STOP_CIP = cip(0x07, b"\x20\x8e\x24\x01")
 READ_TAG = cip(0x4C, b"\x91\x04Temp", b"\x01\0")
 WRITE_TAG = cip(0x4D, b"\x91\x05Speed\0\x28\x02", b"\xc3\0\x01\0\x05\0")
 PCCC = b"\x07\x4d\0\x01\x02\x03\x04"
+TO_DH_PLUS, FROM_DH_PLUS = b"\0\0\5\0\0\0\0\0\x0f\0\1\0\x3a\x02", b"\0\0\0\0\0\0\5\0\x4f\xf0\1\0"
+AUTHENTICATED = b"\x78\x03\x07\x01\x01\0\0\0\x01\0"
 IDENTITY = pack("<HHHBBHIB", 1, 0x0E, 54, 20, 11, 0, 1, 10) + b"1756-L61/B"
 PRESENT_VALUE = b"\x19\x55\x3e\x44\0\0\0\0\x3f"
 TWO_WRITES = b"".join(bacnet_object(kind, 3) + b"\x1e\x09\x55\x2e\x44\x0c\x0c\x0c\x0c\x2f\x1f" for kind in (1, 2))
@@ -217,6 +221,15 @@ EXAMPLES = [
     ("S7comm", s7_download(), "PROGRAM", "take a new block OB1", True),
     ("S7comm", s7_items(5, (7, 130), result=5), "WRITE", "write DB7 byte 130", False),
     ("S7comm", s7_plus(0x4F2, b"\0\0\0\x34\x01\x90\x77\0\x08\x01"), "CONTROL", "stop", True),
+    (
+        "S7comm",
+        s7_plus(0x4CA, b"\0\0\0\3\0\4" + bytes(6) + b"\xa1\x8a\x32\0\1"),
+        "PROGRAM",
+        "take new block OB 1",
+        True,
+    ),
+    ("S7comm", s7_plus(0x4D4, b"\x8a\x0e\0\x09\0"), "PROGRAM", "delete block DB 9", True),
+    ("S7comm", s7_plus(0x4BB, b"\x8a\x12\0\2\0\1\1\0\0\2\x81\x69\x94\x14"), "PROGRAM", "hand over block FB 2", True),
     ("S7comm", s7_plus(0x542, bytes(8), b"\x83\xff\x7f"), "WRITE", "write variables", False),
     ("EtherNet/IP", enip(STOP_CIP, connected=True), "CONTROL", "stop", True),
     ("EtherNet/IP", enip(cip_routed(cip(5, b"\x21\0\x01\0\x24\x01", status=0x0F))), "CONTROL", "reset", False),
@@ -226,7 +239,15 @@ EXAMPLES = [
     (
         "EtherNet/IP",
         enip(cip(0x4B, b"\x20\x67\x24\x01", PCCC + b"\x0f\0\x01\0\x80\x01", result=PCCC + b"\x4f\xf0\x01\0")),
-        *("CONTROL", "change its operating mode", False),
+        *("CONTROL", "stop", False),
+    ),
+    ("EtherNet/IP", enip(cip(0x4C, b"\x20\x67\x24\x01", TO_DH_PLUS, result=FROM_DH_PLUS)), "CONTROL", "start", False),
+    (
+        "DNP3",
+        dnp3(5, AUTHENTICATED + b"\x0c\x01\x17\x01\x07" + bytes(11)),
+        "OPERATE",
+        "operate output 7 of station 4",
+        True,
     ),
     ("DNP3", dnp3(13), "CONTROL", "restart", True),
     ("DNP3", dnp3(18, flags=1), "CONTROL", "stop", False),
@@ -276,3 +297,5 @@ IDENTITIES = [  # the protocol, an exchange, and the maker, model and firmware t
     ("DNP3", dnp3(1, b"\0\xfe\x06", b"\0\xfa\0\0\0\x01\x03RTU\0\xf2\0\0\0\x01\x031.4"), ("", "RTU", "1.4")),
     ("BACnet", bacnet(12, bacnet_object(8, 1) + b"\x19\x46", MODEL), ("", "AHU-1", "")),
 ]
+EXAMPLES += more.EXAMPLES
+IDENTITIES += more.IDENTITIES

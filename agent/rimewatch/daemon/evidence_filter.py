@@ -10,9 +10,10 @@ from rimewatch.detect.registry import advice_for
 from rimewatch.eve import Event
 from rimewatch.incidents.alert import PROTOCOLS
 from rimewatch.incidents.headline import NO_ADDRESS
-from rimewatch.meter.layout import SECOND, Rows, halves
+from rimewatch.meter.layout import LINK, SECOND, Rows, halves
 
 NOBODY = (*NO_ADDRESS, "255.255.255.255")
+LINK_HEADERS = 22  # bytes, with two VLAN tags
 _NUMBERS = {name: number for number, name in PROTOCOLS.items()}
 
 
@@ -29,13 +30,18 @@ class Selection(NamedTuple):
     proto: int | None
     port: int | None
     roams: bool  # its probes may go to any port, by any protocol
+    peer_mac: int | None = None
 
     @classmethod
     def of(cls, alert: Event) -> "Selection":
         ours = alert["rimewatch"]
         packets = advice_for(ours["family"], alert["alert"]["signature_id"]).packets
         source, target = (None if alert[end] in NOBODY else fold(*halves(alert[end])) for end in ("src_ip", "dest_ip"))
-        mac = fold(0, int(ours["src_mac"].replace(":", ""), 16)) if ours.get("src_mac") else None
+        mac, peer_mac = (
+            fold(0, int(ours[key].replace(":", ""), 16)) if ours.get(key) else None for key in ("src_mac", "dest_mac")
+        )
+        if alert["proto"] == PROTOCOLS[LINK]:
+            return cls(source, None, mac, LINK, None, False, peer_mac)
         crowd = ours["sources"] > 1
         if (packets == "target" or crowd) and target is not None:
             source, target = target, None
@@ -60,6 +66,9 @@ class Selection(NamedTuple):
         )
         if self.mac is not None:
             involved |= entries["src_mac"] == self.mac
+        if self.peer_mac is not None:  # its answers, and not the frames of its cyclic traffic, which no parser reads
+            alike &= entries["kept"] > LINK_HEADERS
+            involved |= alike & (entries["src_mac"] == self.peer_mac)
         if self.peer is not None:
             alike &= (src == self.peer) | (dst == self.peer)
         if self.roams:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from rimewatch.eve import Event, community_id, timestamp
 from rimewatch.incidents.finding import Finding, Reason
-from rimewatch.meter.layout import ARP, segment_fields
+from rimewatch.meter.layout import ARP, LINK, segment_fields
 
 PROTOCOLS = {1: "ICMP", 2: "IGMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 132: "SCTP", ARP: "ARP"}
+PROTOCOLS[LINK] = "Ethernet"
 
 
 class Summary(NamedTuple):
@@ -51,7 +52,7 @@ def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
         event |= {"src_port": typical.src_port, "dest_port": typical.dest_port}
     elif typical.proto in (1, 58):
         event |= {"icmp_type": typical.src_port, "icmp_code": typical.dest_port}
-    if typical.proto != ARP:
+    if typical.proto < ARP:
         ends = typical.src_ip, typical.dest_ip, typical.proto, typical.src_port, typical.dest_port
         event["community_id"] = community_id(*ends)
     if "vlan" in segment:
@@ -77,6 +78,7 @@ def alert(typical: Finding, summary: Summary, state: str, stamp: int) -> Event:
         "targets": summary.targets,
         "reasons": [_typed(reason) for reason in (*summary.reasons, *_carried(typical))],
         **({"src_mac": typical.src_mac} if typical.src_mac else {}),
+        **({"dest_mac": typical.dest_mac} if typical.dest_mac else {}),
         **({"src_verified": True} if typical.verified else {}),
         **({"class": typical.kind} if typical.kind else {}),
         **({"muted": True, "muted_by": typical.muted_by} if typical.muted_by else {}),

@@ -60,6 +60,7 @@ class Finding:
     dest_port: int = 0  # for ICMP, its code
     segment: int = 0
     src_mac: str | None = None
+    dest_mac: str | None = None  # only where the protocol runs without IP
     flows: int = 1  # new flows that it stands for
     counted_by: int = 0  # the place of its model; models side by side count the same flows
     sources: int = 1  # what the context knows of a crowd, whose samples are thinned

@@ -24,9 +24,9 @@ BY_SIGNATURE = {
 
 
 def party(alert: Event, side: Literal["src", "dest"]) -> str:
-    """One end by its name, or else its address. A source with neither goes by its MAC."""
+    """One end by its name, or else its address. One with neither goes by its MAC."""
     ours, address = alert["rimewatch"], alert.get(f"{side}_ip", NO_ADDRESS[0])
-    unaddressed = ours.get("src_mac", "an unknown device") if side == "src" else "its network"
+    unaddressed = ours.get(f"{side}_mac", "an unknown device" if side == "src" else "its network")
     return ours.get(f"{side}_name") or (unaddressed if address in NO_ADDRESS else address)
 
 

@@ -27,7 +27,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_default
 
     family: str | tuple[str, ...] | None = None
     source: str | tuple[str, ...] | None = None  # addresses, networks or MACs
-    destination: str | tuple[str, ...] | None = None  # addresses or networks
+    destination: str | tuple[str, ...] | None = None  # likewise; a MAC only for protocols that run without IP
     port: Port | tuple[Port, ...] | None = None  # the destination's; 0 stands for ICMP, ARP and the like
     kind: str | tuple[str, ...] | None = msgspec.field(default=None, name="class")  # of an industrial command
     note: str = ""
@@ -95,15 +95,19 @@ def expiry_stamp(expires: Any) -> float:
 _address = lru_cache(maxsize=256)(ipaddress.ip_address)
 
 
+def _macs_and_networks(given: Iterable[str]) -> tuple[set[str], list[ipaddress.IPv4Network | ipaddress.IPv6Network]]:
+    texts = [text.strip() for text in given]
+    macs = {text.lower().replace("-", ":") for text in texts if MAC.fullmatch(text)}
+    return macs, [ipaddress.ip_network(text, strict=False) for text in texts if not MAC.fullmatch(text)]
+
+
 class Matcher:
     def __init__(self, rule: Rule) -> None:
         given = rule.conditions()
-        sources = [text.strip() for text in given["source"]]
         self.rule = rule
         self.families = {name.strip().casefold() for name in given["family"]}
-        self.macs = {text.lower().replace("-", ":") for text in sources if MAC.fullmatch(text)}
-        self.sources = [ipaddress.ip_network(text, strict=False) for text in sources if not MAC.fullmatch(text)]
-        self.destinations = [ipaddress.ip_network(text.strip(), strict=False) for text in given["destination"]]
+        self.macs, self.sources = _macs_and_networks(given["source"])
+        self.dest_macs, self.destinations = _macs_and_networks(given["destination"])
         self.ports = set(given["port"])
         self.kinds = {name.strip().casefold() for name in given["kind"]}
         self.until = expiry_stamp(rule.expires)
@@ -124,10 +128,10 @@ class Matcher:
 
     def _matches_ends(self, finding: Finding, devices: Directory | None) -> bool:
         source = finding.src_mac in self.macs or _among(finding.src_ip, self.sources)
-        destination = _among(finding.dest_ip, self.destinations)
+        destination = finding.dest_mac in self.dest_macs or _among(finding.dest_ip, self.destinations)
         sender, receiver = ids(finding, devices) if devices and (self.senders or self.receivers) else (None, None)
         return (source or sender in self.senders or not (self.rule.source or self.senders)) and (
-            destination or receiver in self.receivers or not (self.destinations or self.receivers)
+            destination or receiver in self.receivers or not (self.rule.destination or self.receivers)
         )
 
 

@@ -32,6 +32,8 @@ Key = tuple[str, int, str]
 def key_of(finding: Finding) -> Key:
     kind = finding.family.key
     pair = f"{finding.src_ip} {finding.dest_ip}"
+    if finding.dest_mac and "0.0.0.0" in (finding.src_ip, finding.dest_ip):
+        pair = f"{finding.src_mac} {finding.dest_mac}"
     subject = finding.key or (
         finding.src_ip if kind == "source" else finding.dest_ip if kind == "destination" else pair
     )

@@ -37,9 +37,10 @@ def _who(alert: Alert, advice: Advice) -> Iterator[str]:
     details = alert.rimewatch
     field = "ipv6.addr" if ":" in alert.src_ip else "ip.addr"
     source, target = f"{field} == {alert.src_ip}", f"{field} == {alert.dest_ip}"
-    if advice.packets == "mac":
+    if advice.packets == "mac" or alert.proto == "Ethernet":
         if details.src_mac:
-            yield f"(eth.src == {details.src_mac} || arp.src.hw_mac == {details.src_mac})"
+            field = "eth.addr" if alert.proto == "Ethernet" else "eth.src"
+            yield f"({field} == {details.src_mac} || arp.src.hw_mac == {details.src_mac})"
     elif advice.packets == "source" or alert.proto == "ARP":
         yield source if ":" in alert.src_ip else f"({source} || arp.src.proto_ipv4 == {alert.src_ip})"
     elif advice.packets == "target":

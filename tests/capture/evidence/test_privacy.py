@@ -16,6 +16,7 @@ from rimewatch.meter.decode import Decoder
 from rimewatch.meter.layout import AppEvent
 from rimewatch.meter.meter import Meter
 from tests.support import industrial as wire
+from tests.support import more_industrial as more
 from tests.support.captures import frames
 from tests.support.needs import shared
 
@@ -30,6 +31,10 @@ def tcp(port, payload, client=50000):
 
 def udp(port, payload, client=50000):
     return ETHER / V4 / UDP(sport=client, dport=port) / payload
+
+
+def link(ether_type, payload):
+    return bytes(ETHER)[:12] + struct.pack("!H", ether_type) + payload
 
 
 def iso(data):
@@ -87,7 +92,23 @@ WITH_A_PASSWORD = {  # and what must be left at the end
     "s7 block": (tcp(102, wire.s7(b"\x1b\0", b"\0\x08\0\xfb" + SECRET)[0]), b"\x1b\0"),
     "mms association": (iso(b"\x0d\x20" + SECRET), b""),
     "mms association behind a stop": (tcp(102, wire.s7_stop()[0] + wire.cotp(b"\x0d\x20" + SECRET)), b"\x02\xf0\x80"),
-    "opc ua session": (tcp(4840, b"MSGF\x24\0\0\0" + bytes(16) + b"\x01\0\xd3\x01" + SECRET), b""),
+    "opc ua session": (tcp(4840, b"MSGF\x24\0\0\0" + bytes(16) + b"\x01\0\xd3\x01" + SECRET), b"\xd3\x01"),
+    "opc ua token": (tcp(4840, more.opcua(673, more.ua_written(7), token=more.ua_node(SECRET))[0]), b"\xa1\x02"),
+    "opc ua address": (tcp(4840, b"HELF\x28\0\0\0" + bytes(20) + more.ua_text(SECRET)), b"\x28\0\0\0"),
+    "mms string": (tcp(102, more.mms_write(b"GGIO1$SP$Key", value=more.ber(0x8A, SECRET))[0]), b"Key\xa0\x0a"),
+    "mms file": (tcp(102, more.mms(b"\x82\0", more.ber(0xBF49, more.ber(0x80, SECRET)))[1]), b"\xbf\x49\x0a"),
+    "fins lock": (udp(9600, more.fins(0x0304, bytes(3) + SECRET, over_tcp=False)[0]), b"\x03\x04"),
+    "fins text": (tcp(9600, more.fins(0x0102, b"\x82\0\0\0\0\4" + SECRET)[0]), b"\0\4"),
+    "slmp unlock": (tcp(5000, more.slmp(0x1630, b"\x08\0" + SECRET)[0]), b"\x30\x16\0\0"),
+    "slmp unlock as text": (tcp(5000, more.slmp_text(0x1630, b"0008" + SECRET)[0]), b"16300000"),
+    "melsoft unlock": (udp(5006, more.melsoft(0x1630, SECRET)[0]), b"\x16\x30\x01"),
+    "ads route": (udp(48899, more.ads_route(SECRET)[0]), b"\x01\0\0\0"),
+    "ads registry": (tcp(48898, more.ads_write(200, value=SECRET[:5], port=10000)[0]), b"\x05\0\0\0"),
+    "ads string": (tcp(48898, more.ads_write(0xF005, value=SECRET)[0]), b"\x08\0\0\0"),
+    "pccc data": (tcp(2222, more.csp(b"\x0f\0\1\0\xaa\x02" + SECRET[:4])[0]), b"\xaa\x02"),
+    "dcp maker's block": (link(0x8892, more.dcp(4, (0x0503, bytes(4)), (0x8001, SECRET))), b"\x05\x03\0\x04\0\0\0\0"),
+    "profinet's cyclic data": (link(0x8892, b"\x80\0" + SECRET), b"\x88\x92"),
+    "goose trailer": (link(0x88B8, more.goose(1, 1, 7) + SECRET), b"\x85\x01\x07"),
     "dnp3 file": (tcp(20000, wire.dnp3(29, SECRET)[0]), b"\x1d"),
     "dnp3 file behind a read": (tcp(20000, wire.dnp3(1, b"\x3c\1\6")[0] + wire.dnp3(29, SECRET)[0]), b"\x1d"),
     "text in registers": (tcp(502, wire.modbus(b"\x10\0\1\0\4\x08" + SECRET)[0]), b"\0\4\x08"),
@@ -131,7 +152,7 @@ WHOLE = {
 def test_a_password_is_cut_off(name):
     packet, ending = WITH_A_PASSWORD[name]
     frame = kept(packet)
-    assert SECRET[:2] not in frame and frame.endswith(ending) and len(frame) >= 34
+    assert SECRET[:2] not in frame and frame.endswith(ending) and len(frame) >= 14
     assert kept(packet, payloads=True) == bytes(packet)
 
 

@@ -1,12 +1,15 @@
 """Compare our count of industrial requests, by function, with tshark's. It only reads files."""
 
 import argparse
+import re
 import subprocess
 import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 from rimewatch.capture.files import read_batches
+from rimewatch.meter.app.ics.iso import IsoTransport
 from rimewatch.meter.app.ics.requests import EVENTS
 from rimewatch.meter.decode import Decoder
 from rimewatch.meter.meter import Meter
@@ -17,8 +20,11 @@ FIELDS = (
     *("s7comm.param.userdata.funcgroup", "s7comm.param.userdata.subfunc"),
     *("iec60870_asdu.typeid", "iec60870_asdu.causetx"),
     *("bacapp.type", "bacapp.confirmed_service", "bacapp.unconfirmed_service"),
+    *("opcua.servicenodeid.numeric", "mms.confirmedServiceRequest", "omron.icf.dtb", "omron.command"),
+    *("ams.cmdid", "ams.state_response", "pn_dcp.service_id", "pn_dcp.service_type", "goose.stNum"),
 )
-SHOWN = "(modbus || cip || dnp3 || s7comm || iec60870_asdu || bacapp || mqtt) && (ip || ipv6) && !icmp"
+SHOWN = "(modbus || cip || dnp3 || s7comm || iec60870_asdu || bacapp || mqtt || opcua || mms || omron || ams)"
+SHOWN = f"({SHOWN} && (ip || ipv6) && !icmp) || pn_dcp || goose"
 AS_ON_THE_WIRE = {  # our codes also tell sub-functions and objects apart. None is what tshark has no dissector for.
     "Modbus": lambda code: code if code < 0x100 else 8 if code < 0x200 else 90,
     "S7comm": lambda code: code if code < 0x300 else 0x28 if code < 0x310 else None,
@@ -27,6 +33,9 @@ AS_ON_THE_WIRE = {  # our codes also tell sub-functions and objects apart. None 
     "IEC 104": lambda code: code,
     "BACnet": lambda code: code,
     "MQTT": lambda code: code & 15,
+    **dict.fromkeys(("OPC UA", "MMS", "FINS", "PROFINET", "GOOSE"), lambda code: code),
+    "ADS": lambda code: code if code < 10 else None,
+    **dict.fromkeys(("SLMP", "MELSOFT", "CSP"), lambda code: None),
 }
 
 
@@ -36,19 +45,29 @@ def ours(path):
     for batch in read_batches([path]):
         for _ in meter.feed(batch.frames.data, decoder.decode(batch.frames)):
             pass
-    for parser in meter._table.parsers.parsers:
+    listed = meter._table.parsers.parsers
+    [iso] = (parser for parser in listed if isinstance(parser, IsoTransport))
+    for parser in (*listed, iso.s7, iso.mms):
         for code, count in parser.requests().items() if hasattr(parser, "requests") else ():
             if (function := AS_ON_THE_WIRE[parser.title](code)) is not None:
                 counts[parser.title, function] += count
     return counts
 
 
+@cache
+def opc_ua_requests():
+    """The types that Wireshark calls requests."""
+    values = subprocess.run(["tshark", "-G", "values"], capture_output=True, text=True, check=True).stdout
+    return {int(each) for each in re.findall(r"^V\topcua.servicenodeid.numeric\t(\d+)\t\w+Request$", values, re.M)}
+
+
 def theirs(path):
     command = ["tshark", "-n", "-r", path, "-Y", SHOWN, "-T", "fields", *(f"-e{field}" for field in FIELDS)]
-    counts = Counter()
+    counts, services = Counter(), opc_ua_requests()
     for line in subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines():
-        columns = ([int(value, 0) for value in column.split(",") if value] for column in line.split("\t"))
-        counts.update(_requests(*columns))
+        columns = [[int(value, 0) for value in column.split(",") if value] for column in line.split("\t")]
+        counts.update(_requests(*columns[:16]))
+        counts.update(_more_requests(*columns[16:], services))
     return counts
 
 
@@ -67,6 +86,14 @@ def _requests(tcp, udp, modbus, cip, dnp3, mqtt, roles, jobs, ways, groups, subs
     if pdu[:1] == [0]:
         yield from (("BACnet", service) for service in asked[:1])
     yield from (("BACnet", 0x100 + service) for service in told[:1])
+
+
+def _more_requests(opcua, mms, fins_ways, fins, ads, ads_ways, dcp, dcp_ways, goose, services):
+    yield from (("OPC UA", kind) for kind in opcua if kind in services - {446, 452})  # those two are the channel's
+    yield from (("MMS", service) for service in mms)
+    for title, codes, ways in ("FINS", fins, fins_ways), ("ADS", ads, ads_ways), ("PROFINET", dcp, dcp_ways):
+        yield from ((title, code) for code, is_answer in zip(codes, ways, strict=False) if not is_answer)
+    yield from [("GOOSE", 0)] * len(goose)
 
 
 def agreement(one, other):

@@ -46,6 +46,11 @@ def evidence_of(packets, folder):
     return b"".join(bytes(each.data) for each in read_frames(sorted((folder / "kept").glob("*ics_command*"))))
 
 
+def is_opaque(request):
+    """Text frames look like a password, and the system service of a Beckhoff controller may carry one."""
+    return request.startswith(b"5000") or b"\x10\x27" in request
+
+
 @pytest.mark.parametrize("port", [None, 7001])
 def test_the_evidence_holds_each_command_and_its_answer(tmp_path, port):
     commands = [each for each in EXAMPLES if each[2] in ("CONTROL", "PROGRAM")]
@@ -53,9 +58,11 @@ def test_the_evidence_holds_each_command_and_its_answer(tmp_path, port):
     kept = evidence_of([packet for line in lines for packet in line.packets], tmp_path)
     if port:  # a vendor's Modbus function alone does not prove the protocol
         commands = [each for each in commands if not (each[0] == "Modbus" and each[1][0][7] == 90)]
-    cut = [each[3] for each in commands if not all(message in kept for message in each[1] if message)]
-    assert set(cut) <= {"hand over its program", "take a file", "stop"} and len(cut) <= 3  # those with unknown fields
-    assert all(each[1][0][:10] in kept for each in commands)
+    whole = [
+        each for each in commands if each[3] in ("stop", "start", "reset", "restart") and not is_opaque(each[1][0])
+    ]
+    assert [each for each in whole if not all(message in kept for message in each[1][:1])] == []
+    assert len(whole) > 10 and all(message[:10] in kept for each in commands for message in each[1] if message)
 
 
 def test_the_evidence_holds_a_stop_among_more_polls_than_it_has_room_for(tmp_path):

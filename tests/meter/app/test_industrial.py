@@ -5,6 +5,7 @@ import pytest
 from rimewatch.meter.app.ics.requests import EVENTS, Answer, Effect, Identity, Overload, Request
 from tests.detect.plant.against_tshark import agreement, ours, theirs
 from tests.support import industrial as wire
+from tests.support import more_industrial as more
 from tests.support.captures import write_pcap
 from tests.support.industrial import EXAMPLES, IDENTITIES, Line
 from tests.support.needs import need_tools, shared
@@ -21,6 +22,7 @@ POLLS = {
     "BACnet": wire.bacnet(12, wire.bacnet_object(0, 1) + b"\x19\x55"),
     "MQTT": wire.mqtt_subscribe(b"hall/temp"),
 }
+POLLS |= more.POLLS
 STREAMS["MQTT"] = next(example for example in EXAMPLES if example[0] == "MQTT")
 MQTT_CONNECT = wire.mqtt(0x10, b"\0\x04MQTT\x04\x02\0\x3c\0\0"), b"\x20\x02\0\0"
 
@@ -52,7 +54,7 @@ def test_a_command_is_read_wherever_tcp_cuts_it(protocol):
     _, (request, _), effect, action, _ = STREAMS[protocol]
     stream = POLLS[protocol][0] + request + POLLS[protocol][0]
     for size in (1, 5, 17, len(stream)):
-        line = Line(protocol)
+        line = Line(protocol).exchange(*[POLLS[protocol]] * (protocol == "SLMP"))  # it has no port to be known by
         for start in range(0, len(stream), size):
             line.send(0, stream[start : start + size])
         assert said(line) == [(effect, action, None)], size
@@ -138,6 +140,47 @@ def test_the_answer_to_a_later_poll_is_not_taken_for_a_commands():
     assert [type(event) for event in app_events(line.packets, Request, Answer)] == [Request, Answer, Request]
 
 
+def test_every_value_of_an_opc_ua_write_is_read():
+    values = more.ua_written(b"A", b"\x01\x15\x03" + more.ua_text(b"en") * 2), more.ua_written(b"B"), more.ua_written(9)
+    assert [action for _, action, _ in said(Line("OPC UA").exchange(more.opcua(673, *values)))] == [
+        "write node A",
+        "write node B",
+        "write namespace 2 node 9",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "exchange", "port", "expected"),
+    [
+        ("FINS", more.fins(0x0402, over_tcp=False), None, ("CONTROL", "stop", True)),
+        ("SLMP", more.slmp(0x1002, b"\1\0"), None, ("CONTROL", "stop", True)),
+        ("MELSOFT", more.melsoft(0x1006, b"\1\0"), 5006, ("CONTROL", "reset", True)),
+        ("ADS", more.ads_route(result=0x704), 48899, ("PROGRAM", "add a route", False)),
+    ],
+)
+def test_a_command_is_read_in_a_datagram(protocol, exchange, port, expected):
+    assert said(Line(protocol, port=port, is_udp=True).exchange(exchange)) == [expected]
+
+
+def test_speech_that_begins_like_fins_is_no_stop():
+    rtp = b"\x80\0\x02\x01" + bytes(6) + b"\x04\x02" + b"\xff" * 160
+    assert not said(Line("FINS", port=16384, is_udp=True).exchange(*[(rtp, rtp)] * 5))
+
+
+def test_pccc_is_read_on_a_connection_to_a_dh_plus_bridge():
+    exchange = wire.enip((wire.TO_DH_PLUS, wire.FROM_DH_PLUS), connected=True)
+    assert said(Line("EtherNet/IP").exchange(exchange)) == [("CONTROL", "start", False)]
+
+
+def test_going_online_and_setting_up_reports_change_nothing():
+    subscribe = wire.s7_plus(0x4CA, b"\0\0\x03\x95\0\4" + bytes(6) + b"\xa1\x7f\xff\xc0\x01")
+    list_blocks = wire.s7_plus(0x4BB, b"\0\0\0\3\0\1\0\1\0\2\x81\x69\x93\x59")
+    assert not said(Line("S7comm").exchange(subscribe, list_blocks, wire.s7_plus(0x4D4, b"\0\0\x03\x95\0")))
+    assert not said(Line("MMS").exchange(more.mms_write(b"LLN0$BR$events01$RptEna", b"LLN0$RP$values01$GI")))
+    assert not said(Line("ADS").exchange(more.ads(9, b"\x03\xf0" + bytes(14) + b"MAIN.x"), more.ads_write(0xF006)))
+    assert not said(Line("OPC UA").exchange(more.opcua(712, b"\1\0\xde\x0a\1\0\x23\x0f" + bytes(4)), more.opcua(826)))
+
+
 def test_routine_requests_are_no_writes():
     start_up = [wire.dnp3(21, b"\x3c\x02\x06"), wire.dnp3(2, b"\x50\x01\0\x07\x07\0"), wire.dnp3(23)]
     start_up += [wire.dnp3(2, b"\x32\x01\x07\x01" + bytes(6)), POLLS["DNP3"], wire.dnp3(20, b"\x3c\x02\x06")]
@@ -179,12 +222,14 @@ def test_what_a_crowd_pushes_out_is_reported():
 
 def test_tshark_reads_our_examples_as_we_do(tmp_path):
     need_tools("tshark")
-    lines = [Line(each[0], f"10.1.0.{100 + n}", now=n).exchange(each[1]) for n, each in enumerate(EXAMPLES)]
+    known = [each for each in EXAMPLES if each[0] != "MMS"]  # tshark reads that only after its association
+    lines = [Line(each[0], f"10.1.0.{100 + n}", now=n).exchange(each[1]) for n, each in enumerate(known)]
     path = write_pcap(tmp_path / "all.pcap", [packet for line in lines for packet in line.packets])
     assert ours(path) == theirs(path) and len(ours(path)) > 20
 
 
-def test_tshark_counts_a_real_plant_as_we_do():
+@pytest.mark.parametrize("name", ["iti-plant-mb2", "iti-iec-8d7c7db0-9804-012b-b2a6-00"])
+def test_tshark_counts_a_real_plant_as_we_do(name):
     need_tools("tshark")
-    path = shared("corpus/benign/industrial/iti-plant-mb2.pcap.gz")
+    path = shared(f"corpus/benign/industrial/{name}.pcap.gz")
     assert agreement(ours(path), theirs(path)) >= 0.99

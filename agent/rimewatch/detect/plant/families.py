@@ -20,6 +20,8 @@ FAMILIES = {  # by what a rule's `class` calls them
     "operate": _family(1000405, "many outputs operated", "Attempted Denial of Service", 1),
     "read": _family(1000406, "unexpected wildcard subscription", "Attempted Information Leak", 2),
 }
+SETTINGS = _family(1000409, "controller's settings changed", "Potentially Bad Traffic", 2)  # of the class `program`
+FORGED = _family(1000410, "second publisher of a relay's messages", "Attempted Denial of Service", 2)  # `operate`
 
 # It has the name and key of the model's `scan`, so a scan that both see is one incident.
 SEARCH = Family("scan", "Rimewatch: search for controllers", 1000407, "Detection of a Network Scan", 3, quiet_s=1800)
@@ -48,6 +50,18 @@ _STEPS = {
     ),
 }
 ADVICE = {FAMILIES[kind]: Advice(steps, packets="hosts") for kind, steps in _STEPS.items()}
+ADVICE[SETTINGS] = Advice(
+    (_ASK, "Compare the name, address and routes of {target} with your project.", _PLANNED), packets="hosts"
+)
+ADVICE[FORGED] = Advice(
+    (
+        "Check the state of the breakers and interlocks that obey the messages of {source}.",
+        "Ask whether a test set is connected, or a relay was given another's configuration.",
+        "If not, look in the switches for a port other than the relay's that has sent from the alert's MAC.",
+        _PLANNED,
+    ),
+    packets="mac",
+)
 ADVICE[HAMMERED] = Advice(
     (
         "Stop the program on {source} that connects to {target}, or disconnect {source}.",

@@ -22,17 +22,19 @@ class Repeats:
         self._last_order: Recent[tuple[int, str], str] = Recent(REMEMBERED)  # by controller, unless it was refused
         self._seen_at: Recent[tuple[int, str, str, str], int] = Recent(REMEMBERED)
 
-    def is_routine_backup(self, found: Finding) -> bool:
-        """Whether this client has copied this controller's program in an earlier session, which was reported."""
+    def is_routine(self, found: Finding, act: str) -> bool:
+        """Whether this client has done this to this controller in an earlier session, which was reported."""
         first_copied = self._site.memory["plant"].setdefault("copiers", {})
-        first = first_copied.setdefault(f"{found.segment} {found.src_mac} {found.src_ip} {found.dest_ip}", found.stamp)
+        first = first_copied.setdefault(
+            f"{found.segment} {found.src_mac} {found.src_ip} {found.dest_ip} {act}", found.stamp
+        )
         if len(first_copied) > MAX_COPIERS:
             del first_copied[next(iter(first_copied))]
         return found.stamp - first >= BACKUP_GAP
 
     def is_news_again(self, found: Finding) -> bool:
         """A stop is, if the controller has been started since. So is whatever comes back after a long pause."""
-        controller = found.segment, found.dest_ip
+        controller = found.segment, found.dest_mac or found.dest_ip
         key = *controller, found.src_ip, found.act
         pause = found.time - self._seen_at.get(key, -SESSION_GAP)
         self._seen_at.put(key, found.time)

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from rimewatch.detect.detector import Site
-from rimewatch.detect.plant import facts
+from rimewatch.detect.plant import facts, publishers
 from rimewatch.detect.plant.breakers import Breakers
+from rimewatch.detect.plant.families import SETTINGS
 from rimewatch.detect.plant.repeats import Repeats
 from rimewatch.detect.plant.walks import Walks
-from rimewatch.detect.plant.wording import MODES, action_of, finding, headline_of, is_copy, told
+from rimewatch.detect.plant.wording import MODES, action_of, finding, headline_of, is_copy, told, with_addresses
 from rimewatch.detect.plant.writers import Writers
 from rimewatch.incidents.finding import Command, Finding, Reason, Severity
-from rimewatch.meter.app.ics.requests import Answer, Effect, Identity, Overload, Probing, Request
-from rimewatch.meter.layout import SECOND, AppEvent, Step
+from rimewatch.meter.app.ics.requests import Answer, Effect, Identity, Overload, Probing, Request, Rivalry
+from rimewatch.meter.layout import LINK, SECOND, AppEvent, Step
 
 PATIENCE = SECOND  # an alert waits this long for the answer ...
 LATE = 30 * SECOND  # ... and is corrected by one that comes within this time
+HABITUAL = ("copy", "add a route")  # a nightly backup, and a client that adds its route whenever it starts
 MAX_ASKED = 4096
 OVERLOAD_LASTS = 60 * SECOND
 
@@ -49,7 +51,8 @@ class Watch:
         self._found = []
         if events:
             self._step_began = int(step.packets["time"][0])
-        for event in events:
+        for read in events:
+            event = with_addresses(self._devices, read) if read.proto == LINK else read
             self._run_until(event.time)
             if isinstance(event, Request):
                 self._take_request(event)
@@ -60,6 +63,8 @@ class Watch:
                     self._at(due, partial(self._walks.judge, event))
             elif isinstance(event, Identity):
                 facts.note_identity(self._devices, event)
+            elif isinstance(event, Rivalry):
+                self._found.append(publishers.judge(self._devices, event))
             elif isinstance(event, Overload):
                 self.overloads += 1
                 self._overload = event.time, event.protocol
@@ -133,10 +138,12 @@ class Watch:
         request, action = asked.request, action_of(asked.request)
         # Each order is an act of its own. Fifty blocks of a program are one.
         act = action if asked.kind == "control" else "copy" if is_copy(request) else asked.kind
+        if request.function.is_setting:
+            found.family, act = SETTINGS, request.function.action
         found.act, found.succeeded = act + " refused" * (accepted is False), accepted
         found.headline = headline_of(asked.kind, request, accepted)
         found.command = Command(action, MODES.get(act, ""), time - request.time)
-        if act == "copy" and self._repeats.is_routine_backup(found):
+        if act in HABITUAL and self._repeats.is_routine(found, act):
             found.severity = 3
         found.urgent = self._repeats.is_news_again(found)
         return found

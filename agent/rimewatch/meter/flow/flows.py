@@ -37,6 +37,7 @@ from cython.cimports.rimewatch.meter.flow.samples import SampleWriter
 from cython.cimports.rimewatch.meter.flow.traffic import Traffic, count_bytes, is_of_hour
 from cython.cimports.rimewatch.meter.layout import Packet
 
+from rimewatch.meter.app.ics.bacnet import Bacnet
 from rimewatch.meter.app.names.dns import Dns
 from rimewatch.meter.app.names.server_names import ServerNames
 from rimewatch.meter.flow.catalogue import METER_SETTINGS
@@ -109,6 +110,7 @@ class FlowTable:
         named = by_kind[ServerNames].named = by_kind[Dns].named
         self.context = Context(0.3 * budget_bytes, named)
         self.covert = Covert(self.parsers.parsers, inside, self.parsers.events)
+        by_kind[Bacnet].inside = inside
         self.timers = Timers(self.flows.capacity)
 
     def feed(self, data: object, packets: Rows) -> int:

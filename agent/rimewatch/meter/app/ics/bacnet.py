@@ -1,8 +1,8 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
-"""BACnet/IP (ASHRAE 135, annex J)."""
+"""BACnet/IP over IPv4 and IPv6 (ASHRAE 135, annexes J and U)."""
 
 import cython
-from cython.cimports.libc.stdint import uint32_t
+from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.app.ics.industrial import (
     ABSENT,
     ACCEPTED,
@@ -13,10 +13,13 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
     words,
 )
 from cython.cimports.rimewatch.meter.app.parser import NO_MESSAGE, Message
+from cython.cimports.rimewatch.meter.core.inside import Inside
 from cython.cimports.rimewatch.meter.core.protocol import UDP
-from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, copy, digest, first, has, part, u8
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, copy, digest, first, has, part, u8
+from cython.cimports.rimewatch.meter.layout import Packet
 
 from rimewatch.meter.app.ics.requests import Effect, Function
+from rimewatch.meter.layout import address
 from rimewatch.text import printable
 
 UNCONFIRMED = cython.declare(cython.int, 0x100)  # added to a service
@@ -28,6 +31,9 @@ WRITE_MULTIPLE = cython.declare(cython.int, 16)
 COMMUNICATION = cython.declare(cython.int, 17)
 REINITIALIZE = cython.declare(cython.int, 20)
 OBJECT_FIRST = cython.declare(cython.int, 0x0C)  # context tag 0, of four bytes
+FORWARDED = cython.declare(cython.int, 0x8104)  # by a BBMD, with the address of its origin
+FORWARDED_6 = cython.declare(cython.int, 0x8208)
+MAPPED = cython.declare(uint64_t, 0xFFFF00000000)
 DOUBLE = cython.declare(cython.int, 0x55)  # the only long value that is no string
 DEVICE = cython.declare(uint32_t, 8)
 PROGRAM_CHANGE = cython.declare(cython.int, 90)  # properties
@@ -104,12 +110,21 @@ def aim(item: cython.pointer[Item], tagged: Span) -> cython.void:
 
 @cython.cfunc
 @cython.exceptval(check=False)
+def header_bytes(data: Span) -> cython.int:
+    """Of the link layer, or -1 if it carries nothing. Over IPv6 it has virtual addresses."""
+    kind: cython.int = be16(data, 0)
+    if kind in (FORWARDED, 0x8201):
+        return 10
+    return 25 if kind == FORWARDED_6 else 7 if kind in (0x8202, 0x820C) else 4 if 0x8109 <= kind <= 0x810B else -1
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
 def apdu_in(data: Span, stations: cython.pointer[uint32_t]) -> Span:
     """Also gives the stations behind a router: the destination, then the source."""
-    function: cython.int = u8(data, 1)
-    npdu: Span = after(data, 10 if function == 4 else 4)  # 4 is forwarded, with its origin
+    npdu: Span = after(data, header_bytes(data))
     control: cython.int = u8(npdu, 1)
-    if function not in (4, 9, 10, 11) or u8(npdu, 0) != 1 or control & 0x80:
+    if u8(npdu, 0) != 1 or control & 0x80:
         return first(data, 0)
     rest: Span = after(npdu, 2)
     side: cython.int
@@ -153,6 +168,8 @@ class Bacnet(Industrial):
     ports = (47808,)
     functions = FUNCTIONS
 
+    inside = cython.declare(Inside, visibility="public")  # the flow table sets it
+
     def place(self, code: int, space: int, name: str) -> str:
         return "objects" if code in (10, UNCONFIRMED + 10) else OBJECTS.get(space) or f"type-{space} object"
 
@@ -170,12 +187,12 @@ class Bacnet(Industrial):
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
         data: Span = message.data
-        return be16(data, 2) if u8(data, 0) == 0x81 and u8(data, 1) <= 12 and be16(data, 2) >= 4 else NO_MESSAGE
+        return be16(data, 2) if u8(data, 0) in (0x81, 0x82) and u8(data, 1) <= 12 and be16(data, 2) >= 4 else NO_MESSAGE
 
     @cython.cfunc
     def is_unmistakable(self, message: cython.pointer[Message]) -> cython.bint:
         data: Span = message.data
-        return be16(data, 2) == message.length and u8(data, 1) in (10, 11) and be16(data, 4) & 0xFF50 == 0x100
+        return be16(data, 2) == message.length and be16(data, header_bytes(data)) & 0xFF50 == 0x100
 
     @cython.cfunc
     def read(self, message: cython.pointer[Message]) -> cython.int:
@@ -183,9 +200,29 @@ class Bacnet(Industrial):
         apdu: Span = apdu_in(message.data, stations)
         if not has(apdu, 0, 2):
             return 0
-        if u8(apdu, 0) >> 4 <= 1:
-            return self.read_request(message, apdu, stations[0])
-        return self.read_answer(message, apdu, stations[1])
+        if u8(apdu, 0) >> 4 > 1:
+            return self.read_answer(message, apdu, stations[1])
+        if be16(message.data, 0) in (FORWARDED, FORWARDED_6):
+            return self.read_forwarded(message, apdu, stations[0])
+        return self.read_request(message, apdu, stations[0])
+
+    @cython.cfunc
+    def read_forwarded(self, message: cython.pointer[Message], apdu: Span, station: uint32_t) -> cython.int:
+        """Anyone can name an origin, so only a forwarder inside the site is believed."""
+        data: Span = message.data
+        packet: Packet = message.packet[0]
+        original: Message = message[0]
+        if u8(apdu, 0) >> 4 and u8(apdu, 1) != 10:  # the broadcasts that a BBMD is there for, which are only counted
+            return self.read_request(message, apdu, station)
+        if self.inside is not None and self.inside.holds(packet.src_hi, packet.src_lo):
+            self.via, original.packet, packet.src_mac = address(packet.src_hi, packet.src_lo), cython.address(packet), 0
+            if be16(data, 0) == FORWARDED:
+                packet.src_hi, packet.src_lo, packet.src_port = 0, MAPPED | be32(data, 4), be16(data, 8)
+            else:
+                packet.src_hi, packet.src_lo, packet.src_port = be64(data, 7), be64(data, 15), be16(data, 23)
+        self.read_request(cython.address(original), apdu, station)
+        self.via = ""
+        return 0
 
     @cython.cfunc
     def read_request(self, message: cython.pointer[Message], apdu: Span, station: uint32_t) -> cython.int:

@@ -18,7 +18,7 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
 from cython.cimports.rimewatch.meter.app.ics.values import numbers
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
 from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
-from cython.cimports.rimewatch.meter.core.span import Span, after, digest, first, has, le16, le32, part, u8
+from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, digest, first, has, le16, le32, part, u8
 
 from rimewatch.meter.app.ics.requests import Effect, Function
 
@@ -100,6 +100,20 @@ def command_size(objects: Span) -> cython.int:
     return 0
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def past_authentication(objects: Span) -> Span:
+    """In aggressive mode, the number of a challenge and a user come first, and a keyed hash last."""
+    return after(objects, 10) if be32(objects, 0) == 0x78030701 else objects
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_alone(objects: Span) -> cython.bint:
+    """Whether a time or a flag is too short to hide another object, or has only the keyed hash after it."""
+    return objects.size <= 15 or be16(objects, 10 if u8(objects, 0) == 50 else 6) == 0x7809
+
+
 @cython.final
 @cython.cclass
 class Dnp3(Industrial):
@@ -173,7 +187,7 @@ class Dnp3(Industrial):
             self.read_response(message, fragment, sender << 8 | sequence)
         elif u8(fragment, 1) < RESPONSE:
             item = new_item(u8(fragment, 1), to, to << 8 | sequence)
-            self.read_request(message, after(fragment, 2), cython.address(item))
+            self.read_request(message, past_authentication(after(fragment, 2)), cython.address(item))
         return 0
 
     @cython.cfunc
@@ -190,7 +204,7 @@ class Dnp3(Industrial):
     def read_request(self, message: cython.pointer[Message], objects: Span, item: cython.pointer[Item]) -> cython.int:
         function: cython.int = item.code
         item.space, item.unconfirmed = u8(objects, 0), function in (6, 8, 10, 12, 33) or item.unit >= BROADCAST
-        if function == WRITE and item.space in (50, 80) and objects.size <= 15:  # too short to hide another object
+        if function == WRITE and item.space in (50, 80) and is_alone(objects):
             item.code += HOUSEKEEPING
         elif item.space == 70 and (function == WRITE or (function == OPEN_FILE and le16(objects, 26) > 1)):
             item.code += FILE_CHANGE
@@ -215,7 +229,7 @@ class Dnp3(Industrial):
 
     @cython.cfunc
     def read_response(self, message: cython.pointer[Message], fragment: Span, tag: uint32_t) -> cython.int:
-        objects: Span = after(fragment, 4)
+        objects: Span = past_authentication(after(fragment, 4))
         outcome: cython.int = ABSENT if u8(fragment, 3) & 7 else ACCEPTED  # an unknown function, object or point
         size: cython.int = command_size(objects)
         status: cython.int = u8(objects, 3 + (u8(objects, 2) & 15 == 8) + size) & 127 if size else 0

@@ -12,12 +12,22 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
     new_item,
     words,
 )
+from cython.cimports.rimewatch.meter.app.ics.pccc import (
+    PCCC,
+    ROUTE_BYTES,
+    harmless_pccc,
+    is_pccc_refusal,
+    is_pccc_reply,
+    is_routed_pccc,
+    pccc_code,
+)
 from cython.cimports.rimewatch.meter.app.ics.values import numbers
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
 from cython.cimports.rimewatch.meter.core.cache import mix
 from cython.cimports.rimewatch.meter.core.protocol import TCP, UDP
 from cython.cimports.rimewatch.meter.core.span import Span, after, be64, digest, first, has, le16, le32, part, u8
 
+from rimewatch.meter.app.ics.csp import PCCC_FUNCTIONS
 from rimewatch.meter.app.ics.requests import Effect, Function
 
 # A service's meaning depends on the object that it is sent to. One of these is added to its number.
@@ -27,7 +37,6 @@ LOGIC = cython.declare(cython.int, 0x180)  # Logix programs, routines, tasks and
 SESSION = cython.declare(cython.int, 0x200)  # connections, locks, and the trends that a client starts and stops
 FILE = cython.declare(cython.int, 0x280)
 FIRMWARE = cython.declare(cython.int, 0x300)
-PCCC = cython.declare(cython.int, 0x400)  # added to the function of PCCC's command 0x0F
 
 HEADER_BYTES = cython.declare(cython.int, 24)
 LIST_IDENTITY = cython.declare(cython.int, 0x63)
@@ -80,22 +89,7 @@ FUNCTIONS = {
     LOGIC + 0x09: Function(Effect.PROGRAM, "Delete", "delete part of its program"),
     FILE + 0x4C: Function(Effect.PROGRAM, "Initiate_Download", "take a file"),
     FIRMWARE + 0x4B: Function(Effect.PROGRAM, "NVS Update", "take new firmware"),
-    **dict.fromkeys(
-        [PCCC + code for code in (0x00, 0x02, 0x03, 0x26, 0x67, 0x79, 0xA9, 0xAA, 0xAB, 0xAF)],
-        Function(Effect.WRITE, "PCCC Write"),
-    ),
-    PCCC + 0x05: Function(Effect.PROGRAM, "PCCC Download Request", "take a new program"),
-    PCCC + 0x06: Function(Effect.PROGRAM, "PCCC Upload", "hand over its program"),
-    PCCC + 0x07: Function(Effect.CONTROL, "PCCC Shutdown", "stop"),
-    PCCC + 0x08: Function(Effect.PROGRAM, "PCCC Physical Write", "overwrite its system memory"),
-    PCCC + 0x0A: Function(Effect.CONTROL, "PCCC Restart Request", "restart"),
-    PCCC + 0x18: Function(Effect.PROGRAM, "PCCC Write Bytes Physical", "overwrite its system memory"),
-    PCCC + 0x3A: Function(Effect.CONTROL, "PCCC Set CPU Mode", "change its operating mode"),
-    PCCC + 0x50: Function(Effect.PROGRAM, "PCCC Download All Request", "take a new program"),
-    PCCC + 0x52: Function(Effect.PROGRAM, "PCCC Download Completed", "take a new program"),
-    PCCC + 0x53: Function(Effect.PROGRAM, "PCCC Upload All Request", "hand over its program"),
-    PCCC + 0x57: Function(Effect.CONTROL, "PCCC Initialize Memory", "erase its memory"),
-    PCCC + 0x80: Function(Effect.CONTROL, "PCCC Change Mode", "change its operating mode"),
+    **PCCC_FUNCTIONS,
 }
 
 
@@ -139,8 +133,25 @@ def kind_of(item: cython.pointer[Item]) -> cython.int:
 
 @cython.cfunc
 @cython.exceptval(check=False)
+def pccc_in(data: Span, service: cython.int) -> Span:
+    """The three services of the PCCC object put the requester's identity before it, or a DH+ route, or nothing."""
+    return after(data, min(u8(data, 0), 7 + 32) if service == 0x4B else ROUTE_BYTES if service == 0x4C else 0)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def carries_pccc(reply: Span, service: cython.int) -> cython.bint:
+    """A reply does not name its object, and those to reads and writes of tags have the same services."""
+    is_framed: cython.bint = (
+        u8(reply, 0) >= 7 if service == 0x4B else is_routed_pccc(reply) if service == 0x4C else True
+    )
+    return 0x4B <= service <= 0x4D and is_framed and is_pccc_reply(pccc_in(reply, service))
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
 def harmless_cip(cip: Span, depth: cython.int) -> cython.Py_ssize_t:
-    """Services, paths and numbers. A MicroLogix keeps its password as digits in the files that PCCC reads."""
+    """Services, paths and numbers."""
     service: cython.int = u8(cip, 0) & 127
     is_reply: cython.bint = u8(cip, 0) >> 7
     start: cython.Py_ssize_t = 4 + 2 * u8(cip, 3) if is_reply else 2 + 2 * u8(cip, 1)
@@ -163,10 +174,10 @@ def harmless_cip(cip: Span, depth: cython.int) -> cython.Py_ssize_t:
             end: cython.Py_ssize_t = le16(data, 4 + 2 * number) if number + 1 < le16(data, 0) else data.size
             reached += harmless_cip(part(data, reached, end - reached), depth + 1)
         return start + reached
-    if service == 0x4B:  # past the requester's identity, up to the function and a mode
-        return start + (13 - 2 * is_reply if u8(data, 0) == 7 else 0)
+    if item.space == PCCC_OBJECT or (is_reply and carries_pccc(data, service)):
+        return cip.size - pccc_in(data, service).size + harmless_pccc(pccc_in(data, service))
     is_transfer: cython.bint = kind_of(cython.address(item)) in (LOGIC, FILE, FIRMWARE)
-    return start if is_transfer or (is_reply and service == 0x4F) else start + numbers(data)
+    return start if is_transfer or (is_reply and service in (0x4B, 0x4F)) else start + numbers(data)
 
 
 @cython.final
@@ -193,7 +204,10 @@ class Enip(Industrial):
         if le16(data, 34) > 4 or le16(data, at) not in (0xB1, 0xB2):
             return HEADER_BYTES
         counted: cython.int = 2 * (le16(data, at) == 0xB1)
-        return at + 4 + counted + harmless_cip(part(data, at + 4 + counted, le16(data, at + 2) - counted), 0)
+        value: Span = part(data, at + 4 + counted, le16(data, at + 2) - counted)
+        if counted and is_routed_pccc(value):
+            return at + 6 + ROUTE_BYTES + harmless_pccc(after(value, ROUTE_BYTES))
+        return at + 4 + counted + harmless_cip(value, 0)
 
     @cython.cfunc
     def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
@@ -224,12 +238,21 @@ class Enip(Industrial):
         items: Span = after(message.data, 32)
         for _ in range(min(le16(message.data, 30), 8)):
             value: Span = part(items, 4, le16(items, 2))
-            if le16(items, 0) == 0xB1:  # connected, with a sequence count
+            if le16(items, 0) == 0xB1 and is_routed_pccc(after(value, 2)):  # on a connection to a DH+ bridge
+                self.read_routed(message, after(value, 2 + ROUTE_BYTES), u8(value, 4))
+            elif le16(items, 0) == 0xB1:  # connected, with a sequence count
                 self.read_cip(message, after(value, 2), le16(value, 0) + 1, 0)
             elif le16(items, 0) == 0xB2:
                 self.read_cip(message, value, be64(message.data, 12), 0)
             items = after(items, 4 + value.size)
         return 0
+
+    @cython.cfunc
+    def read_routed(self, message: cython.pointer[Message], pccc: Span, node: cython.int) -> cython.int:
+        item: Item = new_item(pccc_code(pccc), node, mix(PCCC, le16(pccc, 2)))
+        if is_pccc_reply(pccc):
+            return self.answer(message, item.tag, REFUSED if is_pccc_refusal(pccc) else ACCEPTED)
+        return self.request(message, cython.address(item))
 
     @cython.cfunc
     def read_cip(self, message: cython.pointer[Message], cip: Span, tag: uint64_t, depth: cython.int) -> cython.int:
@@ -248,9 +271,8 @@ class Enip(Industrial):
             return self.read_several(message, data, tag, depth)
         if service == UNCONNECTED_SEND and item.space == CONNECTION_MANAGER:
             return self.read_cip(message, part(data, 4, le16(data, 2)), tag, depth + 1)
-        if service == 0x4B and item.space == PCCC_OBJECT:
-            data = after(data, u8(data, 0))  # past the requester's identity
-            item.code, item.count = PCCC + (u8(data, 4) if u8(data, 0) == 0x0F else 0x100), 0
+        if item.space == PCCC_OBJECT and 0x4B <= service <= 0x4D:
+            item.code, item.count = pccc_code(pccc_in(data, service)), 0
         elif item.name.size:
             item.address = item.count = 0
         return self.request(message, cython.address(item))
@@ -280,7 +302,7 @@ class Enip(Industrial):
         if u8(cip, 0) == 128 + MULTIPLE_SERVICE:
             return self.read_several(message, data, tag, depth)
         outcome: cython.int = ACCEPTED if status in (0, 6) else ABSENT if status in (4, 5, 8, 0x16) else REFUSED
-        if u8(cip, 0) == 128 + 0x4B and u8(data, 0) == 7 and u8(data, 7) == 0x4F and u8(data, 8):  # PCCC's own status
+        if carries_pccc(data, u8(cip, 0) - 128) and is_pccc_refusal(pccc_in(data, u8(cip, 0) - 128)):
             outcome = REFUSED
         if self.answer(message, tag, outcome) == DEVICE + 1 and not status:
             self.read_identity(message, data)

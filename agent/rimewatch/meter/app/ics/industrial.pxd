@@ -7,7 +7,7 @@ from rimewatch.meter.core.span cimport Span, first
 from rimewatch.meter.core.table cimport Slot, Table
 
 cdef enum:
-    CODES = 2048  # a function's code is below this
+    CODES = 65536  # a function's code is below this
     PENDING = 1024
     HEAD_BYTES = 30
 
@@ -97,7 +97,8 @@ cdef class Industrial(Parser):
     cdef Cache probes, reported
     cdef Pending* pending
     cdef uint64_t* counts
-    cdef uint8_t effects[CODES]
+    cdef uint8_t* effects  # by code, each with the bit of READ flipped, so that pages of zeros mean that
+    cdef str via  # while a forwarded request is read: who passed it on
     cdef Budget budgets[3]
     cdef uint64_t shed, cut
     cdef int awaited  # entries of `pending` in use ...
@@ -105,6 +106,7 @@ cdef class Industrial(Parser):
 
     cdef bint is_unmistakable(self, Message* message) except *
     cdef int read(self, Message* message) except *
+    cdef int effect_of(self, int code) noexcept
     cdef void count(self, int code) noexcept
     cdef int request(self, Message* message, Item* item) except -1
     cdef int answer(self, Message* message, uint64_t tag, int outcome) except -2

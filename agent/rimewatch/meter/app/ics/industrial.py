@@ -5,7 +5,7 @@
 import mmap
 
 import cython
-from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.app.ics.industrial import (
     ABSENT,
@@ -24,7 +24,7 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
 )
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message, Parser
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, afford, mix
-from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP
+from cython.cimports.rimewatch.meter.core.protocol import LINK, SECOND, TCP
 from cython.cimports.rimewatch.meter.core.span import Span, after, copy, digest, first
 from cython.cimports.rimewatch.meter.core.table import ESTABLISHED, PROBATION, Key, Table
 from cython.cimports.rimewatch.meter.layout import Packet
@@ -56,15 +56,28 @@ SETTLED = cython.declare(uint64_t, 1)  # and anything greater: a poll, which is 
 
 
 def words(span: Span) -> str:
-    return printable(copy(first(span, 64)).decode("utf-8", "replace").strip("\0 "))
+    return printable(copy(first(span, 64)).lstrip(b"\0").partition(b"\0")[0].decode("utf-8", "replace").strip())
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def hosts_of(packet: cython.pointer[Packet], from_client: cython.bint) -> Key:
+    """The client and the device: their addresses, or their MACs where the protocol runs without IP."""
+    source: uint64_t = packet.src_mac if packet.proto == LINK else packet.src_lo
+    target: uint64_t = packet.dst_mac if packet.proto == LINK else packet.dst_lo
+    if from_client:
+        return Key(packet.src_hi, source, packet.dst_hi, target, 0, 0, 0)
+    return Key(packet.dst_hi, target, packet.src_hi, source, 0, 0, 0)
 
 
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
 def exchange_key(packet: cython.pointer[Packet], from_client: cython.bint, tag: uint64_t) -> uint64_t:
-    source: uint64_t = packet.src_hi + (packet.src_lo << 16) + packet.src_port
-    destination: uint64_t = packet.dst_hi + (packet.dst_lo << 16) + packet.dst_port
+    hosts: Key = hosts_of(packet, True)
+    source: uint64_t = hosts.a_hi + (hosts.a_lo << 16) + packet.src_port
+    destination: uint64_t = hosts.b_hi + (hosts.b_lo << 16) + (packet.dst_port if packet.proto != LINK else 0)
     ends: uint64_t = mix(mix(1, source), destination) if from_client else mix(mix(1, destination), source)
     return mix(ends, tag) | 1
 
@@ -85,16 +98,16 @@ class Industrial(Parser):
     functions: dict[int, Function] = {}  # noqa: RUF012  (by code; one that is not listed is taken for a read)
 
     def __init__(self) -> None:
-        self.port = self.ports[0]
+        self.port, self.via = self.ports[0] if self.ports else -1, ""
         self.pairs = Table(cython.sizeof(Pair), 2**20)
         self.probes, self.reported = Cache(14), Cache(13)
-        self.memory = mmap.mmap(-1, 8 * CODES + PENDING * cython.sizeof(Pending), flags=mmap.MAP_PRIVATE)
+        self.memory = mmap.mmap(-1, 9 * CODES + PENDING * cython.sizeof(Pending), flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
         self.counts = cython.cast(cython.pointer[uint64_t], cython.address(view[0]))
-        self.pending = cython.cast(cython.pointer[Pending], cython.address(view[8 * CODES]))
-        memset(self.effects, READ, CODES)
+        self.effects = cython.cast(cython.pointer[uint8_t], cython.address(view[8 * CODES]))
+        self.pending = cython.cast(cython.pointer[Pending], cython.address(view[9 * CODES]))
         for code, function in self.functions.items():
-            self.effects[code] = function.effect
+            self.effects[code] = function.effect ^ READ
 
     def counters(self) -> dict[str, int]:
         name = type(self).__name__.lower()
@@ -110,6 +123,9 @@ class Industrial(Parser):
 
     def unit_name(self, unit: int) -> str:
         return ""
+
+    def numeral(self, space: int, address: int) -> str:
+        return str(address)
 
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         size: cython.Py_ssize_t = self.measure(message)
@@ -139,6 +155,9 @@ class Industrial(Parser):
     def read(self, message: cython.pointer[Message]) -> cython.int:
         return 0
 
+    def effect_of(self, code: cython.int) -> cython.int:
+        return self.effects[code & (CODES - 1)] ^ READ
+
     def count(self, code: cython.int) -> cython.void:
         self.counts[code & (CODES - 1)] += 1
 
@@ -153,12 +172,13 @@ class Industrial(Parser):
             pending = self.pending + (key >> 32) % PENDING
             if pending.key == key and pending.time != now:  # the tag is used again, so the next answer is not to that
                 pending.key, self.awaited = 0, self.awaited - 1
-        effect: cython.int = self.effects[item.code & (CODES - 1)]
+        effect: cython.int = self.effect_of(item.code)
         if effect == ROUTINE:
             return 0
         if message.session and (effect == READ or effect >= WRITE):
             message.session.asked[message.from_client][(effect >= WRITE) + (effect >= PROGRAM)] += 1
-        hosts: uint64_t = mix(mix(packet.src_hi, packet.src_lo) + packet.dst_hi, packet.dst_lo)
+        ends: Key = hosts_of(packet, True)
+        hosts: uint64_t = mix(mix(ends.a_hi, ends.a_lo) + ends.b_hi, ends.b_lo)
         what: uint64_t = mix(mix(hosts, item.code), digest(item.unit, item.name))
         probe: uint64_t = mix(mix(mix(what, item.space), item.address), item.detail)
         if effect == READ:
@@ -208,7 +228,7 @@ class Industrial(Parser):
             self.pairs.establish(cython.address(pair.slot))
         if pending.reported:
             self.emit_for_client(message, False, Answer, (key, outcome == ACCEPTED))
-        if outcome != ACCEPTED and self.effects[pending.code & (CODES - 1)] >= PROGRAM:
+        if outcome != ACCEPTED and self.effect_of(pending.code) >= PROGRAM:
             self.reported.put(pending.probe, 0, message.packet.time - MINUTE)  # the very next try may succeed
         if not pending.novel or pending.novel >> OUTPUTS:
             return pending.code
@@ -237,17 +257,14 @@ class Industrial(Parser):
     def is_news(self, message: cython.pointer[Message], key: uint64_t, interval: int64_t) -> cython.bint:
         """Whether the sender has not said this within the interval, in seconds."""
         now: int64_t = message.packet.time
-        key = mix(mix(key, message.packet.src_lo), message.packet.segment)
+        key = mix(mix(key, hosts_of(message.packet, True).a_lo), message.packet.segment)
         if self.reported.holds(key, now - interval * SECOND) or not afford(self.budgets, now, ALL_PER_SECOND):
             return False
         self.reported.put(key, 0, now)
         return True
 
     def pair_of(self, message: cython.pointer[Message], from_client: cython.bint) -> cython.pointer[Pair]:
-        packet: cython.pointer[Packet] = message.packet
-        key: Key = Key(packet.src_hi, packet.src_lo, packet.dst_hi, packet.dst_lo, 0, 0, 0)
-        if not from_client:
-            key = Key(packet.dst_hi, packet.dst_lo, packet.src_hi, packet.src_lo, 0, 0, 0)
+        key: Key = hosts_of(message.packet, from_client)
         slot = self.pairs.find(cython.address(key))
         return cython.cast(cython.pointer[Pair], slot if slot else self.pairs.insert(cython.address(key), PROBATION))
 
@@ -256,7 +273,7 @@ class Industrial(Parser):
     ) -> cython.int:
         """Report each area, or each breaker, once a minute, and the rate whenever it has doubled."""
         now: int64_t = message.packet.time
-        effect: cython.int = self.effects[item.code & (CODES - 1)]
+        effect: cython.int = self.effect_of(item.code)
         if now >= pair.minute:
             pair.writes_before = pair.writes if now < pair.minute + MINUTE else 0
             pair.minute, pair.writes = now + MINUTE, 0
@@ -285,7 +302,7 @@ class Industrial(Parser):
         address: uint32_t,
         key: uint64_t,
     ) -> cython.int:
-        function = self.functions.get(item.code) or Function(Effect.READ, f"function {item.code & 255}")
+        function = self.functions.get(item.code) or Function(Effect.READ, "an unlisted function")
         target = area = ""
         if function.effect != Effect.READ:
             target = self.place(item.code, item.space, words(item.name))
@@ -293,9 +310,16 @@ class Industrial(Parser):
             if item.count:
                 low: uint64_t = address - address % AREA
                 unit = self.unit_name(item.unit)
-                target, area = f"{target} {address}{unit}", f"{area} {low}-{low + AREA - 1}{unit}"
+                place, start, end = (
+                    self.numeral(item.space, address),
+                    self.numeral(item.space, low),
+                    self.numeral(item.space, low + AREA - 1),
+                )
+                target, area = f"{target} {place}{unit}", f"{area} {start}-{end}{unit}"
         writes: uint32_t = max(pair.writes, pair.writes_before)
-        self.emit(message, Request, (self.title, function, target, area, writes, 0 if item.unconfirmed else key))
+        self.emit(
+            message, Request, (self.title, function, target, area, writes, 0 if item.unconfirmed else key, self.via)
+        )
         return True
 
     def probe(
@@ -311,7 +335,7 @@ class Industrial(Parser):
                 entry.value = SETTLED
                 run.revisited += 1
                 self.report_run(message, pair, True)
-            if entry.value != ASKED and self.effects[item.code & (CODES - 1)] == READ:
+            if entry.value != ASKED and self.effect_of(item.code) == READ:
                 polled: cython.bint = pair.polls
                 entry.value, pair.polls = max(pair.read_at, 1), True
                 if not polled:
@@ -323,7 +347,7 @@ class Industrial(Parser):
         run.latest, run.last_probe = now, probe
         novel: cython.int = self.is_first(mix(mix(pair.slot.serial, -1), item.code), now) << FUNCTIONS
         novel |= self.is_first(mix(mix(pair.slot.serial, -2), item.unit), now) << UNITS
-        if self.effects[item.code & (CODES - 1)] == SWITCH:
+        if self.effect_of(item.code) == SWITCH:
             is_series: cython.bint = now - run.latest_output <= MINUTE  # an operator gets through many in a shift
             run.failed[OUTPUTS], run.latest_output = 1 + run.failed[OUTPUTS] * is_series, now
             novel = 1 << OUTPUTS
@@ -367,7 +391,8 @@ class Industrial(Parser):
         if not from_client:
             packet.src_hi, packet.src_lo, packet.src_mac = seen.dst_hi, seen.dst_lo, seen.dst_mac
             packet.dst_hi, packet.dst_lo, packet.dst_mac = seen.src_hi, seen.src_lo, seen.src_mac
-            packet.src_port, packet.dst_port = seen.dst_port, seen.src_port
+            if seen.proto != LINK:
+                packet.src_port, packet.dst_port = seen.dst_port, seen.src_port
         turned: Message = message[0]
         turned.packet = cython.address(packet)
         return self.emit(cython.address(turned), kind, fields)

@@ -22,6 +22,7 @@ class Function(NamedTuple):
     effect: Effect
     name: str  # in the specification
     action: str = ""  # completes "told the controller to". A `{}` stands for the target.
+    is_setting: bool = False  # of the class PROGRAM, but it changes how the device is set up
 
 
 class Request(AppEvent):
@@ -33,6 +34,7 @@ class Request(AppEvent):
     area: str  # "holding register 100-199"
     writes: int  # by this client to this device, in this minute or the one before, whichever had more
     key: int  # of its Answer, or 0 if none is due
+    via: str = ""  # the address of whoever passed it on in the client's name
 
 
 class Answer(AppEvent):
@@ -67,4 +69,22 @@ class Overload(AppEvent):
     protocol: str
 
 
-EVENTS = (Request, Answer, Probing, Identity, Overload)
+class Sign(IntEnum):
+    """Why a stream of GOOSE messages seems to have a second publisher."""
+
+    TWO_STREAMS = 0  # a sequence of messages went on after another had taken its place
+    WENT_BACK = 1  # its counters, to other values, with no pause for a restart
+    SAME_STATE = 2  # settled values changed, and the number of the state did not
+    NEW_SENDER = 3  # another MAC took over without a pause
+
+
+class Rivalry(AppEvent):
+    """`src` is the MAC that is new to the stream, or else the one under which all its messages came."""
+
+    stream: str
+    sign: Sign
+    publisher: int  # the MAC that it first came from
+    disagree: bool  # the two give different values
+
+
+EVENTS = (Request, Answer, Probing, Identity, Overload, Rivalry)

@@ -1,5 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
-"""Siemens S7comm, and what S7comm-plus leaves in the clear. Both ride on TPKT and COTP."""
+"""Siemens S7comm, and what S7comm-plus leaves in the clear. A message is what ISO transport carries."""
 
 import cython
 from cython.cimports.libc.stdint import uint64_t
@@ -7,15 +7,13 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
     ABSENT,
     ACCEPTED,
     REFUSED,
-    Head,
     Industrial,
     Item,
-    gather,
     new_item,
     words,
 )
 from cython.cimports.rimewatch.meter.app.ics.values import numbers
-from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message
+from cython.cimports.rimewatch.meter.app.parser import Message
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, digest, has, part, starts, u8
 
 from rimewatch.meter.app.ics.requests import Effect, Function
@@ -25,8 +23,8 @@ SERVICE = cython.declare(cython.int, 0x300)  # the program invocation services o
 PLUS_STATE = cython.declare(cython.int, 0x3F0)  # added to the operating state that is asked for
 PLUS = cython.declare(cython.int, 0x400)  # S7comm-plus function codes begin here as they are
 PLUS_WRITE = cython.declare(cython.int, 0x3E0)
+PLUS_TRANSFER = cython.declare(cython.int, 0x3E1)  # and the next two
 
-COTP_DATA = cython.declare(cython.int, 0xF0)
 S7COMM = cython.declare(cython.int, 0x32)
 S7COMM_PLUS = cython.declare(cython.int, 0x72)
 READ_VAR = cython.declare(cython.int, 4)
@@ -34,6 +32,12 @@ WRITE_VAR = cython.declare(cython.int, 5)
 ITEM_OK = cython.declare(cython.int, 0xFF)
 EXECUTION_UNIT = cython.declare(cython.uint, 52)  # the object, and its attribute 2167 in base 128
 OPERATING_STATE = cython.declare(cython.int, 0x9077)
+EXPLORE = cython.declare(cython.int, 0x4BB)
+CREATE_OBJECT = cython.declare(cython.int, 0x4CA)
+DELETE_OBJECT = cython.declare(cython.int, 0x4D4)
+GET_STREAMED = cython.declare(cython.int, 0x586)
+CODE_ATTRIBUTE = cython.declare(cython.int, 0x9414)  # 2580, in base 128
+PLUS_DB = cython.declare(cython.int, 0x8A0E)
 
 FUNCTIONS = {
     READ_VAR: Function(Effect.READ, "Read Var"),
@@ -66,12 +70,16 @@ FUNCTIONS = {
     USER_DATA + 32 * 15 + 1: Function(Effect.PROGRAM, "NC Request Download", "take a new part program"),
     USER_DATA + 32 * 15 + 6: Function(Effect.PROGRAM, "NC Start Upload", "hand over a part program"),
     PLUS_WRITE: Function(Effect.WRITE, "SetMultiVariables (S7comm-plus)"),
+    PLUS_TRANSFER + 0: Function(Effect.PROGRAM, "CreateObject (S7comm-plus)", "take new {}"),
+    PLUS_TRANSFER + 1: Function(Effect.PROGRAM, "DeleteObject (S7comm-plus)", "delete {}"),
+    PLUS_TRANSFER + 2: Function(Effect.PROGRAM, "a read of code (S7comm-plus)", "hand over {}"),
     PLUS_STATE + 0: Function(Effect.CONTROL, "SetVariable (S7comm-plus)", "change its operating state"),
     PLUS_STATE + 1: Function(Effect.CONTROL, "SetVariable (S7comm-plus)", "stop"),
     PLUS_STATE + 3: Function(Effect.CONTROL, "SetVariable (S7comm-plus)", "start"),
 }
 AREAS = {0x1C: "counter", 0x1D: "timer", 0x80: "peripheral byte", 0x81: "input byte", 0x82: "output byte"}
 BLOCKS = {"08": "OB", "0A": "DB", "0B": "SDB", "0C": "FC", "0D": "SFC", "0E": "FB", "0F": "SFB"}
+PLUS_BLOCKS = {PLUS_DB: "DB", 0x8A12: "FB", 0x8A13: "FC", 0x8A32: "OB"}
 
 
 @cython.cfunc
@@ -94,6 +102,41 @@ def service_code(name: Span) -> cython.int:
 @cython.exceptval(check=False)
 def outcome_of(code: cython.int) -> cython.int:
     return ACCEPTED if code == ITEM_OK else ABSENT if code in (5, 10) else REFUSED  # a bad address, no such object
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def plus_body(pdu: Span) -> Span:
+    return after(pdu, 5 + u8(pdu, 4) if u8(pdu, 1) == 3 else 4)  # version 3 has a digest first
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_block(object_id: Span) -> cython.bint:
+    """Its kind, and a number that does not stand for all of that kind."""
+    return be16(object_id, 0) in (PLUS_DB, 0x8A12, 0x8A13, 0x8A32) and be16(object_id, 2) != 0xFFFF
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def asks_for_code(body: Span) -> cython.bint:
+    """Going online reads the names, times and checksums of blocks. An upload reads their code, or all they have."""
+    if be16(body, 3) == EXPLORE and not be16(body, 22):  # no filter or list
+        return is_block(after(body, 14)) and be16(body, 14) != PLUS_DB
+    if be16(body, 3) == GET_STREAMED:
+        return be16(body, 21) == CODE_ATTRIBUTE
+    at: cython.Py_ssize_t
+    for at in range(24, body.size if not u8(body, 22) else 0):
+        if be16(body, at) == CODE_ATTRIBUTE and u8(body, at - 1) < 128:
+            return True
+    return False
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def aim_at_block(item: cython.pointer[Item], object_id: Span) -> cython.void:
+    if is_block(object_id):
+        item.space, item.address, item.count = be16(object_id, 0), be16(object_id, 2), 1
 
 
 @cython.cfunc
@@ -135,59 +178,38 @@ def harmless_s7comm(pdu: Span, length: cython.Py_ssize_t) -> cython.Py_ssize_t:
 @cython.cclass
 class S7(Industrial):
     title = "S7comm"
-    ports = (102,)
     functions = FUNCTIONS
 
     def place(self, code: int, space: int, name: str) -> str:
         if code == WRITE_VAR and space:
             area = space >> 16
             return AREAS.get(area) or ("flag byte" if area == 0x83 else f"DB{space & 0xFFFF} byte")
+        if code >= PLUS_TRANSFER and space:
+            return f"block {PLUS_BLOCKS[space]}"
         if name[:2] in BLOCKS and name[2:7].isdecimal():
             return f"block {BLOCKS[name[:2]]}{int(name[2:7])}"
         return "program data" if self.functions[code].effect == Effect.PROGRAM else "variables"
 
     @cython.cfunc
     def harmless(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
-        data: Span = message.data
-        start: cython.int = 5 + u8(data, 4)
-        if u8(data, 5) != COTP_DATA:  # a connection's request, confirmation or end
-            return start if u8(data, 5) in (0xE0, 0xD0, 0x80) and start == message.length else 0
-        pdu: Span = after(data, 7)
-        if u8(pdu, 0) == S7COMM_PLUS and 1 <= u8(pdu, 1) <= 3:
-            start = 5 + u8(pdu, 4) if u8(pdu, 1) == 3 else 4
-            if sets_state(after(pdu, start)):
-                return 7 + start + numbers(after(pdu, start))
-            return 7 + start + 9 if is_plus_header(after(pdu, start)) else 11
-        return 7 + harmless_s7comm(pdu, message.length - 7)
-
-    @cython.cfunc
-    def measure(self, message: cython.pointer[Message]) -> cython.Py_ssize_t:
-        data: Span = message.data
-        if u8(data, 0) != 3:
-            return NO_MESSAGE
-        if not has(data, 0, 4):
-            return NEED_MORE
-        return be16(data, 2) if 7 <= be16(data, 2) <= 8200 else NO_MESSAGE
+        pdu: Span = message.data
+        if u8(pdu, 0) != S7COMM_PLUS or not 1 <= u8(pdu, 1) <= 3:
+            return harmless_s7comm(pdu, message.length)
+        body: Span = plus_body(pdu)
+        return pdu.size - body.size + (numbers(body) if sets_state(body) else 9 if is_plus_header(body) else 0)
 
     @cython.cfunc
     def is_unmistakable(self, message: cython.pointer[Message]) -> cython.bint:
-        data: Span = message.data
-        if be16(data, 4) != 0x200 | COTP_DATA:
-            return False
-        if u8(data, 7) == S7COMM_PLUS:
-            return be16(data, 2) == 15 + be16(data, 9)
-        header: cython.int = 19 if u8(data, 8) in (2, 3) else 17
-        return u8(data, 7) == S7COMM and be16(data, 2) == header + be16(data, 13) + be16(data, 15)
+        pdu: Span = message.data
+        if u8(pdu, 0) == S7COMM_PLUS:
+            return message.length == 8 + be16(pdu, 2)
+        return message.length == (12 if u8(pdu, 1) in (2, 3) else 10) + be16(pdu, 6) + be16(pdu, 8)
 
     @cython.cfunc
     def read(self, message: cython.pointer[Message]) -> cython.int:
-        if u8(message.data, 5) != COTP_DATA:
-            return 0
-        pdu: Span = after(message.data, 5 + u8(message.data, 4))
-        if message.from_client:
-            pdu = gather(cython.cast(cython.pointer[Head], message.state), pdu, u8(message.data, 6) >> 7)
+        pdu: Span = message.data
         if u8(pdu, 0) == S7COMM_PLUS:
-            return self.read_plus(message, after(pdu, 5 + u8(pdu, 4) if u8(pdu, 1) == 3 else 4))  # 3 has a digest first
+            return self.read_plus(message, plus_body(pdu))
         if u8(pdu, 0) != S7COMM or not has(pdu, 0, 11):
             return 0
         role: cython.int = u8(pdu, 1)
@@ -282,6 +304,18 @@ class S7(Industrial):
                 item.code = PLUS_STATE + (u8(body, 23) if u8(body, 23) in (1, 3) else 0)
             elif item.code == 0x542 and has(body, 14, 4) and not be32(body, 14):  # of no object, so of the program
                 item.code = PLUS_WRITE
+            elif item.code == CREATE_OBJECT and be32(body, 14) in (
+                1,
+                3,
+            ):  # in the project, and not in a session
+                item.code = PLUS_TRANSFER
+                aim_at_block(cython.address(item), after(body, 26 if u8(body, 25) == 0xA1 else 27))
+            elif item.code == DELETE_OBJECT and is_block(after(body, 14)):
+                item.code = PLUS_TRANSFER + 1
+                aim_at_block(cython.address(item), after(body, 14))
+            elif item.code in (EXPLORE, GET_STREAMED) and asks_for_code(body):
+                item.code = PLUS_TRANSFER + 2
+                aim_at_block(cython.address(item), after(body, 14))
             self.count(item.code)
             self.request(message, cython.address(item))
         elif u8(body, 0) == 0x32:
