@@ -7,7 +7,7 @@ from rimewatch.detect.model.models import Models
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch_trainer.simulator import Scene
-from tests.support.attacks import play, stage
+from rimewatch_trainer.simulator.plain_attacks import Stage, play
 from tests.support.bundles import tiny_bundle
 from tests.support.scenes import alerts, batches, opened
 
@@ -68,7 +68,7 @@ def test_only_our_own_traffic_to_a_collector_is_ignored(tmp_path, sender, expect
 def test_an_open_incident_keeps_no_old_detector_through_reloads_of_the_same_model():
     bundle, events = Bundle(default_bundle()), []
     engine = Engine(bundle, events.append)
-    play(scene := stage(), "port scan")
+    play(scene := Stage(), "port scan")
     for batch in batches(scene):
         engine.feed(batch)
     old = weakref.ref(engine.site.detector(Models)._models[0])

@@ -8,7 +8,7 @@ from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch_trainer.captures.evaluation import replay, summarise
 from rimewatch_trainer.captures.manifests import read_manifests
 from rimewatch_trainer.simulator.logins import SERVICES
-from tests.support.attacks import ATTACKS, play, request, stage
+from rimewatch_trainer.simulator.plain_attacks import ATTACKS, Stage, play, request
 from tests.support.captures import START
 from tests.support.honest import PROGRAMS
 from tests.support.needs import shared
@@ -17,7 +17,7 @@ from tests.support.scenes import alerts, opened, sent_by
 
 @pytest.fixture
 def scene():
-    return stage()
+    return Stage()
 
 
 @pytest.mark.parametrize("name", ATTACKS)

@@ -39,12 +39,14 @@ AGENT_COMMANDS = {
     "restore": "bring a sensor back from a backup",
     "report": "draw what happened as one HTML page",
     "import": "make a bundle of your own ONNX model",
+    "model": "try a model as a shadow, promote it, or roll back",
+    "feedback": "export the verdicts on incidents, for `retrain`",
 }
 TRAINER_COMMANDS = {
     "train": "train a model bundle",
     "evaluate": "judge a bundle on labelled data",
     "compare": "race recipes at equal budgets",
-    "retrain": "teach the shipped model a site's benign traffic",
+    "retrain": "teach a model its false alarms and missed attacks",
 }
 COMMANDS = AGENT_COMMANDS | TRAINER_COMMANDS
 

@@ -55,12 +55,13 @@ class Engine:
         emit_muted: Callable[[Event], None] | None = None,
         memory_mb: int = MEMORY_MB,
         settings: Any = None,
-        detectors: Sequence[type[Detector]] = DETECTORS,
+        models_only: bool = False,
     ) -> None:
         tables_mb = table_memory_mb(memory_mb)
         self.site = site if isinstance(site, Site) else Site([site])
         self.devices, self.site.notify = self.site.devices, emit
-        self.site.detectors[:0] = [kind(self.site) for kind in detectors]
+        self.site.detectors[:0] = [kind(self.site) for kind in DETECTORS]
+        self._models_only = models_only  # the watches still run, since the models ask them things
         self._decoder = Decoder(memory_mb=0.07 * tables_mb)
         self._tunnel_senders = Networks()
         self._decoder.carriers.believe_only(self.devices.networks, self._tunnel_senders)
@@ -216,6 +217,8 @@ class Engine:
                 self._track(finding)
 
     def _track(self, finding: Finding) -> None:
+        if self._models_only and all(finding.model != bundle.label for bundle in self.site.running):
+            return
         if self._wall_clock:
             self._wall_clock.correct(finding)
         raise_if_critical(finding, self.devices)

@@ -13,6 +13,7 @@ from rimewatch.console_settings import console_url
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import SHIPPED, Bundle, bundle_folders
+from rimewatch.detect.model.models import Models
 from rimewatch.detect.plant.families import FAMILIES as COMMAND_CLASSES
 from rimewatch.detect.registry import family_names
 from rimewatch.engine import Engine, Scored
@@ -37,6 +38,7 @@ class Options(NamedTuple):
 
     config: Path | None = None
     model: Path | Sequence[str | Path] | None = None
+    shadow: str | None = None
     baseline: Path | None = None
     syslog: Sequence[str] = ()
     indicators: Sequence[Path] = ()
@@ -128,9 +130,12 @@ def assemble(
     site.live, site.indicator_files = live, options.indicators
     if keeper:
         keeper.fill(site)
+        keeper.restore_models(configured_only=bool(options.model) and not live)
         keeper.configure(options.baseline_file(config), learn=config.site.learn)
     else:
         site.baseline = baseline or options.load_baseline(config)
+    if options.shadow:
+        site.shadow = Bundle(bundle_folders(options.shadow)[0])
     memory_mb = config.memory_mb - (config.capture.buffer_mb if live else 0)
     engine = Engine(site, emit, emit_muted=emit_muted, memory_mb=memory_mb, settings=config)
     if live:
@@ -184,7 +189,7 @@ class Sensor:
 
     @property
     def model_label(self) -> str:
-        return " + ".join(bundle.label for bundle in self.bundles)
+        return " + ".join(bundle.label for bundle in self.engine.site.running)
 
     def emit(self, alert: Event) -> None:
         if self._stopped_at:  # finishing runs the engine's clock on, into the future
@@ -222,6 +227,10 @@ class Sensor:
             undo.pop_all()
         self._config = config
 
+    def restart_models(self) -> None:
+        """Take up the site's promoted model and its shadow."""
+        self.engine.reconfigure(self.bundles, self._config)
+
     def _choose_baseline(self, config: Config) -> None:
         if self.keeper:
             self.keeper.configure(self._options.baseline_file(config), learn=config.site.learn)
@@ -234,6 +243,7 @@ class Sensor:
         return self.engine.counters() | {
             "kernel_drops": kernel_drops,
             "model": self.model_label,
+            "lineup": site.detector(Models).lineup(),
             "site": {"rules": site.rules.status()} | ({"baseline": baseline} if baseline else {}),
         }
 

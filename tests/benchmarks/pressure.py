@@ -7,8 +7,8 @@ from rimewatch.engine import Engine
 from rimewatch.meter.layout import PACKET, SECOND
 from rimewatch_trainer.captures.variations import load, read_packets
 from rimewatch_trainer.simulator import Scene
+from rimewatch_trainer.simulator.plain_attacks import ATTACKS, play
 from tests.benchmarks.measure import table
-from tests.support.attacks import ATTACKS, play
 
 PACKETS = 10_000_000
 START = 120  # seconds into the capture, by when the tables are full

@@ -21,10 +21,10 @@ from rimewatch.output import notes
 from rimewatch.views.advice import wireshark_filter
 from rimewatch.views.alert import Alert
 from rimewatch_trainer.simulator import Scene
+from rimewatch_trainer.simulator import plain_attacks as attacks
 from rimewatch_trainer.simulator.corpus import SCENARIOS, write_capture
 from tests.detect import test_spoof as spoof
 from tests.golden.outputs import CASES
-from tests.support import attacks
 from tests.support.captures import START, at, frames, write_pcap
 from tests.support.disks import small_disk
 from tests.support.lan import stamped
@@ -103,7 +103,7 @@ def test_an_alerts_filter_finds_its_packets_from_before_it_opened(family, captur
 
 
 def test_passwords_are_kept_only_on_request(replay, tmp_path):
-    scene = attacks.stage()
+    scene = attacks.Stage()
     attacks.play(scene, "Telnet guessing over an hour", rate=1)
     scene.write(tmp_path / "guessing.pcap")
     assert b"guess1" in (tmp_path / "guessing.pcap").read_bytes()
@@ -115,7 +115,7 @@ def test_passwords_are_kept_only_on_request(replay, tmp_path):
 
 
 def test_a_flood_stays_in_its_cap_and_erases_no_slow_scan(replay, tmp_path):
-    scene = attacks.stage()
+    scene = attacks.Stage()
     scanner, target = scene.hosts(2)
     for number in range(40_000):  # more than both rings hold
         attacks.raw(attacks.SYN, source=Scene.remote)(scene, number, 3 + number / 20_000)

@@ -21,10 +21,11 @@ from rimewatch.output.settings import OutputSettings
 from rimewatch.output.sinks.notify import Notify, NotifySettings
 from rimewatch.output.storm import StormControl
 from rimewatch_trainer.simulator import names
+from rimewatch_trainer.simulator import plain_attacks as attacks
 from rimewatch_trainer.simulator.logins import SERVICES
 from rimewatch_trainer.simulator.tunnels import scrambled
 from rimewatch_trainer.simulator.wire import SYN
-from tests.support import attacks, industrial
+from tests.support import industrial
 from tests.support.captures import START
 from tests.support.scenes import batches
 
@@ -121,7 +122,7 @@ def told(scene, rules):
 
 @pytest.mark.parametrize(("first", "second", "same_victim", "silence"), PAIRS)
 def test_the_second_attack_is_told(first, second, same_victim, silence):
-    scene, dice = attacks.stage(), random.Random(f"{first} {second} {same_victim} {silence}")
+    scene, dice = attacks.Stage(), random.Random(f"{first} {second} {same_victim} {silence}")
     source, first_victim = scene.attacker.address, scene.victim.address
     start = play(scene, ATTACKS[first], 0) + dice.choice((12, 40, 100))
     scene.victim = scene.victim if same_victim else scene.host(902)

@@ -182,3 +182,12 @@ def test_a_web_miss_is_a_different_page_that_is_not_there(scene, paths, status, 
     for number in range(30):
         talk.exchange(payloads.http_request(scene.server, f"/{number % paths}"), payloads.http_response(9, status))
     assert peak(looks(scene), "web_misses_1h") == misses
+
+
+@pytest.mark.parametrize("network", ["10.0.0.0/24", "192.168.1.0/24", "172.20.9.0/24"])
+def test_a_sweep_counts_in_full_whatever_its_addresses(network):
+    scene = Scene(1, network=network)
+    sweeper = scene.host(66)
+    for number in range(80):
+        scene.tcp(sweeper, scene.host(100 + number), 445, number / 20).unanswered(1)
+    assert peak(looks(scene), "src_dead_targets_1h") >= 72

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rimewatch_trainer.simulator import names, payloads
 from rimewatch_trainer.simulator.logins import SERVICES
-from tests.support.attacks import request
+from rimewatch_trainer.simulator.plain_attacks import request
 
 
 class Program(NamedTuple):

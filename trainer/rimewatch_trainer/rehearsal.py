@@ -92,7 +92,7 @@ def play(bundle: Bundle) -> Rehearsal:
         family: (sum(_catches(bundle, name) for name in ATTACKS[family]), len(ATTACKS[family]))
         for family in _claimed(bundle.manifest)
     }
-    alarmed = sum(bool(_openings(bundle, name)) for name in BENIGN)
+    alarmed = sum(bool(openings(bundle, _scene(name)[0])) for name in BENIGN)
     fault = ""
     if 2 * alarmed >= len(BENIGN):
         fault = f"it alarms on ordinary traffic. Check that {bundle.manifest.benign!r} is the class that is no attack"
@@ -125,18 +125,22 @@ def _scene(name: str) -> tuple[list[Batch], Truth | None]:
     scene = Scene(f"rehearsal/{name}")
     scene.budget, scene.shortest_frame = PACKETS, 60
     truth = next(each for each in SCENARIOS if each.name == name).play(scene)
+    return packets_of(scene), truth
+
+
+def packets_of(scene: Scene) -> list[Batch]:
     with TemporaryDirectory() as scratch:
         scene.write(path := Path(scratch, "scene.pcap"))
         decoder = Decoder()
-        return [(bytes(frames.data), decoder.decode(frames).copy()) for frames in read_frames([path])], truth
+        return [(bytes(frames.data), decoder.decode(frames).copy()) for frames in read_frames([path])]
 
 
-def _openings(bundle: Bundle, name: str) -> list[Finding]:
-    """The finding that opened each incident of a scene."""
+def openings(bundle: Bundle, batches: Iterable[Batch]) -> list[Finding]:
+    """The finding that opened each incident."""
     opened: list[Finding] = []
     tracker = Incidents(None, 256)
     tracker.listeners = [lambda incident, evidence, opens: opened.append(evidence[-1]) if opens else None]
-    for finding in findings(bundle, _scene(name)[0]):
+    for finding in findings(bundle, batches):
         if finding.family.name != MALFUNCTION:
             tracker.add(finding)
     return opened
@@ -146,4 +150,4 @@ def _catches(bundle: Bundle, name: str) -> bool:
     truth = _scene(name)[1]
     assert truth is not None
     innocent = {host.address for host in truth.bystanders}
-    return any(finding.src_ip not in innocent for finding in _openings(bundle, name))
+    return any(finding.src_ip not in innocent for finding in openings(bundle, _scene(name)[0]))

@@ -15,6 +15,7 @@ from rimewatch.errors import InputError
 from rimewatch.files import make_folder
 from rimewatch.output.terminal import Display, IncidentTable, JsonLines, LiveLines
 from rimewatch.sensor import Options, add_options
+from rimewatch.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="pcap or pcapng, a folder, or - for stdin")
     parser.add_argument("--speed", type=float, metavar="N", help="pace the packets: 1 is real time, 10 ten times that")
     parser.add_argument("--evidence", type=Path, metavar="DIR", help="write one capture for each incident here")
+    parser.add_argument("--shadow", metavar="BUNDLE", help="compare this model with the others, and send nothing of it")
     add_option(parser, "keep here what a daemon would: devices, incidents, history and evidence")
     add_options(parser)
 
@@ -70,7 +72,12 @@ def _terminal(args: argparse.Namespace) -> list[Display]:
 def _finish(sensor: MeasuredSensor) -> None:
     sensor.finish()
     counters = sensor.counters()
+    figures = sensor.statistics.of_run(counters)
     sensor.close_with(counters)
+    if figures["lineup"]["comparison"]:
+        from rimewatch.views import lineup
+
+        print("", *map(printable, lineup.lines(figures)), sep="\n", file=sys.stderr)
     troubles = map(sensor.troubles().get, [("sensor", "evidence"), ("model", "rehearsal")])
     for cause in filter(None, (why_nothing(counters), *troubles)):
         log.warning("%s", cause)

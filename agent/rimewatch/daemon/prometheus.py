@@ -65,11 +65,28 @@ def metrics(status: Status) -> Iterator[Metric]:
         yield _one("evidence_files_total", "Evidence files written", evidence["files"])
         yield _one("evidence_lost_total", "Incidents whose evidence could not all be written", evidence["lost"])
     yield from _parts(status)
+    yield from _models(status)
     for detector in DETECTORS:
         values = status["detectors"].get(detector.name, {})
         for suffix, declared in ("_total", detector.counted), ("", detector.gauged):
             for key in declared:
                 yield _one(f"{detector.name}_{key}{suffix}", declared[key], values.get(key, 0))
+
+
+def _models(status: Status) -> Iterator[Metric]:
+    points = [
+        ({"model": model["label"], "role": model["role"], "from": start, "of": kind}, model[key][kind])
+        for model in status["lineup"]["models"]
+        for key, start in (("drift", "training"), ("drift_since_first_day", "first_day"))
+        for kind in ("rows", "scores")
+        if model[key]
+    ]
+    yield Metric("model_drift", "How far ordinary traffic is from what a model knows, from 0 to 1", points)
+    costs = {label: each["cpu_us"] / 1e6 for label, each in status["models"].items()}
+    yield _each("model_sample_cpu_seconds", "Mean inference time of a sample", "model", costs)
+    if found := status["lineup"]["comparison"]:
+        counts = {side: found[side] for side in ("both", "only_live", "only_shadow")}
+        yield _each("shadow_incidents", "Incidents since the shadow began", "opened_by", counts)
 
 
 def _parts(status: Status) -> Iterator[Metric]:

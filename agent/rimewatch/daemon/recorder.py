@@ -4,22 +4,25 @@ import contextlib
 import json
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from rimewatch.daemon.control import Request
 from rimewatch.daemon.places import Places
 from rimewatch.decisions.desk import Desk, InLoop
 from rimewatch.decisions.plan import plan
+from rimewatch.detect.model.models import Models
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
 from rimewatch.sensor import Sensor
-from rimewatch.store import queries, rows
+from rimewatch.store import queries, rows, samples
 from rimewatch.store.database import reading
 from rimewatch.store.keeper import Keeper
 from rimewatch.views.wording import describe
 
 NOT_IN_A_CLOSE = ("status", "advice", "filter", "handled", "news", "previous_severity")
 COUNTS_EVERY_S = 60  # of open incidents, between their alerts
+ORDINARY_EVERY_S = 3 * 3600  # the sample of ordinary rows is saved this often
 FRESH_TRAFFIC_S = 5  # so that no reader can wear out the disk
 
 
@@ -40,6 +43,9 @@ class Recorder:
         self._history = sensor.engine.keep_history(keeper.writer, live=live)
         self._desk = Desk(keeper, sensor.outputs.send if live else None)
         self._desk.before_summary = self._record_counts
+        self._desk.after_models_change = self._change_models
+        self._models, self._is_live = sensor.engine.site.detector(Models), live
+        self._sampled_at = time.monotonic()
         sensor.recorders.append(self._record)
 
     def tick(self) -> None:
@@ -47,9 +53,13 @@ class Recorder:
         self._desk.tick()
         if time.monotonic() - self._counted_at >= COUNTS_EVERY_S:
             self._record_counts()
+            self._record_samples(ordinary=time.monotonic() - self._sampled_at >= ORDINARY_EVERY_S)
 
     def close(self) -> None:
         self._desk.tick()
+        self._record_samples(ordinary=True)
+        if not self._is_live:
+            self._models.end_day()
         self._keeper.close()
         self._desk.send_waiting()
 
@@ -84,6 +94,15 @@ class Recorder:
             if before.get(ours["incident"]) != ours["end"]:
                 self._keeper.record(self._sensor.outputs.signed(alert), (None, None), is_event=False)
 
+    def _record_samples(self, *, ordinary: bool) -> None:
+        self._sampled_at = time.monotonic() if ordinary else self._sampled_at
+        if kept := self._models.take_rows(ordinary=ordinary):
+            self._keeper.writer.submit(partial(samples.save, kept=kept, stamp=self._keeper.stamp), "samples")
+
+    def _change_models(self) -> None:
+        self._record_samples(ordinary=False)
+        self._sensor.restart_models()
+
     def _freshen_traffic(self) -> threading.Event:
         saved = threading.Event()
         if time.monotonic() - self._freshened_at < FRESH_TRAFFIC_S or self._keeper.writer.is_failing:
@@ -91,5 +110,6 @@ class Recorder:
         else:
             self._freshened_at = time.monotonic()
             self._history.save()
+            self._record_samples(ordinary=time.monotonic() - self._sampled_at >= COUNTS_EVERY_S)
             self._keeper.save(saved=saved)
         return saved

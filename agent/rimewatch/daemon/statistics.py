@@ -19,11 +19,18 @@ class Span:
     def __init__(self) -> None:
         self.latency = Histogram()
         self.delay = Histogram()
+        self._models: dict[str, tuple[Histogram, list[float]]] = {}  # each with its samples and their cost
         self._began = time.monotonic()
         self._cpu_before = time.process_time()
 
     def seconds(self) -> float:
         return time.monotonic() - self._began
+
+    def record(self, costs_us: Rows, delays_us: Rows, model: str) -> None:
+        latency, totals = self._models.get(model) or self._models.setdefault(model, (Histogram(), [0, 0.0]))
+        totals[:] = totals[0] + len(costs_us), totals[1] + float(costs_us.sum())
+        for histogram, values in (latency, costs_us), (self.latency, costs_us), (self.delay, delays_us):
+            histogram.add_all(values)
 
     def figures(self) -> Figures:
         seconds = self.seconds()
@@ -32,6 +39,15 @@ class Span:
             "delay_us": self.delay.summary(),
             "cpu_percent": round(100 * (time.process_time() - self._cpu_before) / max(seconds, 1e-6), 2),
             "seconds": round(seconds, 3),
+            "models": {
+                model: {
+                    "samples": samples,
+                    **{f"{name}_us": latency.summary()[name] for name in ("p50", "p99")},
+                    "cpu_us": round(cost_us / samples, 3),
+                    "cpu_percent": round(cost_us / 1e4 / max(seconds, 1e-6), 4),
+                }
+                for model, (latency, (samples, cost_us)) in self._models.items()
+            },
         }
 
 
@@ -42,15 +58,10 @@ class Statistics:
         self.run = Span()
         self.period = Span()
         self._before: Figures = {}
-        self._models: dict[str, tuple[Histogram, list[float]]] = {}  # in this period: with samples and their cost
 
     def record(self, costs_us: Rows, delays_us: Rows, model: str = "") -> None:
-        latency, totals = self._models.get(model) or self._models.setdefault(model, (Histogram(), [0, 0.0]))
-        latency.add_all(costs_us)
-        totals[:] = totals[0] + len(costs_us), totals[1] + float(costs_us.sum())
         for span in (self.run, self.period):
-            span.latency.add_all(costs_us)
-            span.delay.add_all(delays_us)
+            span.record(costs_us, delays_us, model)
 
     def of_run(self, counters: Figures) -> Figures:
         return counters | self.run.figures() | _process()
@@ -59,15 +70,7 @@ class Statistics:
         """Counters since the start, beside the latency, CPU and rates of the period that ends now."""
         figures = counters | self.period.figures() | _process()
         figures["per_second"] = rates(counters, self._before, self.period.seconds())
-        figures["models"] = {
-            model: {
-                "samples": samples,
-                **{f"{name}_us": latency.summary()[name] for name in ("p50", "p99")},
-                "cpu_percent": round(cost_us / 1e4 / max(self.period.seconds(), 1e-6), 4),
-            }
-            for model, (latency, (samples, cost_us)) in self._models.items()
-        }
-        self.period, self._before, self._models = Span(), counters, {}
+        self.period, self._before = Span(), counters
         return figures
 
 

@@ -73,6 +73,8 @@ class Status(TypedDict):
     detectors: dict[str, dict[str, float]]
     parsers: dict[str, int]  # what they count, such as their losses
     site: SiteStatus
+    models: dict[str, dict[str, float]]  # the cost of each, by label
+    lineup: dict[str, Any]
     evidence: NotRequired[dict[str, int]]  # files, lost and bytes
     incidents: int
     open_incident_count: int

@@ -102,8 +102,24 @@ class EditDevices(_Action, tag="device"):
     edits: Annotated[list[DeviceEdit], msgspec.Meta(min_length=1, max_length=10_000)]
 
 
+class AddModel(_Action, tag="add_model"):
+    name: Annotated[str, msgspec.Meta(pattern=r"(?a)^[\w+@-]{1,100}\Z")]  # under `models/` in the state
+    shadow: bool = False
+
+
+class Promote(_Action, tag="promote"):
+    pass
+
+
+class Rollback(_Action, tag="rollback"):
+    pass
+
+
 class Undo(_Action, tag="undo"):
     decision: int
 
 
-Action = Ack | Note | Mute | Maintenance | Accept | Dismiss | AcceptRule | Relearn | Teach | EditDevices | Undo
+ModelAction = AddModel | Promote | Rollback
+Action = (
+    ModelAction | Ack | Note | Mute | Maintenance | Accept | Dismiss | AcceptRule | Relearn | Teach | EditDevices | Undo
+)

@@ -20,6 +20,7 @@ from rimewatch.errors import InputError
 from rimewatch.eve import Event, notice, timestamp
 from rimewatch.incidents.rules import DecidedRule
 from rimewatch.meter.layout import SECOND
+from rimewatch.store import lineup, rows
 from rimewatch.store.database import reading
 from rimewatch.store.keeper import Keeper
 from rimewatch.store.queries import Decision
@@ -43,6 +44,7 @@ class Desk:
         self._saved = threading.Event()
         self._saved.set()
         self.before_summary: Callable[[], None] = lambda: None
+        self.after_models_change: Callable[[], None] = lambda: None
         with contextlib.suppress(InputError), reading(keeper.folder) as db:  # the keeper reports what is wrong
             self._load(db)
         self._enforce()
@@ -54,9 +56,10 @@ class Desk:
                 raise InputError(f"nothing was decided: {self._failure()}")
             with reading(self._keeper.folder) as db:
                 decision, effect = plan(db, action, by, time.time_ns() // 1000)
+            swap = lineup.prepare(self._keeper.folder, self._site, effect.models[1]) if effect.models else None
             if decision.kind == "device" and not effect.notes:
                 decision.id = 0
-            elif not self._wait(in_loop(lambda: self._apply(decision, effect))):
+            elif not self._wait(in_loop(lambda: self._apply(decision, effect, swap))):
                 raise InputError(f"decision {decision.id} is in force, but not yet saved: {self._failure()}")
             return decision
 
@@ -102,8 +105,11 @@ class Desk:
     def _failure(self) -> str:
         return self._keeper.writer.troubles().get("unsaved", "the disk does not answer")
 
-    def _apply(self, decision: Decision, effect: Effect) -> threading.Event:
+    def _apply(self, decision: Decision, effect: Effect, swap: Callable[[], None] | None) -> threading.Event:
         site, detector = self._site, self._site.detector(BaselineDetector)
+        if swap:
+            swap()
+            self.after_models_change()
         if effect.patches:
             if not detector.watch or detector.watch.baseline.id != effect.baseline[0]:
                 raise InputError("the baseline has been replaced meanwhile, so nothing was decided")
@@ -149,6 +155,7 @@ def _journal(db: sqlite3.Connection, decision: Decision, effect: Effect, told: i
     row = decision.id, decision.stamp, decision.kind, decision.incident, decision.until, told
     db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, NULL, ?, ?, ?)", (*row, *map(_text, (decision, effect))))
     db.execute("UPDATE decisions SET undone_by = ? WHERE id = ?", (decision.id, decision.undoes))
+    rows.put(db, "sensor", [("models", encode(after)) for after in effect.models[1:]])
     for incident, (before, after) in effect.handled.items():
         db.execute("UPDATE incidents SET handled = ? WHERE id = ? AND handled IS ?", (after, incident, before))
 

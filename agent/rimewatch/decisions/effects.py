@@ -11,6 +11,7 @@ from rimewatch.detect.baseline.changes import ChangeLog
 from rimewatch.incidents.rules import DecidedRule
 from rimewatch.site.record import Notes
 from rimewatch.store import rows
+from rimewatch.store.queries import Lineup
 
 Tables = dict[str, rows.Rows]
 _ABSENT: Any = object()
@@ -22,6 +23,7 @@ class Effect(msgspec.Struct, omit_defaults=True):
     notes: dict[str, tuple[Notes, Notes]] = {}  # by device
     patches: list[Patch] = []
     baseline: tuple[str, str] = ("", "")  # the id of the one that they apply to, and leave
+    models: list[Lineup] = []  # before and after
 
     def reverse(self) -> "Effect":
         return Effect(
@@ -29,6 +31,7 @@ class Effect(msgspec.Struct, omit_defaults=True):
             notes={id: (after, before) for id, (before, after) in self.notes.items()},
             patches=[Patch(each.table, each.key, each.after, each.before) for each in self.patches],
             baseline=(self.baseline[1], self.baseline[0]),
+            models=self.models[::-1],
         )
 
 

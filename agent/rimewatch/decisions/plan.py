@@ -4,8 +4,19 @@ import sqlite3
 
 import msgspec
 
-from rimewatch.decisions import accept, devices, silence
-from rimewatch.decisions.actions import Ack, Action, EditDevices, Maintenance, Mute, Note, Undo
+from rimewatch.decisions import accept, devices, models, silence
+from rimewatch.decisions.actions import (
+    Ack,
+    Action,
+    AddModel,
+    EditDevices,
+    Maintenance,
+    Mute,
+    Note,
+    Promote,
+    Rollback,
+    Undo,
+)
 from rimewatch.decisions.effects import Effect
 from rimewatch.errors import InputError
 from rimewatch.store import queries
@@ -33,6 +44,8 @@ def plan(db: sqlite3.Connection, action: Action, by: str, now: int) -> tuple[Dec
             decision, effect = silence.maintenance(db, action, id, now)
         case EditDevices():
             decision, effect = devices.edit(db, action)
+        case AddModel() | Promote() | Rollback():
+            decision, effect = models.plan(db, action)
         case Undo():
             decision, effect = _undo(db, action)
         case _:
@@ -55,6 +68,8 @@ def _undo(db: sqlite3.Connection, action: Undo) -> tuple[Decision, Effect]:
     effect = msgspec.json.decode(saved, type=Effect).reverse()
     if effect.patches and queries.baseline_id(db) != effect.baseline[0]:
         raise InputError(f"decision {old.id} changed a baseline that is no longer in use")
+    if effect.models and queries.lineup(db) != effect.models[0]:
+        raise InputError(f"the models have changed again since decision {old.id}; undo that first")
     for incident, (before, after) in effect.handled.items():
         if after and db.execute("SELECT undone_by FROM decisions WHERE id = ?", (after,)).fetchone() != (None,):
             effect.handled[incident] = before, None

@@ -50,6 +50,9 @@ class Site:
     # What watches remember across restarts, such as the site's DHCP servers: a small dict of JSON values for each.
     # It is filled before `configure`, and saved when it changes.
     memory: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    promoted: "Bundle | None" = None  # by the operator, to the place of the first of `bundles`
+    shadow: "Bundle | None" = None  # its incidents are only compared with the others'
+    lineup_fault: str = ""  # why one of those two does not run
     live: bool = False
     indicator_files: Sequence[Path] = ()  # named on the command line
     indicators: Indicators = field(default_factory=Indicators)  # the lists that the meter matches
@@ -62,6 +65,10 @@ class Site:
     def __post_init__(self) -> None:
         self.devices = Directory()
         self.rules = Rules(self.devices)
+
+    @property
+    def running(self) -> "Sequence[Bundle]":
+        return [self.promoted, *self.bundles[1:]] if self.promoted else self.bundles
 
     def detector(self, kind: type[D]) -> D:
         """Another detector, to ask things of. From `configure` on, all of them exist."""

@@ -1,7 +1,7 @@
 """Kinds of incident, and the evidence that detectors give for them."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -66,6 +66,7 @@ class Finding:
     sources: int = 1  # what the context knows of a crowd, whose samples are thinned
     targets: int = 1
     latency_us: float = 0.0
+    sample: Any = None  # the row of features that a model scored
     key: str | None = None  # replaces the addresses that the family is keyed on
     is_contact: bool = False  # it shares an incident with any `c2` finding between the same two hosts
     # In place of the family's. One above its incident's raises that for good, and is quoted in an update at once.

@@ -38,6 +38,7 @@ class Saved(msgspec.Struct):
     memory: dict[str, dict[str, Any]] = {}
     baseline: Baseline | None = None
     changes: ChangeLog | None = None
+    lineup: queries.Lineup = queries.Lineup()
     imported: bytes | None = None  # see `Imports`
 
 
@@ -47,6 +48,7 @@ def load(db: sqlite3.Connection) -> Saved | None:
     if "networks" not in sensor:
         return None
     saved = Saved(queries.records(db), decode(sensor["networks"]), rows.memory_in(rows.read(db, "memory")))
+    saved.lineup = queries.lineup(db)
     if habits := rows.read(db, "habits"):
         saved.baseline, saved.imported = rows.baseline_in(habits), sensor.get("imported")
         saved.changes = rows.changes_in(rows.read(db, "changes"), saved.baseline)
@@ -71,10 +73,17 @@ class Keeper:
     def fill(self, site: Site) -> None:
         """Give a site all that was saved, before its detectors are made."""
         self.site, saved, self._saved = site, self._saved, Saved()
+        self._lineup = saved.lineup
         site.devices.restore(saved.devices, saved.networks)
         site.devices.after_step.append(self._keep_time)
         site.memory.update(saved.memory)
         site.baseline, site.changes, site.is_kept = saved.baseline, saved.changes, True
+
+    def restore_models(self, *, configured_only: bool) -> None:
+        if self._lineup != queries.Lineup() and not configured_only:
+            from rimewatch.store import lineup
+
+            lineup.restore(self.folder, self.site, self._lineup)
 
     def configure(self, named: Path | None, *, learn: bool) -> None:
         """Choose the baseline, before the detectors are configured. A file that is refused changes nothing."""

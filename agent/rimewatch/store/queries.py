@@ -69,6 +69,14 @@ class Decision(msgspec.Struct, kw_only=True):
     undone_by: int | None = None
 
 
+class Lineup(msgspec.Struct, frozen=True):
+    """Names of added models. None stands for the configured model, or for no shadow."""
+
+    live: str | None = None
+    shadow: str | None = None
+    earlier: list[str | None] = []  # the live ones before, the latest last
+
+
 class Pending(msgspec.Struct):
     """A change that waits to be accepted or dismissed."""
 
@@ -256,6 +264,10 @@ def _decisions(db: sqlite3.Connection, where: str, *values: Any) -> list[Decisio
 def last_status(db: sqlite3.Connection) -> dict[str, Any] | None:
     """`rimewatch status --json` as last saved, with its `stamp`. Only the control socket says if a sensor runs now."""
     return _value(db, "sensor", "status")
+
+
+def lineup(db: sqlite3.Connection) -> Lineup:
+    return msgspec.convert(_value(db, "sensor", "models") or {}, Lineup)
 
 
 def last_config(db: sqlite3.Connection) -> Path | None:

@@ -35,6 +35,10 @@ CREATE TABLE IF NOT EXISTS events (
 );
 CREATE INDEX IF NOT EXISTS events_by_incident ON events (incident);
 CREATE TABLE IF NOT EXISTS statistics (stamp INTEGER PRIMARY KEY, figures TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS samples (
+    incident TEXT NOT NULL, model TEXT NOT NULL, family TEXT NOT NULL, stamp INTEGER NOT NULL, features TEXT NOT NULL,
+    rows BLOB NOT NULL, PRIMARY KEY (incident, model)
+);
 CREATE TABLE IF NOT EXISTS links (
     id INTEGER PRIMARY KEY,
     client TEXT NOT NULL,  -- an `End`
@@ -90,6 +94,9 @@ LIMITS = [
         20_000,
         shared_by="kind",
         only="kind != 'mute' OR until OR undone_by",
+    ),
+    Limit(
+        "samples", "stamp", 400, 500, shared_by="family || (incident IN (SELECT coalesce(incident, 0) FROM decisions))"
     ),
     Limit("statistics", "stamp", 14, 21_000),
 ]

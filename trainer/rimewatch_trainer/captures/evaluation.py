@@ -21,8 +21,6 @@ from rich.table import Table
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.detect.model.detector import check_deployable
 from rimewatch.detect.model.families import MALFUNCTION
-from rimewatch.detect.model.models import Models
-from rimewatch.detect.registry import DETECTORS
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
@@ -68,7 +66,7 @@ def replay(
     """Through the model alone, or with the `watches` too. `batches` stands in for the capture's own packets."""
     logging.getLogger("rimewatch.engine").setLevel(logging.ERROR)  # every flood would report its full table
     events: list[Event] = []
-    engine = Engine(bundle, events.append, detectors=DETECTORS if watches else [Models])
+    engine = Engine(bundle, events.append, models_only=not watches)
     first, last, listened = None, 0, 0
     for data, packets in read_packets(capture.path) if batches is None else batches:
         if len(stamps := packets["stamp"]):

@@ -9,7 +9,7 @@ import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle, Manifest, Scores
 from rimewatch.detect.model.classes import assign_families
-from rimewatch.detect.model.folder import check_output, replacing, save
+from rimewatch.detect.model.folder import check_output, replacing, save, with_distribution
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Family
 from rimewatch_trainer.dataset import Dataset
@@ -53,4 +53,4 @@ def write_bundle(
         meter=meter or {},
         provenance=data.provenance | (provenance or {}),
     )
-    return save(folder, graph, manifest)
+    return with_distribution(save(folder, graph, manifest), data.values[benign], data.weights[benign])

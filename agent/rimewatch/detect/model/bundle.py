@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from rimewatch.detect.model.distribution import Distribution
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Family
 from rimewatch.meter.layout import Rows
@@ -42,6 +43,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     dialect: str | None = None  # of the table that it was trained on
     counting: Literal["original", "original-padded"] | None = None  # how the meter imitates that table's tool
     meter: dict[str, float] = {}  # the meter's settings in training
+    distribution: Distribution | None = None  # of the benign rows that it was trained on
     provenance: dict[str, Any] = {}
 
     def class_families(self) -> list[Family | None]:
@@ -110,6 +112,10 @@ class Bundle:
             return np.array(list(map(itemgetter(*keys), given)), np.float32)
         return np.column_stack([1 - given, given]) if given.size == len(values) else given  # one class's alone
 
+    def suspicion(self, values: Rows) -> Rows:
+        """The probability of any attack."""
+        return 1 - self.score(values)[:, self.manifest.classes.index(self.manifest.benign)]
+
     def splits(self) -> list[Rows] | None:
         """Each feature's thresholds, if the graph says that it depends on nothing else."""
         listed = self._session.get_modelmeta().custom_metadata_map.get(SPLITS)
@@ -149,4 +155,9 @@ def _read_manifest(path: Path) -> Manifest:
         raise InputError(f"{path}: `benign` and `families` must name each of `classes` once")
     if len(manifest.typical) != len(manifest.features):
         raise InputError(f"{path}: `typical` must have one value for each of `features`")
+    if (spread := manifest.distribution) and (
+        len(spread.cuts) != len(manifest.features) + 1
+        or [len(it) + 1 for it in spread.cuts] != list(map(len, spread.shares))
+    ):
+        raise InputError(f"{path}: `distribution` does not fit `features`")
     return manifest

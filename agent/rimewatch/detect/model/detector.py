@@ -11,6 +11,7 @@ from rimewatch.detect.model.bundle import Bundle, Manifest
 from rimewatch.detect.model.explain import MOST, reasons
 from rimewatch.detect.model.families import MALFUNCTION, numbered_apart
 from rimewatch.detect.model.found import found_open
+from rimewatch.detect.model.kept_rows import KeptRows
 from rimewatch.detect.model.proof import severity_of
 from rimewatch.detect.model.verdicts import Verdicts
 from rimewatch.errors import InputError
@@ -75,6 +76,7 @@ class ModelDetector:
     """Wants `features` in the samples that it `reads`, from `first_column` on. `beside` are the models before it."""
 
     first_column = 0
+    kept: KeptRows | None = None
     named = False  # its verdicts in telemetry carry its name
 
     def __init__(
@@ -116,7 +118,10 @@ class ModelDetector:
         if self._on_scored:
             classes = [f"{self.bundle.label}:{name}" for name in manifest.classes] if self.named else manifest.classes
             self._on_scored(Scored(rows, verdicts, scores, classes, inference_us, step.stamp, self.bundle.label))
-        (flagged,) = (scores >= self._thresholds[verdicts]).nonzero()
+        is_flagged = scores >= self._thresholds[verdicts]
+        if self.kept:
+            self.kept.add_ordinary(values, np.flatnonzero(~is_flagged), step.time)
+        (flagged,) = is_flagged.nonzero()
         if not len(flagged):
             return
         judged = list(zip(*(column.tolist() for column in (flagged, verdicts[flagged], scores[flagged])), strict=True))
@@ -127,7 +132,7 @@ class ModelDetector:
                 continue
             if self.reads != "snapshots":  # a record is dated by its last packet, not by when it was written
                 row = row._replace(stamp=min(row.stamp, row.start + int(given[place, end])))
-            icmp = row.proto in ICMP_PROTOCOLS
+            icmp, sample = row.proto in ICMP_PROTOCOLS, values[place].astype(np.float32)
             family = self._families[verdict]
             yield Finding(
                 family=family,
@@ -138,9 +143,7 @@ class ModelDetector:
                 dest_ip=address(row.dst_hi, row.dst_lo),
                 proto=row.proto,
                 score=score,
-                reasons=partial(
-                    self._reasons, values[place].astype(np.float32), verdict, row, step.answered, step.busiest_domain
-                ),
+                reasons=partial(self._reasons, sample, verdict, row, step.answered, step.busiest_domain),
                 reminds=family.name != MALFUNCTION,
                 model=self.bundle.label,
                 src_port=row.icmp_type if icmp else row.src_port,
@@ -154,6 +157,7 @@ class ModelDetector:
                 sources=row.sources,
                 targets=row.targets,
                 latency_us=cost_us,
+                sample=sample,
             )
 
     def _hidden_floods(self, values: Rows, judged: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:

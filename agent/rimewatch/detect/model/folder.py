@@ -10,12 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle, Manifest
+from rimewatch.detect.model.distribution import Distribution
 from rimewatch.errors import InputError
 from rimewatch.files import hand_over
+from rimewatch.meter.layout import Rows
 
 BUNDLE_FILES = {"model.onnx", "manifest.json", "metrics.json", "report.html"}
+MOST_SCORED = 10_000
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -83,3 +87,12 @@ def save(folder: Path, graph: bytes, manifest: Manifest) -> Bundle:
     (folder / "model.onnx").write_bytes(graph)
     (folder / "manifest.json").write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
     return Bundle(folder)
+
+
+def with_distribution(bundle: Bundle, benign: Rows, weights: Rows | None = None) -> Bundle:
+    """Note in a bundle that is being written how its benign rows are spread."""
+    every = len(benign) // MOST_SCORED + 1
+    values, weights = np.ascontiguousarray(benign[::every], np.float32), None if weights is None else weights[::every]
+    spread = Distribution.of(values, bundle.suspicion(values), weights)
+    manifest = msgspec.structs.replace(bundle.manifest, distribution=spread)
+    return save(bundle.folder, (bundle.folder / "model.onnx").read_bytes(), manifest)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle, Manifest, Scores, open_session
 from rimewatch.detect.model.classes import assign_families, squashed
-from rimewatch.detect.model.folder import save
+from rimewatch.detect.model.folder import save, with_distribution
 from rimewatch.detect.model.headings import meter_name
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import FEATURES, METER_SETTINGS
@@ -95,7 +95,7 @@ def adopt(folder: Path, graph: bytes, said: Description, trial: Rows, benign_row
     )
     bundle = save(folder, graph, manifest)
     _check_order(given, said.classes, bundle.score(trial))
-    return bundle
+    return bundle if benign_rows is None else with_distribution(bundle, benign_rows)
 
 
 def _feed(session: Any, trial: Rows, width: int) -> dict[str, Rows]:

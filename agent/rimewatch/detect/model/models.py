@@ -1,6 +1,6 @@
 """The site's models as one detector, with the advice for the families that it may find."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import filterfalse
 from typing import Any
 
@@ -10,8 +10,13 @@ from rimewatch.detect.detector import Advice, Detector, Site
 from rimewatch.detect.model.detector import TCP, ModelDetector
 from rimewatch.detect.model.families import KNOWN
 from rimewatch.detect.model.gateway_sweeps import FEATURE, GatewaySweeps
+from rimewatch.detect.model.kept_rows import DRIFTS, Kept, KeptRows
+from rimewatch.detect.model.shadow import Comparison
 from rimewatch.incidents.finding import Finding
+from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.layout import Step
+
+FORMER_MODELS = 5  # whose first day is remembered
 
 ADVICE = {
     KNOWN["scan"]: Advice(
@@ -78,40 +83,94 @@ class Models(Detector):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        self._gateway_sweeps = GatewaySweeps(site)
+        self._gateway_sweeps, self._shadow_sweeps = GatewaySweeps(site), GatewaySweeps(site)
+        self._kept: dict[str, KeptRows] = {}  # by label
+        self._comparison: Comparison | None = None
+        self._compared: list[str] = []
 
     def configure(self, settings: Any) -> None:
-        bundles = self.site.bundles
-        models = [ModelDetector(bundle, self.site.on_scored, bundles[:place]) for place, bundle in enumerate(bundles)]
+        site, running = self.site, self.site.running
+        models = [ModelDetector(bundle, site.on_scored, running[:place]) for place, bundle in enumerate(running)]
+        shadows = [ModelDetector(site.shadow, site.on_scored)] if site.shadow else []
         features: list[str] = []
         settled: list[str] = []
-        for model in models:
+        for model in models + shadows:
             columns = settled if model.reads == "settled" else features
-            model.first_column, model.named = len(columns), len(models) > 1
+            model.first_column, model.named = len(columns), len(models + shadows) > 1
             columns += model.features
-        self._follows_sweeps = any(FEATURE in model.features and model.reads == "snapshots" for model in models)
-        self._models, self.features, self.settled_features = models, features, settled
-        self.wants_finished = any(model.reads == "finished" for model in models)
+        self._models, self._shadows, self.features, self.settled_features = models, shadows, features, settled
+        self.wants_finished = any(model.reads == "finished" for model in models + shadows)
+        labels = [model.bundle.label for model in models + shadows]
+        if labels != self._compared:
+            self._compared, self._comparison = labels, Comparison() if shadows else None
+        self.follows_incidents = site.is_kept
+        if site.is_kept or shadows:
+            self._keep_rows(models + shadows)
 
     def troubles(self) -> dict[str, str]:
         faults = [
             f"{it.label} is not deployable: {it.manifest.rehearsal_fault}"
-            for it in self.site.bundles
+            for it in self.site.running
             if it.manifest.rehearsal_fault
         ]
-        return {"rehearsal": "; ".join(faults)} if faults else {}
+        troubles = {"rehearsal": "; ".join(faults), "added": self.site.lineup_fault}
+        return {kind: text for kind, text in troubles.items() if text}
 
     def observe(self, step: Step) -> Iterable[Finding]:
+        self.samples += sum(len(getattr(step, model.reads).rows) for model in self._models)
+        findings = self._judge(step, self._models, self._gateway_sweeps)
+        if self._comparison:
+            findings = list(findings)
+            self._comparison.take(step, findings, self._judge(step, self._shadows, self._shadow_sweeps))
+        return findings
+
+    def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
+        for finding in findings:
+            if finding.sample is not None and (kept := self._kept.get(finding.model)):
+                kept.add_evidence(incident.id, finding)
+
+    def take_rows(self, *, ordinary: bool) -> list[Kept]:
+        """Those of the incidents that have grown since the last call, and on request those of ordinary traffic."""
+        live = {model.bundle.label for model in self._models}
+        return [
+            rows
+            for label, kept in self._kept.items()
+            for rows in kept.take_changed(ordinary=ordinary and label in live)
+        ]
+
+    def end_day(self) -> None:
+        """A replay's capture stands for a day."""
+        for kept in self._kept.values():
+            kept.end_day()
+
+    def lineup(self) -> dict[str, Any]:
+        unknown = dict.fromkeys(DRIFTS)
+        models = [
+            {"label": model.bundle.label, "role": role} | (model.kept.drift() if model.kept else unknown)
+            for role, each in (("live", self._models), ("shadow", self._shadows))
+            for model in each
+        ]
+        return {"models": models, "comparison": self._comparison and self._comparison.figures()}
+
+    def _keep_rows(self, models: list[ModelDetector]) -> None:
+        first_days, before, self._kept = self.site.memory["first_days"], self._kept, {}
+        for model in models:
+            if (label := model.bundle.label) not in self._kept:
+                model.kept = self._kept[label] = before.get(label) or KeptRows(model.bundle, first_days)
+        for label in [label for label in first_days if label not in self._kept][:-FORMER_MODELS]:
+            del first_days[label]
+
+    def _judge(self, step: Step, models: list[ModelDetector], sweeps: GatewaySweeps) -> Iterable[Finding]:
         rows, values = step.snapshots
         if not len(rows):
-            return self._findings(step)
-        tried = values[:, self.features.index(FEATURE)] if self._follows_sweeps else np.zeros(len(rows))
-        return self._gateway_sweeps.attribute(self._findings(step), rows, tried)
+            return self._findings(step, models)
+        follows_sweeps = any(FEATURE in model.features and model.reads == "snapshots" for model in models)
+        tried = values[:, self.features.index(FEATURE)] if follows_sweeps else np.zeros(len(rows))
+        return sweeps.attribute(self._findings(step, models), rows, tried)
 
-    def _findings(self, step: Step) -> Iterable[Finding]:
-        for model in self._models:
-            if count := len(getattr(step, model.reads).rows):
-                self.samples += count
+    def _findings(self, step: Step, models: list[ModelDetector]) -> Iterable[Finding]:
+        for model in models:
+            if len(getattr(step, model.reads).rows):
                 findings = model.observe(step)
                 yield from filterfalse(self._calls_inside, findings) if "contact_calls" in model.features else findings
 

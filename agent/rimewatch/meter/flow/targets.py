@@ -4,6 +4,7 @@
 import cython
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint64_t
 from cython.cimports.libc.string import memset
+from cython.cimports.rimewatch.meter.core.cache import mix
 from cython.cimports.rimewatch.meter.core.protocol import ARP, SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.sketch import Sketch, clear, mark
 from cython.cimports.rimewatch.meter.core.window import is_empty, renew, total
@@ -78,7 +79,8 @@ def count_dead_target(links: cython.pointer[Links], now: int64_t) -> cython.void
             renew(cython.address(pair.dead_1d), DAY, then, now)
 
     if channel.near or not channel.named:
-        channel.in_source = sketch_in(cython.address(source.dead), host * 65537 + port, channel.in_source, now != 0)
+        target: uint64_t = mix(mix(1, host), port)  # a plain product would put a sweep's hosts on few of the bits
+        channel.in_source = sketch_in(cython.address(source.dead), target, channel.in_source, now != 0)
         renew(cython.address(source.dead_1h), HOUR, then, now)
     if channel.near:
         renew(cython.address(source.dead_near_1h), HOUR, then, now)

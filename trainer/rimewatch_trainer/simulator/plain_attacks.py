@@ -1,25 +1,36 @@
 """Plain attacks of each family, one shot at a time."""
 
+from collections.abc import Callable
+
 from rimewatch_trainer.simulator import Scene, payloads
 from rimewatch_trainer.simulator.logins import SERVICES
 from rimewatch_trainer.simulator.tcp import CLIENT
-from rimewatch_trainer.simulator.wire import ACK, RST, SYN
+from rimewatch_trainer.simulator.wire import ACK, RST, SYN, Host
 
 
-def stage():
-    scene = Scene("shipped", network="10.9.0.0/22")
-    scene.attacker, scene.victim = scene.host(900), scene.host(901)
-    return scene
+class Stage(Scene):
+    def __init__(self) -> None:
+        super().__init__("shipped", network="10.9.0.0/22")
+        self.attacker, self.victim = self.host(900), self.host(901)
 
 
-def raw(flags, port=lambda number: 80, source=lambda scene: scene.attacker, sport=None, data=b""):
+Shot = Callable[[Stage, int, float], object]  # plays the shot of this number at this time
+
+
+def raw(
+    flags: int,
+    port: Callable[[int], int] = lambda number: 80,
+    source: Callable[[Stage], Host] = lambda scene: scene.attacker,
+    sport: int | None = None,
+    data: bytes = b"",
+) -> Shot:
     return lambda s, n, at: s.tcp(source(s), s.victim, port(n), at, sport).raw().segment(CLIENT, flags, data)
 
 
-def in_view(shot):
+def in_view(shot: Shot) -> Shot:
     """The victim's own requests are seen, so an answer to nothing can be known for one."""
 
-    def shoot(scene, number, at):
+    def shoot(scene: Stage, number: int, at: float) -> None:
         if not number:
             scene.tcp(scene.victim, scene.router, 80, at - 1).open().exchange(b"a", b"b").close()
         shot(scene, number, at)
@@ -27,21 +38,21 @@ def in_view(shot):
     return shoot
 
 
-def echo_reply(scene, number, at):
+def echo_reply(scene: Stage, number: int, at: float) -> None:
     scene.icmp(scene.attacker, scene.victim, 0, 0, number.to_bytes(4) + bytes(56), at)
 
 
-def sweep(answers):
-    return lambda s, n, at: s.arp(s.attacker, s.host(n + 2), at, answered=answers(n))
+def sweep(answers: Callable[[int], object]) -> Shot:
+    return lambda s, n, at: s.arp(s.attacker, s.host(n + 2), at, answered=bool(answers(n)))
 
 
-def missing_page(scene, number, at):
+def missing_page(scene: Stage, number: int, at: float) -> None:
     talk = scene.tcp(scene.attacker, scene.victim, 80, at).open()
     talk.exchange(payloads.http_request(scene.victim, f"/admin{number}"), payloads.http_response(90, 404)).close()
 
 
-def spray(*passwords):
-    def attempt(scene, number, at):
+def spray(*passwords: str) -> Shot:
+    def attempt(scene: Stage, number: int, at: float) -> None:
         login = SERVICES["ftp"](scene, scene.host(number + 2))
         login.port = 21
         for password in passwords:
@@ -50,14 +61,14 @@ def spray(*passwords):
     return attempt
 
 
-def trickle(scene, _, at):
+def trickle(scene: Stage, _: int, at: float) -> None:
     talk = scene.tcp(scene.attacker, scene.victim, 80, at)
     for _ in range(3):
         talk.ask(b"X-a: b\r\n").wait(10)
 
 
-def guess(name):
-    def attempt(scene, number, at):
+def guess(name: str) -> Shot:
+    def attempt(scene: Stage, number: int, at: float) -> None:
         login = SERVICES[name](scene, scene.victim)
         login.port = login.ports[0]
         login.session(scene.attacker, at, [("root", f"guess{number}")])
@@ -65,26 +76,31 @@ def guess(name):
     return attempt
 
 
-def request(scene, _, at):
+def request(scene: Stage, _: int, at: float) -> None:
     payloads.web_fetch(scene.tcp(scene.attacker, scene.victim, 80, at).open(), False, 500).close()
 
 
-def ping_host(scene, number, at):
+def knock(scene: Stage, number: int, at: float) -> None:
+    """In the attacker's own range, where an honest poller's absent devices are too."""
+    scene.tcp(scene.attacker, scene.host(769 + number + 2 * (number > 130)), 445, at).raw().unanswered(1)
+
+
+def ping_host(scene: Stage, number: int, at: float) -> None:
     scene.ping(scene.attacker, scene.host(number + 2), at, answered=number % 9 == 0)
 
 
-def datagram(port, filling, sport=4000):
+def datagram(port: Callable[[int], int], filling: bytes, sport: int = 4000) -> Shot:
     return lambda s, n, at: s.udp(s.attacker, s.victim, sport, port(n), filling, at)
 
 
-def stall(scene, _, at):
+def stall(scene: Stage, _: int, at: float) -> None:
     scene.tcp(scene.attacker, scene.victim, 80, at).open().ask(b"GET /").settle()
 
 
-def stall_later(unfinished, scrap):
+def stall_later(unfinished: bytes, scrap: bytes) -> Shot:
     """Each connection is served once before it stalls."""
 
-    def shoot(scene, _, at):
+    def shoot(scene: Stage, _: int, at: float) -> None:
         talk = payloads.web_fetch(scene.tcp(scene.attacker, scene.victim, 80, at).open(), False, 500).ask(unfinished)
         for _ in range(3):
             talk.wait(10).ask(scrap)
@@ -92,7 +108,7 @@ def stall_later(unfinished, scrap):
     return shoot
 
 
-def few_ports(scene, number, at):
+def few_ports(scene: Stage, number: int, at: float) -> None:
     target = scene.host(3 * number + 2)
     scene.ping(scene.attacker, target, at)
     for port in (22, 80, 443, 502):
@@ -100,7 +116,8 @@ def few_ports(scene, number, at):
         _ = talk.open().reset() if port == 22 and number % 3 == 0 else talk.refused()
 
 
-ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
+# Family, shots, shots a second, seconds to the alert, and one shot.
+ATTACKS: dict[str, tuple[str, int, float, int, Shot]] = {
     "port scan": ("scan", 1000, 1000, 2, raw(SYN, lambda n: n + 1)),
     "high ports only": ("scan", 1000, 1000, 2, raw(SYN, lambda n: n + 20000)),
     "slow port scan": ("scan", 100, 0.2, 500, raw(SYN, lambda n: n + 1)),
@@ -113,6 +130,7 @@ ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
     "ARP sweep": ("scan", 250, 200, 2, sweep(lambda n: n % 9 == 0)),
     "ARP sweep of a nearly full subnet": ("scan", 253, 50, 6, sweep(lambda n: n % 15)),
     "four ports of each live host": ("scan", 40, 20, 5, few_ports),
+    "sweep of one port": ("scan", 250, 20, 6, knock),
     "slow ping sweep": ("scan", 250, 0.3, 800, ping_host),
     "infected device": ("scan", 400, 5, 80, lambda s, n, at: s.tcp(s.attacker, s.remote(), 23, at).unanswered(1)),
     "SYN flood": ("flood", 3000, 1000, 2, raw(SYN)),
@@ -141,7 +159,7 @@ ATTACKS = {  # family, shots, shots a second, seconds to the alert, one shot
 }  # fmt: skip
 
 
-def play(scene, name, shots=None, rate=None):
+def play(scene: Stage, name: str, shots: int | None = None, rate: float | None = None) -> None:
     _, usual_shots, usual_rate, _, shot = ATTACKS[name]
     for number in range(shots or usual_shots):
         shot(scene, number, number / (rate or usual_rate))
