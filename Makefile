@@ -104,6 +104,11 @@ soak: $(VENV)/installed ## Watch memory and descriptors over a long run
 check-caps: $(VENV)/installed ## Watch memory and evidence under a two-million-flow flood, and over 500 reloads
 	$(BIN)/pytest -s tests/daemon/check_caps.py
 
+check-store: $(VENV)/installed ## Time the listing commands on full tables, and kill the daemon 200 times (needs root)
+	$(BIN)/python -m tests.store.full_tables
+	RIMEWATCH_WRITERS_PACKETS=1000000 $(BIN)/pytest tests/store/test_state.py -k many_writers
+	$(BIN)/python -m tests.daemon.kills
+
 check-outage: $(VENV)/installed ## Deliver through a minute's outage of the collector
 	RIMEWATCH_OUTAGE_S=60 $(BIN)/pytest -s tests/output/test_outage.py
 

@@ -1,8 +1,8 @@
 """Text for people: outside text made safe to show, and counts, sizes and times in words."""
 
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 
 # A cell also begins after a semicolon for a spreadsheet that expects those, whatever the file's own separator.
 _FORMULA = re.compile(r"""(^|;)([\s"]*[-+=@])""")
@@ -32,9 +32,9 @@ def say(lines: Iterable[str]) -> None:
 
 def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """One line for each row, with its cells made printable and lined up."""
-    cleaned = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cleaned, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cleaned)
+    cleaned = [row if "".join(row).isprintable() else list(map(printable, row)) for row in rows]
+    form = "  ".join(f"%-{max(map(len, column))}s" for column in zip(*cleaned, strict=True))
+    return ((form % tuple(row)).rstrip() for row in cleaned)
 
 
 def counted(number: int, noun: str) -> str:
@@ -59,4 +59,4 @@ def span(seconds: float) -> str:
 
 def local_time(seconds: float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     """A moment, given in seconds since 1970, in this machine's zone."""
-    return datetime.fromtimestamp(seconds).astimezone().strftime(form)
+    return time.strftime(form, time.localtime(seconds))

@@ -18,8 +18,13 @@ from tests.support.netns import Network
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/rimewatch.yaml"))
 
 
+@pytest.fixture
+def stored(tmp_path):
+    return Path(shutil.copytree(RELEASES[0], tmp_path / "stored"))
+
+
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def stored(request, tmp_path):
+def each_stored(request, tmp_path):
     return Path(shutil.copytree(request.param, tmp_path / "stored"))
 
 
@@ -31,6 +36,11 @@ def succeeds(*words):
 
 def alerts(capture, *options):
     return [json.loads(line) for line in succeeds("replay", CASES / capture, "--json", *options).splitlines()]
+
+
+def test_each_releases_bundles_and_baseline_detect(each_stored):
+    models = "--model", each_stored / "shipped-bundle", "--model", each_stored / "table-bundle"
+    assert "scan" in dict(openings(alerts("scan.pcap.gz", *models, "--baseline", each_stored / "baseline.json")))
 
 
 def test_the_configuration_and_its_bundle_detect(stored):

@@ -78,6 +78,7 @@ class Kept(State):
     def settle(self):
         """Let the seconds pass in which a daemon saves, looks at its baseline's file and takes that in."""
         for _ in range(2):
+            self.keeper._polled_at = -60
             self.sensor.tick()
             self.keeper.save(saved=(saved := threading.Event()))
             while not saved.wait(0.02) and not self.keeper.writer.is_failing:

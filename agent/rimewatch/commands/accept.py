@@ -60,6 +60,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_usage(args)
+    if args.baseline and not args.state and offline.has_state(args.baseline.parent):
+        args.state = args.baseline.parent
     path, stored = args.baseline or _configured_baseline(args), None
     with contextlib.suppress(*[InputError] * bool(path)):
         stored = _stored(args)

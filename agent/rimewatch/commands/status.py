@@ -61,5 +61,7 @@ def _lines(status: Status) -> Iterator[tuple[str, str]]:
         yield "Baseline", baseline["summary"]
     if evidence := status.get("evidence"):
         yield "Evidence", f"{size(evidence['bytes'])} kept; {evidence['files']:,} written, {evidence['lost']:,} lost"
+    if any((store := status.get("store", {})).values()):
+        yield "Store", "{rows_trimmed:,} old rows dropped for room, {writes_lost:,} writes lost".format_map(store)
     yield "Incidents", f"{status['open_incident_count']:,} open, {status['incidents']:,} since the start"
     yield from (("", readable.line(alert)) for alert in status["open_incidents"])

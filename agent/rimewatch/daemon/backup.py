@@ -56,7 +56,7 @@ def back_up(output: Path, places: Places, config: Path | None) -> list[str]:
                 files |= _files_in(top, f"state/{top.name}", follow=False)
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3, dereference=True) as archive:
-                _add_bytes(archive, MANIFEST, msgspec.json.encode(Manifest(FORMAT, config and config.name)))
+                _add_bytes(archive, MANIFEST, msgspec.json.encode(Manifest(FORMAT, config.name if config else None)))
                 if config:
                     _add_bytes(archive, f"config/{config.name}", text)
                 for name, path in files.items():
@@ -135,7 +135,7 @@ def _unpack(backup: Path, scratch: Path) -> Manifest:
                 for member, path in _members(archive, backup, scratch):
                     path.parent.mkdir(0o700, parents=True, exist_ok=True)
                     with open(create(path, 0o600), "wb") as file:
-                        shutil.copyfileobj(archive.extractfile(member), file)  # type: ignore[arg-type, misc]
+                        shutil.copyfileobj(archive.extractfile(member), file)  # type: ignore[arg-type]
             if len(stream.read(1 << 20)) == 1 << 20:  # only at its end is the checksum of the whole tested
                 raise EOFError("it goes on past its last file")
         manifest = msgspec.json.decode((scratch / MANIFEST).read_bytes(), type=Manifest)

@@ -121,7 +121,8 @@ class MeasuredSensor(Sensor):
         self._open_evidence(config.evidence)
 
     def counters(self, kernel_drops: int = 0) -> Figures:
-        return super().counters(kernel_drops) | ({"evidence": self._evidence.counters()} if self._evidence else {})
+        parts = {"evidence": self._evidence, "store": self.keeper}
+        return super().counters(kernel_drops) | {name: part.counters() for name, part in parts.items() if part}
 
     def troubles(self) -> dict[tuple[str, str], str]:
         """By part and kind."""

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rimewatch.daemon.places import Places, claim
@@ -15,6 +16,13 @@ from rimewatch.store.queries import Decision
 
 if TYPE_CHECKING:
     from rimewatch.store.keeper import Keeper
+
+
+def has_state(folder: Path) -> bool:
+    """Whether a daemon of any release has kept its state here. A baseline alone may be anybody's."""
+    from rimewatch.store.migration import DAEMONS_FILES
+
+    return any(os.path.exists(folder / name) for name in (database.FILE_NAME, *DAEMONS_FILES))
 
 
 @contextlib.contextmanager

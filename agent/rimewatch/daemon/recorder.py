@@ -111,5 +111,5 @@ class Recorder:
             self._freshened_at = time.monotonic()
             self._history.save()
             self._record_samples(ordinary=time.monotonic() - self._sampled_at >= COUNTS_EVERY_S)
-            self._keeper.save(saved=saved)
+            self._keeper.writer.submit(lambda db: None, "traffic", saved)
         return saved

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 RATE_WINDOW_TICKS = 10
-BULKY = ("site", "tables", "evidence", "models", "lineup")
+BULKY = ("site", "tables", "evidence", "store", "models", "lineup")
 OWN_ADDRESSES_S = 10
 TRIM_S = 10
 MAX_INCIDENTS_SHOWN = 100

@@ -76,6 +76,7 @@ class Status(TypedDict):
     models: dict[str, dict[str, float]]  # the cost of each, by label
     lineup: dict[str, Any]
     evidence: NotRequired[dict[str, int]]  # files, lost and bytes
+    store: NotRequired[dict[str, int]]  # rows_trimmed and writes_lost
     incidents: int
     open_incident_count: int
     open_incidents: list[Event]  # the most severe

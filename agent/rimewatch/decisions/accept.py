@@ -130,7 +130,7 @@ def _chosen(
         if found:
             return found
         raise InputError(f"{device.label} has no change waiting{f' on {only}' if only else ''}")
-    found = [change for change in waiting if change.number in (numbers or [action.change])]
+    found = [change for change in waiting if change.number in numbers or change.number == action.change]
     if len(found) > 1 and not numbers:
         raise InputError(f"several changes have the number {action.change}: name the device, with --only SERVICE")
     if not found:

@@ -41,8 +41,6 @@ class Desk:
         self._turn = threading.Lock()
         self._lasting: dict[int, tuple[Decision, list[DecidedRule]]] = {}
         self._outbox: deque[Event] = deque()
-        self._saved = threading.Event()
-        self._saved.set()
         self.before_summary: Callable[[], None] = lambda: None
         self.after_models_change: Callable[[], None] = lambda: None
         with contextlib.suppress(InputError), reading(keeper.folder) as db:  # the keeper reports what is wrong
@@ -52,7 +50,7 @@ class Desk:
     def decide(self, action: Action, by: str, in_loop: InLoop) -> Decision:
         """Returns once it is in force and on the disk. In a running sensor, call it from another thread."""
         with self._turn:
-            if not (self._saved.is_set() or not self._keeper.writer.is_failing) or not self._wait(in_loop(self._flush)):
+            if self._keeper.writer.is_failing or not self._wait(in_loop(self._flush)):
                 raise InputError(f"nothing was decided: {self._failure()}")
             with reading(self._keeper.folder) as db:
                 decision, effect = plan(db, action, by, time.time_ns() // 1000)
@@ -96,7 +94,7 @@ class Desk:
         return saved
 
     def _wait(self, saved: threading.Event) -> bool:
-        self._saved, deadline = saved, time.monotonic() + SAVE_WAIT_S
+        deadline = time.monotonic() + SAVE_WAIT_S
         while not saved.wait(1):
             if self._keeper.writer.is_failing or time.monotonic() > deadline:
                 return False

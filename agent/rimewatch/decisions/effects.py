@@ -72,7 +72,7 @@ def patch_notes(current: Notes, before: Notes, after: Notes) -> Notes:
 
 def patched(current: Any, before: Any, after: Any) -> Any:
     """Make to a JSON value the change from `before` to `after`, and keep what else has changed in it since."""
-    kind = type(current)
+    kind: Any = type(current)
     if before == after:
         return current
     if kind not in (dict, list) or current == before or (after is not _ABSENT and type(after) is not kind):

@@ -57,7 +57,8 @@ def connect(path: Path) -> sqlite3.Connection:
         _check_version(db, path)
         db.executescript(
             f"""PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -{CACHE_KB};
-            PRAGMA journal_size_limit = {4 << 20}; BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;"""
+            PRAGMA journal_size_limit = {4 << 20}; PRAGMA temp_store = MEMORY;
+            BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION}; COMMIT;"""
         )
     except BaseException:
         db.close()
@@ -96,6 +97,8 @@ def refresh_copy(db: sqlite3.Connection, path: Path) -> None:
             for table, key in PRECIOUS.items():
                 db.execute(f"DELETE FROM good.{table} WHERE {key} NOT IN (SELECT {key} FROM main.{table})")
                 db.execute(f"REPLACE INTO good.{table} SELECT * FROM main.{table} EXCEPT SELECT * FROM good.{table}")
+            ours = "(SELECT handled FROM main.incidents AS live WHERE live.id = copy.id)"
+            db.execute(f"UPDATE good.incidents AS copy SET handled = {ours} WHERE handled IS NOT {ours}")
     finally:
         db.execute("DETACH good")
 

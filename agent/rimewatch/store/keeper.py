@@ -26,6 +26,7 @@ from rimewatch.store.writer import Job, Writer
 
 HABITS_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
 FIRST_SAVE_S = 2
+POLL_S = 5  # for a change to the baseline's file
 SIGHTINGS_EVERY_S = 30
 DEVICES_A_SECOND = 25  # that are looked at for changes
 
@@ -40,6 +41,7 @@ class Saved(msgspec.Struct):
     changes: ChangeLog | None = None
     lineup: queries.Lineup = queries.Lineup()
     imported: bytes | None = None  # see `Imports`
+    has_old_logs: bool = True  # the incidents of an earlier release's logs, if there are any
 
 
 def load(db: sqlite3.Connection) -> Saved | None:
@@ -49,6 +51,7 @@ def load(db: sqlite3.Connection) -> Saved | None:
         return None
     saved = Saved(queries.records(db), decode(sensor["networks"]), rows.memory_in(rows.read(db, "memory")))
     saved.lineup = queries.lineup(db)
+    saved.has_old_logs = sensor.get("has_old_logs") != b"false"
     if habits := rows.read(db, "habits"):
         saved.baseline, saved.imported = rows.baseline_in(habits), sensor.get("imported")
         saved.changes = rows.changes_in(rows.read(db, "changes"), saved.baseline)
@@ -63,11 +66,12 @@ class Keeper:
     def __init__(self, folder: Path, logs: Path, describe: incidents.Describe, *, live: bool = True) -> None:
         self.folder, self.writer, self._describe = folder, Writer(folder, live=live), describe
         self._memory, self._habits, self._changes = map(rows.Mirror, ("memory", "habits", "changes"))
-        self._devices_at = self._sightings_at = 0.0
+        self._devices_at = self._sightings_at = self._polled_at = 0.0
+        self._networks = b""
         self._habits_at: tuple[int, bool] | None = None  # the engine's time, and whether anything was being learned
         self.stamp = 0  # of the engine's latest step: the time of day, or in a replay that of the packets
         self._first: list[Job] = [incidents.interrupt]
-        self._saved = self._load(logs)
+        self._saved = self._load(logs, live)
         self._imports = Imports(folder, self._saved.imported)
 
     def fill(self, site: Site) -> None:
@@ -88,6 +92,7 @@ class Keeper:
     def configure(self, named: Path | None, *, learn: bool) -> None:
         """Choose the baseline, before the detectors are configured. A file that is refused changes nothing."""
         self._imports.choose(self.site, named)
+        self._habits_at = None
         if self.site.baseline is None and learn:
             self.site.baseline = Baseline(learning=True, after_damage="damaged" in self.troubles())
 
@@ -97,6 +102,11 @@ class Keeper:
         self.save(*self._first, saved=(saved := threading.Event()), first=True)
         self.writer.start()
         saved.wait(FIRST_SAVE_S * is_new)  # so that commands find it once the daemon says that it is ready
+
+    def counters(self) -> dict[str, int]:
+        """Writes for which the queue had no room, and rows that a table's cap cost."""
+        lost = self.writer.lost.copy()
+        return {"rows_trimmed": lost.pop("trimmed", 0), "writes_lost": lost.total()}
 
     def troubles(self) -> dict[str, str]:
         return self.writer.troubles() | ({"baseline_file": self._imports.trouble} if self._imports.trouble else {})
@@ -133,7 +143,11 @@ class Keeper:
             jobs += self._device_jobs(False)
         if now - self._sightings_at >= SIGHTINGS_EVERY_S:
             jobs += self._sighting_jobs()
-        self.writer.submit(partial(_run_all, [*jobs, self._imports.poll]), "state")
+        if now - self._polled_at >= POLL_S:
+            self._polled_at = now
+            jobs.append(self._imports.poll)
+        if jobs:
+            self.writer.submit(partial(_run_all, jobs), "state")
 
     def save(self, *more: Job, saved: threading.Event | None = None, first: bool = False) -> None:
         """Everything, in one transaction with `more`."""
@@ -151,17 +165,17 @@ class Keeper:
         if not step.last:  # which runs the clock on, into the future
             self.stamp = step.stamp
 
-    def _load(self, logs: Path) -> Saved:
+    def _load(self, logs: Path, live: bool) -> Saved:
         try:
             saved = self._read()
         except (InputError, OSError) as error:
             self.writer.give_up(f"{error}, so this run neither uses nor changes what is saved")
             return Saved()
-        if saved is None:
+        if saved is None or not saved.has_old_logs:
             from rimewatch.store import migration
 
-            saved = Saved(**migration.old_state(self.folder))
-            self._first.insert(0, partial(migration.old_incidents, logs=logs, describe=self._describe))
+            saved = saved or Saved(**migration.old_state(self.folder))
+            self._first.insert(0, partial(migration.old_incidents, logs=logs, describe=self._describe, final=live))
         return saved
 
     def _read(self) -> Saved | None:
@@ -182,6 +196,9 @@ class Keeper:
         changes = directory.take_changes(seen_every_s=86400)
         records = [directory.record(device) for device in directory if device.confirmed] if anew else changes.devices
         values, networks = list(map(encode, records)), encode(sorted(directory.networks.learned))
+        if not (anew or any(changes) or networks != self._networks):
+            return []
+        self._networks = networks
         return [partial(_write_devices, changes=changes, values=values, networks=networks, anew=anew)]
 
     def _sighting_jobs(self) -> list[Job]:
@@ -201,7 +218,7 @@ class Keeper:
             proposed = [(each.number, str(each.rule), each.example) for each in watch.baseline.proposed()]
             beside = [("imported", self._imports.state), ("proposed", encode(proposed))]
             jobs.append(lambda db: rows.put(db, "sensor", beside))
-        if at_once or watch.reporter.dirty:
+        if jobs or watch.reporter.dirty:
             watch.reporter.dirty = False
             jobs += self._changes.update(rows.of_changes(watch.reporter.log))
         return jobs

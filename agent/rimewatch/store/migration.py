@@ -21,14 +21,14 @@ from rimewatch.detect.baseline.changes import ChangeLog
 from rimewatch.errors import InputError
 from rimewatch.site.record import MAX_ADDRESSES, Address, DeviceRecord, mac_text
 from rimewatch.site.senders import Reach
-from rimewatch.store import baseline_file, incidents, queries
+from rimewatch.store import baseline_file, incidents, queries, rows
 
 log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 ANY_AREA = [f"any {number}" for number in range(33)]  # more than the plant watch tells apart
 GUESSED_NAME = 2  # a source that any name off the wire outranks or equals
-OLD_FILES = ("devices.json", "baseline.json", "noticed.json")
+DAEMONS_FILES = ("devices.json", "noticed.json")
 UNREADABLE = (
     OSError,
     EOFError,
@@ -49,7 +49,7 @@ class _Devices(msgspec.Struct):
 
 
 def has_old_state(state: Path, logs: Path) -> bool:
-    return any((state / name).exists() for name in OLD_FILES) or any(logs.glob("eve.json*"))
+    return any((state / name).exists() for name in (*DAEMONS_FILES, "baseline.json")) or any(logs.glob("eve.json*"))
 
 
 def old_state(folder: Path) -> dict[str, Any]:
@@ -78,8 +78,12 @@ def _unless_unreadable(path: Path) -> Iterator[None]:
         log.warning("%s: cannot be read, so what it held is learned anew: %s", path, error)
 
 
-def old_incidents(db: sqlite3.Connection, logs: Path, describe: incidents.Describe) -> None:
-    """Take in the alerts of `eve.json` and its older parts. A damaged line costs only itself."""
+def old_incidents(db: sqlite3.Connection, logs: Path, describe: incidents.Describe, final: bool) -> None:
+    """Take in the alerts of `eve.json` and its older parts. A damaged line costs only itself.
+
+    Only the daemon knows for sure where its logs are, so if a command finds none, that is not `final`.
+    """
+    rows.put(db, "sensor", [("has_old_logs", msgspec.json.encode(final or any(logs.glob("eve.json*"))))])
     holders = {each.address: record.id for record in queries.records(db) for each in record.addresses if each.segments}
     by_mac = {mac_text(record.mac): record.id for record in queries.records(db) if record.mac and not record.shared}
     for path in sorted(

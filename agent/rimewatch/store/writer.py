@@ -1,5 +1,6 @@
 """The one writer of `state.db`, on a thread of its own, so that capture never waits for the disk."""
 
+import contextlib
 import logging
 import math
 import sqlite3
@@ -41,6 +42,8 @@ class Writer:
         self.lost: Counter[str] = Counter()  # by kind of job, and `trimmed` for the rows that a cap cost
         self.is_whole = True  # false after damage, until whoever mirrors its memory here has sent it all again
         self._failure: str | None = None
+        self._uncopied: str | None = None
+        self._copy_due = -math.inf
         self._damage, self._damaged_at = "", -math.inf
         self._db: sqlite3.Connection | None = None
         self._waiting: list[Work] = []
@@ -83,7 +86,8 @@ class Writer:
 
     def troubles(self) -> dict[str, str]:
         recent = time.monotonic() - self._damaged_at < DAMAGE_TOLD_S
-        return {kind: text for kind, text in (("unsaved", self._failure), ("damaged", recent and self._damage)) if text}
+        troubles = {"unsaved": self._failure, "damaged": self._damage if recent else None, "uncopied": self._uncopied}
+        return {kind: text for kind, text in troubles.items() if text}
 
     def recover(self) -> None:
         """Go back to the last good copy."""
@@ -108,22 +112,22 @@ class Writer:
             with self._turn:
                 self._hurry.clear()
                 batch, closing = self._waiting.copy(), self._closing
-            if self._attempt(lambda db: self._write(db, batch)):  # noqa: B023
+            if self._attempt(batch):
                 self._done(batch)
-                self._attempt(lambda db: self._keep_copy(db, closing or any(work.saved for work in batch)))  # noqa: B023
+                self._keep_copy(closing or any(work.saved and work.kind == "state" for work in batch))
         if self._db:
             database.close(self._db, self.folder)
 
-    def _attempt(self, task: Job) -> bool:
+    def _attempt(self, batch: list[Work]) -> bool:
         path = self.folder / database.FILE_NAME
         try:
             try:
-                task(self._connection())
+                self._write(self._connection(), batch)
             except sqlite3.DatabaseError as error:
                 if not database.is_damage(error):
                     raise
                 self.recover()
-                task(self._connection())
+                self._write(self._connection(), batch)
         except (sqlite3.Error, OSError, InputError) as error:
             self._disconnect()
             cause = error if isinstance(error, InputError) else f"{path}: {getattr(error, 'strerror', error)}"
@@ -176,20 +180,25 @@ class Writer:
             if work.saved:
                 work.saved.set()
 
-    def _keep_copy(self, db: sqlite3.Connection, at_once: bool) -> None:
-        """Copy the whole store about daily, and the small tables that nobody could make again `at_once`."""
-        path = self.folder / database.COPY_NAME
-        if not self._live and not path.exists():
+    def _keep_copy(self, at_once: bool) -> None:
+        """Copy the whole store about daily, and `at_once` the small tables that nobody could make again."""
+        db, path, now = self._db, self.folder / database.COPY_NAME, time.monotonic()
+        if not db or not (at_once or now >= self._copy_due) or not (self._live or path.exists()):
             return
-        row = db.execute("SELECT value FROM sensor WHERE key = 'copied'").fetchone()
-        days = max((self.folder / database.FILE_NAME).stat().st_size / COPY_BYTES_A_DAY, 1)
-        if not (row and path.exists() and 0 <= time.time() - int(row[0]) < days * 86400):
-            db.execute("REPLACE INTO sensor VALUES ('copied', ?)", (int(time.time()),))
+        self._copy_due = now + TRIM_S
+        try:
+            row = db.execute("SELECT value FROM sensor WHERE key = 'copied'").fetchone()
+            days = max((self.folder / database.FILE_NAME).stat().st_size / COPY_BYTES_A_DAY, 1)
+            if row and path.exists() and 0 <= time.time() - int(row[0]) < days * 86400:
+                with contextlib.suppress(sqlite3.Error):  # the fault may lie in the copy, which is then made anew
+                    database.refresh_copy(db, path)
+                    self._uncopied = None
+                    return
             database.check(db)
+            db.execute("REPLACE INTO sensor VALUES ('copied', ?)", (int(time.time()),))
             database.copy(db, path)
-        elif at_once:
-            try:
-                database.refresh_copy(db, path)
-            except sqlite3.Error:  # the fault may lie in the copy, so make it anew
-                database.check(db)
-                database.copy(db, path)
+            self._uncopied = None
+        except (sqlite3.Error, OSError) as error:
+            self._uncopied = f"{path}: no copy of the state could be made: {getattr(error, 'strerror', error)}"
+            if database.is_damage(error):
+                self._disconnect()  # so that the next write checks the file, and recovers
