@@ -1,6 +1,9 @@
 """List the daemon's past and open incidents. With an ID, give all that is known of one."""
 
 import argparse
+import functools
+import gc
+import json
 import os
 import sqlite3
 import sys
@@ -8,17 +11,17 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-import msgspec
-
 from rimewatch import times
 from rimewatch.daemon import offline, places
-from rimewatch.eve import Event, to_json
+from rimewatch.eve import Event
 from rimewatch.output.readable import SEVERITY_NAMES
 from rimewatch.store import queries
 from rimewatch.store.queries import Filter, Incident
 from rimewatch.text import columns, counted, local_time, say, size, span
 
 HEADINGS = ("ID", "Start", "Lasted", "State", "Severity", "Family", "Source", "Target")
+
+_span = functools.lru_cache(maxsize=4096)(span)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,19 +41,21 @@ def run(args: argparse.Namespace) -> None:
         one = None if args.id is None else queries.incident(db, args.id)
         if args.json:
             kept = set(os.listdir(evidence)) if os.access(evidence, os.R_OK) else set()
-            alerts = [queries.alert(db, one.id)] if one else queries.alerts(db, which)
-            sys.stdout.writelines(_json(alert, evidence, kept) for alert in alerts)
+            lines = queries.alert_lines(db, Filter(id=one.id) if one else which)
+            sys.stdout.writelines(f"{_with_evidence(line, evidence, kept) if kept else line}\n" for line in lines)
         elif one:
             say(_details(db, one, evidence))
         else:
-            print("\n".join(_table(queries.incidents(db, which))))
+            gc.disable()  # rows make no garbage, and looking for it would be a fifth of a long list's time
+            try:
+                print("\n".join(_table(queries.incidents(db, which))))
+            finally:
+                gc.enable()
 
 
-def _json(alert: Event, evidence: Path, kept: set[str]) -> str:
-    if (name := alert["rimewatch"].get("evidence")) in kept:
-        alert["rimewatch"]["evidence_path"] = f"{evidence}/{name}"
-    line = msgspec.json.encode(alert).decode()
-    return f"{line if line.isascii() else to_json(alert)}\n"
+def _with_evidence(line: str, evidence: Path, kept: set[str]) -> str:
+    name = line.partition('"evidence":"')[2].partition('"')[0]
+    return queries.with_details(line, f'"evidence_path":{json.dumps(f"{evidence}/{name}")}') if name in kept else line
 
 
 def _table(incidents: Sequence[Incident]) -> Iterator[str]:
@@ -64,7 +69,7 @@ def _table(incidents: Sequence[Incident]) -> Iterator[str]:
 
 
 def _cells(each: Incident) -> list[str]:
-    times = local_time(each.start / 1e6), span((each.end - each.start) / 1e6)
+    times = local_time(each.start / 1e6), _span(round((each.end - each.start) / 1e6))
     return [each.short_id, *times, _state(each), SEVERITY_NAMES[each.severity], each.family, each.source, each.target]
 
 

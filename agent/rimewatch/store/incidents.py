@@ -46,7 +46,7 @@ def record(db: sqlite3.Connection, line: str, devices: Devices, describe: Descri
     db.execute(
         _UPSERT, (id, start, max(start, end), state, severity, ours["family"], *sides, ours.get("muted_by"), news)
     )
-    ours |= {"advice": words.advice, "filter": words.filter}
+    alert["rimewatch"] = alert.pop("rimewatch") | {"advice": words.advice, "filter": words.filter}  # as its last key
     db.execute("REPLACE INTO alerts VALUES (?, ?)", (id, to_json(alert)))
     if is_event:
         text = next((reason["text"] for reason in ours.get("reasons", ())), title)

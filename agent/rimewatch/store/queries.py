@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from rimewatch.errors import InputError
-from rimewatch.eve import Event, timestamp
+from rimewatch.eve import Event, timestamp, to_json
 from rimewatch.site.record import DeviceRecord, look_up
 
 SHORT_DIGITS = 8
@@ -109,6 +109,7 @@ class Filter(NamedTuple):
     text: str | None = None
     handled: bool | None = None
     muted: bool | None = None
+    id: str | None = None
 
     def where(self) -> tuple[str, dict[str, Any]]:
         given = {name: value for name, value in self._asdict().items() if value is not None}
@@ -116,6 +117,7 @@ class Filter(NamedTuple):
 
 
 _TESTS = {
+    "id": "incidents.id = :id",
     "since": "(end >= :since OR state = 'open')",
     "until": "start < :until",
     "state": "state = :state",
@@ -161,25 +163,31 @@ def incident(db: sqlite3.Connection, prefix: str) -> Incident:
 
 def alerts(db: sqlite3.Connection, which: Filter = ALL) -> Iterator[Event]:
     """The latest alert of each incident, the earliest first, as `alert` gives it."""
-    return _alerts(db, *which.where())
+    return map(msgspec.json.decode, alert_lines(db, which))
 
 
 def alert(db: sqlite3.Connection, id: str) -> Event:
     """An incident's latest alert. Under `rimewatch` it gains `status`, `advice`, `filter` and `handled`."""
-    return next(_alerts(db, "incidents.id = :id", {"id": id}))
+    return msgspec.json.decode(next(alert_lines(db, Filter(id=id))))
 
 
-def _alerts(db: sqlite3.Connection, where: str, values: dict[str, Any]) -> Iterator[Event]:
+def alert_lines(db: sqlite3.Connection, which: Filter) -> Iterator[str]:
+    """The same as JSON. Parsing tens of thousands only to print them would take most of a listing's time."""
+    where, values = which.where()
     entry = "(SELECT entry FROM decisions WHERE decisions.id = handled)"
-    query = f"SELECT alert, state, {entry} FROM incidents JOIN alerts ON incident = id WHERE {where}"
-    for text, state, handled in db.execute(f"{query} ORDER BY start", values):
-        event = msgspec.json.decode(text)
-        ours = event["rimewatch"]
-        ours["status"] = state
+    query = f"SELECT alert, state, {entry} FROM incidents JOIN alerts ON incident = id WHERE {where} ORDER BY start"
+    for line, state, handled in db.execute(query, values):
+        more = f'"status":"{state}"'
         if handled:
             by = msgspec.json.decode(handled, type=Decision)
-            ours["handled"] = {"by": by.by, "at": timestamp(by.stamp), "note": by.note, "false_alarm": by.false_alarm}
-        yield event
+            fields = {"by": by.by, "at": timestamp(by.stamp), "note": by.note, "false_alarm": by.false_alarm}
+            more += f',"handled":{to_json(fields)}'
+        yield with_details(line, more)
+
+
+def with_details(line: str, members: str) -> str:
+    """Add to `rimewatch`, which is the last key of a stored alert."""
+    return f"{line[:-2]},{members}}}}}"
 
 
 def updates(db: sqlite3.Connection, id: str) -> list[Update]:
