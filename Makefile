@@ -206,6 +206,11 @@ check-history: $(VENV)/installed ## Give the figures of docs/history.md
 	$(BIN)/python -m tests.benchmarks.history build/history/2000 --devices 2000 --hourly-days 2
 	$(BIN)/python -m tests.benchmarks.history_live
 
+##@ Measure the console (needs root, Chromium and its driver)
+
+check-console: $(VENV)/installed ## Give the figures of docs/console.md, and picture every page in build/console
+	$(BIN)/pytest -s tests/console/check_console.py
+
 ##@ Measure the trainer
 
 METHODS ?= build/methods

@@ -100,8 +100,7 @@ class Browser(webdriver.Chrome):
         options.add_argument(f"--user-data-dir={folder}/profile")
         options.add_experimental_option("prefs", {"download.default_directory": str(folder / "downloads")})
         options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-        options.ignore_local_proxy_environment_variables()
-        os.environ["SE_OFFLINE"] = "true"
+        os.environ |= {"SE_OFFLINE": "true", "no_proxy": "localhost,127.0.0.1"}
         super().__init__(options, webdriver.ChromeService("/usr/bin/chromedriver"))
         self.downloads = folder / "downloads"
         self.screen(390)

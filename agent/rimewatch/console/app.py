@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from flask import Flask, Response, g, jsonify, make_response, render_template, request
+from flask import Flask, Response, jsonify, make_response, render_template, request
 from werkzeug.exceptions import HTTPException
 
 from rimewatch import views
@@ -56,11 +56,14 @@ def _refusal(error: HTTPException | InputError) -> Response:
         status, text = error.code or 500, error.description or ""
     else:
         status, text = 404 if isinstance(error, NotFound) else 400, str(error)
+    if status == 500:
+        text = "This is a fault in the console. `journalctl -u rimewatch-console` has the details."
+    if status == 404 and request.url_rule is None:
+        text = "The console has no such page."
     if status == 413:
         text = "A file may have up to 1 MB, and a form 16 kB."
     if request.path.startswith(login.API):
         return make_response(jsonify(error=text), status, {"WWW-Authenticate": "Bearer"} if status == 401 else {})
-    g.setdefault("frame", None)
     return make_response(
         render_template("console/refusal.html", title=TITLES.get(status, TITLES[400]), text=text), status
     )

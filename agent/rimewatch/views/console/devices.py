@@ -110,7 +110,7 @@ def _habits(site: Site, id: str) -> Data | None:
         ]
 
     return {
-        "verdict": profile["verdict"],
+        "verdict": profile.get("verdict", "too little seen"),
         "uses": listed(profile.get("uses", {})),
         "offers": listed(profile.get("offers", {})),
     }
@@ -125,14 +125,15 @@ def _controller(site: Site, device: Data) -> Data:
 
     which = queries.Filter(family=change_log.FAMILY, device=device["id"])
     latest = queries.incidents(site.db, which, "latest", MAX_LOG)
-    alerts = [queries.alert(site.db, each.id) for each in latest if each.dest_device == device["id"]]
-    told = [alert["rimewatch"] for alert in alerts if alert["rimewatch"].get("last_told")]
+    its = [each for each in latest if each.dest_device == device["id"]]
+    told = [ours for each in its if (ours := queries.alert(site.db, each.id)["rimewatch"]).get("last_told")]
+    log = change_log.recorded_changes(site.db, its, site.devices)[:MAX_LOG]
     last = max(told, key=lambda ours: ours["commands"][-1]["at"], default=None)
     workstations = sorted(site.devices.values(), key=lambda each: each.get("kind") not in PERSONAL)
     return {
         "last_told": last and last["last_told"],
         "last_told_at": last and last["commands"][-1]["at"],
-        "log": [each._asdict() | {"moment": moment(each.moment)} for each in change_log.change_log(alerts)[:MAX_LOG]],
+        "log": [each._asdict() | {"moment": moment(each.moment)} for each in log],
         "machines": [site.name(each["id"]) for each in workstations[:MAX_SUGGESTIONS] if each is not device],
         "readers": hosts(device.get("readers", [])),
         "writers": hosts(device.get("writers", [])),
