@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rimewatch.console import certificate, start
 from rimewatch.console.accounts import Accounts, check_name
+from rimewatch.console.preparation import read_settings
 from rimewatch.console_settings import FOLDER_NAME, console_url
 from rimewatch.daemon import places
 from rimewatch.errors import InputError
@@ -99,9 +100,9 @@ def _start_service(args: argparse.Namespace, found: places.Places) -> None:
 
 def _url(args: argparse.Namespace, found: places.Places) -> str:
     installed = found.state == places.SERVICE_STATE and CONFIG.exists()
-    settings = start.read_settings(args.config or (CONFIG if installed else None))
-    address = start.where_to_listen(settings, args.listen, trying=args.state is not None)
-    return console_url(settings, found.state) or start.urls_of(*address)[0]
+    settings = read_settings(args.config or (CONFIG if installed else None))
+    host, port = start.where_to_listen(settings, args.listen, trying=args.state is not None)
+    return console_url(settings, found.state) or start.urls_of(start.hosts_of(host), port)[0]
 
 
 def _list(accounts: Accounts) -> None:

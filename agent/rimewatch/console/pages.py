@@ -76,7 +76,7 @@ def pulse() -> Response:
 @routes.get("/devices.csv")
 def asset_list() -> Response:
     with looking() as site:
-        response = make_response(assets.export(list(site.devices.values())))
+        response = make_response(assets.export(site.devices.values()))
     response.mimetype = "text/csv"
     response.headers["Content-Disposition"] = "attachment; filename=devices.csv"
     return response

@@ -6,18 +6,16 @@ import getpass
 import os
 import secrets
 import signal
-import socket
 import ssl
 import tempfile
 from pathlib import Path
-
-import msgspec
 
 from rimewatch.console import certificate
 from rimewatch.console.accounts import NAME, Accounts
 from rimewatch.console.app import create_app
 from rimewatch.console.context import Console
 from rimewatch.console.guards import Guards, address_of
+from rimewatch.console.preparation import CompiledTemplates, apart, lan_addresses, read_settings
 from rimewatch.console.server import Server
 from rimewatch.console_settings import FOLDER_NAME, PORT, ConsoleSettings, console_url, listen_address, note_address
 from rimewatch.daemon import heap
@@ -30,22 +28,6 @@ EVERY_ADDRESS = ("0.0.0.0", "::")
 NICENESS = 15
 
 
-def read_settings(config: Path | None) -> ConsoleSettings:
-    """The console reads its own section alone. The rest would bring in the detectors, and holds secrets."""
-    if config is None:
-        return ConsoleSettings()
-    from rimewatch.yamlfile import read_mapping
-
-    section = read_mapping(config).get("console") or {}
-    given = (
-        {key: value for key, value in section.items() if value is not None} if isinstance(section, dict) else section
-    )
-    try:
-        return msgspec.convert(given, ConsoleSettings, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{config}: under `console`: {error}") from None
-
-
 def where_to_listen(settings: ConsoleSettings, typed: str | None, *, trying: bool) -> tuple[str, int]:
     default = f"127.0.0.1:{PORT}" if trying else f"0.0.0.0:{PORT}"
     try:
@@ -54,15 +36,18 @@ def where_to_listen(settings: ConsoleSettings, typed: str | None, *, trying: boo
         raise InputError(str(error)) from None
 
 
-def urls_of(host: str, port: int) -> list[str]:
-    """What to type into a browser, the likeliest first."""
-    hosts = (_own_addresses() or ["127.0.0.1"]) if host in EVERY_ADDRESS else [host]
+def hosts_of(host: str) -> list[str]:
+    """The addresses at which a browser finds a server that listens there, the likeliest first."""
+    return (apart(lan_addresses) or ["127.0.0.1"]) if host in EVERY_ADDRESS else [host]
+
+
+def urls_of(hosts: list[str], port: int) -> list[str]:
     return [f"http{'s' * (not _is_loopback(each))}://{f'[{each}]' if ':' in each else each}:{port}" for each in hosts]
 
 
 def serve(places: Places, config: Path | None, listen: str | None, *, trying: bool) -> None:
     """Serve until SIGTERM or Ctrl-C. Somebody who is `trying` a state folder on loopback needs no user."""
-    settings = read_settings(config)
+    settings = apart(lambda: read_settings(config))
     host, port = where_to_listen(settings, listen, trying=trying)
     accounts, link = Accounts(places.state / FOLDER_NAME), None
     heap.keep_large_blocks_apart()
@@ -79,9 +64,11 @@ def serve(places: Places, config: Path | None, listen: str | None, *, trying: bo
             accounts = Accounts(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rimewatch-"))))
             link = _visitor(accounts)
         guards, tls = Guards(settings), _tls(settings, config, accounts.folder, host)
-        server = Server((host, port), create_app(Console(places, accounts, settings), guards), guards, tls)
+        app, hosts = create_app(Console(places, accounts, settings), guards), hosts_of(host)
+        app.jinja_env.bytecode_cache = CompiledTemplates(app.jinja_env)
+        server = Server((host, port), app, guards, tls)
         stack.callback(server.stop)
-        urls = urls_of(host, server.listen())
+        urls = urls_of(hosts, server.listen())
         if not _is_loopback(host) and not console_url(settings, places.state):
             note_address(accounts.folder, urls[0])
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -104,7 +91,7 @@ def _tls(settings: ConsoleSettings, config: Path | None, folder: Path, host: str
         return certificate.configured_context(settings, config.parent)
     if _is_loopback(host):
         return None
-    path = certificate.own_certificate(folder, _own_addresses() if host in EVERY_ADDRESS else [host])
+    path = certificate.own_certificate(folder, hosts_of(host))
     context = certificate.tls_context(path)
     say([f"The certificate's SHA-256 fingerprint is {certificate.fingerprint(path)}"])
     return context
@@ -113,14 +100,3 @@ def _tls(settings: ConsoleSettings, config: Path | None, folder: Path, host: str
 def _is_loopback(host: str) -> bool:
     address = address_of(host)
     return bool(address and address.is_loopback)
-
-
-def _own_addresses() -> list[str]:
-    """This machine's private IPv4 addresses."""
-    import psutil
-
-    found = (
-        each.address for listed in psutil.net_if_addrs().values() for each in listed if each.family == socket.AF_INET
-    )
-    parsed = filter(None, map(address_of, found))
-    return [str(each) for each in parsed if not (each.is_global or each.is_loopback or each.is_link_local)]

@@ -18,6 +18,28 @@ SHORT_DIGITS = 8
 Described = dict[str, Any]  # a line of `rimewatch devices --json`
 
 
+_DESCRIBED = "SELECT key, described, last_seen FROM devices JOIN sightings ON device = key"
+
+
+class Brief(msgspec.Struct, gc=False):
+    """What devices are searched, sorted and counted by."""
+
+    addresses: list[str]
+    first_seen: str
+    id: str = ""
+    last_stamp: int = 0
+    name: str | None = None
+    mac: str | None = None
+    vendor: str | None = None
+    model: str | None = None
+    kind: str | None = None
+    zone: str | None = None
+    owner: str | None = None
+    seen: str | None = None
+    critical: bool = False
+    retired: bool = False
+
+
 class Incident(NamedTuple):
     id: str
     start: int
@@ -197,17 +219,24 @@ def updates(db: sqlite3.Connection, id: str) -> list[Update]:
 
 def devices(db: sqlite3.Connection, id: str | None = None) -> list[Described]:
     """The site's devices in order of address, each with its `id`; or just the one."""
-    query = "SELECT key, described, last_seen FROM devices JOIN sightings ON device = key WHERE ?1 IS NULL OR key = ?1"
+    query = f"{_DESCRIBED} WHERE {'key = ?' if id else '? IS NULL'}"
     found = [
         {"id": key} | msgspec.json.decode(described) | {"last_seen": timestamp(last_seen)}
         for key, described, last_seen in db.execute(query, (id,))
     ]
-    return sorted(found, key=_by_address)
+    return sorted(found, key=lambda device: address_order(device["id"], device["addresses"]))
 
 
-def _by_address(device: Described) -> tuple[int, int, str]:
-    parsed = ip_address(device["addresses"][0]) if device["addresses"] else None
-    return (parsed.version, int(parsed), device["id"]) if parsed else (7, 0, device["id"])
+def brief_devices(db: sqlite3.Connection) -> Iterator[Brief]:
+    """One at a time and in no order, for a reader that has no room for them all."""
+    decode = msgspec.json.Decoder(Brief).decode
+    for key, described, last_seen in db.execute(_DESCRIBED):
+        yield msgspec.structs.replace(decode(described), id=key, last_stamp=last_seen)
+
+
+def address_order(id: str, addresses: list[str]) -> tuple[int, int, str]:
+    parsed = ip_address(addresses[0]) if addresses else None
+    return (parsed.version, int(parsed), id) if parsed else (7, 0, id)
 
 
 def records(db: sqlite3.Connection, id: str | None = None) -> list[DeviceRecord]:

@@ -89,7 +89,7 @@ def links(
     device: str | End | None = None,
     limit: int = -1,
 ) -> list[Link]:
-    """The links of the site or of one device: those with commands or writes first, and then the busiest."""
+    """The links of the site or of one device, in this order: with commands, new, with writes, and the busiest."""
     if not (whole := kept(db)):
         return []
     buckets = _cover(db, whole, since, until)
@@ -101,11 +101,12 @@ def links(
             FROM {_CHOSEN_ROWS if device else _ALL_ROWS} GROUP BY link)
         SELECT client, server, service, first, began, ended, connections, to_server, to_client, reads, writes, commands
         FROM sums CROSS JOIN links ON id = link WHERE service != ''
-        ORDER BY commands > 0 DESC, writes > 0 DESC, to_server + to_client DESC LIMIT :limit"""
+        ORDER BY commands > 0 DESC, first >= :new DESC, writes > 0 DESC, to_server + to_client DESC LIMIT :limit"""
     new_from = max((since or 0) // HOUR * HOUR, whole[0] + DAY)
+    given = _given(buckets, device) | {"limit": limit, "new": new_from}
     return [
         Link(end_of(client), end_of(server), service, Counts(*counts), first, first >= new_from)
-        for client, server, service, first, *counts in db.execute(query, _given(buckets, device) | {"limit": limit})
+        for client, server, service, first, *counts in db.execute(query, given)
     ]
 
 

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from ipaddress import ip_address
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ class Edited(NamedTuple):
     notes: list[str]  # on what was not read
 
 
-def export(devices: Sequence[Described]) -> str:
+def export(devices: Iterable[Described]) -> str:
     out = io.StringIO()
     table = csv.writer(out)
     table.writerow(COLUMNS)

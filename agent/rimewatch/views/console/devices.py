@@ -1,10 +1,12 @@
 """The list of devices, and all about one."""
 
+import heapq
 from collections.abc import Callable
 from typing import Any
 
 from rimewatch.site.kinds import PERSONAL
 from rimewatch.store import queries, traffic
+from rimewatch.store.queries import Brief
 from rimewatch.views import change_log, titles
 from rimewatch.views.console.site import (
     PERIODS,
@@ -32,45 +34,45 @@ MAX_PEERS = 8
 MAX_LOG = 20
 
 
-def _by_text(field: str) -> Callable[[Data], Any]:
-    return lambda device: (not device.get(field), (device.get(field) or "").casefold())
+def _by_text(field: str) -> Callable[[Brief], Any]:
+    return lambda device: (not getattr(device, field), (getattr(device, field) or "").casefold())
 
 
-SORTS: dict[str, Callable[[Data], Any]] = {
-    "address": lambda device: 0,  # as they come
-    **{
-        field: _by_text(field)
-        for field in ("name", "kind", "vendor", "zone", "owner", "seen", "last_seen", "first_seen")
-    },
+SORTS: dict[str, Callable[[Brief], Any]] = {
+    "address": lambda device: queries.address_order(device.id, device.addresses),
+    "last_seen": lambda device: device.last_stamp,
+    **{field: _by_text(field) for field in ("name", "kind", "vendor", "zone", "owner", "seen", "first_seen")},
 }
 
 
 def listing(site: Site, query: Query) -> Data:
     order = chosen(query, "sort", [*SORTS, *(f"-{name}" for name in SORTS)])
-    words = query.get("q", "").casefold().split()
+    words, place = query.get("q", "").casefold().split(), SORTS[order.lstrip("-")]
     wanted = {field: query[field] for field in ("kind", "zone", "seen") if query.get(field)}
     found = [
-        device
-        for device in site.devices.values()
-        if all(device.get(field) == value for field, value in wanted.items()) and (not words or _has(device, words))
+        (place(device), device.id)
+        for device in site.devices.briefly()
+        if all(getattr(device, field) == value for field, value in wanted.items())
+        and (not words or _has(device, words))
     ]
-    found.sort(key=SORTS[order.lstrip("-")])
+    found.sort(reverse=order.startswith("-"))
     page = paging(query, len(found))
-    shown = (found[::-1] if order.startswith("-") else found)[rows_of(page)]
+    shown = [site.devices[id] for _, id in found[rows_of(page)]]
     return page | {"sort": order, "known": len(site.devices), "devices": shown, **_in_use(site)}
 
 
-def _has(device: Data, words: list[str]) -> bool:
-    texts = [*(device.get(field) or "" for field in SEARCHED), *device["addresses"], titles.kind(device.get("kind"))]
+def _has(device: Brief, words: list[str]) -> bool:
+    texts = [*(getattr(device, field) or "" for field in SEARCHED), *device.addresses, titles.kind(device.kind)]
     text = " ".join(texts).casefold()
     return all(word in text for word in words)
 
 
 def _in_use(site: Site) -> Data:
     """For the filters, and to suggest while typing."""
+    used = {(each.kind, each.zone, each.owner) for each in site.devices.briefly()}
     return {
-        f"{field}s": sorted({each[field] for each in site.devices.values() if each.get(field)})[:MAX_SUGGESTIONS]
-        for field in ("kind", "zone", "owner")
+        name: sorted({values[place] or "" for values in used} - {""})[:MAX_SUGGESTIONS]
+        for place, name in enumerate(("kinds", "zones", "owners"))
     }
 
 
@@ -117,7 +119,10 @@ def _habits(site: Site, id: str) -> Data | None:
 
 
 def _controller(site: Site, device: Data) -> Data:
-    by_address = {address: each["id"] for each in site.devices.values() for address in each["addresses"]}
+    clients = {*device.get("readers", ()), *device.get("writers", ())}
+    by_address = {
+        address: each.id for each in site.devices.briefly() for address in each.addresses if address in clients
+    }
 
     def hosts(addresses: list[str]) -> list[Data]:
         ids = ((address, by_address.get(address)) for address in reversed(addresses))
@@ -129,12 +134,12 @@ def _controller(site: Site, device: Data) -> Data:
     told = [ours for each in its if (ours := queries.alert(site.db, each.id)["rimewatch"]).get("last_told")]
     log = change_log.recorded_changes(site.db, its, site.devices)[:MAX_LOG]
     last = max(told, key=lambda ours: ours["commands"][-1]["at"], default=None)
-    workstations = sorted(site.devices.values(), key=lambda each: each.get("kind") not in PERSONAL)
+    workstations = heapq.nsmallest(MAX_SUGGESTIONS, site.devices.briefly(), key=lambda each: each.kind not in PERSONAL)
     return {
         "last_told": last and last["last_told"],
         "last_told_at": last and last["commands"][-1]["at"],
         "log": [each._asdict() | {"moment": moment(each.moment)} for each in log],
-        "machines": [site.name(each["id"]) for each in workstations[:MAX_SUGGESTIONS] if each is not device],
+        "machines": [site.name(each.id) for each in workstations if each.id != device["id"]],
         "readers": hosts(device.get("readers", [])),
         "writers": hosts(device.get("writers", [])),
     }

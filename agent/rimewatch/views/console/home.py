@@ -15,13 +15,11 @@ def page(site: Site, query: Query) -> Data:
     db, week_ago = site.db, site.now - 7 * DAY
     waiting = queries.count_incidents(db, queries.UNHANDLED)
     incidents = queries.incidents(db, queries.UNHANDLED, "worst", SHOWN)
-    unhandled = queries.count_incidents(db, queries.UNHANDLED, by="id") if queries.pending(db) else {}
-    changes = [each for each in queries.pending(db) if each.incident not in unhandled]
-    devices = [each for each in site.devices.values() if not each.get("retired")]
-    seen = Counter(each.get("seen") for each in devices)
+    changes = [each for each in queries.pending(db) if not _is_unhandled(site, each.incident)]
+    seen = Counter(each.seen for each in site.devices.briefly() if not each.retired)
     week = queries.count_incidents(db, queries.Filter(since=int(week_ago * SECOND)))
     return {
-        "state": _state(site, waiting, len(changes), len(devices)),
+        "state": _state(site, waiting, len(changes), seen.total()),
         "unhandled": sum(waiting.values()),
         "incidents": [incident_row(site, each) for each in incidents],
         "pending": len(changes),
@@ -29,8 +27,8 @@ def page(site: Site, query: Query) -> Data:
         "in_force": list(map(decision_row, queries.in_force(db, int(site.now * SECOND))[:SHOWN])),
         "troubles": site.troubles,
         "learning": _learning(site),
-        "devices": len(devices),
-        "named": any(each["critical"] for each in devices) or _has_edited_devices(site),
+        "devices": seen.total(),
+        "named": _has_edited_devices(site) or any(each.critical for each in site.devices.briefly()),
         "seen": {how: seen[how] for how in ("both_ways", "one_way", "broadcasts")},
         "incidents_this_week": sum(week.values()),
         "reaches_phone": site.reaches_phone,
@@ -62,6 +60,12 @@ def _state(site: Site, waiting: dict[int, int], changes: int, devices: int) -> D
         level, sentence = "well", "All is well."
     detail = watching + (f" {counted(notes, 'note')} to read when you have time." if notes else "")
     return {"level": level, "sentence": sentence, "detail": detail}
+
+
+def _is_unhandled(site: Site, incident: str | None) -> bool:
+    """Then it stands for its changes."""
+    query = "SELECT 1 FROM incidents WHERE id = ? AND handled IS NULL AND muted IS NULL"
+    return bool(site.db.execute(query, (incident,)).fetchone())
 
 
 def _has_edited_devices(site: Site) -> bool:

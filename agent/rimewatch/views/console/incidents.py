@@ -70,7 +70,7 @@ def listing(site: Site, query: Query) -> Data:
 
 def _named(site: Site, text: str) -> str | None:
     """The one device whose name starts so. Its earlier incidents may not hold that name."""
-    found = [id for id, each in site.devices.items() if (each["name"] or "").casefold().startswith(text.casefold())]
+    found = [each.id for each in site.devices.briefly() if (each.name or "").casefold().startswith(text.casefold())]
     return found[0] if len(found) == 1 and len(text) > len(site.name(found[0])) / 2 else None
 
 

@@ -10,7 +10,7 @@ from rimewatch.store import traffic
 from rimewatch.views import titles
 from rimewatch.views.console.site import PERIODS, Data, Query, Site, chosen, link_row, moment, paging, rows_of
 
-MAX_LINKS = 4000  # read from the history
+MAX_LINKS = 3000  # read from the history
 MAX_ROWS = 26  # of a column, before each group is drawn as one
 MAX_GROUPS = 16
 MAX_LINES = 300
@@ -73,10 +73,12 @@ def _emphases(link: traffic.Link) -> list[str]:
 
 
 def _groups(site: Site, links: Sequence[traffic.Link], by: str) -> dict[End, str]:
+    values = {each.id: getattr(each, by) for each in site.devices.briefly()}
+
     def group(end: End) -> str:
         if end.kind != "device":
             return OUTSIDE if end.kind == "outside" else ELSEWHERE
-        value = site.devices.get(end.key, {}).get(by)
+        value = values.get(end.key)
         return (value or "No zone") if by == "zone" else titles.kind(value)
 
     groups = {end: group(end) for end in {end for link in links for end in link[:2]}}

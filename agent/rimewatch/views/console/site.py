@@ -14,6 +14,7 @@ import msgspec
 
 from rimewatch.errors import InputError
 from rimewatch.eve import timestamp
+from rimewatch.recent import Recent
 from rimewatch.site.link_counts import End
 from rimewatch.store import database, queries, schema, traffic
 from rimewatch.times import DAY
@@ -43,11 +44,35 @@ def opened(state: Path) -> Iterator[sqlite3.Connection]:
             yield db
 
 
+class Devices(Mapping[str, queries.Described]):
+    """The store's devices by id, read when they are asked for. All at once they would take a fifth of our memory."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db, self._read = db, Recent[str, list[queries.Described]](2 * PAGE_ROWS)
+
+    def __getitem__(self, id: str) -> queries.Described:
+        if not (found := id and self._read.fetch(id, lambda: queries.devices(self._db, id))):
+            raise KeyError(id)
+        return found[0]
+
+    def __iter__(self) -> Iterator[str]:
+        """In order of address."""
+        places = sorted(queries.address_order(each.id, each.addresses) for each in self.briefly())
+        return (id for *_, id in places)
+
+    def __len__(self) -> int:
+        return self._db.execute("SELECT count(*) FROM devices").fetchone()[0]
+
+    def briefly(self) -> Iterator[queries.Brief]:
+        return queries.brief_devices(self._db)
+
+
 class Site:
     """`live` is the status of the running sensor, or None."""
 
     def __init__(self, db: sqlite3.Connection, live: Mapping[str, Any] | None) -> None:
         self.db, self.running = db, live is not None
+        self.devices = Devices(db)
         self.status: Mapping[str, Any] = live or queries.last_status(db) or {}
 
     @cached_property
@@ -55,10 +80,6 @@ class Site:
         """The end of every period. With no sensor it is the last moment recorded, so an old capture shows too."""
         last = self.status.get("stamp")
         return last / SECOND if last and not self.running else time.time()
-
-    @cached_property
-    def devices(self) -> dict[str, queries.Described]:
-        return {each["id"]: each for each in queries.devices(self.db)}
 
     @property
     def troubles(self) -> list[str]:
@@ -78,7 +99,7 @@ class Site:
             (incident.src_device, incident.source, incident.src_ip),
             (incident.dest_device, incident.target, incident.dest_ip),
         ):
-            if name := self.devices.get(device or "", {}).get("name"):
+            if name := device and device in self.devices and self.devices[device]["name"]:
                 former, bracket, _ = party.rpartition(" (")
                 names[former if bracket else address] = name
         pattern = rf"(?<![\w.:-])(?:{'|'.join(map(re.escape, names))})(?![\w-]|[.:]\w)"
