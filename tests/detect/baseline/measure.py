@@ -69,8 +69,10 @@ def benign(*corpora, shortest_s):
 
 
 def hosts_of(baseline, verdict):
-    """The untagged IPv4 devices with this verdict."""
-    devices = [each for each in devices_of(baseline) if each["verdict"] == verdict and not each.get("segment")]
+    """The untagged IPv4 devices with this verdict, if they browsed or were seen for three minutes."""
+    tagged = {each["id"] for each in json.loads(baseline.read_text())["site"] if any(each.get("segments", ())[:1])}
+    devices = [each for each in devices_of(baseline) if each["verdict"] == verdict and each["id"] not in tagged]
+    devices = [each for each in devices if each.get("browses") or each.get("last_s", 0) - each.get("first_s", 0) >= 180]
     return [
         plant.Host(addresses[-1], each.get("mac") or each.get("via") or "02:00:5e:10:00:02")
         for each in devices

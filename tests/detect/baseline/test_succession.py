@@ -134,7 +134,7 @@ def test_a_device_that_only_takes_a_lease_is_reported_within_a_minute_with_its_n
     engine.advance((START + 3760) * 10**6)
     (reason,) = alerts[0]["rimewatch"]["reasons"]
     assert reason["text"].startswith("10.1.0.99 (iphone), with MAC 00:e0:4c:00:70:07 (Realtek")
-    assert "of kind Phone" in reason["text"]
+    assert "of the kind “Phone or tablet”" in reason["text"]
 
 
 def test_machines_that_are_switched_off_one_after_another_are_one_incident(bench):

@@ -6,6 +6,7 @@ from socket import AF_INET6, inet_ntop, inet_pton
 from rimewatch.detect.baseline.baseline import Profile, Verdict
 from rimewatch.ports import INDUSTRIAL, TITLES
 from rimewatch.site.device import Device
+from rimewatch.site.kinds import PERSONAL
 
 TCP, UDP, SCTP = 6, 17, 132
 PROTOCOLS = {1: "icmp", TCP: "tcp", UDP: "udp", 58: "icmp", SCTP: "sctp"}
@@ -119,16 +120,20 @@ def roams(peers: list[str]) -> bool:
     return networks >= (MAX_NETWORKS if any(map(is_domain, peers)) else ROAMING_NETWORKS)
 
 
-def verdict_on(device: Profile, is_personal: bool) -> Verdict:
-    if is_personal or device.overflowed or device.browses or turns_anywhere(device):
+def is_personal(known: Device | None) -> bool:
+    """Whether a person steers it, so that it has no habits to speak of."""
+    return known is not None and (known.is_pc or known.kind in MEDIA_KINDS)
+
+
+def verdict_on(device: Profile, known: Device | None) -> Verdict:
+    if is_personal(known) or device.overflowed or device.browses or turns_anywhere(device):
         return "varied"
     span = device.last_s - device.first_s
     if span < LEAST_SPAN_S or device.active_minutes < LEAST_ACTIVE_MINUTES:
         return "too little seen"
-    has_a_job = (
-        not COMMONS.issuperset((*device.uses, *device.offers)) or "udp/53" in device.offers
-    )  # an idle PC has none
-    settled = span >= SURE_SPAN_S or (has_a_job and device.last_s - device.changed_s >= span / 4)
+    is_idle = COMMONS.issuperset((*device.uses, *device.offers)) and "udp/53" not in device.offers
+    may_be_a_pc = is_idle and (known is None or known.kind in ("", "computer", *PERSONAL))
+    settled = span >= SURE_SPAN_S or (not may_be_a_pc and device.last_s - device.changed_s >= span / 4)
     return "steady" if settled else "too little seen"
 
 

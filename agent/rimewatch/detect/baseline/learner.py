@@ -112,7 +112,7 @@ class Learner:
                 setattr(device, peak, value)
 
     def conclude(self, device: Profile) -> None:
-        device.verdict = habits.verdict_on(device, self._peers.is_personal(device.id))
+        device.verdict = habits.verdict_on(device, self._peers.directory.by_id(device.id))
         if device.longest_pause_s:
             device.longest_pause_s = max(device.longest_pause_s, self._baseline.observed_s - device.last_s)
 

@@ -131,9 +131,7 @@ class Peers:
         return next(held, None) or device.address or mac_text(device.mac) or device.id
 
     def is_personal(self, id: str) -> bool:
-        """Whether a person steers it, so that it has no habits to speak of."""
-        device = self.directory.by_id(id)
-        return device is not None and (device.is_pc or (device.stated.kind or device.kind) in habits.MEDIA_KINDS)
+        return habits.is_personal(self.directory.by_id(id))
 
     def is_steady(self, profile: Profile) -> bool:
         """A PC that was idle while it was learned may show what it is later. After a day of habits, we trust those."""

@@ -161,7 +161,7 @@ class Presence:
         return label_of(self._peers.address_of(device), device.name_at(self._peers.now))
 
     def _described(self, device: Device) -> str:
-        kind = KINDS.get(device.stated.kind or device.kind)
+        kind = KINDS.get(device.kind)
         facts = [f"with MAC {_made(device)}"] * bool(device.mac) + [f"of the kind “{kind}”"] * bool(kind)
         return f"{self._label(device)}, {' and '.join(facts)}," if facts else self._label(device)
 

@@ -29,6 +29,7 @@ class Section:
         for key, value in self.values.items():
             self._shares[_owner(key)] += _size(key, value)
         self._bytes = self._shares.total()
+        self._greediest: str | None = None
 
     def learns(self, actor: str, *others: str, ahead_s: float = 0) -> bool:
         """Whether what one device does to others is learned, and not judged, this far into the present step."""
@@ -45,9 +46,13 @@ class Section:
     def put(self, key: str, value: Any) -> None:
         owner, growth = _owner(key), _size(key, value) - (_size(key, self.values[key]) if key in self.values else 0)
         while self._bytes + growth > MAX_BYTES:
-            self.full, greediest = True, max(self._shares, key=self._shares.__getitem__, default=owner)
+            greediest = self._greediest = self._greediest or max(
+                self._shares, key=self._shares.__getitem__, default=owner
+            )
+            self.full = True
             if self._shares[owner] + growth >= self._shares[greediest] // 2:
                 return
+            self._greediest = None
             latest = next((each for each in reversed(self.values) if _owner(each) == greediest), None)
             self._count(greediest, -_size(latest, self.values.pop(latest)) if latest else -self._shares[greediest])
         self.values[key] = value

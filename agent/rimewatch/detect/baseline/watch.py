@@ -120,7 +120,7 @@ class Watch:
     def summarise(self) -> Baseline:
         """The baseline, with what is being learned brought up to date."""
         for profile in self.baseline.devices if self.baseline.learning else self._relearning:
-            profile.verdict = habits.verdict_on(profile, self.peers.is_personal(profile.id))
+            profile.verdict = habits.verdict_on(profile, self._directory.by_id(profile.id))
         if self.baseline.learning:
             self._proposer.update_rules()
         self.baseline.domains = self.peers.domains()
