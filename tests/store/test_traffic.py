@@ -48,8 +48,8 @@ def test_links_tell_what_is_new_writes_or_leaves_and_volumes_have_a_direction(db
     )
     assert [(link.is_new, link.changes, link.is_outside) for link in traffic.links(db)] == [
         (True, True, False),
-        (False, False, False),
         (True, False, True),
+        (False, False, False),
     ]
     assert not any(link.is_new for link in traffic.links(db, later + HOUR))
     assert traffic.volume(db, later, later + DAY, outside=True).points == [(later, 6, 5)]
