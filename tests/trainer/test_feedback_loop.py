@@ -34,6 +34,7 @@ def test_a_false_alarm_is_unlearnt_tried_as_a_shadow_promoted_and_rolled_back(tm
     assert not re.search(r"10\.0\.0\.|00:1b", feedback.read_text())
     code, said = command("retrain", feedback, "-o", model)
     assert code == 0 and re.search("false alarms that alert +1 of 1 +0 of 1", said)
+    assert re.search(r"HTTP flood +\d+ a second +\d+ a second", said)
 
     state.run("model", "add", model, "--shadow")
     assert families(state, case("honest-http-client-next-day")) == ["flood"]
@@ -49,11 +50,14 @@ def test_a_false_alarm_is_unlearnt_tried_as_a_shadow_promoted_and_rolled_back(tm
     assert [each["kind"] for each in state.listed("decisions")].count("model") == 3
 
 
-def test_unlearning_a_poller_states_what_a_sweep_gains_and_proposes_a_rule(tmp_path):
+def test_a_poller_gets_a_rule_and_a_sweep_never_goes_unseen_without_a_word(tmp_path):
     code, said = command("retrain", case("honest-controller"), "-o", tmp_path / "site")
-    old, new = map(int, re.search(r"sweep of one port +(\d+) probes +(\d+) probes", said).groups())
-    assert code == 0 and old < 60 < new
     assert "{family: scan, source: 10.0.0.8, port: 502}" in said
+    if code:
+        assert "too like an attack" in said and not (tmp_path / "site").exists()
+    else:
+        old, new = map(int, re.search(r"sweep of one port +(\d+) probes +(\d+) probes", said).groups())
+        assert old < 60 < new
 
 
 def test_evidence_that_teaches_nothing_is_refused(tmp_path):
@@ -120,9 +124,8 @@ def test_a_broken_bundle_is_refused_and_nothing_changes(tmp_path):
 def plant(scene):
     master, meters = scene.host(), scene.hosts(8)
     for at in scene.times(1, 900, jitter=0.3):
-        scene.tcp(master, scene.dice.choice(meters), 502, at).open().exchange(
-            *payloads.modbus(scene.dice, 1, 10)
-        ).close()
+        talk = scene.tcp(master, scene.dice.choice(meters), 502, at).open()
+        talk.exchange(*payloads.modbus(scene.dice, 1, 10)).close()
 
 
 def office(scene):

@@ -9,7 +9,7 @@ from rimewatch.meter.layout import Rows
 
 SCORE_CUTS = [0.001, 0.01, 0.05, 0.2]  # of the probability of any attack
 FEWEST_ROWS = 200
-NAMED_FEATURES = 3
+MOVERS, NAMED_FEATURES = 5, 3
 
 
 class Distribution(msgspec.Struct):
@@ -28,7 +28,7 @@ class Distribution(msgspec.Struct):
         """Total variation distances, from 0 to 1: the share of the rows that would have to change bins."""
         found = _shares(self.cuts, values, scores, None)
         *each, of_scores = (float(np.abs(a - b).sum() / 2) for a, b in zip(found, self.shares, strict=True))
-        furthest = np.argsort(np.negative(each), kind="stable")[: max(len(each) // 4, 1)]
+        furthest = np.argsort(np.negative(each), kind="stable")[:MOVERS]
         return {
             "rows": round(float(np.mean(np.take(each, furthest))), 3),  # many features are nearly always 0
             "scores": round(of_scores, 3),
