@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rimewatch.daemon.histogram import Histogram
+from rimewatch.meter.core.histogram import Histogram
 from rimewatch.meter.layout import Rows
 
 Figures = dict[str, Any]

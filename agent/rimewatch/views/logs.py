@@ -115,7 +115,8 @@ class _Reader:
             with _open(path) as file:
                 if file.read1(4096).lstrip(PADDING).startswith(HEADER_START):
                     file.seek(0)
-                    return read_samples(file, self.report.health.setdefault(path.name, Health(of_samples=True)))
+                    has_namesake = self.report.sources.count(path.name) > 1
+                    return read_samples(file, str(path) if has_namesake else path.name, self.report)
             for record in _records(path):
                 try:
                     good += self._take(event_in(msgspec.json.decode(record, type=dict[str, Any])), path)

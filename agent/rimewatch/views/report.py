@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from rimewatch.meter.core.histogram import Histogram
 from rimewatch.store.queries import Described, Incident
 from rimewatch.store.traffic import Link, Volume
 from rimewatch.views.alert import Alert, seconds_of
@@ -31,6 +32,26 @@ class Series:
 
     def total(self) -> float:
         return sum(amount for amount, _ in self.bins.values())
+
+
+class Cost:
+    """What one model's samples took: microseconds for each, and the percent of a core that the process used."""
+
+    def __init__(self) -> None:
+        self.samples = 0
+        self._spreads = Histogram(), Histogram()
+        self._sums = [0.0, 0.0]
+
+    def add(self, latency_us: float, cpu_percent: float) -> None:
+        self.samples += 1
+        for place, value in enumerate((latency_us, cpu_percent)):
+            self._spreads[place].add(value, 1)
+            self._sums[place] += value
+
+    def figures(self, place: int) -> dict[str, float]:
+        """Of the latency (0) or the CPU (1)."""
+        percentiles = {f"p{share}": self._spreads[place].quantile(share / 100) for share in (50, 90, 99)}
+        return {"mean": self._sums[place] / self.samples} | percentiles
 
 
 @dataclass
@@ -79,6 +100,7 @@ class Report:
     incidents: dict[str, Alert] = field(default_factory=dict)  # the latest alert of each
     incidents_dropped: int = 0
     health: dict[str, Health] = field(default_factory=dict)  # by sensor
+    costs: dict[str, Cost] = field(default_factory=dict)  # by sample log, and model
     recorded: dict[str, Incident] = field(default_factory=dict)  # the same incidents, if they come from a store
     changes: list[Entry] | None = None  # to controllers, if more are known than `incidents` tell of
     devices: dict[str, Described] = field(default_factory=dict)  # by id

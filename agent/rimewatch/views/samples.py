@@ -3,17 +3,21 @@
 import csv
 import io
 import math
+import re
 from typing import Any
 
 from rimewatch.views.alert import seconds_of
-from rimewatch.views.report import Health
+from rimewatch.views.report import Cost, Health, Report
 
 HEADER_START = b"time,flow,src_ip,"
+LABEL = re.compile(r".+@[0-9a-f]{8}(?=:)")  # before the verdict, where models ran side by side
+MAX_MODELS = 32
 
 
-def read_samples(file: Any, health: Health) -> tuple[int, int]:
+def read_samples(file: Any, name: str, report: Report) -> tuple[int, int]:
     """Count the rows that were of use, and those that were damaged."""
     good = bad = 0
+    health = report.health.setdefault(name, Health(of_samples=True))
     rows = csv.DictReader(io.TextIOWrapper(file, "utf-8-sig", "replace"))
     while True:
         try:
@@ -28,4 +32,8 @@ def read_samples(file: Any, health: Health) -> tuple[int, int]:
         else:
             health.latency.add(time, latency)
             health.cpu.add(time, cpu)
+            model = LABEL.match(row["verdict"] or "")
+            key = f"{model[0]} in {name}" if model else name
+            if key in report.costs or len(report.costs) < MAX_MODELS:
+                (report.costs.get(key) or report.costs.setdefault(key, Cost())).add(latency, cpu)
             good += 1

@@ -44,7 +44,7 @@ def read_lessons(paths: Sequence[Path], like: Dataset) -> Lessons:
     for capture in captures:
         if unknown := {attack.label for attack in capture.attacks} - set(like.classes):
             raise InputError(f"{capture.name}: the model has no family {min(unknown)}; `rimewatch train` can add one")
-    settings = Captures(variations=0, not_learnt=[])
+    settings = Captures(variations=0, not_learnt=())
     metered = gather(captures, like.features, settings, seed=0, jobs=1) if captures else None
     parts = [rows.values for group, rows in feedback if group.verdict != "handled"]
     parts += [metered.data.values[metered.data.labels == 0]] if metered else []

@@ -1,5 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
-# mypy: disable-error-code="attr-defined, has-type, var-annotated"
+# mypy: disable-error-code="attr-defined, has-type, valid-type, var-annotated"
 """Read the lines of a list as its publisher writes them: plain, hosts file, CSV or JSON. Each entry becomes a key.
 
 A line's entry is its first field that is an address, a network, a domain or a URL.

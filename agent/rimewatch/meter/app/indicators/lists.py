@@ -58,4 +58,4 @@ class Indicators:
     """The lists in use. Another thread may replace the tuple at any time."""
 
     def __init__(self) -> None:
-        self.lists = ()
+        self.lists: tuple = ()

@@ -1,4 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: disable-error-code="valid-type, attr-defined"
 """Cut a web request into the fields that a server reads one by one, and look for an attack in each."""
 
 import cython

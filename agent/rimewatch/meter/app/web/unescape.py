@@ -1,4 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: disable-error-code="valid-type, attr-defined"
 """Undo the encodings in which a field of a web request can hide what its receiver will read."""
 
 import cython

@@ -35,9 +35,9 @@ class Histogram:
 
     def summary(self) -> dict[str, float]:
         """All zero while there is no value."""
-        return {"p50": self._quantile(0.5), "p99": self._quantile(0.99), "max": round(self.largest, 2)}
+        return {"p50": self.quantile(0.5), "p99": self.quantile(0.99), "max": round(self.largest, 2)}
 
-    def _quantile(self, share: cython.double) -> float:
+    def quantile(self, share: cython.double) -> float:
         bucket: cython.int = 0
         running: int64_t = self.counts[0]
         while running < share * self.total:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rimewatch.daemon.histogram import Histogram
+from rimewatch.meter.core.histogram import Histogram
 
 
 @given(st.lists(st.tuples(st.floats(1, 1e8), st.integers(1, 300)), min_size=1, max_size=30))
