@@ -217,7 +217,6 @@ def serve_mms(own):
 
 
 def command_mms(own, server):
-    """The server has no switch behind it, and so refuses."""
     import pyiec61850.pyiec61850 as iec
 
     connection = iec.IedConnection_create()

@@ -20,6 +20,11 @@ SERVERS = {  # the last byte of its address, its port, and how the alerts of its
     "s7": (21, (102, "tcp"), ["write DB7 byte 130, and it accepted", "stop, and it accepted"]),
     "iec104": (22, (2404, "tcp"), ["operate point 11 of station 1, and it accepted"]),
     "bacnet": (23, (47808, "udp"), ["write analog-value 1, and it accepted", "restart, and it refused"]),
+    "opcua": (25, (4840, "tcp"), ["write node Line1.Speed, and it accepted", "run method Halt, and it accepted"]),
+    "ads": (26, (48898, "tcp"), ["write flag byte 130, and it accepted", "stop, and it accepted"]),
+    "mms": (27, (102, "tcp"), ["operate bayQ1/CSWI1$CO$Pos$Oper, and it accepted"]),
+    "slmp": (28, (5000, "tcp"), ["write D 140, and it accepted", "stop, and it accepted"]),
+    "fins": (29, (9600, "udp"), ["write DM word 300, and it accepted", "stop, and it accepted"]),
 }
 
 
