@@ -9,6 +9,7 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -176,6 +177,7 @@ class Step:
         return [event for event in self.events if isinstance(event, kinds)]
 
 
+@lru_cache(maxsize=256)
 def address(hi: int, lo: int) -> str:
     if not hi and int(lo) >> 32 == 0xFFFF:
         return socket.inet_ntoa((int(lo) & 0xFFFFFFFF).to_bytes(4))

@@ -128,6 +128,7 @@ def _baseline(old: Json) -> Baseline:
             records[mac].roles, records[mac].shared = ["router"], True
     if old["format"] == 1 or old.get("top_up_s"):
         _grant_what_was_not_learned(baseline)
+    _mark_unread_writers(baseline)
     baseline.site = list(records.values())
     return baseline
 
@@ -160,15 +161,27 @@ def _add_record(records: dict[str, DeviceRecord], device: Json) -> None:
 def _grant_what_was_not_learned(baseline: Baseline) -> None:
     """Format 1 knew no writers and no lasting contacts. What it let a device do stays allowed, and nothing more."""
     plant, calls = baseline.sections.setdefault("plant", {}), baseline.sections.setdefault("calls", {})
+    for service, client, server in _links(baseline):
+        if habits.is_outside(server):
+            calls.setdefault(f"on {client} {service}", 0)
+        elif habits.is_industrial(service) or service.endswith("/1883"):
+            for verb in ("writes", "subscribes")[: 1 + service.endswith("/1883")]:
+                plant.setdefault(f"{verb} {client} {server}", {"areas": ANY_AREA, "peak": 1 << 20})
+
+
+def _mark_unread_writers(baseline: Baseline) -> None:
+    """Neither format knew who writes by OPC UA, MMS, FINS, ADS or CSP, or by SLMP on a port of the site's choice."""
+    for service, client, server in _links(baseline):
+        port = service.partition("/")[2]
+        if not habits.is_outside(server) and (habits.is_industrial(service) or port == "high" or len(port) > 3):
+            baseline.sections.setdefault("plant", {})[f"predates {client} {server}"] = True
+
+
+def _links(baseline: Baseline) -> Iterator[tuple[str, str, str]]:
+    """Each service with its client and its server."""
     for profile in baseline.devices:
-        pairs = [(service, profile.id, peer) for service, peers in profile.uses.items() for peer in peers]
-        pairs += [(service, peer, profile.id) for service, peers in profile.offers.items() for peer in peers]
-        for service, client, server in pairs:
-            if habits.is_outside(server):
-                calls.setdefault(f"on {client} {service}", 0)
-            elif habits.is_industrial(service) or service.endswith("/1883"):
-                for verb in ("writes", "subscribes")[: 1 + service.endswith("/1883")]:
-                    plant.setdefault(f"{verb} {client} {server}", {"areas": ANY_AREA, "peak": 1 << 20})
+        yield from ((service, profile.id, peer) for service, peers in profile.uses.items() for peer in peers)
+        yield from ((service, peer, profile.id) for service, peers in profile.offers.items() for peer in peers)
 
 
 def _changes(old: Json) -> Json:

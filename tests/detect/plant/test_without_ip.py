@@ -61,6 +61,7 @@ CHANGES = {
     "take the address 10.1.0.9, and it accepted": (2, search(ALL) + setting(dcp_address(9))),
     "take the address 10.1.0.8, and it accepted": (2, search(BY_NAME, address=9) + setting(dcp_address(8, flags=1))),
     "take the name drive-1, and it refused": (2, search(BY_NAME, name=b"other") + setting(RENAME, error=6)),
+    "take the name drive-1, and it accepted": (2, search(BY_NAME)[:1] + setting(RENAME)),
     "reset to its factory settings, and it accepted": (1, setting(RESET)),
 }
 
@@ -86,6 +87,12 @@ def test_each_station_has_an_incident_of_its_own_and_may_be_critical(watch):
         (f"{DRIVE} told to take another name by {TOOL}", 2),
         (f"valve told to take another name by {TOOL}", 1),
     }
+
+
+def test_a_controller_that_lists_all_stations_at_each_start_pages_once(watch):
+    start = search(ALL) + setting(dcp_address(9))
+    alerts = watch(start + [(time + 86400, data) for time, data in start])[1]
+    assert [each["alert"]["severity"] for each in alerts] == [2, 3]
 
 
 def test_a_rule_can_name_the_stations_mac(watch):

@@ -6,6 +6,7 @@ import pytest
 
 from rimewatch.cli import main
 from tests.support import industrial as wire
+from tests.support import more_industrial as more
 from tests.support.captures import write_pcap
 from tests.support.industrial import HMI, Line
 from tests.support.needs import REPO
@@ -118,3 +119,11 @@ def test_a_first_release_baseline_lets_only_a_controllers_old_clients_write(judg
     judge.baseline.write_bytes((REPO / "tests/released/17e4f14/baseline.json").read_bytes())
     hmi = Line("Modbus").exchange(POLL, USUAL, wire.modbus_write(400))
     assert judge(hmi, Line("Modbus", READER).exchange(POLL, USUAL)) == [(READER, "new_writer")]
+
+
+def test_a_second_release_baseline_lets_old_clients_write_only_in_protocols_that_it_could_not_read(judge):
+    released = (REPO / "tests/released/ea2f954/baseline.json").read_text()
+    judge.baseline.write_text(released.replace("00:1b:0a:01:00:", "02:00:00:00:01:"))
+    write = more.mms_write(b"GGIO1$SP$Limit")
+    assert judge(Line("MMS").exchange(write), Line("MMS", READER).exchange(write)) == [(READER, "new_writer")]
+    assert [source for source, _ in judge(Line("S7comm").exchange(wire.s7_items(5, (99, 0))))] == [HMI]

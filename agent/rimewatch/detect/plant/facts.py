@@ -1,10 +1,12 @@
 """What the directory shows of a controller: its protocols, who reads and writes it, and what it says it is."""
 
+from rimewatch.detect.plant.wording import address_of
 from rimewatch.meter.app.ics.requests import Effect, Identity, Request
 from rimewatch.site.device import Device
 from rimewatch.site.directory import Directory
 
 MAX_LISTED = 16
+ROLES = {"MQTT": "broker", "OPC UA": "", "PROFINET": ""}  # PCs serve the one, and switches and drives the other
 
 
 def note_exchange(devices: Directory, request: Request, accepted: bool) -> None:
@@ -12,10 +14,15 @@ def note_exchange(devices: Directory, request: Request, accepted: bool) -> None:
     device = devices.find(request.segment, request.dest_ip, request.dst_mac, request.time)
     if device is None:
         return
-    device.roles.add("broker" if request.protocol == "MQTT" else "plc")
+    if role := ROLES.get(request.protocol, "plc"):
+        device.roles.add(role)
     _list(device, "protocols", request.protocol)
     if accepted:
-        _list(device, "readers" if request.function.effect <= Effect.SUBSCRIBE else "writers", request.src_ip)
+        _list(
+            device,
+            "readers" if request.function.effect <= Effect.SUBSCRIBE else "writers",
+            address_of(request.src_ip, request.src_mac),
+        )
 
 
 def note_unconfirmed(devices: Directory, request: Request) -> None:
@@ -37,5 +44,7 @@ def note_identity(devices: Directory, identity: Identity) -> None:
 
 def _list(device: Device, name: str, entry: str) -> None:
     """The list keeps those seen last."""
+    if entry in device.facts.get(name, ())[-1:]:
+        return
     others = [other for other in device.facts.get(name, ()) if other != entry]
     device.facts[name] = [*others[1 - MAX_LISTED :], entry]

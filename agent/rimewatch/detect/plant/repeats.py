@@ -26,7 +26,7 @@ class Repeats:
         """Whether this client has done this to this controller in an earlier session, which was reported."""
         first_copied = self._site.memory["plant"].setdefault("copiers", {})
         first = first_copied.setdefault(
-            f"{found.segment} {found.src_mac} {found.src_ip} {found.dest_ip} {act}", found.stamp
+            f"{found.segment} {found.src_mac} {found.src_ip} {found.dest_mac or found.dest_ip} {act}", found.stamp
         )
         if len(first_copied) > MAX_COPIERS:
             del first_copied[next(iter(first_copied))]

@@ -20,7 +20,8 @@ from rimewatch.meter.layout import LINK, SECOND, AppEvent, Step
 
 PATIENCE = SECOND  # an alert waits this long for the answer ...
 LATE = 30 * SECOND  # ... and is corrected by one that comes within this time
-HABITUAL = ("copy", "add a route")  # a nightly backup, and a client that adds its route whenever it starts
+# What a backup does each night, and some clients and IO controllers whenever they start.
+HABITUAL = ("copy", "add a route", "take the address {}")
 MAX_ASKED = 4096
 OVERLOAD_LASTS = 60 * SECOND
 
@@ -140,10 +141,12 @@ class Watch:
         act = action if asked.kind == "control" else "copy" if is_copy(request) else asked.kind
         if request.function.is_setting:
             found.family, act = SETTINGS, request.function.action
+        elif act == "write":  # to operate a breaker, or to run a method, is news after a plain write
+            act = request.function.action or act
         found.act, found.succeeded = act + " refused" * (accepted is False), accepted
         found.headline = headline_of(asked.kind, request, accepted)
         found.command = Command(action, MODES.get(act, ""), time - request.time)
-        if act in HABITUAL and self._repeats.is_routine(found, act):
+        if act in HABITUAL and self._repeats.is_routine(found, act.format(request.target)):
             found.severity = 3
         found.urgent = self._repeats.is_news_again(found)
         return found

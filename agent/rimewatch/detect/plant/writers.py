@@ -15,6 +15,8 @@ RATE_FACTOR = 8  # times its busiest minute, of which the parsers report at leas
 RATE_FLOOR = 49  # writes in a minute: more than a person makes by hand
 SHORTEST_S = 180  # of a baseline whose areas and rates are judged: both go by the minute
 MAX_OFFERS = 256
+# A migrated baseline was learned without these, and marks the pairs that may have written in them.
+ONCE_UNREAD = ("OPC UA", "MMS", "FINS", "SLMP", "MELSOFT", "ADS", "CSP")
 
 Habit = dict[str, Any]  # as the baseline stores it: "areas", and "peak" writes in a minute
 
@@ -45,6 +47,8 @@ class Writers:
         # A write that came before the directory knew one of the two was learned under its address.
         others = (book.get(f"{verb} {a} {b}") for a in (client, request.src_ip) for b in (server, request.dest_ip))
         habit = next(filter(None, others), None)
+        if not habit and request.protocol in ONCE_UNREAD and book.get(f"predates {client} {server}"):
+            return None
         if book.learns(client, server, ahead_s=(request.time - step_began) / SECOND):
             is_suspect = is_suspect or watch.distrusts(request.src_ip, request.dest_ip, request.time)
             if not is_suspect and (learned := _with(habit, request)) != habit:

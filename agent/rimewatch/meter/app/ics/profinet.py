@@ -98,7 +98,7 @@ class Profinet(Industrial):
     emits = (*EVENTS, Chassis)
     functions = FUNCTIONS
 
-    stations: Cache  # what each has told each asker; under no station, whether the asker's latest search was by name
+    stations: Cache  # what each has told each asker; under no station, what the asker last searched by
 
     def __init__(self) -> None:
         super().__init__()
@@ -135,7 +135,7 @@ class Profinet(Industrial):
         if service == HELLO or (service == IDENTIFY and is_answer):
             self.read_station(message, blocks, 0 if service == HELLO else packet.dst_mac)
         elif service == IDENTIFY:
-            self.stations.put(station_key(packet, 0, packet.src_mac), be16(blocks, 0) in (NAME, ALIAS), packet.time)
+            self.stations.put(station_key(packet, 0, packet.src_mac), be16(blocks, 0), packet.time)
         elif is_answer:
             while blocks.size and not (be16(blocks, 0) == RESULT and u8(blocks, 6)):
                 blocks = after_block(blocks)
@@ -152,7 +152,7 @@ class Profinet(Industrial):
         packet: cython.pointer[Packet] = message.packet
         name: Span = value_of(blocks, NAME)
         address: Span = first(value_of(blocks, ADDRESS), 4)
-        was_sought: cython.bint = not asker or self.recall(packet, 0, asker)
+        was_sought: cython.bint = not asker or self.recall(packet, 0, asker) in (NAME, ALIAS)
         known: uint64_t = cython.cast(uint64_t, be32(address, 0)) << 8 | FOUND * was_sought | NAMED * (name.size > 0)
         self.stations.put(station_key(packet, packet.src_mac, asker), known | HEARD, packet.time)
         if self.is_news(message, digest(0, blocks), 600):
@@ -174,8 +174,10 @@ class Profinet(Industrial):
         value: Span = part(block, 6, be16(block, 2) - 2)
         is_permanent: cython.bint = be16(block, 4) & 1
         known: uint64_t = self.recall(packet, packet.dst_mac, packet.src_mac)
-        if not known:  # it said Hello, or the sensor sees no answers
-            known = self.recall(packet, packet.dst_mac, 0) or self.recall(packet, 0, packet.src_mac)
+        known = known or self.recall(packet, packet.dst_mac, 0)  # it said Hello
+        if not known:  # the sensor may see no answers. A tool too asks for a name, before it gives it away for good.
+            sought_by: uint64_t = self.recall(packet, 0, packet.src_mac)
+            known = FOUND * (sought_by == ALIAS or (sought_by == NAME and kind != NAME and not is_permanent))
         item: Item = new_item(SET, 0, tag)
         if kind in (ADDRESS, FULL_ADDRESS):
             item.space = be32(value, 0)
