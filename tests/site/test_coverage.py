@@ -99,6 +99,11 @@ def retransmissions(start):
     return [frame for tries in range(10) for frame in packet(start + 0.2 * (2**tries - 1), HMI, PLC, request)]
 
 
+def test_a_host_that_has_left_is_not_taken_for_one_that_is_half_seen():
+    late = [(time + 70, frame) for time, frame in retransmissions(40)]
+    assert seen(watch(chatter(40) + polling(0, 40) + late).devices, HMI, PLC) == ["both_ways", "both_ways"]
+
+
 def profinet(end):
     ends = [(HMI.mac, PLC.mac), (PLC.mac, HMI.mac)]
     cyclic = struct.pack(">H", 0x8000) + bytes(44)

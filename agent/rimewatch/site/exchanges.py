@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import cython
-from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.core.addresses import is_group
 from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.inside import Inside
@@ -28,6 +28,9 @@ HELPER = cython.declare(cython.int, 2)  # ... or of a server that any sensor nee
 TRUSTED = cython.declare(int64_t, 60 * SECOND)  # a host that was heard both ways is so for this long, whatever else
 RETELL = cython.declare(int64_t, 600 * SECOND)
 PER_SECOND = cython.declare(int64_t, 200)  # hosts told of, for each kind of look
+BUSY_LOOKS = cython.declare(cython.int, 3)  # in a row and one-sided, before a connection that was whole is half
+
+Look = cython.struct(sent=uint16_t, received=uint16_t, was_whole=uint8_t, busy_looks=uint8_t)  # packets wrap around
 
 
 @cython.final
@@ -37,7 +40,7 @@ class Exchanges:
 
     inside: Inside
     tell: object
-    flows: Cache  # packets of each side at the last look, 31 bits each, and whether both have ever sent
+    flows: Cache  # a `Look` for each
     told: Cache  # a host and a kind of look
     whole: Cache  # a host: when it was first and last heard both ways
     marked: Cache
@@ -123,20 +126,23 @@ class Exchanges:
         if row.proto != TCP or not row.talked:
             return WHOLE if row.src_packets and row.dst_packets else UNANSWERED
         key: uint64_t = mix(1, row.flow)
-        last: cython.pointer[CacheEntry] = self.flows.slot(key)
-        before: uint64_t = last.value if last.key == key else 0
-        sent: uint32_t = row.src_packets
-        received: uint32_t = row.dst_packets
-        ever_whole: cython.bint = before & 1 or (sent and received) or not (row.first or before)
-        if last.time >= row.start + row.time - row.stamp:  # each record of a connection counts from 0
-            sent, received = sent - (before >> 33), received - (cython.cast(uint32_t, before >> 1))
-        last.key, last.time = key, row.time
-        last.value = cython.cast(uint64_t, row.src_packets) << 33 | cython.cast(uint64_t, row.dst_packets) << 1
-        last.value |= 1 if before & 1 or (sent and received) else 0
+        entry: cython.pointer[CacheEntry] = self.flows.slot(key)
+        last = cython.cast(cython.pointer[Look], cython.address(entry.value))
+        has_past: cython.bint = entry.key != key and not row.first  # which may have been whole
+        if entry.key != key:
+            entry.key, entry.value = key, 0
+        elif entry.time < row.start + row.time - row.stamp:  # each record of a connection counts from 0
+            last.sent = last.received = 0
+        sent: uint16_t = row.src_packets - last.sent
+        received: uint16_t = row.dst_packets - last.received
+        entry.time, last.sent, last.received = row.time, row.src_packets, row.dst_packets
         if sent and received:
+            last.was_whole, last.busy_looks = True, 0
             return WHOLE
-        # Retransmissions and keep-alives to a peer that has died come one at a time.
-        return HALF if sent + received >= (2 if ever_whole else 1) else UNANSWERED
+        # Retransmissions to a peer that has gone come in a burst, and then one at a time.
+        last.busy_looks = min(last.busy_looks + 1, BUSY_LOOKS) if sent + received >= 2 else 0
+        is_half: cython.bint = last.busy_looks == BUSY_LOOKS if last.was_whole or has_past else sent + received > 0
+        return HALF if is_half else UNANSWERED
 
     @cython.cfunc
     @cython.exceptval(check=False)

@@ -125,7 +125,7 @@ RULES: dict[str, tuple[str, list[tuple[str, str, int]]]] = {
         (r"ESP(8266|32)", "smart_home", HINT),
     ]),
     "name": ("its name is", [
-        (r"^(desktop|laptop)-[0-9a-z]{7,8}$|-pc(-\d+)?$|macbook|\bimac\b|mac-?mini|thinkpad", "pc", SYSTEM),
+        (r"\b(desktop|laptop|notebook)\b|-pc(-\d+)?$|macbook|\bimac\b|mac-?mini|thinkpad", "pc", SYSTEM),
         (r"iphone|ipad|ipod|^(samsung-)?galaxy-|^(pixel|redmi|oneplus)|^windows-phone", "phone", PRODUCT),
         (r"^android([-_][0-9a-f]+)?$", "phone", PERSON),
         (r"^(br[nw]|npi|hp|epson|canon|km|rnp|xrx|et)(?=[0-9a-f]{6}([0-9a-f]{6})?$)|laserjet|officejet|deskjet", "printer", SYSTEM),
