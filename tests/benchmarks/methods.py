@@ -19,6 +19,7 @@ ACROSS = {"2017": "cicids2017/mlcve_random_sample.csv.xz", "2018": IDS2018, "201
 CONTROLS = Path(__file__).parent / "recipes"
 TUNERS = ["random", "bayes", "rime", "pso", "hho", "ao", "fox", "gbo", "none"]
 CAPTURES = ["scan/evilfingers-xscan", "flood/mabidm-hulk", "slow_dos/kihy-slowloris", "brute_force/westermo-ssh-1"]
+FAMILIES = ("scan", "flood", "slow_dos", "brute_force")
 BIRD = ["--binary", "--max-features=6"]
 
 # Name, recipe, table, options, seeds and the paper's figure. Those on CIC are also run on captures.
@@ -146,6 +147,20 @@ def across(bench: Bench) -> None:
     markdown(["Trained on: detected, false positives", *ACROSS], rows)
 
 
+def on_packets(bench: Bench) -> None:
+    """The `default` model of each deployable table, alone, on both corpora."""
+    rows, corpora = [], [bench.shared / "corpus", bench.shared / "corpus-b"]
+    for name, table in {"default": CIC, **{f"packets-{year}": table for year, table in ACROSS.items()}}.items():
+        rehearsal = bench.train(name, "default", table, [], 0)["rehearsal"]
+        found = json.loads(
+            bench.once(f"{name}-corpora", "evaluate", bench.out / f"{name}-0", *corpora, "--json")["output"]
+        )
+        caught = [f"{it['caught']} of {it['attacks']}" for it in map(found["by_family"].get, FAMILIES)]
+        played = " of ".join(str(sum(counts)) for counts in zip(*rehearsal["caught"].values(), strict=True))
+        rows.append([table, played, *caught, f"{found['benign_with_alarm']} of {found['benign']}"])
+    markdown(["Trained on", "Rehearsal", *FAMILIES, "Benign captures that alarm"], rows)
+
+
 def against_control(runs: dict[str, list[dict]]) -> None:
     """The first entrant is the control."""
     scores = {name.split("+")[-1]: [run["macro_f1"] for run in own] for name, own in runs.items()}
@@ -166,8 +181,9 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, help="cores for each run (default: all)")
     args = parser.parse_args()
     bench = Bench(args.shared, args.out, [f"--jobs={args.jobs}"] if args.jobs else [])
-    agreed = recipes(bench)
+    on_packets(bench)
     across(bench)
+    agreed = recipes(bench)
     against_control(bench.race("images", *(f"--recipe={CONTROLS / it}.yaml" for it in ("columns", "tab2img", "gaf"))))
     against_control(bench.race("tuners", f"--recipe={CONTROLS / 'tuned.yaml'}", *(f"--tuner={it}" for it in TUNERS)))
     return 0 if agreed else 1

@@ -28,9 +28,8 @@ from rimewatch_trainer.fit.trials import Budget, Journal
 from rimewatch_trainer.recipe import load_recipe
 from rimewatch_trainer.rehearsal import findings
 from rimewatch_trainer.tables.options import TableOptions
-from tests.benchmarks.methods import CIC, markdown
+from tests.benchmarks.methods import CIC, FAMILIES, markdown
 
-FAMILIES = ("scan", "flood", "slow_dos", "brute_force")
 FAST = 100  # packets within five seconds of a scan's onset
 
 
