@@ -99,9 +99,7 @@ def reach_of(packet: cython.pointer[cython.const[Packet]]) -> cython.int:
         return VOUCHED
     if packet.dst_mac >> 40 == 0xFF or packet.dst_hi >> 48 == 0xFF02 or packet.dst_lo >> 8 == LINK_GROUPS:
         return NEAR
-    is_whole: cython.bint = packet.ttl in (64, 128, 255) or (
-        hi != 0 and packet.ttl == 254
-    )  # as phones tell their guests
+    is_whole: cython.bint = packet.ttl in (64, 128, 255) or (hi != 0 and packet.ttl == 254)  # as hotspots advise
     if reach == FAR and is_whole and not is_private(packet.dst_hi, packet.dst_lo):
         return UNROUTED
     return reach

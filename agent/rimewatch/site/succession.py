@@ -37,7 +37,8 @@ class Successions:
         self._switches: Recent[str, Switch] = Recent(1024)  # each device's latest change of MAC
 
     def index(self, device: Device) -> None:
-        for key in filter(None, (device.client_id, _own_name(device))):
+        keys: tuple[int | str, ...] = device.client_id, _own_name(device)
+        for key in filter(None, keys):
             if device not in (alike := self._namesakes.fetch(key, list)):
                 alike[:] = *alike[:2], device  # the earliest stay, so that no crowd can push a device out
 
@@ -98,10 +99,11 @@ class Successions:
         return found + [(each, "name") for each in named if newcomer.random_mac or each.random_mac or each.is_pc]
 
     def _alike(self, newcomer: Device, key: str | int) -> list[Device]:
-        """The one other device that goes by this, if there is just one. Clones of one image have one maker."""
+        """The one other device that goes by this, unless the two look like one maker's copies of one image."""
         alike = [each for each in self._namesakes.get(key, ()) if key in (each.client_id, _own_name(each))]
         alike = [each for each in alike if each is not newcomer and each.id in self._table.devices]
-        return alike if len(alike) == 1 and (newcomer.random_mac or newcomer.mac >> 24 != alike[0].mac >> 24) else []
+        is_clone = len(alike) == 1 and newcomer.mac >> 24 == alike[0].mac >> 24 and not newcomer.random_mac
+        return alike if len(alike) == 1 and (alike[0].is_pc or not is_clone) else []
 
     def _switch(self, device: Device, mac: int, switch: Switch, segment: int, basis: str) -> None:
         self._table.news.append(Succession(*switch, segment, device, device.mac, mac, basis))

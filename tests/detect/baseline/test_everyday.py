@@ -15,7 +15,6 @@ from tests.detect.baseline.plant import (
     arrival,
     browsing,
     connection,
-    datagrams,
     heartbeats,
     lookup,
     outside,
@@ -106,6 +105,8 @@ def test_what_has_no_everyday_cause_still_pages(site, kind):
     assert min(each["alert"]["severity"] for each in site.events(usual(3600) + LOUD[kind])) == 2
 
 
-def test_a_strangers_use_of_a_household_service_is_still_told(site):
-    reasons = site.reasons(usual(3600) + datagrams(3690, STRANGER, ROUTER, 53) + connection(3700, STRANGER, NAS, 445))
-    assert "has a new client, 10.1.0.99" in reasons[-1]
+def test_a_strangers_use_of_household_services_is_told_in_the_incident_of_its_arrival(site):
+    visits = connection(3700, STRANGER, NAS, 445) + connection(4300, STRANGER, PRINTER, 631)
+    events = [each["rimewatch"] for each in site.events(usual(3600) + arrival(3690, STRANGER) + visits)]
+    assert len({each["incident"] for each in events}) == 1
+    assert sum("has a new client, 10.1.0.99" in reason["text"] for reason in events[-1]["reasons"]) == 2

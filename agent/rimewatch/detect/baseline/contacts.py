@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-# mypy: disable-error-code="valid-type, operator, index, arg-type"
+# mypy: disable-error-code="valid-type, operator, index, arg-type, attr-defined"
 """Boils packets and snapshots down to what a baseline needs: who contacted whom, and how much each host sent."""
 
 from typing import Any

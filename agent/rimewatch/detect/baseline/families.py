@@ -12,7 +12,7 @@ def _anomaly(number: int, title: str, severity: Severity = 3, quiet_s: float = Q
 
 
 FAMILIES = {
-    "new_device": _anomaly(1, "new device", quiet_s=300.0),
+    "new_device": _anomaly(1, "new device"),
     "uses": _anomaly(2, "new server or service used"),
     "offers": _anomaly(3, "new client or service offered"),
     "volume": _anomaly(4, "unusual upload"),

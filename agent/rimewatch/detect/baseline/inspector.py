@@ -149,7 +149,8 @@ class Inspector:
         if user and self._peers.is_steady(user) and self._judge_use(contact, user, server):
             return
         if provider and contact.talked and (change := self._deviations.offers(provider, contact, client)):
-            self._report(change, contact)
+            is_settling_in = client.device and not client.profile and change.severity > 2  # part of its arrival
+            self._report(change, contact, f"newcomer {client.name}" if is_settling_in else None)
 
     def _judge_use(self, contact: Contact, user: Profile, server: Peer) -> bool:
         if contact.opened and (change := self._deviations.uses(user, contact, server)):
@@ -157,8 +158,8 @@ class Inspector:
             return True
         return False
 
-    def _report(self, change: Change, contact: Contact | Beat) -> None:
+    def _report(self, change: Change, contact: Contact | Beat, key: str | None = None) -> None:
         if self._masks.covers(contact):
             self._reporter.note(change, contact)
-        elif self._reporter.report(change, contact) and isinstance(contact, Contact):
+        elif self._reporter.report(change, contact, key) and isinstance(contact, Contact):
             self._meter.follow(contact)

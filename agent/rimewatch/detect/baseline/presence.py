@@ -66,7 +66,7 @@ class Presence:
         elif reporter.count_today("new_device", stamp) >= DAILY_NEWCOMERS:
             reporter.tally("crowd", "further new device", "", device.id, text, seen)
         else:
-            reporter.report(change, seen)
+            reporter.report(change, seen, key=f"newcomer {device.id}")
 
     def _was_noticed(self, device: Device) -> bool:
         """It is part of another change, was called while the site was learned, or is a port of a known switch."""

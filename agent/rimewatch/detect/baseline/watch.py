@@ -93,8 +93,10 @@ class Watch:
 
     def _join_accepted_macs(self) -> None:
         directory, before, self._joined = self._directory, self._joined, set()
-        for profile in [each for each in self.baseline.devices if each.accepted]:
-            for kind in ("replaced", "twin") if (device := directory.by_id(profile.id)) else ():
+        for profile in list(self.baseline.devices):
+            if not (profile.accepted and (device := directory.by_id(profile.id))):
+                continue
+            for kind in ("replaced", "twin"):
                 for mac in map(habits.mac_number, profile.accepted.get(kind, ())):
                     self._joined.add((profile.id, mac))
                     if (other := directory.by_mac(mac)) and other is not device:
