@@ -193,7 +193,7 @@ check-kinds: $(VENV)/installed ## Give the share of devices with a kind, and a s
 	$(BIN)/python -m tests.site.census $(SHARED)/corpus-c
 
 check-plant: $(VENV)/installed ## Give the figures of docs/plant.md
-	$(BIN)/python -m tests.detect.plant.against_tshark $(INDUSTRIAL) $(SHARED)/corpus-b/attack/ics_command/*
+	$(BIN)/python -m tests.detect.plant.against_tshark $(INDUSTRIAL) $(SHARED)/corpus-[bc]/attack/ics_command/*
 	$(BIN)/python -m tests.detect.plant.halves $(INDUSTRIAL)
 	$(BIN)/pytest -s tests/lab/test_controllers.py
 

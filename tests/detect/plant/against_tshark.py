@@ -25,6 +25,7 @@ FIELDS = (
 )
 SHOWN = "(modbus || cip || dnp3 || s7comm || iec60870_asdu || bacapp || mqtt || opcua || mms || omron || ams)"
 SHOWN = f"({SHOWN} && (ip || ipv6) && !icmp) || pn_dcp || goose"
+ODD_PORTS = {503: "mbtcp", 505: "mbtcp", 48010: "opcua"}  # of the public captures, where tshark does not look
 AS_ON_THE_WIRE = {  # our codes also tell sub-functions and objects apart. None is what tshark has no dissector for.
     "Modbus": lambda code: code if code < 0x100 else 8 if code < 0x200 else 90,
     "S7comm": lambda code: code if code < 0x300 else 0x28 if code < 0x310 else None,
@@ -63,6 +64,7 @@ def opc_ua_requests():
 
 def theirs(path):
     command = ["tshark", "-n", "-r", path, "-Y", SHOWN, "-T", "fields", *(f"-e{field}" for field in FIELDS)]
+    command += [f"-dtcp.port=={port},{protocol}" for port, protocol in ODD_PORTS.items()]
     counts, services = Counter(), opc_ua_requests()
     for line in subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines():
         columns = [[int(value, 0) for value in column.split(",") if value] for column in line.split("\t")]
@@ -72,7 +74,7 @@ def theirs(path):
 
 
 def _requests(tcp, udp, modbus, cip, dnp3, mqtt, roles, jobs, ways, groups, subs, types, causes, pdu, asked, told):
-    if 502 in tcp + udp:
+    if {502, 503, 505} & {*tcp, *udp}:
         yield from (("Modbus", function) for function in modbus)
     if 1883 in tcp:
         yield from (("MQTT", kind) for kind in mqtt if kind in (3, 8))

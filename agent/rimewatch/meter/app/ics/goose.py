@@ -1,4 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: disable-error-code="valid-type, attr-defined"
 """GOOSE (IEC 61850-8-1), by which relays tell each other their state: whether a stream has a second publisher.
 
 A publisher numbers its states, and repeats the latest with a rising count. A forger cannot silence it, so the true
