@@ -130,6 +130,8 @@ class Engine:
     def feed(self, frames: Frames) -> Rows:
         """Returns the decoded packets, which are valid until the next call."""
         self.feed_packets(frames.data, packets := self._decoder.decode(frames))
+        if self.history and (repeats := self._decoder.repeated_broadcasts()) is not None:
+            self._meter.count_repeats(repeats)
         return packets
 
     def mark_harmless(self) -> None:

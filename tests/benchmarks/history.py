@@ -31,7 +31,7 @@ def queries(db):
     for days in 1, 7, 30, 90:
         since = END - days * DAY
         yield f"the site's bytes, {days} d", lambda since=since: traffic.volume(db, since, END).points
-        yield f"the site's first 500 links, {days} d", lambda since=since: traffic.links(db, since, limit=500)
+        yield f"the site's first 4,000 links, {days} d", lambda since=since: traffic.links(db, since, limit=4000)
         yield f"all the site's links, {days} d", lambda since=since: traffic.links(db, since)
         yield f"the gateway's bytes, {days} d", lambda since=since: traffic.volume(db, since, END, hub).points
         yield f"the gateway's links, {days} d", lambda since=since: traffic.links(db, since, device=hub)

@@ -125,3 +125,9 @@ def test_reads_writes_and_commands_belong_to_whoever_asked(tmp_path):
         (industrial.HMI, "udp/47808"): (1, 0, 0),
         (industrial.PLC, "udp/50000"): (0, 1, 0),
     }
+
+
+def test_a_mirrors_copies_count_once_but_a_broadcast_each_time(tmp_path):
+    packets = lan.connection(5, HMI, PLC, 80) + lan.packet(6, HMI, lan.EVERYONE, UDP(sport=4000, dport=9) / b"hello")
+    sums = summed(rows_of(tmp_path, packets + patched(packets, 0.0001, 0, b"")))
+    assert sums == {(HMI.ip, PLC.ip, "tcp/80"): (1, 3, 6), (HMI.ip, lan.EVERYONE.ip, "udp/9"): (1, 10, 0)}

@@ -43,6 +43,7 @@ def is_near(ours, theirs, repeated=0):
 def conversations(capture):
     """All bytes, and those of repeated packets, by protocol, sender, its port, receiver and its port."""
     options = ["-o", "tcp.desegment_tcp_streams:false", "-Y", "(tcp || udp) && !icmp && !icmpv6", "-E", "occurrence=l"]
+    options += ["--disable-protocol", "teredo"]  # which Rimewatch counts as the UDP that it is
     fields = [word for name in FIELDS.split() for word in ("-e", name)]
     shown = subprocess.run(["tshark", "-n", "-r", capture, "-T", "fields", *options, *fields], capture_output=True)
     sent, repeated, seen = Counter(), Counter(), {}

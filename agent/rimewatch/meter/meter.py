@@ -73,6 +73,10 @@ class Meter:
         elif self._table.traffic is None:
             self._table.traffic = Traffic(0.04 * self._memory_mb * 2**20, self._table.parsers)
 
+    def count_repeats(self, packets: Rows) -> None:
+        if self._table.traffic:
+            self._table.traffic.add_repeats(packets)
+
     def take_traffic(self) -> list[Counted]:
         self._table.book_all()
         return self._table.traffic.take() if self._table.traffic else []

@@ -20,6 +20,7 @@ REPLAY_SAVE = 1800 * SECOND
 HURRIED_SAVE = 30 * SECOND  # the least pause after which an incident brings a save forward
 PRUNE_EVERY = 3600 * SECOND
 MOST_WAITING = 8192  # rows in the meter
+MOST_QUEUED = 10_000  # rows that wait for a failing disk
 STILL_NEW = 8 * DAY * SECOND
 
 
@@ -30,6 +31,7 @@ class History:
         self._longest_pause = LIVE_SAVE if live else REPLAY_SAVE
         self._pause = FIRST_SAVE if live else REPLAY_SAVE
         self._time = self._stamp = self._saved_at = self._due = self._prune_due = 0
+        self._queued = self._unsaved = 0
         self._personal: set[str] = set()
         devices.subscribe(Resolved, devices.hostnames.resolved)
         devices.after_step.append(self.observe)
@@ -56,13 +58,17 @@ class History:
         self._pause = min(2 * self._pause, self._longest_pause)
         self._saved_at, self._due = self._time, self._time + self._pause
         rows, prunes = self._links.rows(self._meter.take_traffic()), self._time >= self._prune_due
+        if self._writer.is_failing and self._queued >= MOST_QUEUED:
+            self._unsaved += len(rows)
+            return
+        self._queued = self._queued + len(rows) if self._writer.is_failing else 0
         if prunes:
             self._prune_due = self._time + PRUNE_EVERY
         if (personal := self._newly_personal()) or rows or prunes:
             self._writer.submit(partial(_write, rows, personal, self._settings if prunes else None), "traffic")
 
     def counters(self) -> dict[str, int]:
-        return {"links_folded": self._links.folded + self._meter.traffic_folded}
+        return {"links_folded": self._links.folded + self._meter.traffic_folded, "links_unsaved": self._unsaved}
 
     def _newly_personal(self) -> list[str]:
         """An old device's word is not enough, or an intruder could erase where it has been by posing as a PC."""

@@ -13,7 +13,7 @@ from rimewatch.text import local_time, printable, size
 from rimewatch.times import DAY, HOUR, MINUTE
 
 TOP, PLOT, LANE, LABELS = 16, 96, 14, 20  # heights, in pixels
-MOST_TICKS = 5  # that fit on a phone
+MOST_TICKS, MOST_DATES = 5, 7.5  # that fit on a phone
 TICKS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 7 * DAY)
 NARROWEST_MARK = 0.9  # percent
 
@@ -78,7 +78,8 @@ def volume_chart(label: str, volume: Volume, marks: Sequence[Mark] = ()) -> Mark
 
 
 def _ticks(start: float, length: float, percent: Callable[[float], float], bottom: int) -> Iterator[str]:
-    step = next((step for step in TICKS_S if length / step < MOST_TICKS), math.ceil(length / 4 / DAY) * DAY)
+    fitting = (step for step in TICKS_S if length / step < (MOST_DATES if step >= DAY else MOST_TICKS))
+    step = next(fitting, math.ceil(length / 4 / DAY) * DAY)
     forms = (200 * DAY, "%b %Y"), (DAY, "%-d %b"), (12 * HOUR, "%a %H:%M"), (MINUTE, "%H:%M"), (0, "%H:%M:%S")
     form = next(form for least, form in forms if step >= least)
     zone = datetime.datetime.fromtimestamp(start).astimezone().utcoffset() or datetime.timedelta()

@@ -43,7 +43,8 @@ def _health(db: sqlite3.Connection, since: float | None) -> Health | None:
         health.drops.add(time, period["kernel_drops"])
         if latency := max((model["p99_us"] for model in period["models"].values()), default=0):
             health.latency.add(time, latency)
-    if len(periods) > 1:
-        health.period_s = (periods[-1]["stamp"] - periods[0]["stamp"]) / SECOND / (len(periods) - 1)
+    if len(periods) < 2:  # as after a replay
+        return None
+    health.period_s = (periods[-1]["stamp"] - periods[0]["stamp"]) / SECOND / (len(periods) - 1)
     health.detectors = (queries.last_status(db) or {}).get("detectors", {})
-    return health if periods else None
+    return health

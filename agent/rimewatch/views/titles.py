@@ -13,7 +13,7 @@ FAMILIES = {
     "anomaly": "Change of habits",
     "arp_spoof": "Address taken over",
     "brute_force": "Password guessing",
-    "c2": "Remote control",
+    "c2": "Signs of remote control",
     "exploit": "Break-in attempt",
     "flood": "Flood",
     "ics_command": "Command to a controller",

@@ -26,7 +26,7 @@ def zone_of(end: End, devices: Mapping[str, Described]) -> str:
 
 
 def conduits(links: Iterable[Link], devices: Mapping[str, Described]) -> list[Conduit]:
-    """Those that cross a border first, and then the busiest. `devices` is by id."""
+    """Those that cross a border first, and of them those with commands or writes. `devices` is by id."""
     found: dict[tuple[str, str], Conduit] = {}
     for link in links:
         zones = zone_of(link.client, devices), zone_of(link.server, devices)
@@ -35,4 +35,9 @@ def conduits(links: Iterable[Link], devices: Mapping[str, Described]) -> list[Co
         else:
             found[zones] = Conduit(*zones, link.counts.copy(), Counter())
         found[zones].services[link.service] += link.counts.bytes
-    return sorted(found.values(), key=lambda each: (each.server in (each.client, "Broadcast"), -each.counts.bytes))
+    return sorted(found.values(), key=_importance)
+
+
+def _importance(conduit: Conduit) -> tuple[bool, bool, bool, int]:
+    counts = conduit.counts
+    return conduit.server in (conduit.client, _OTHERS["group"]), not counts.commands, not counts.writes, -counts.bytes

@@ -7,6 +7,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.core.addresses import is_group
 from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.decode.carriers import Carriers
 from cython.cimports.rimewatch.meter.decode.copies import Copies
@@ -45,6 +46,7 @@ NO_DETAIL = cython.declare(Detail)
 @cython.cclass
 class Decoder:
     carriers = cython.declare(Carriers, visibility="readonly")
+    repeats: cython.Py_ssize_t  # they lie at the end of `rows`
     cursor: Cursor
     outermost: Packet  # of the tunnels around the cursor's packet
     copies: Copies  # None when copies are kept
@@ -77,7 +79,7 @@ class Decoder:
         c: Cursor = self.cursor
         count: cython.Py_ssize_t = 0
         number: cython.Py_ssize_t
-        c.data = frames.data
+        c.data, self.repeats = frames.data, 0
         if self.copies is not None:
             self.copies.seen.warm(len(frames.index))
         try:
@@ -91,9 +93,16 @@ class Decoder:
                     count += 1
                     if c.packet.tunnelled:
                         self.carriers.note(c.packet, self.outermost.src_hi, self.outermost.src_lo)
+                elif outcome == COPY and is_group(c.packet.dst_hi, c.packet.dst_lo, c.packet.dst_mac):
+                    self.repeats += 1
+                    self.packets[self.packets.shape[0] - self.repeats] = c.packet[0]
         finally:
             c.data = None  # a ring cannot be unmapped while a view of it is held
         return self.rows[:count]
+
+    def repeated_broadcasts(self) -> Rows | None:
+        """The last batch's copies of packets to a group, if it had any."""
+        return self.rows[len(self.rows) - self.repeats :][::-1].copy() if self.repeats else None
 
     def counters(self) -> dict[str, Any]:
         """`packets` counts every frame. The TCP and UDP counts include copies, as Wireshark's do."""

@@ -1,5 +1,5 @@
 # cython: language_level=3, cdivision=True, wraparound=False, initializedcheck=False, auto_pickle=False
-# mypy: disable-error-code="attr-defined, has-type"
+# mypy: disable-error-code="attr-defined, has-type, var-annotated"
 """Adds flows up into links, each a client, a server and a service, for the traffic history.
 
 A packet only adds to its flow's tally. The link is looked up when the record ends, or the hour, or the history asks.
@@ -13,12 +13,14 @@ from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
 from cython.cimports.rimewatch.meter.core.addresses import is_group
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
-from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP
+from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
+from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.core.table import PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.flow.connection import Connection
 from cython.cimports.rimewatch.meter.flow.entries import HOUR
 from cython.cimports.rimewatch.meter.flow.progress import MIDSTREAM, REPLY, SOLICITED, STRAY
 from cython.cimports.rimewatch.meter.flow.traffic import LinkEntry, Tally
+from cython.cimports.rimewatch.meter.layout import Packet
 
 LAST_STAMP = cython.declare(int64_t, 2**32 * 10**6 - 1)  # a damaged capture can claim any time
 WINDOW = cython.declare(int64_t, 600 * SECOND)
@@ -77,6 +79,23 @@ class Traffic:
                 self.pass_on(link)
         counted, self.counted = self.counted, []
         return counted
+
+    def add_repeats(self, packets: object) -> None:
+        """Count the copies of broadcasts, which no flow sees. Hosts do send them twice, and a loop fills a LAN so."""
+        first = cython.cast(cython.pointer[Packet], first_row(packets, cython.sizeof(Packet)))
+        connection = cython.declare(Connection)
+        tally = cython.declare(Tally)
+        memset(cython.address(connection), 0, cython.sizeof(Connection))
+        memset(cython.address(tally), 0, cython.sizeof(Tally))
+        number: cython.Py_ssize_t
+        for number in range(len(packets)):  # type: ignore[arg-type]
+            p: cython.pointer[Packet] = first + number
+            if p.proto == UDP and p.fragment != 2:
+                key: Key = Key(p.src_hi, p.src_lo, p.dst_hi, p.dst_lo, p.dst_port, UDP, p.segment)
+                connection.identity.src_mac, connection.identity.dst_mac = p.src_mac, p.dst_mac
+                self.begin_hour(cython.address(tally), p.stamp)
+                tally.bytes[0] = p.length
+                self.book(cython.address(tally), cython.address(key), cython.address(connection), self.now)
 
     def begin_hour(self, tally: cython.pointer[Tally], stamp: int64_t) -> int64_t:
         """Start a tally that has just been booked. Returns the stamp, brought into range."""
