@@ -167,7 +167,9 @@ def _timeline(report: Report, axis: Axis, incidents: Sequence[Incident], anchors
     ]
     label, below = "Incidents over traffic", ", and below them each incident" * bool(marks)
     if report.volume and report.volume.points:
-        return Timeline(f"Bytes to servers, with their answers on top{below}.", charts.volume_chart(label, report.volume, marks))
+        return Timeline(
+            f"Bytes to servers, with their answers on top{below}.", charts.volume_chart(label, report.volume, marks)
+        )
     rates: dict[float, float] = {}
     for health in report.health.values():
         for column, rate in axis.columns(health.packets, counted=not report.live).items():

@@ -43,7 +43,19 @@ CHANGES = {
     "new_macs": "Many new MACs",
 }
 _ACRONYMS = {"dhcp", "dns", "hmi", "ip", "mqtt", "nas", "ntp", "pc", "plc", "rtu", "scada", "tv", "ups", "voip"}
-_SERVICES = {"icmp": "Ping and other ICMP", "igmp": "Multicast membership", "esp": "IPsec", ANY: "All services"}
+_SERVICES = {
+    "icmp": "Ping and other ICMP",
+    "igmp": "Multicast membership",
+    "esp": "IPsec",
+    ANY: "Outside, not itemised",
+}
+_PORTS = {  # besides those that alerts name
+    **dict.fromkeys((67, 68, 546, 547), "DHCP"),
+    **dict.fromkeys((137, 138, 139), "NetBIOS"),
+    **dict.fromkeys((1900, 3702, 5353, 5355), "Discovery"),
+    **dict.fromkeys((515, 631, 9100), "Printing"),
+    514: "Syslog",
+} | TITLES
 
 
 def family(name: str) -> str:
@@ -78,7 +90,7 @@ def service(name: str) -> str:
         return f"{'Many' if port == ANY else 'High'} {protocol.upper()} ports"
     if not port.isdecimal():
         return _SERVICES.get(name, name.upper())
-    return f"{TITLES[int(port)]} ({name})" if int(port) in TITLES else f"{protocol.upper()} port {port}"
+    return f"{_PORTS[int(port)]} ({name})" if int(port) in _PORTS else f"{protocol.upper()} port {port}"
 
 
 def requests(counts: Counts) -> str:
