@@ -97,12 +97,13 @@ def test_each_decision_and_its_undo_take_effect_and_outlast_a_restart_and_a_rest
     agent.stop()
 
 
-def test_a_decision_and_a_test_message_reach_syslog(lan, tmp_path):
+def test_a_decision_its_windows_summary_and_a_test_message_reach_syslog(lan, tmp_path):
     with Rsyslog(tmp_path / "collector") as collector:
         config = {"output": {"syslog": [collector.destination("local", format="json")]}}
         live = Live(agent := Agent(lan.target, tmp_path, "-i", "eth0", config=config).start())
-        live.run("maintenance", "10.0.0.7", "--by", "10.0.0.8", "--for", "1h", "--note", "valve\nswap")
+        live.run("maintenance", "10.0.0.7", "--by", "10.0.0.8", "--for", "1s", "--note", "valve\nswap")
         assert [each["ok"] for each in control.send_test(places.find(live.folder))] == [True]
+        agent.wait_for(lambda: "has ended: no controller was left stopped" in str(collector.events()), "the summary")
         agent.stop()
         wait_until(lambda: "stopped" in str(collector.events()), "the last heartbeat")
         (decision,) = [each["rimewatch"] for each in collector.events() if each["event_type"] == "decision"]

@@ -106,3 +106,16 @@ def test_a_daemon_starts_on_the_last_releases_files_and_keeps_its_spool(tmp_path
     assert any(sink["name"].startswith("mqtt") and sink["queued"] >= 4 for sink in status["sinks"])
     with database.reading(state.folder) as db:
         assert {each.id for each in queries.incidents(db)} == latest_alerts(folder).keys()
+
+
+def test_a_replaced_controller_keeps_its_configured_name_through_an_accept_and_its_undo(tmp_path, monkeypatch):
+    def fillers():
+        return [(each["name"], each["critical"]) for each in state.listed("devices") if each["name"] == "Filler PLC"]
+
+    _, state = copied("ea2f954", tmp_path, monkeypatch)
+    macs = {each["mac"] for each in state.listed("devices")}
+    assert "now has MAC" in state.run("accept", "Filler PLC")
+    assert fillers() == [("Filler PLC", True)]
+    state.run("undo", 1)
+    assert fillers() == [("Filler PLC", True)] and "now has MAC" in state.run("accept")
+    assert {each["mac"] for each in state.listed("devices")} == macs

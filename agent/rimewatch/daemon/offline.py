@@ -64,6 +64,8 @@ def _opened(places: Places) -> Iterator["Keeper"]:
     with claim(places.state):
         keeper, site = Keeper(places.state, places.logs, describe, live=False), Site([])
         keeper.fill(site)
+        # The configuration may not be at hand, but what it said of each device was saved with that device.
+        site.devices.configure(tuple({device.known for device in site.devices if device.known}), ())
         if site.baseline is None:
             keeper.configure(None, learn=False)
         site.detectors.append(detector := BaselineDetector(site))

@@ -48,7 +48,7 @@ def mute(db: sqlite3.Connection, action: Mute, incident: Incident, id: int, now:
     ports = [] if incident.family in ANY_PORT else ports
     words = [
         f"{incident.family} ({alert['alert']['signature'].partition(': ')[2] or incident.family}",
-        f" and {len(signatures) - 1} more like it)" if len(signatures) > 1 else ")",
+        f", and {counted(len(signatures) - 1, 'other alert')} of this incident)" if len(signatures) > 1 else ")",
         f" from {_label(db, sender, incident.src_ip) if one_source else 'anyone'}",
         f" to {_label(db, receiver, ', '.join(targets)) if few_targets else 'anyone'}" * bool(incident.target),
         f" on port {', '.join(map(str, ports))}" * any(ports),
