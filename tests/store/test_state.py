@@ -13,10 +13,13 @@ import pytest
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config
 from rimewatch.daemon.account import acting_as
+from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.eve import to_json
 from rimewatch.incidents.rules import Rule
+from rimewatch.site.record import DeviceRecord, Notes
 from rimewatch.store import database, incidents, queries, rows, schema, writer
+from rimewatch.store.keeper import Saved
 from rimewatch.store.writer import Writer
 from rimewatch.views.wording import describe
 from tests.support import industrial as wire
@@ -179,6 +182,17 @@ def test_the_cap_takes_the_oldest_of_the_largest_family_and_the_age_takes_the_ol
     assert [db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in ("incidents", "alerts", "events")] == [
         9
     ] * 3
+
+
+def test_a_start_forgets_only_the_devices_that_are_long_gone_and_of_no_account():
+    def device(id, days_ago, **more):
+        return DeviceRecord(id, 0, START - days_ago * schema.DAY if days_ago < 9999 else 5, **more)
+
+    devices = [device("here", 0), device("away", 399), device("gone", 401), device("unset clock", 9999)]
+    devices += [device("named", 900, notes=Notes(name="Spare")), device("learned", 900)]
+    saved = Saved(devices, baseline=Baseline(devices=[Profile(id="learned")]))
+    saved.forget_old()
+    assert [each.id for each in devices if each not in saved.devices] == ["gone"]
 
 
 def test_a_long_incident_keeps_its_first_and_last_events(tmp_path):

@@ -19,7 +19,7 @@ from rimewatch.detect.detector import Site
 from rimewatch.errors import InputError
 from rimewatch.eve import Event, to_json
 from rimewatch.meter.layout import SECOND, Step
-from rimewatch.site.record import Changes, DeviceRecord
+from rimewatch.site.record import NO_NOTES, Changes, DeviceRecord
 from rimewatch.store import database, incidents, queries, rows, schema
 from rimewatch.store.imports import Imports
 from rimewatch.store.writer import Job, Writer
@@ -42,6 +42,17 @@ class Saved(msgspec.Struct):
     lineup: queries.Lineup = queries.Lineup()
     imported: bytes | None = None  # see `Imports`
     has_old_logs: bool = True  # the incidents of an earlier release's logs, if there are any
+
+    def forget_old(self) -> None:
+        """Drop the changes, and the devices with neither habits nor a word from the operator, that are long past."""
+        latest = min(max((each.last_seen for each in self.devices), default=0), time.time_ns() // 1000)
+        old = range(schema.CLOCK_SET, latest - schema.SITE_DAYS * schema.DAY)
+        learned = {profile.id for profile in self.baseline.devices} if self.baseline else set()
+        self.devices = [
+            each for each in self.devices if each.last_seen not in old or each.id in learned or each.stated != NO_NOTES
+        ]
+        if self.changes:
+            self.changes.changes = [each for each in self.changes.changes if each.dismissed or each.stamp not in old]
 
 
 def load(db: sqlite3.Connection) -> Saved | None:
@@ -72,6 +83,8 @@ class Keeper:
         self.stamp = 0  # of the engine's latest step: the time of day, or in a replay that of the packets
         self._first: list[Job] = [incidents.interrupt]
         self._saved = self._load(logs, live)
+        if live:
+            self._saved.forget_old()
         self._imports = Imports(folder, self._saved.imported)
 
     def fill(self, site: Site) -> None:
