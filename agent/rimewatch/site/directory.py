@@ -310,8 +310,9 @@ class Directory:
             device.roles.add("router")
 
     def _call(self, device: Device, name: str, source: Source, time: int) -> None:
+        before = device.names, device.source
         device.call(name, source, time)
-        if source > Source.ANSWER:
+        if source > Source.ANSWER and (device.names, device.source) != before:
             classify(device, "name", name)
 
     def _settle(self) -> None:

@@ -6,7 +6,7 @@ A rule with no kind only stops the search. The comment at each source shows the 
 # ruff: noqa: E501
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from rimewatch.site.kinds import DECLARED, GENERAL, HINT, PERSON, PRODUCT, SYSTEM, UNKNOWN, Guess
 from rimewatch.text import printable
@@ -153,15 +153,19 @@ RULES: dict[str, tuple[str, list[tuple[str, str, int]]]] = {
 }  # fmt: skip
 
 
+@cache
+def _compiled(source: str) -> list[tuple[re.Pattern[str], str, int]]:
+    return [(re.compile(pattern, re.IGNORECASE | re.DOTALL), kind, rank) for pattern, kind, rank in RULES[source][1]]
+
+
 @lru_cache(maxsize=256)
 def read(source: str, text: str) -> tuple[Guess, dict[str, str]]:
     """What these words make of a device, and the model and firmware in them."""
-    opening, rules = RULES[source]
-    for pattern, kind, rank in rules:
-        if found := re.search(pattern, text, re.IGNORECASE | re.DOTALL):
+    for pattern, kind, rank in _compiled(source):
+        if found := pattern.search(text):
             facts = {name: _quoted(words) for name, words in found.groupdict().items() if words}
             sign = facts.get("model") or _quoted(text if source in ("name", "maker") else found[0])
-            return Guess(rank, kind, f'{opening} "{sign}"') if kind else UNKNOWN, facts
+            return Guess(rank, kind, f'{RULES[source][0]} "{sign}"') if kind else UNKNOWN, facts
     return UNKNOWN, {}
 
 
