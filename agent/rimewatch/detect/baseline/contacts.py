@@ -279,10 +279,10 @@ class ContactMeter:
 @cython.cfunc
 @cython.exceptval(check=False)
 def _is_upkeep(row: cython.pointer[cython.const[Sample]]) -> cython.bint:
-    """Traffic that every host has and none chooses: groups, DHCP, neighbour discovery and error reports."""
+    """Traffic that every host has and none chooses: groups, DHCP, neighbour discovery, errors, and slips to port 0."""
     if row.proto == 1 or row.proto == 58:
         return row.icmp_type not in (8, 128) or is_group(row.dst_hi, row.dst_lo, row.dst_mac)
-    if row.proto == 17 and row.dst_port in (67, 68, 546, 547):
+    if (row.proto == 17 and row.dst_port in (67, 68, 546, 547)) or (row.proto == 6 and not row.dst_port):
         return True
     return is_group(row.dst_hi, row.dst_lo, row.dst_mac)
 

@@ -124,9 +124,10 @@ class Deviations:
         return self._keeps_at(device, service_of(contact.proto, contact.dst_port), contact.time, DIALLING)
 
     def looks_around(self, device: Profile, service: str, server: Peer) -> bool:
-        """Routers, hubs and monitors try each device that joins."""
+        """Routers, hubs and monitors try each device that joins, and a NAS syncs with each PC."""
         known, peers = self._peers.directory.by_id(device.id), device.uses.get(service, ())
         is_usual = len(peers) >= PUBLIC_CLIENTS or bool(peers and server.device and not server.profile)
+        is_usual |= service in habits.CHATTER and self._peers.is_a_persons(server.name)
         return not habits.is_sensitive(service) and (is_usual or bool(known and known.has_role("router")))
 
     def _is_household_use(self, device: Profile, service: str, client: Peer) -> bool:
