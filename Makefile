@@ -157,7 +157,7 @@ lab-site: $(VENV)/installed ## Record a site and its changes into LAB_SITE
 
 ##@ Train and measure the shipped model (needs the corpus in SHARED, and `make lab`)
 
-MODEL_DATA = $(SHARED)/corpus $(SHARED)/corpus-b $(LAB) $(SYNTHETIC)
+MODEL_DATA = $(SHARED)/corpus $(SHARED)/corpus-b $(SHARED)/corpus-c $(LAB) $(SYNTHETIC)
 
 model: $(VENV)/installed synthetic ## Train models/default, and rewrite its card
 	$(BIN)/rimewatch train $(MODEL_DATA) -o build/model --seed 0

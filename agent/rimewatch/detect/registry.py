@@ -8,7 +8,7 @@ from rimewatch.detect.indicators.watch import IndicatorWatch
 from rimewatch.detect.logins import LoginWatch
 from rimewatch.detect.model.models import Models
 from rimewatch.detect.plant.detector import PlantDetector
-from rimewatch.detect.remote_control import ControlWatch
+from rimewatch.detect.remote_control.watch import ControlWatch
 from rimewatch.detect.spoof.watch import SpoofWatch
 from rimewatch.detect.tunnels import TunnelWatch
 from rimewatch.eve import Event

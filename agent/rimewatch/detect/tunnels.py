@@ -10,7 +10,7 @@ from rimewatch.detect.model.families import KNOWN
 from rimewatch.detect.model.models import ADVICE
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.link.echo import TextInPings
-from rimewatch.meter.app.names.dns import DirectNames
+from rimewatch.meter.app.names.dns import DataInNames
 from rimewatch.meter.layout import Step
 
 TUNNEL = replace(KNOWN["tunnel"], evidence=1)
@@ -19,26 +19,29 @@ TUNNEL = replace(KNOWN["tunnel"], evidence=1)
 class TunnelWatch(Detector):
     name = "tunnel"
     families = {TUNNEL: ADVICE[KNOWN["tunnel"]]}
-    events = (TextInPings, DirectNames)
+    events = (TextInPings, DataInNames)
 
     def observe(self, step: Step) -> Iterator[Finding]:
         devices = self.site.devices
-        for event in step.of(TextInPings, DirectNames):
-            if isinstance(event, DirectNames) and self._asks_gateway(event):
+        for event in step.of(TextInPings, DataInNames):
+            if isinstance(event, DataInNames) and event.direct and self._asks_gateway(event):
                 continue
             if not devices.is_outside(event.src_ip, event.dest_ip):
                 yield finding_of(event, TUNNEL, _reason(event), "tunnel-watch")
 
-    def _asks_gateway(self, event: DirectNames) -> bool:
+    def _asks_gateway(self, event: DataInNames) -> bool:
         """That is a resolver, though it may not have been asked anything else yet."""
         devices = self.site.devices
         is_inside = not devices.is_outside(event.dest_ip)
         return is_inside and bool(devices.gateways.standing(event.segment, event.dest_ip, event.dst_mac, event.time))
 
 
-def _reason(event: TextInPings | DirectNames) -> Reason:
+def _reason(event: TextInPings | DataInNames) -> Reason:
     if isinstance(event, TextInPings):
         return Reason("ping_text", event.size, f"sent {event.size:,} bytes of readable text inside pings")
     under = f" under {event.domain}" if event.domain else ""
-    text = f"sent {event.names} look-ups for very long names{under} straight to a server that is asked nothing else"
-    return Reason("dns_direct_names", event.names, text)
+    if event.direct:
+        text = f"sent {event.names} look-ups for very long names{under} straight to a server that is asked nothing else"
+    else:
+        text = f"kept asking for one name{under}, and then made {event.names} look-ups for long names below it"
+    return Reason("dns_data_in_names", event.names, text)

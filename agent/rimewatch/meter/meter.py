@@ -9,6 +9,7 @@ from rimewatch.meter.app.indicators.lists import Indicators
 from rimewatch.meter.core.inside import Inside
 from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.flow.catalogue import CONTEXT, METER_SETTINGS
+from rimewatch.meter.flow.check_ins import CheckingIn
 from rimewatch.meter.flow.flows import FlowTable
 from rimewatch.meter.flow.samples import SampleWriter
 from rimewatch.meter.flow.traffic import Counted, Traffic
@@ -60,6 +61,7 @@ class Meter:
         """Name the kinds of `AppEvent` that later steps hold."""
         self._table.parsers.subscribe(kinds)
         self._table.covert.contacts.tells = Beat in kinds
+        self._table.covert.check_ins.wanted = CheckingIn in kinds
 
     def mark_harmless(self) -> None:
         """From now on, have the parsers say in each packet's `harmless` how much of it evidence may keep."""
@@ -132,7 +134,8 @@ class Meter:
         }
         tables |= table.covert.tables()
         return self.totals() | {
-            "parsers": table.parsers.counters() | {"beats_shed": table.covert.contacts.shed},
+            "parsers": table.parsers.counters()
+            | {"beats_shed": table.covert.contacts.shed, "check_ins_shed": table.covert.check_ins.repeats.shed},
             "tables": {name: {"used": part.used, "capacity": part.capacity} for name, part in tables.items()},
         }
 

@@ -104,6 +104,7 @@ class LabelledCapture:
     source: str = ""
     other_traffic_known: bool = True  # it is benign or absent, so an alert on anyone else is false
     control_commands: bool = False  # benign, but a controller is stopped or programmed in it
+    true_incidents: tuple[str, ...] = ()  # benign, but these really happen in it, each as FAMILY:SOURCE
 
 
 def _mac(text: str) -> int:

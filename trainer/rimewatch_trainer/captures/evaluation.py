@@ -80,8 +80,10 @@ def replay(
     outcome = Outcome(capture.name, capture.origin, max(listened, 0) / SECOND / 3600, engine.counters()["flows"])
     alerts = [event for event in events if event["rimewatch"]["state"] == "open"]
     harmless = {MALFUNCTION, *["ics_command"] * capture.control_commands} - {it.family for it in capture.attacks}
-    outcome.notices = sum(alert["rimewatch"]["family"] in harmless for alert in alerts)
+    opened = len(alerts)
     alerts = [alert for alert in alerts if alert["rimewatch"]["family"] not in harmless]
+    alerts = [it for it in alerts if f"{it['rimewatch']['family']}:{it['src_ip']}" not in capture.true_incidents]
+    outcome.notices = opened - len(alerts)
     claimed = {family.name for family in bundle.manifest.families}
     judged = [it for it in capture.attacks if watches or it.family not in CAUGHT_ONLY_AS or it.family in claimed]
     outcome.attacks = [_catch(attack, alerts, first, len(capture.attacks) > 1) for attack in judged]

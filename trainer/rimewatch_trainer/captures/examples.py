@@ -11,9 +11,9 @@ import numpy as np
 from rimewatch.engine import table_memory_mb
 from rimewatch.errors import InputError
 from rimewatch.meter.flow.catalogue import CONTEXT, COVERT, FEATURES, SURROUNDINGS
-from rimewatch.meter.layout import Opening, Rows, halves
+from rimewatch.meter.layout import ARP, Opening, Rows, halves
 from rimewatch.meter.meter import Meter
-from rimewatch_trainer.captures.attacks import LabelledCapture
+from rimewatch_trainer.captures.attacks import Hosts, LabelledCapture
 from rimewatch_trainer.captures.variations import Batch, Variation, draw, load, overlay, read_packets
 from rimewatch_trainer.dataset import Dataset
 from rimewatch_trainer.recipe import Captures
@@ -132,6 +132,8 @@ def _meter_capture(
             matches = [attack.matches(restored, first_stamp) for attack in capture.attacks]
             unmatched -= {place for place, match in enumerate(matches) if match.any()}
             labels = label_rows(capture, restored, matches, classes)
+            if capture.origin not in settings.own_origins:  # a gateway's look like a sweep, and the site excuses them
+                labels[(labels == 0) & (rows["proto"] == ARP)] = UNLABELLED
             if variation.direction == "replies" and capture.attacks:  # what only the victim sent accuses nobody
                 labels[(labels > 0) | _are_strays(rows)] = UNLABELLED
                 labels[values[:, covert].any(axis=1)] = UNLABELLED  # a resolver seems to ask what it only passes on
@@ -175,6 +177,8 @@ def _are_strays(rows: Rows) -> Rows:
 
 def label_rows(capture: LabelledCapture, rows: Rows, matches: list[Rows], classes: list[str]) -> Rows:
     labels = np.full(len(rows), 0 if capture.other_traffic_benign or not capture.attacks else UNLABELLED)
+    for incident in capture.true_incidents:
+        labels[Hosts.parse(incident.partition(":")[2]).mask(rows, "src")] = UNLABELLED
     for attack in capture.attacks:
         if attack.attackers.any or not attack.victims.any:
             answers = attack.victims.mask(rows, "src") & attack.attackers.mask(rows, "dst")

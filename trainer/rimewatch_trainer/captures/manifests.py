@@ -1,6 +1,7 @@
 """Reads manifests: CSV files that list captures, and say who attacked whom in each."""
 
 import difflib
+import ipaddress
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -36,6 +37,7 @@ _SPELLINGS = {
     "ports": "port dst_port dst_ports",
     "other_traffic": "",
     "control_commands": "",
+    "true_incidents": "",
     "licence": "license",
     "source": "",
     "source_repo": "",
@@ -164,7 +166,16 @@ def _capture(folder: Path, row: Row) -> LabelledCapture:
         source=row.get("source") or row.get("source_repo", ""),
         other_traffic_known=benign or other in ("benign", "none"),
         control_commands=bool(row.get("control_commands")),
+        true_incidents=_true_incidents(row.get("true_incidents", "")),
     )
+
+
+def _true_incidents(text: str) -> tuple[str, ...]:
+    pairs = [word.partition(":")[::2] for word in re.findall(r"[^\s,;]+", text.lower())]
+    try:
+        return tuple(f"{family}:{ipaddress.ip_address(source)}" for family, source in pairs)
+    except ValueError:
+        raise ValueError(f"`true_incidents` is {text!r}; write each as FAMILY:SOURCE, as in scan:10.0.0.7") from None
 
 
 def _attack(family: str, row: Row, capture: Path) -> Attack:

@@ -47,6 +47,7 @@ PARSERS = [
     "rimewatch.meter.app.logins.imap:Imap",
     "rimewatch.meter.app.logins.redis:Redis",
     "rimewatch.meter.app.logins.kerberos:Kerberos",
+    "rimewatch.meter.app.logins.sip:Sip",
     "rimewatch.meter.app.logins.telnet:Telnet",
     "rimewatch.meter.app.names.dns:Dns",
     "rimewatch.meter.app.indicators.contacts:ListedContacts",

@@ -50,6 +50,8 @@ cdef struct Party:  # a host, or an outside address and port, and how many conta
     Slot slot
     Window contacts_1d
 
+cdef int oddness(int port, int greeting, Span data) noexcept
+
 @cython.final
 cdef class Contacts:
     cdef readonly Table contacts, parties

@@ -54,6 +54,7 @@ for _port in (
     *(5222, 5223, 5228, 5060, 5061, 3478, 5349, 554, 1935, 2101),  # push, calls and streams
     *(53, 853, 1194, 1723, 3389, 5900, 5938, 6568, 8291, 8333, 22000, 22067),  # names, VPNs, desktops and peers
     *(514, 601, 6514, 1514, 2003, 5044, 8086, 9100, 9200, 9997, 10050, 10051),  # logs and monitoring
+    *(5140, 8089, 8125, 8200, 12201, 24224, 25826),  # more of them
     *(139, 445, 389, 636, 465, 587, 993, 995, 1433, 1521, 3306, 5432, 6379, 27017),  # files, mail and databases
 ):
     SERVICES[_port] = True
@@ -121,6 +122,16 @@ def is_ntp(row: cython.pointer[Sample]) -> cython.bint:
 
 @cython.cfunc
 @cython.exceptval(check=False)
+def is_public_resolver(hi: uint64_t, lo: uint64_t) -> cython.bint:
+    """Google's, Cloudflare's, Quad9's, OpenDNS's, AdGuard's or Alibaba's. Encrypted DNS goes to these by address."""
+    top: uint32_t = hi >> 32
+    third: uint32_t = hi >> 16 & 0xFFFF
+    if hi:
+        return (top == 0x20014860 and third == 0x4860) or top == 0x262000FE or (top == 0x26064700 and third == 0x4700)
+    network: uint32_t = lo >> 8 & 0xFFFFFF
+    return network in (0x080808, 0x080804, 0x010101, 0x010000, 0x090909, 0x957070, 0xD043DE, 0x5E8C0E, 0xDF0505)
+
+
 def oddness(port: cython.int, greeting: cython.int, data: Span) -> cython.int:
     """-1 for what is usual, 0 for the web on its ports, 1 for any other, and 2 for a false service."""
     if port in (21, 22, 23, 25, 110, 143):
@@ -311,6 +322,8 @@ class Contacts:
     def was_named(self, key: cython.pointer[Key], now: int64_t) -> cython.bint:
         """A device may look its server up once, when it starts, so a name holds for as long as it is in use."""
         peer: uint64_t = mix(mix(1, key.b_hi), key.b_lo)
+        if is_public_resolver(key.b_hi, key.b_lo):
+            return True
         if not (self.named.has(key.b_hi, key.b_lo, now) or self.known.holds(peer, now - DAY)):
             return False
         self.known.put(peer, 0, now)

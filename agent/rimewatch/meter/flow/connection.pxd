@@ -22,9 +22,17 @@ cdef struct Identity:  # the part of a connection that outlives its records
     uint8_t seeks_neighbour  # ARP or its IPv6 twin
     uint8_t unasked
     uint8_t contact  # whether `contacts` follows it
+    uint8_t check_in  # and whether `check_ins` does
+
+cdef struct Pace:  # of the client's messages, in milliseconds
+    uint32_t sent_at
+    uint16_t gap
+    uint8_t length  # the last byte of it
+    uint8_t slowing  # messages in a row of one length, each after a slightly longer gap
 
 cdef struct Connection:
     Identity identity
+    Pace pace
     Progress progress
     Session session
     Links links

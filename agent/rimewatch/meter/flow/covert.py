@@ -11,6 +11,7 @@ from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, T
 from cython.cimports.rimewatch.meter.core.table import Key
 from cython.cimports.rimewatch.meter.core.window import total
 from cython.cimports.rimewatch.meter.flow.beacons import FOLLOWED, Contact, Contacts
+from cython.cimports.rimewatch.meter.flow.check_ins import CheckIns
 from cython.cimports.rimewatch.meter.flow.connection import Connection
 from cython.cimports.rimewatch.meter.flow.entries import HOUR
 from cython.cimports.rimewatch.meter.flow.values import Values
@@ -21,6 +22,7 @@ from rimewatch.meter.app.names.dns import Dns
 NAMES_A_VISIT = cython.declare(cython.int, 8)  # names that one visit vouches for: a browser looks up more than it uses
 SWARM = cython.declare(cython.int, 6)  # nameless peers on odd ports, from which a host is in a peer-to-peer network
 LOGGING = cython.declare(int64_t, 8 * SECOND)  # the period from which reports by HTTP are taken for a logger's
+FED = cython.declare(cython.int, 4)  # packets from the server for each beat, over as many beats
 FLEET = cython.declare(cython.int, 3)  # devices that call one address, from which it is as good as named
 
 
@@ -29,6 +31,7 @@ class Covert:
         by_kind = {type(parser): parser for parser in parsers}
         self.lookups, self.echoes = by_kind[Dns].lookups, by_kind[Echo].echoes
         self.contacts = Contacts(by_kind[Dns].named, self.lookups, inside, events)
+        self.check_ins = CheckIns(self.contacts)
 
     def tables(self) -> dict[str, object]:
         return {
@@ -36,6 +39,7 @@ class Covert:
             "seekers": self.lookups.seekers,
             "pingers": self.echoes.pingers,
             "contacts": self.contacts.contacts,
+            "conversations": self.check_ins.conversations,
             "parties": self.contacts.parties,
         }
 
@@ -83,7 +87,11 @@ class Covert:
         logs: cython.bint = contact.reports and contact.period >= LOGGING
         if contact.nameless and not logs and self.contacts.count_party(key[0], True, now, False) < FLEET:
             out.contact_calls = contact.calls
+        # A game or a feed has a heartbeat too, but its server sends all the time.
+        is_fed: cython.bint = out.cic.duration > FED * contact.period and (
+            out.cic.bwd.packets * contact.period > FED * out.cic.duration
+        )
         if contact.odd_port:
             out.contact_odd_calls = out.contact_calls
-            out.contact_odd_beats_5m = min(contact.beats, FIVE_MINUTES // contact.period)
+            out.contact_odd_beats_5m = 0 if is_fed else min(contact.beats, FIVE_MINUTES // contact.period)
             out.contact_false_beats = contact.beats if contact.odd_port == 2 else 0

@@ -15,6 +15,7 @@ from cython.cimports.rimewatch.meter.core.span import Span
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Slot, Table
 from cython.cimports.rimewatch.meter.core.timers import Timer, Timers
 from cython.cimports.rimewatch.meter.flow.beacons import IGNORED
+from cython.cimports.rimewatch.meter.flow.check_ins import PLAIN, slows_down
 from cython.cimports.rimewatch.meter.flow.cic_stats import CLOSED, Detail, add_packet, begin_record
 from cython.cimports.rimewatch.meter.flow.connection import (
     BUSY,
@@ -227,6 +228,12 @@ class FlowTable:
         )
         if connection.identity.contact != IGNORED and packet.length and sender == connection.identity.actor:
             self.covert.contacts.take(connection, packet, self.parsers.batch)
+        if packet.length and self.covert.check_ins.wanted:
+            from_client: cython.bint = sender == connection.identity.actor
+            if from_client and packet.proto == TCP and slows_down(cython.address(connection.pace), packet):
+                self.covert.check_ins.note_slowing(connection, self.now)
+            if connection.identity.check_in != PLAIN:
+                self.covert.check_ins.take(connection, packet, from_client, self.parsers.batch)
         self.keep_if_real(flow)
 
         period: int64_t = DNS_PERIOD if packet.dst_port == 53 else PERIOD

@@ -39,10 +39,15 @@ class Resolved(AppEvent):
     by_client: bool = False  # it is no answer, but what a TLS or HTTP client calls the server that it sends to
 
 
-class DirectNames(AppEvent):
-    """A client has sent several names that are as long as can be to a server that is nobody's resolver."""
+class DataInNames(AppEvent):
+    """A client has sent a few names that leave little doubt.
+
+    They are as long as can be and went `direct` to a server that is nobody's resolver, or they are long and lie under
+    a name that the client had kept polling.
+    """
 
     names: int
+    direct: bool
     domain: str  # may be empty
 
 
@@ -63,7 +68,7 @@ def skip_name(data: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
 @cython.cclass
 class Dns(Parser):
     protocols = (UDP, TCP)
-    emits = (Resolved, DirectNames, Conflict, InwardAnswer)
+    emits = (Resolved, DataInNames, Conflict, InwardAnswer)
     framed = True
 
     named = cython.declare(Named, visibility="readonly")
@@ -108,7 +113,7 @@ class Dns(Parser):
             self.forgery.take(self, message)
         domain: cython.pointer[Domain] = self.lookups.take(message, data)
         if domain and self.wanted:
-            self.tell_direct(message, domain)
+            self.tell_data(message, domain)
         is_answer: cython.bint = be16(data, 2) & 0xF80F == 0x8000 and be16(data, 4) == 1  # no error, one question
         if not (is_answer and message.packet.src_port == 53):
             return 0
@@ -136,12 +141,15 @@ class Dns(Parser):
         return 0
 
     @cython.cfunc
-    def tell_direct(self, message: cython.pointer[Message], domain: cython.pointer[Domain]) -> cython.int:
+    def tell_data(self, message: cython.pointer[Message], domain: cython.pointer[Domain]) -> cython.int:
         packet = message.packet
-        names: cython.double = total(cython.address(domain.direct_10m), TEN_MINUTES, packet.time)
+        direct: cython.double = total(cython.address(domain.direct_10m), TEN_MINUTES, packet.time)
+        is_visited: cython.bint = domain.visits_5m.current or domain.visits_5m.previous
+        tasked: cython.double = 0 if is_visited else total(cython.address(domain.tasked_10m), TEN_MINUTES, packet.time)
+        names: cython.double = max(direct, tasked)
         if names >= FEW_NAMES and self.repeats.is_news(packet, mix(packet.src_lo, packet.dst_lo), MINUTE):
             name: Span = Span(bytes=cython.address(domain.name[0]), size=cython.sizeof(domain.name))
-            self.emit(message, DirectNames, (round(names), spell(name)))
+            self.emit(message, DataInNames, (round(names), direct >= tasked, spell(name)))
         return 0
 
     @cython.cfunc

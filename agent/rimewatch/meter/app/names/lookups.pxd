@@ -20,6 +20,7 @@ cdef struct Domain:  # a client, and a domain under which it has asked for names
     Window long_10m
     Window answered_10m  # with data
     Window direct_10m  # names filled to the brim, and sent to a server that is asked nothing else
+    Window tasked_10m  # long names, or names for text, under one that the client had kept polling
     uint32_t labels[KEPT_LABELS]  # of the latest name
     uint8_t name[64]  # as on the wire
 
@@ -37,12 +38,15 @@ cdef class Lookups:
     cdef readonly Table domains, seekers
     cdef Cache seen, relayed, addresses, made
     cdef Cache resolvers  # the servers that have been asked for an ordinary name
+    cdef Cache polls  # how often a client has come back to a name, by its first label
 
     cdef Domain* take(self, Message* message, Span data) noexcept
     cdef Domain* ask(self, Key* client, Key* server, Question* question, Asking* asking, int64_t now) noexcept
     cdef void answer(self, Key* client, Question* question, Span data, Asking* asking, int64_t now) noexcept
     cdef Domain* count_name(self, Key* client, Question* question, Asking* asking, int64_t now, bint data) noexcept
     cdef void count_domain(self, Key* client, Question* question, bint missing, int64_t now) noexcept
+    cdef void count_poll(self, Key* client, Question* question, int64_t now) noexcept
+    cdef bint is_under_poll(self, Key* client, Question* question, int64_t now) noexcept
     cdef bint is_new(self, uint64_t key, int64_t now) noexcept
     cdef Domain* domain_of(self, Key* client, uint64_t domain) noexcept
     cdef Seeker* seeker_of(self, Key* client) noexcept

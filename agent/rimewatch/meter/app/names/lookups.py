@@ -41,6 +41,8 @@ HOUR = cython.declare(int64_t, 6 * TEN_MINUTES)
 RELAY_TIME = cython.declare(int64_t, 30 * SECOND)  # a resolver may go on trying for this long
 ROOMY = cython.declare(cython.int, 16)  # characters, from which a name has room for data
 LONG = cython.declare(cython.int, 44)  # more than a SHA-1 in hexadecimal, which is what a reputation service is asked
+POLL_GAP = cython.declare(int64_t, 2 * SECOND)  # a sooner question is a retry, or for another type
+POLLS = cython.declare(uint64_t, 5)
 BRIMFUL = cython.declare(cython.int, 128)  # characters, of the 253 that a name may have
 KEPT_FROM = cython.declare(cython.int, 4)  # names or failures, from which newcomers cannot push an entry out
 CROWD_KEPT_FROM = cython.declare(cython.int, 16)  # the same for a host that is past its share
@@ -48,6 +50,7 @@ IPV4 = cython.declare(uint64_t, 0xFFFF << 32)
 DYNAMIC = cython.declare(uint64_t, 1)  # stands in for a domain's hash
 NO_SUCH_NAME = cython.declare(cython.int, 3)
 CNAME = cython.declare(cython.int, 5)
+TXT = cython.declare(cython.int, 16)
 SOA = cython.declare(cython.int, 6)
 
 
@@ -122,10 +125,10 @@ class Lookups:
         self.domains = Table(cython.sizeof(Domain), 2**19)
         self.seekers = Table(cython.sizeof(Seeker), 2**17)
         self.seen, self.relayed, self.addresses = Cache(14), Cache(11), Cache(11)
-        self.made, self.resolvers = Cache(8), Cache(10)
+        self.made, self.resolvers, self.polls = Cache(8), Cache(10), Cache(12)
 
     def take(self, message: cython.pointer[Message], data: Span) -> cython.pointer[Domain]:
-        """Returns the domain, if this is a question that adds to its `direct_10m`."""
+        """Returns the domain, if this is a question that adds to its `direct_10m` or `tasked_10m`."""
         packet = message.packet
         answers: cython.bint = be16(data, 2) & IS_RESPONSE != 0
         if be16(data, 2) & 0x7800 or be16(data, 4) != 1 or (packet.src_port if answers else packet.dst_port) != 53:
@@ -158,17 +161,41 @@ class Lookups:
     ) -> cython.pointer[Domain]:
         if question.front_bytes < LONG:
             self.resolvers.put(about(server, 0), 0, now)
+        is_task: cython.bint = question.front_bytes >= LONG or (question.kind == TXT and question.front_bytes >= ROOMY)
+        if question.count and not is_task:
+            self.count_poll(client, question, now)
         if question.front_bytes < ROOMY and not (question.count and is_exotic(question.kind)):
             return cython.NULL
-        is_direct: cython.bint = question.front_bytes >= BRIMFUL and not self.resolvers.holds(
-            about(server, 0), now - HOUR
-        )
-        is_direct = is_direct and not self.seen.holds(about(client, question.name_hash), now - HOUR)
+        name: uint64_t = about(client, question.name_hash)
+        was_counted: cython.bint = self.seen.holds(name, now - HOUR)
         domain: cython.pointer[Domain] = self.count_name(client, question, asking, now, is_exotic(question.kind))
-        if not (domain and is_direct and self.seen.holds(about(client, question.name_hash), now)):
+        if was_counted or not (domain and is_task and self.seen.holds(name, now)):
             return cython.NULL
-        add(cython.address(domain.direct_10m), TEN_MINUTES, now, 1)
+        if question.front_bytes >= BRIMFUL and not self.resolvers.holds(about(server, 0), now - HOUR):
+            add(cython.address(domain.direct_10m), TEN_MINUTES, now, 1)
+        elif self.is_under_poll(client, question, now):
+            add(cython.address(domain.tasked_10m), TEN_MINUTES, now, 1)
+        else:
+            return cython.NULL
         return domain
+
+    def count_poll(self, client: cython.pointer[Key], question: cython.pointer[Question], now: int64_t) -> cython.void:
+        name: uint64_t = about(client, question.domain_hash + question.labels[0])
+        last: cython.pointer[CacheEntry] = self.polls.slot(name)
+        if last.key != name or now - last.time > TEN_MINUTES:
+            self.polls.put(name, 1, now)
+        elif now - last.time >= POLL_GAP:
+            last.value, last.time = last.value + 1, now
+
+    def is_under_poll(
+        self, client: cython.pointer[Key], question: cython.pointer[Question], now: int64_t
+    ) -> cython.bint:
+        i: cython.int
+        for i in range(1, question.count):
+            name: uint64_t = about(client, question.domain_hash + question.labels[i])
+            if self.polls.holds(name, now - TEN_MINUTES) and self.polls.slot(name).value >= POLLS:
+                return True
+        return False
 
     def answer(
         self,

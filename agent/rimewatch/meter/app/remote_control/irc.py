@@ -9,13 +9,13 @@ from cython.cimports.rimewatch.meter.core.span import Span, after, find, first, 
 
 from rimewatch.meter.layout import AppEvent
 
-State = cython.struct(commands=uint8_t)
+State = cython.struct(commands=uint8_t, generated=uint8_t)
 
 SURE = cython.declare(cython.int, 2)  # commands
 
 
 class Chatting(AppEvent):
-    sign: str
+    sign: str  # what no person's program would do, or nothing
 
 
 @cython.cfunc
@@ -24,6 +24,14 @@ def is_command(line: Span) -> cython.bint:
     if starts(line, b"user "):
         return holds(until(line, b"\r\n"), b" :")
     return starts(line, b"nick |join #|privmsg |pong :|pong irc|ping :") != 0
+
+
+@cython.cfunc
+def is_generated(line: Span) -> cython.bint:
+    """A bot's nickname says in brackets what it has infected, and ends in something random."""
+    name: Span = until(after(line, 5), b"\r\n")
+    is_listed: cython.bint = holds(first(name, 4), b"[|{") and holds(name, b"xp|win|w7|x86|arm|mips|linux")
+    return starts(line, b"nick ") != 0 and name.size >= 12 and is_listed
 
 
 @cython.final
@@ -47,9 +55,14 @@ class Irc(ControlParser):
         state = cython.cast(cython.pointer[State], message.state)
         rest: Span = first(message.data, 512)
         while rest.size:
-            if starts(rest, b"cap ls|ison |away"):  # capabilities and friends are a person's concerns
+            if starts(rest, b"cap ls|cap req|pass oauth:|ison |away"):  # these are a person's concerns
                 message.session.done = True
                 return 0
             state.commands += state.commands < SURE and is_command(rest)
+            state.generated |= is_generated(rest)
             rest = after(rest, find(rest, b"\n"))
-        return self.tell(message, Chatting, "IRC") if state.commands >= SURE else 0
+        if state.commands < SURE:
+            return 0
+        if message.server_port in (21, 25, 53, 80, 110, 443, 8080):
+            return self.tell(message, Chatting, "on the port of another service")
+        return self.tell(message, Chatting, "under a name that lists its system" if state.generated else "")

@@ -19,7 +19,7 @@ class ControlParser(Parser):
         return {f"{type(self).__name__.lower()}_signs_shed": self.repeats.shed}
 
     def tell(self, message: cython.pointer[Message], kind: object, sign: str) -> cython.int:
-        """Emit an event for a packet of the client's, at most once a minute for the two hosts."""
+        """Emit an event about the packet's sender, at most once a minute for the two hosts."""
         pair: uint64_t = mix(mix(1, message.packet.src_lo), message.packet.dst_lo)
         if self.repeats.is_news(message.packet, pair, REFRESH):
             self.emit(message, kind, (sign,))

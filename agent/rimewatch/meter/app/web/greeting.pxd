@@ -8,4 +8,6 @@ cdef enum:  # what a client's first bytes say
     OTHER
 
 cdef Span server_name(Span data) noexcept
+cdef bint is_request(Span data) noexcept
+cdef bint offers_protocols(Span hello) noexcept
 cdef int greeting_of(Span data) noexcept

@@ -21,6 +21,7 @@ HANDSHAKE = cython.declare(cython.int, 0x1603)  # a TLS record's type and major 
 CLIENT_HELLO = cython.declare(cython.int, 1)
 SESSION_ID = cython.declare(cython.int, 43)  # where its length stands, after two headers, the version and the random
 SERVER_NAME = cython.declare(cython.int, 0)
+ALPN = cython.declare(cython.int, 16)
 
 
 @cython.cfunc
@@ -33,8 +34,8 @@ def as_name(host: Span) -> Span:
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def host_in_hello(data: Span, host: cython.pointer[Span]) -> cython.bint:
-    """Find the server name extension's value. False if the hello is cut off before that is settled."""
+def find_extension(data: Span, kind: cython.int, value: cython.pointer[Span]) -> cython.bint:
+    """Set `value` if a TLS hello has the extension. False if the hello is cut off before that is settled."""
     end: cython.Py_ssize_t = 9 + be16(data, 7)
     at: cython.Py_ssize_t = SESSION_ID + 1 + u8(data, SESSION_ID)
     at += 2 + be16(data, at)  # cipher suites
@@ -44,11 +45,25 @@ def host_in_hello(data: Span, host: cython.pointer[Span]) -> cython.bint:
     while at < end:
         if not has(data, at, 4):
             return False
-        if be16(data, at) == SERVER_NAME:
-            host[0] = part(data, at + 9, be16(data, at + 7))
+        if be16(data, at) == kind:
+            value[0] = part(data, at + 4, be16(data, at + 2))
             return has(data, at + 4, be16(data, at + 2))
         at += 4 + be16(data, at + 2)
     return True
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def host_in_hello(data: Span, host: cython.pointer[Span]) -> cython.bint:
+    is_settled: cython.bint = find_extension(data, SERVER_NAME, host)
+    host[0] = part(host[0], 5, be16(host[0], 3))
+    return is_settled
+
+
+def offers_protocols(hello: Span) -> cython.bint:
+    """Whether a TLS hello has ALPN, as those of browsers and of most libraries do, or is too short to tell."""
+    offer: Span = first(hello, 0)
+    return not find_extension(hello, ALPN, cython.address(offer)) or offer.size != 0
 
 
 @cython.cfunc
@@ -64,9 +79,6 @@ def host_in_request(data: Span, host: cython.pointer[Span]) -> cython.bint:
     return at + host.size < data.size
 
 
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
 def is_request(data: Span) -> cython.bint:
     return starts(data, b"get |post |head |put |connect ") != 0
 
