@@ -1,6 +1,7 @@
 """Tunnels and beacons through the shipped model, in scenes that it was not trained on."""
 
 import re
+from base64 import b64encode
 from datetime import datetime
 
 import numpy as np
@@ -116,3 +117,61 @@ def test_a_million_invented_names_fill_only_their_table_and_hide_no_tunnel():
     table = meter.counters()["tables"]["domains"]
     assert table["used"] == table["capacity"] < 4000
     assert most == 100
+
+
+PROSE = " ".join(f"line {number} of the payroll, {number * 7919} in all." for number in range(30)).encode()
+BANNER = b"This is the network monitor of the second floor. "
+
+
+@pytest.mark.parametrize(
+    ("payloads", "count"),
+    [
+        ([PROSE[at : at + 95] for at in range(0, 380, 95)], 1),
+        ([b64encode(PROSE)], 1),
+        ([BANNER + b"Ask the help desk about it."] * 50, 0),
+        ([BANNER * 20] * 3, 0),
+    ],
+    ids=["a file in pieces", "a file in base64", "a monitor's name", "that as filler"],
+)
+def test_a_few_pings_with_a_document_in_them_are_a_tunnel(payloads, count, monkeypatch):
+    monkeypatch.setattr("rimewatch_trainer.simulator.wire.SNAP", 1500)
+    scene = Scene("prose")
+    host, peer = scene.host(), scene.remote()
+    for number, data in enumerate(payloads):
+        scene.ping(host, peer, 5 * number, number=number, data=data)
+    assert opened(alerts(scene)) == [("tunnel", host.address, peer.address)] * count
+
+
+@pytest.mark.parametrize(("is_resolver", "count"), [(False, 1), (True, 0)])
+def test_a_few_very_long_names_are_a_tunnel_unless_they_go_to_a_resolver(is_resolver, count):
+    scene = Scene("direct")
+    host, server = scene.host(), scene.remote()
+    if is_resolver:
+        names.ask(scene, host, "www.example.com", names.A, server.ip, 0, server)
+    for at in range(1, 5):
+        names.ask(scene, host, f"{scrambled(scene.dice, 170)}.keys.txt", names.A, server.ip, at, server)
+    assert opened(alerts(scene)) == [("tunnel", host.address, server.address)] * count
+
+
+@pytest.mark.parametrize(("polled", "count"), [("7f3a.ns.sync.example", 1), ("www.sync.example", 0)])
+def test_a_name_that_is_polled_and_then_grows_long_labels_is_a_tunnel(polled, count):
+    scene = Scene("beacon")
+    host = scene.host()
+    for minute in range(10):
+        names.ask(scene, host, polled, names.A, bytes(4), 60 * minute)
+    for at in range(600, 604):
+        names.ask(scene, host, f"post.{scrambled(scene.dice, 56)}.7f3a.ns.sync.example", names.A, bytes(4), at)
+    assert opened(alerts(scene)) == [("tunnel", host.address, scene.router.address)] * count
+
+
+@pytest.mark.parametrize(("pushes", "count"), [(0, 1), (6, 0)])
+def test_a_heartbeat_to_a_server_that_sends_all_the_time_is_a_games(pushes, count):
+    scene = Scene("game")
+    host, peer = scene.host(), scene.remote()
+    talk = scene.tcp(host, peer, 54993, 0).open()
+    for at in range(1, 400, 3):
+        talk.until(at).exchange(b"\0here", b"\0seen")
+        for push in range(pushes):
+            talk.until(at + 0.4 * (push + 1)).answer(bytes(200))
+    events = alerts(scene)
+    assert [event["alert"]["severity"] for event in events[:1]] == [3] * count

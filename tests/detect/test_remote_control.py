@@ -77,3 +77,36 @@ def test_the_greeting_of_a_real_shell_is_known_however_tcp_cuts_it(shell, joined
     for data in (writes[0], b"".join(writes[1:])) if joined else writes:
         talk.ask(data)
     assert opened(alerts(scene)) == [("c2", host.address, peer.address)], writes
+
+
+@pytest.mark.parametrize(
+    ("port", "turns", "count"),
+    [
+        (53, (b"", b"Microsoft Windows XP [Version 5.1.2600]\r\n"), 1),
+        (4444, (b"id\n", b"uid=0(root) gid=0(root)\n"), 1),
+        (1524, (b"", b"root@box:/# ", b"whoami\n", b"root\n"), 1),
+        (4444, (b"id\n", b"unknown command\n"), 0),
+        (2222, (b"", b"login: ", b"pi\n", b"pi@box:~$ ", b"id\n", b"uid=1000(pi)\n"), 0),
+    ],
+)
+def test_a_shell_that_listens_with_no_login_is_blamed_on_its_host(port, turns, count):
+    scene = Scene(1)
+    user, host = scene.host(), scene.host()
+    converse(scene.tcp(user, host, port, 0).open(), turns)
+    assert opened(alerts(scene)) == [("c2", host.address, user.address)] * count
+
+
+@pytest.mark.parametrize(
+    ("port", "first", "count"),
+    [
+        (80, IRC[0], 1),
+        (6667, b"NICK [USA|XP]482913\r\nUSER a 0 * :a\r\n", 1),
+        (6667, IRC[0], 0),
+        (80, b"PASS oauth:abc\r\n" + IRC[0], 0),
+    ],
+)
+def test_irc_from_any_device_is_remote_control_on_a_web_port_or_under_a_bots_name(port, first, count):
+    scene = Scene(1)
+    host, peer = scene.host(), scene.remote()
+    converse(scene.tcp(host, peer, port, 0).open(), (first, *IRC[1:]))
+    assert opened(alerts(scene)) == [("c2", host.address, peer.address)] * count

@@ -8,6 +8,8 @@ CONTROL = {
     "bash": (b"bash: no job control in this shell\n",),
     "dash": (b"/bin/sh: 0: can't access tty; job control turned off\n",),
     "cmd": (b"Microsoft Windows [Version 10.0.19045]\r\n",),
+    "cmd in Spanish": ("Microsoft Windows [Versión 6.1.7601]\r\n".encode("cp850"),),
+    "cmd in Chinese": ("Microsoft Windows [版本 10.0.19045]\r\n".encode("gbk"),),
     "powershell prompt": (b"PS C:\\Users\\a> ", b"Get-Date\n", b"Monday\r\n"),
     "unix prompt": (b"pi@camera:~$ ", b"date\n", b"Monday\n"),
     "no prompt": (b"", b"whoami\n", b"root\n", b"ls -l\n", b"total 0\n"),

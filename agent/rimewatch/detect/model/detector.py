@@ -22,6 +22,7 @@ from rimewatch.recent import Recent
 
 TCP = 6
 ICMP_PROTOCOLS = (1, 58)
+ECHO_REPLIES = ((1, 0), (58, 129))
 DURATION = "Flow Duration"
 REMEMBERED = 4096  # flagged records, so that one that settles again is not evidence twice
 
@@ -200,4 +201,7 @@ class ModelDetector:
         in_dns = self._families[verdict].name == "tunnel" and row.dst_port == 53
         if in_dns and (domain := busiest_domain(row.segment, row.src_hi, row.src_lo, row.time)):
             found = [Reason("dns_domain", domain, f"the domain is {domain}")]
+        if self._families[verdict].name == "flood" and (row.proto, row.icmp_type) in ECHO_REPLIES:
+            doubt = "these are ping replies: if the sensor sees one direction only, their sender is the victim"
+            found = [Reason("replies_only", "echo", doubt)]
         return reasons(self.bundle, values, verdict)[: MOST - len(found)] + found

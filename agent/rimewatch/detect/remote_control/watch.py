@@ -18,7 +18,7 @@ ACQUAINTANCE = 600 * SECOND  # a PC has shown itself by then, by its name or its
 HASTE_S = 6  # between the TLS connections of a client on the LAN; a monitor takes longer
 COMPUTERS = {"", "pc", "personal", "computer", "server"}  # the kinds that may run anything
 MAY_HIDE_A_PC = {"router", "access_point"}
-ISOLATE = "Otherwise take {source} off the network, reset it, and change the passwords that it held."
+ISOLATE = "Unless that is your own doing, take {source} off the network, reset it, and change its passwords."
 
 
 def _family(title: str, number: int, severity: Severity) -> Family:
@@ -51,12 +51,12 @@ SHELL_ADVICE = Advice(
 class ControlWatch(Detector):
     name = "control"
     families = {
-        MINER: Advice(("Check whether {source} is meant to mine.", ISOLATE)),
-        IRC: Advice(("Check whether you run a chat program or a bot of your own on {source}.", ISOLATE)),
+        MINER: Advice(("If {source} is meant to mine, {allow} silences this.", ISOLATE)),
+        IRC: Advice(("If you run a chat program or a bot of your own on {source}, {allow} silences this.", ISOLATE)),
         SHELL: SHELL_ADVICE,
         OPEN_SHELL: SHELL_ADVICE,
         CHECK_INS: Advice(
-            ("Find the program on {source} that talks to {target}. It may be a management agent of yours.", ISOLATE)
+            ("Find the program on {source} that talks to {target}.", "If it is yours, {allow} silences this.", ISOLATE)
         ),
     }
     events = (Mining, Chatting, ReverseShell, ListeningShell, CheckingIn)
@@ -85,9 +85,9 @@ class ControlWatch(Detector):
         is_outside = devices.is_outside(event.dest_ip, event.src_ip)
         if not is_outside and self._is_polling(event):
             return
-        kind = _kind(self._client(event))
-        is_pc = kind in ("pc", "personal") or (event.windows and kind in COMPUTERS | MAY_HIDE_A_PC)
-        manners_count = CAP if is_pc else 1 if kind in COMPUTERS | MAY_HIDE_A_PC else 0
+        client = self._client(event)
+        kind, is_pc = _kind(client), event.windows or bool(client and client.is_pc)
+        manners_count = 0 if kind not in COMPUTERS | MAY_HIDE_A_PC else CAP if is_pc else 1
         points, reasons = weigh(
             event, is_outside=is_outside, manners_count=manners_count, is_controller=kind in ("controller", "hmi")
         )
@@ -113,7 +113,7 @@ class ControlWatch(Detector):
 
 
 def _kind(device: Device | None) -> str:
-    return (device.stated.kind or device.kind) if device else ""
+    return device.kind if device else ""
 
 
 def _finding(family: Family, event: AppEvent, feature: str, text: str) -> Finding:

@@ -27,11 +27,9 @@ CONDUCT = {
     Sign.RAW_ON_WEB_PORT: (1, "speaks neither HTTP nor TLS on a web port"),
     Sign.POLLS_FOR_NOTHING: (2, "asks for one URL again and again, and gets empty answers"),
     Sign.POSTS_TO_NOTHING: (3, "keeps posting to a page that says that it does not exist"),
+    Sign.POSTS_NAME: (3, "posts the name of a Windows computer inside binary data"),
     Sign.MANY_HELLOS: (2, "has opened a hundred TLS connections within an hour"),
-    Sign.SLOWS_DOWN: (
-        4,
-        "repeats one message on an open connection, each time a little later, as an idle implant does",
-    ),
+    Sign.SLOWS_DOWN: (5, "repeats one message on an open connection, each time a little later"),
     Sign.ANTIQUE_TLS: (1, "offers only a long outdated version of TLS"),
 }
 MANNERS = {
@@ -56,6 +54,8 @@ def weigh(event: CheckingIn, *, is_outside: bool, manners_count: int, is_control
     signs = Sign(event.signs) if is_outside else Sign(event.signs) & ~Sign.NAMELESS
     if manners_count < CAP or event.check_ins < MANY or Sign.ODD_PORT not in signs:  # old devices have nothing better
         signs &= ~Sign.ANTIQUE_TLS
+    if Sign.FALSE_BROWSER not in signs:  # honest agents log in by that name, and outlive their servers
+        signs &= ~(Sign.POSTS_NAME | Sign.POSTS_TO_NOTHING)
     points, found = (event.check_ins >= FEW) + (event.check_ins >= MANY), []
     for table, cap in ((CONDUCT, SUSPECT + PAGED), (MANNERS, manners_count), (PLACE, CAP)):
         shown = [(sign, weight, text) for sign, (weight, text) in table.items() if cap and sign in signs]

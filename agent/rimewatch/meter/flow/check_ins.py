@@ -23,7 +23,6 @@ from cython.cimports.rimewatch.meter.flow.check_ins import (
     AWAITS_MESSAGE,
     AWAITS_TYPED_BODY,
     PLAIN,
-    SLOWING,
     UNREAD,
     WATCHED,
     Conversation,
@@ -80,7 +79,7 @@ def read_request(data: Span, awaits: cython.p_uchar) -> uint32_t:
 @cython.cfunc
 @cython.exceptval(check=False)
 def follow_client(conversation: cython.pointer[Conversation], data: Span, now: int64_t) -> cython.void:
-    if now - conversation.sent_at >= PAUSE or now - conversation.counted_at >= 10 * PAUSE:
+    if now - conversation.sent_at >= PAUSE or now - conversation.counted_at >= 10 * PAUSE:  # or it never pauses
         conversation.check_ins += 1
         conversation.counted_at = now
     conversation.sent_at = now
@@ -111,7 +110,7 @@ def follow_server(conversation: cython.pointer[Conversation], data: Span) -> cyt
         conversation.empty_answers, conversation.is_ok = min(conversation.empty_answers + 1, 0xFFFF), False
     if conversation.empty_answers >= EMPTY_ANSWERS:
         conversation.signs |= signs.POLLS_FOR_NOTHING
-    if conversation.missing_answers >= MISSING_ANSWERS and conversation.signs & signs.FALSE_BROWSER:
+    if conversation.missing_answers >= MISSING_ANSWERS:
         conversation.signs |= signs.POSTS_TO_NOTHING
 
 
@@ -155,9 +154,6 @@ class CheckIns:
         port: cython.int = connection.links.key.ports
         if connection.progress.ends[1].has_data and oddness(port, BARE_TLS, Span(bytes=cython.NULL, size=0)) in (0, 1):
             conversation: cython.pointer[Conversation] = self.meet(connection, now)
-            if not conversation.check_ins:  # they have been going on for a while
-                conversation.began -= cython.cast(int64_t, connection.pace.gap) * 1000 * SLOWING // 2
-            conversation.check_ins = max(conversation.check_ins, SLOWING)
             conversation.signs |= signs.SLOWS_DOWN | odd_port(port)
 
     def first_signs(
@@ -204,7 +200,7 @@ class CheckIns:
         if not conversation:
             tier: cython.int = tier_of_new(self.made, key, now)
             conversation = cython.cast(cython.pointer[Conversation], self.conversations.insert(key, tier))
-            conversation.began = now
+            conversation.began = conversation.sent_at = now
             conversation.signs = 0 if self.contacts.was_named(key, now) else signs.NAMELESS
             conversation.signs |= signs.DYNAMIC_NAME if self.contacts.lookups.visit(key, now) else 0
         elif conversation.check_ins >= (FEW_CHECK_INS if conversation.slot.tier == CROWD else 1):

@@ -26,6 +26,14 @@ FED = cython.declare(cython.int, 4)  # packets from the server for each beat, ov
 FLEET = cython.declare(cython.int, 3)  # devices that call one address, from which it is as good as named
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_fed(contact: cython.pointer[Contact], record: cython.pointer[Values]) -> cython.bint:
+    """A game or a feed has a heartbeat too, but its server sends all the time."""
+    duration: cython.double = record.cic.duration
+    return duration > FED * contact.period and record.cic.bwd.packets * contact.period > FED * duration
+
+
 class Covert:
     def __init__(self, parsers: list, inside: Inside, events: list) -> None:
         by_kind = {type(parser): parser for parser in parsers}
@@ -82,16 +90,14 @@ class Covert:
     ) -> cython.void:
         key: cython.pointer[Key] = cython.address(connection.links.key)
         contact = cython.cast(cython.pointer[Contact], self.contacts.contacts.find(key))
+        if contact and is_fed(contact, out):
+            contact.beats = 0
         if not contact or not contact.beats or self.contacts.count_party(key[0], False, now, False) >= SWARM:
             return
         logs: cython.bint = contact.reports and contact.period >= LOGGING
         if contact.nameless and not logs and self.contacts.count_party(key[0], True, now, False) < FLEET:
             out.contact_calls = contact.calls
-        # A game or a feed has a heartbeat too, but its server sends all the time.
-        is_fed: cython.bint = out.cic.duration > FED * contact.period and (
-            out.cic.bwd.packets * contact.period > FED * out.cic.duration
-        )
         if contact.odd_port:
             out.contact_odd_calls = out.contact_calls
-            out.contact_odd_beats_5m = 0 if is_fed else min(contact.beats, FIVE_MINUTES // contact.period)
+            out.contact_odd_beats_5m = min(contact.beats, FIVE_MINUTES // contact.period)
             out.contact_false_beats = contact.beats if contact.odd_port == 2 else 0

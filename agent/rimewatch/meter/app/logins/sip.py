@@ -46,4 +46,5 @@ class Sip(Parser):
                 message.counts.accepted, message.counts.credentials = SURELY, hidden(state.user)
             elif starts(status, b"401|403|407") and not holds(data, b'stale=true|stale="true'):
                 refuse(message, hidden(state.user), False)
+                message.counts.status = 401  # as over HTTP, one flow carries many logins
         return 0

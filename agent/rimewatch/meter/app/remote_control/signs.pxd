@@ -18,12 +18,13 @@ cdef enum:  # `Sign`
     MANY_HELLOS = 1 << 12
     ANTIQUE_TLS = 1 << 13
     SLOWS_DOWN = 1 << 14
-    BARE_HELLO = 1 << 15
-    FALSE_BROWSER = 1 << 16
-    ANTIQUE_BROWSER = 1 << 17
-    ODD_PORT = 1 << 18
-    NAMELESS = 1 << 19
-    DYNAMIC_NAME = 1 << 20
+    POSTS_NAME = 1 << 15
+    BARE_HELLO = 1 << 16
+    FALSE_BROWSER = 1 << 17
+    ANTIQUE_BROWSER = 1 << 18
+    ODD_PORT = 1 << 19
+    NAMELESS = 1 << 20
+    DYNAMIC_NAME = 1 << 21
 
 cdef uint32_t signs_in_hello(Span hello) noexcept
 cdef uint32_t signs_in_headers(Span headers) noexcept

@@ -31,6 +31,7 @@ class Sign(IntFlag):
     MANY_HELLOS = signs.MANY_HELLOS
     ANTIQUE_TLS = signs.ANTIQUE_TLS
     SLOWS_DOWN = signs.SLOWS_DOWN
+    POSTS_NAME = signs.POSTS_NAME
     BARE_HELLO = signs.BARE_HELLO
     FALSE_BROWSER = signs.FALSE_BROWSER
     ANTIQUE_BROWSER = signs.ANTIQUE_BROWSER
@@ -69,10 +70,18 @@ def signs_in_headers(headers: Span) -> uint32_t:
 def signs_in_body(body: Span, is_typed: cython.bint) -> uint32_t:
     """`is_typed`: a header says what kind of content it is."""
     body = first(body, 2 * READ)
+    room = cython.declare(uint8_t[576])
     if not is_typed and wraps_text(body):
-        room = cython.declare(uint8_t[576])
         return signs.WRAPPED | description(from_base64(body, room, cython.sizeof(room)), signs.POSTS_HOST)
-    return description(first(body, READ), signs.POSTS_HOST) if is_text(first(body, 32)) else 0
+    body = first(body, READ)
+    if is_text(first(body, 32)):
+        return description(body, signs.POSTS_HOST)
+    narrow: Span = Span(bytes=cython.address(room[0]), size=0)  # without zeros, so that UTF-16 can be read
+    at: cython.Py_ssize_t
+    for at in range(body.size):
+        room[narrow.size] = body.bytes[at]
+        narrow.size += body.bytes[at] != 0
+    return signs.POSTS_NAME if 3 * narrow.size < 2 * body.size and holds(narrow, b"desktop-|laptop-|-pc") else 0
 
 
 def signs_in_message(data: Span) -> uint32_t:
