@@ -124,7 +124,7 @@ SPOOFING = {
     ],
     "a MAC that does not exist": [
         *KNOWN,
-        *every(2, 2, reply((GATEWAY[0], "02:de:ad:00:00:01"), VICTIM, frame_from=OTHER[1])),
+        *every(2, 3, reply((GATEWAY[0], "02:de:ad:00:00:01"), VICTIM, frame_from=OTHER[1])),
     ],
     "one way, the victim heard only by its MAC": [
         (0, bytes(Ether(src=VICTIM[1], dst="33:33:00:00:00:02") / IPv6(src="fe80::20", dst="ff02::2") / UDP())),

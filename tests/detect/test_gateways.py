@@ -75,6 +75,13 @@ def test_a_sweep_is_charged_to_whoever_probes_the_hosts_that_are_present(by, siz
     assert scanners(scene, size=size) == [prober.address]
 
 
+def test_a_router_makers_box_that_nobody_asks_for_is_taken_for_one_of_a_redundant_pair():
+    scene = lan(2, routes=False)
+    scene.router.mac = bytes.fromhex("00000c123456")
+    sweep(scene)
+    assert not alerts(scene)
+
+
 def test_a_gateway_that_pings_its_pool_is_quiet():
     scene = lan()
     sweep(scene, probe=lambda host, at: scene.ping(scene.router, host, at))

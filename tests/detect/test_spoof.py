@@ -5,10 +5,15 @@ from pathlib import Path
 
 import pytest
 from scapy.layers.dhcp6 import DHCP6_Advertise, DHCP6_Solicit, DHCP6OptDNSServers, DHCP6OptIA_NA, DHCP6OptIAAddress
+from scapy.layers.dns import DNS, DNSQR, DNSRR
 from scapy.layers.inet import UDP
 from scapy.layers.inet6 import ICMPv6ND_NA
 
 from rimewatch.cli import main
+from rimewatch.detect.detector import Site
+from rimewatch.detect.model.bundle import Bundle, default_bundle
+from rimewatch.engine import Engine
+from tests.support.captures import frames
 from tests.support.lan import (
     HMI,
     INTRUDER,
@@ -33,6 +38,7 @@ from tests.support.lan import (
     present,
     question,
     solicitation,
+    stamped,
     tagged,
     watch,
 )
@@ -247,6 +253,12 @@ INNOCENTS = {
     "dhcp: a pair behind one relay, with different pools": lambda: each_of(
         ("10.1.0.1", "10.1.0.254"), lambda n, way: offer(n / 5, host(5 + n, "10.9.0"), PHONE, way, relay=ROUTER)
     ),
+    "dhcp: one server, whose clients move through a large pool": lambda: (
+        lease(0, HMI)
+        + each_of((HMI, PLC), lambda n, c: choose(5 + n, c, ROUTER))
+        + each_of((HMI, PLC), lambda n, c: choose(20_000 + n, c.at(f"10.1.2.{20 + n}"), ROUTER))
+        + arp(21_000, ROUTER)
+    ),
     "dhcp: a split scope, whose second half starts later": lambda: (
         at_times((0, 90.1), offer, HMI, PHONE, resolvers=[HMI.ip])
         + offer(90.2, SECOND_SERVER, PHONE, resolvers=[SECOND_SERVER.ip])
@@ -430,6 +442,74 @@ def test_a_forged_neighbour_is_never_named_as_the_source():
     forged = at_times((10, 15, 20), neighbour, INTRUDER.at(ROUTER6.ip), ROUTER6.ip, LAPTOP6)
     (alert,) = opened(solicitation(0, ROUTER6, LAPTOP6.ip) + forged)
     assert (alert["src_ip"], alert["rimewatch"]["src_mac"]) == ("::", INTRUDER.mac)
+
+
+def heard_twice(before, after):
+    """The severities of what opens before and after a restart, which keeps only the watches' memory."""
+    memory, severities = {}, []
+    for traffic in (before, after):
+        events, site = [], Site([Bundle(default_bundle())])
+        site.memory.update(json.loads(json.dumps(memory)))
+        engine = Engine(site, events.append)
+        engine.feed(frames(stamped(traffic)))
+        engine.finish()
+        memory = site.memory
+        severities.append([(each["alert"]["severity"], each["src_ip"]) for each in filter(is_opening, events)])
+    return severities
+
+
+BOTH_ANSWER = at_times((0.1, 50_000.1), false_offer) + at_times((0.2, 50_000.2), offer, ROUTER, PHONE)
+FILTER = advert(0, ROUTER6) + at_times(range(150, 200, 5), advert, PEER6, resolver=PEER6.ip, preference=1)
+RESTARTS = {
+    "two servers from the start are asked about once": (BOTH_ANSWER, BOTH_ANSWER, [(3, INTRUDER.ip)], []),
+    "one that came during the restart is loud": (lease(0, LAPTOP), BOTH_ANSWER[::2], [], [(1, INTRUDER.ip)]),
+    "a false one is not remembered as the site's": (
+        *[lease(0, LAPTOP) + false_offer(60.1) + offer(60.2, ROUTER, PHONE)] * 2,
+        *[[(1, INTRUDER.ip)]] * 2,
+    ),
+    "a newcomer that competes unheard is loud": (
+        lease(0, LAPTOP),
+        choose(0, HMI, INTRUDER) + choose(60, PLC, ROUTER),
+        [],
+        [(2, INTRUDER.ip)],
+    ),
+    "a server that takes over is quiet": (
+        lease(0, LAPTOP),
+        at_times((0, 60), offer, SECOND_SERVER, PHONE, resolvers=[SECOND_SERVER.ip])
+        + choose(60, PHONE, SECOND_SERVER)
+        + arp(200, ROUTER),
+        [],
+        [],
+    ),
+    "both halves of a pair behind a relay are remembered": (
+        each_of((5, 6), lambda n, each: offer(n, host(each, "10.9.0"), PHONE, relay=ROUTER)),
+        each_of((5, 6, 5, 6), lambda n, each: choose(60 * n, host(100 + n), host(each, "10.9.0"))),
+        [],
+        [],
+    ),
+    "a filter that advertises itself is asked about once": (FILTER, FILTER, [(3, PEER6.ip)], []),
+    "an IPv6 router that came during the restart is loud": (
+        at_times((0, 1000, 2000), advert, ROUTER6),
+        advert(0, ROUTER6) + advert(9, INTRUDER6, "2001:db8:bad::"),
+        [],
+        [(2, INTRUDER6.ip)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RESTARTS)
+def test_the_sites_servers_are_remembered_across_a_restart(name):
+    before, after, *expected = RESTARTS[name]
+    assert heard_twice(before, after) == expected
+
+
+def test_a_resolver_that_overrides_a_public_domain_with_itself_is_a_mild_question():
+    def overrides(name, ttl):
+        body = DNS(qr=1, aa=1, qd=DNSQR(qname=name), an=[DNSRR(rrname=name, rdata=HMI.ip, ttl=ttl)])
+        return present(0, HMI) + packet(5, HMI, LAPTOP, UDP(sport=53, dport=40000) / body)
+
+    assert heard_twice(*[overrides("www.bank.fr", 0)] * 2) == [[(3, HMI.ip)], []]
+    assert not opened(overrides("bank.fr", 600) + overrides("nas.lan", 0) + overrides("cloud.family.fr", 0))
 
 
 def recordings(side):

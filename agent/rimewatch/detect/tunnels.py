@@ -23,7 +23,8 @@ class TunnelWatch(Detector):
 
     def observe(self, step: Step) -> Iterator[Finding]:
         devices = self.site.devices
-        for event in step.of(TextInPings, DataInNames):
+        events: list[TextInPings | DataInNames] = step.of(TextInPings, DataInNames)
+        for event in events:
             if isinstance(event, DataInNames) and event.direct and self._asks_gateway(event):
                 continue
             if not devices.is_outside(event.src_ip, event.dest_ip):

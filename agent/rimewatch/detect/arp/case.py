@@ -69,8 +69,6 @@ class Case:
             return False
         if now - self.claimant.convicted < PUSH_LAPSE and self.claim.sender == self.claimant.culprit:
             return True
-        if self.claim.sender not in (self.claim.mac, self.claimant.last_sender):  # one of the two may be damaged
-            return False
         if self._crosses():
             return kind == PUSH or self.streak.outlasts(thresholds.CROSSED_REQUESTS)
         if kind in (PUSH, SEEK):

@@ -50,7 +50,6 @@ class Claimant:
     pushed: int = NEVER
     convicted: int = NEVER
     culprit: int = 0  # the MAC that sent the frames for which it was
-    last_sender: int = 0  # of the claim before this one
     streaks: dict[int, Streak] = field(default_factory=dict)  # by kind
 
     def repeat(self, claim: Claim) -> Streak:

@@ -57,6 +57,7 @@ class ArpWatch(Detector):
         self._parked: dict[tuple[int, int], Claim] = {}  # by (segment, address)
         self._parked_senders: dict[tuple[int, int], int] = {}  # the address of each (segment, MAC) there
         self._spoofers: Recent[int, tuple[Finding, int]] = Recent(64)  # by MAC: the first finding, the latest's time
+        self._spoken_for: Recent[tuple[int, int], None] = Recent(256)
         self._started: int | None = None
 
     def observe(self, step: Step) -> Iterator[Finding]:
@@ -66,7 +67,7 @@ class ArpWatch(Detector):
             self._started = int(step.packets["time"][0])
         for event in step.events:
             claim = _granted(event) if isinstance(event, Lease) else event
-            if not isinstance(claim, Claim) or self._park(claim):
+            if not isinstance(claim, Claim) or self._may_be_damaged(claim) or self._park(claim):
                 continue
             if finding := self._consider(claim, warm=claim.time - self._started > WARM_UP):
                 yield finding
@@ -79,6 +80,14 @@ class ArpWatch(Detector):
     def counters(self) -> dict[str, int]:
         forgotten = self._forgotten + self._addresses.evicted + self._senders.evicted
         return {"addresses": len(self._addresses) + len(self._parked), "forgotten": forgotten}
+
+    def _may_be_damaged(self, claim: Claim) -> bool:
+        """A frame from one MAC that speaks for another is believed once that has happened before."""
+        if claim.sender == claim.mac:
+            return False
+        is_first = (claim.sender, claim.mac) not in self._spoken_for
+        self._spoken_for.put((claim.sender, claim.mac), None)
+        return is_first
 
     def _park(self, claim: Claim) -> bool:
         """Most hosts only ever use one address that nobody else wants. Their last claim is all that needs keeping."""
@@ -127,8 +136,7 @@ class ArpWatch(Detector):
         if claim.kind == POLL and len(claimants) == 1 and (claim.target, claim.address) not in sender.told:
             return None
         case = Case(claim, claimant, claimants, sender, warm, self._senders, self.site.devices)
-        is_spoofing, claimant.last_sender = case.is_spoofing(), claim.sender
-        if not is_spoofing:
+        if not case.is_spoofing():
             return None
         claimant.convicted, claimant.culprit = claim.time, claim.sender
         sender.homes.pop(claim.address, None)

@@ -17,10 +17,12 @@ from rimewatch.meter.app.link.dhcp import Choice
 from rimewatch.meter.layout import SECOND, Rows
 from rimewatch.recent import Recent, note
 from rimewatch.site.directory import Directory
+from rimewatch.site.networks import subnet
 
 GRACE = 10 * SECOND  # for the old server to be unplugged
 PATIENCE = 3600 * SECOND  # for it to show itself
 NEW = 86400 * SECOND  # a server that has served this long unchallenged is the site's
+MOST = 16  # servers under suspicion
 DEFECTORS = 2  # on a site that is not yet known, one may be a laptop that moves between two networks on one wire
 
 
@@ -36,7 +38,7 @@ class Defections:
     def __init__(self, devices: Directory, servers: Servers, usual: Usual) -> None:
         self._devices, self._servers, self._usual = devices, servers, usual
         self._served_by: Recent[int, Server] = Recent(1024)  # by the client's MAC
-        self._suspicions: Recent[Server, Suspicion] = Recent(16)
+        self._suspicions: Recent[Server, Suspicion] = Recent(MOST)
         self.waiting: dict[Server, Suspicion] = {}  # for a sign of life from the old server
 
     def chosen(self, server: Server, choice: Choice) -> None:
@@ -55,7 +57,7 @@ class Defections:
             return
         suspicion = self._suspicions.fetch(server, lambda: Suspicion(old, machine, choice))
         count = note(suspicion.clients, choice.mac, choice.time, NEW)
-        if (known or count >= DEFECTORS) and server not in self.waiting and len(self.waiting) < 16:
+        if (known or count >= DEFECTORS) and server not in self.waiting and len(self.waiting) < MOST:
             suspicion.choice, self.waiting[server] = choice, suspicion
 
     def review(self, packets: Rows, until: int) -> Iterator[Finding]:
@@ -85,4 +87,7 @@ class Defections:
 
 
 def _leads_elsewhere(new: Server, old: Server) -> bool:
-    return new.subnet != old.subnet or bool(new.routers and old.routers and old.routers.keys().isdisjoint(new.routers))
+    """To another router, or if that is not heard, into a subnet of its own."""
+    if new.routers and old.routers:
+        return old.routers.keys().isdisjoint(new.routers)
+    return new.subnet != old.subnet and new.subnet == subnet(new.address)

@@ -1,5 +1,6 @@
 """The DHCP servers that have been heard, or that clients have named, and what each hands out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.usual import Usual
@@ -24,6 +25,7 @@ class Server:
     since: int  # LONG_AGO if it is known from an earlier run
     last: int = LONG_AGO  # when it last served
     relayed: bool = False
+    addresses: dict[str, int] = field(default_factory=dict)  # all that it has answered as
     offer: Offer | None = None  # its latest
     routers: dict[str, int] = field(default_factory=dict)  # those of its static routes too
     resolvers: dict[str, int] = field(default_factory=dict)
@@ -49,16 +51,18 @@ class Servers:
     def recall(self) -> None:
         for name, kept in self._usual.of("dhcp_servers").items():
             sender, _, network = name.partition(" ")
-            server = Server(sender, network, kept["address"], kept["segment"], LONG_AGO, asked=kept["asked"])
+            server = Server(sender, network, kept["addresses"][0], kept["segment"], LONG_AGO, asked=kept["asked"])
             server.routers, server.resolvers = dict.fromkeys(kept["routers"], 0), dict.fromkeys(kept["resolvers"], 0)
-            self._by_address.put((server.address, network), self._all.put(name, server))
+            server.addresses = dict.fromkeys(kept["addresses"], 0)
+            for address in server.addresses:
+                self._by_address.put((address, network), self._all.put(name, server))
 
     def remember(self, server: Server) -> None:
         if server.rival:
             self._usual.forget("dhcp_servers", server.name)
             return
         ways = {"routers": sorted(server.routers), "resolvers": sorted(server.resolvers)}
-        kept = {"address": server.address, "segment": server.segment, "asked": server.asked} | ways
+        kept = {"addresses": sorted(server.addresses), "segment": server.segment, "asked": server.asked} | ways
         self._usual.keep("dhcp_servers", server.name, kept)
 
     def all(self) -> list[Server]:
@@ -72,7 +76,8 @@ class Servers:
 
     def offering(self, offer: Offer) -> Server:
         new = Server(mac(offer.src_mac) or offer.server, subnet(offer.address), offer.server, offer.segment, offer.time)
-        server = self._by_address.put((offer.server, new.subnet), self._all.fetch(new.name, lambda: new))
+        server = self._all.fetch(new.name, lambda: self._join(new, lambda other: other.sender == new.sender))
+        note(self._by_address.put((offer.server, new.subnet), server).addresses, offer.server, offer.time, MEMORY, WAYS)
         server.offer, server.address, server.last = offer, offer.server, offer.time
         server.relayed |= offer.relayed
         for ways, given in ((server.routers, offer.routers + offer.next_hops), (server.resolvers, offer.resolvers)):
@@ -82,6 +87,14 @@ class Servers:
 
     def chosen(self, choice: Choice) -> Server:
         new = Server(choice.server, subnet(choice.address), choice.server, choice.segment, choice.time)
-        server = self._by_address.fetch((choice.server, new.subnet), lambda: new)
+        new.addresses[choice.server] = choice.time
+        place = choice.server, new.subnet
+        server = self._by_address.fetch(place, lambda: self._join(new, lambda other: choice.server in other.addresses))
         self._all.put(server.name, server).last = choice.time
         return server
+
+    def _join(self, new: Server, is_same: Callable[[Server], bool]) -> Server:
+        """A server that turns to another part of its pool is as old as ever."""
+        if same := [other for other in self.trusted() if is_same(other)]:
+            new.since, new.asked = min(other.since for other in same), any(other.asked for other in same)
+        return new

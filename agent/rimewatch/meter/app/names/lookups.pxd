@@ -38,7 +38,7 @@ cdef class Lookups:
     cdef readonly Table domains, seekers
     cdef Cache seen, relayed, addresses, made
     cdef Cache resolvers  # the servers that have been asked for an ordinary name
-    cdef Cache polls  # how often a client has come back to a name, by its first label
+    cdef Cache polls  # how often a client has come back to a name that begins with a number
 
     cdef Domain* take(self, Message* message, Span data) noexcept
     cdef Domain* ask(self, Key* client, Key* server, Question* question, Asking* asking, int64_t now) noexcept

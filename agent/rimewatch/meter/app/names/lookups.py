@@ -22,6 +22,7 @@ from cython.cimports.rimewatch.meter.app.names.lookups import FIVE_MINUTES, TEN_
 from cython.cimports.rimewatch.meter.app.names.question import (
     KEPT_LABELS,
     Question,
+    begins_with_number,
     is_dynamic,
     is_registered,
     is_reputation_service,
@@ -147,6 +148,8 @@ class Lookups:
             return cython.NULL
         asking = cython.cast(cython.pointer[Asking], message.state)
         if not answers:
+            if 0 < question.front_bytes < LONG and begins_with_number(data):
+                self.count_poll(client, cython.address(question), packet.time)
             return self.ask(client, cython.address(receiver), cython.address(question), asking, packet.time)
         self.answer(client, cython.address(question), data, asking, packet.time)
         return cython.NULL
@@ -162,8 +165,6 @@ class Lookups:
         if question.front_bytes < LONG:
             self.resolvers.put(about(server, 0), 0, now)
         is_task: cython.bint = question.front_bytes >= LONG or (question.kind == TXT and question.front_bytes >= ROOMY)
-        if question.count and not is_task:
-            self.count_poll(client, question, now)
         if question.front_bytes < ROOMY and not (question.count and is_exotic(question.kind)):
             return cython.NULL
         name: uint64_t = about(client, question.name_hash)

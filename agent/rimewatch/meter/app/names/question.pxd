@@ -20,6 +20,7 @@ cdef struct Question:  # a name is its front, which the asker is free to choose,
 cdef str spell(Span name)
 cdef void read_question(Span data, Question* question) noexcept
 cdef bint is_registered(Question* question) noexcept
+cdef bint begins_with_number(Span data) noexcept
 cdef bint looks_made_up(Question* question) noexcept
 cdef bint is_reputation_service(Question* question) noexcept
 cdef bint is_dynamic(Question* question) noexcept

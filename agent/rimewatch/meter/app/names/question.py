@@ -100,6 +100,15 @@ def is_registered(question: cython.pointer[Question]) -> cython.bint:
     )
 
 
+def begins_with_number(data: Span) -> cython.bint:
+    """Whether a question's first label is a serial number, in decimal or hexadecimal."""
+    label: Span = label_from(data, HEADER_BYTES)
+    at: cython.Py_ssize_t = 0
+    while ord("0") <= u8(label, at) <= ord("9") or ord("a") <= u8(label, at) | 32 <= ord("f"):
+        at += 1
+    return at == label.size >= 4
+
+
 def looks_made_up(question: cython.pointer[Question]) -> cython.bint:
     """Whether the domain has four letters or digits in a row with no vowel, as few that people choose do."""
     name: Span = label_from(question.domain, 0)
