@@ -17,7 +17,7 @@ from rimewatch.incidents.parties import ids, raise_if_critical
 from rimewatch.incidents.tracker import Incidents, key_of
 from rimewatch.incidents.wall_clock import WallClock
 from rimewatch.meter.decode import Decoder
-from rimewatch.meter.layout import Frames, Rows, Step, address, halves
+from rimewatch.meter.layout import LINK, Frames, Rows, Step, address, halves
 from rimewatch.meter.meter import Meter
 from rimewatch.recent import Recent
 from rimewatch.site.coverage import Coverage, own_addresses
@@ -171,6 +171,7 @@ class Engine:
         incidents, counters = self._incidents, self.totals() | self._meter.counters()
         counters["tables"]["incidents"] = {"used": len(incidents.open), "capacity": incidents.capacity}
         counters["tables"]["devices"] = self.devices.use()
+        counters["parsers"]["tunnels_not_believed"] = self._decoder.carriers.disbelieved
         counters["parsers"] |= (
             self.devices.counters()
             | {"entries_evicted": Recent.all_evicted}
@@ -224,8 +225,9 @@ class Engine:
         if self._wall_clock:
             self._wall_clock.correct(finding)
         raise_if_critical(finding, self.devices)
+        sent_from = "0.0.0.0" if finding.proto == LINK else finding.src_ip
         finding.tunnel_sender = self._decoder.carriers.sender(
-            finding.segment, finding.src_ip, finding.dest_ip, finding.src_mac, finding.sources > 1, finding.stamp
+            finding.segment, sent_from, finding.dest_ip, finding.src_mac, finding.sources > 1, finding.stamp
         )
         polls_us = finding.family.name == "c2" and self.devices.coverage.is_own_service(
             finding.dest_ip, finding.dest_port

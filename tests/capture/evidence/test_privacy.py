@@ -105,6 +105,10 @@ WITH_A_PASSWORD = {  # and what must be left at the end
     "ads route": (udp(48899, more.ads_route(SECRET)[0]), b"\x01\0\0\0"),
     "ads registry": (tcp(48898, more.ads_write(200, value=SECRET[:5], port=10000)[0]), b"\x05\0\0\0"),
     "ads string": (tcp(48898, more.ads_write(0xF005, value=SECRET)[0]), b"\x08\0\0\0"),
+    "ads wide string": (
+        tcp(48898, more.ads_write(0xF005, value=SECRET.decode().encode("utf-16-le"))[0]),
+        b"\x10\0\0\0",
+    ),
     "pccc data": (tcp(2222, more.csp(b"\x0f\0\1\0\xaa\x02" + SECRET[:4])[0]), b"\xaa\x02"),
     "dcp maker's block": (link(0x8892, more.dcp(4, (0x0503, bytes(4)), (0x8001, SECRET))), b"\x05\x03\0\x04\0\0\0\0"),
     "profinet's cyclic data": (link(0x8892, b"\x80\0" + SECRET), b"\x88\x92"),

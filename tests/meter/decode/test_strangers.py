@@ -6,6 +6,7 @@ from scapy.layers.l2 import Ether
 
 from rimewatch.config import load_config
 from rimewatch.sensor import Options, assemble
+from tests.detect.plant import test_without_ip as without_ip
 from tests.support import industrial as wire
 from tests.support.captures import at, frames
 from tests.support.schema import conforming
@@ -56,6 +57,12 @@ def test_a_strangers_tunnel_gains_nothing_by_being_mirrored_or_echoed(alerts):
     assert not alerts(wrapped(wrapped(STOP, STRANGER), SWITCH, TUNNELS["tzsp"]))
     assert not alerts(wrapped(STOP, SWITCH, lambda frame: UDP(sport=7, dport=37008) / (TZSP + frame), to=STRANGER))
     assert not alerts(wrapped(STOP, "0.0.0.0"))
+
+
+def test_an_alert_between_macs_names_the_tunnels_sender_too(alerts):
+    reset = without_ip.search(without_ip.ALL, address=9) + without_ip.setting(without_ip.RESET)
+    assert stops(alerts(wrapped(reset, SWITCH, TUNNELS["gre"]))) == {("0.0.0.0", SWITCH)}
+    assert not alerts(wrapped(reset, STRANGER, TUNNELS["gre"]))
 
 
 def test_only_what_came_in_the_tunnel_names_it(alerts):

@@ -111,7 +111,6 @@ class Decoder:
             "packets": sum(outcomes),
             "tcp_packets": self.tcp_packets,
             "udp_packets": self.udp_packets,
-            **({"tunnels_not_believed": self.carriers.disbelieved} if self.carriers.disbelieved else {}),
             "skipped": {reason: count for reason, count in zip(SKIPS, outcomes[1:], strict=True) if count},
         }
 

@@ -24,6 +24,7 @@ from cython.cimports.rimewatch.meter.core.span import (
     first,
     holds,
     starts,
+    u8,
     until,
 )
 
@@ -160,7 +161,8 @@ class Mms(Industrial):
         if service.number == IDENTIFY or (pdu.tag == REQUEST and service.number == READ):
             kept = service.value
         elif pdu.tag == REQUEST and service.number == WRITE:
-            kept = before_strings(inner(service).rest)
+            if u8(service.value, 1) != 0x80:  # or the end of its names is not known
+                kept = before_strings(inner(service).rest)
         elif service.number in (READ, WRITE):
             kept = before_strings(service.value)
         elif 39 <= service.number <= 44:  # the program's name, without the argument of a start
