@@ -156,6 +156,26 @@ def test_the_hours_between_a_quiet_devices_reports_count(bench):
         assert daemon.status["observed_s"] == pytest.approx(3.5 * DAY, abs=100)
 
 
+def test_a_device_that_comes_just_after_learning_is_new_however_the_packets_are_cut(bench):
+    with running(bench) as daemon:
+        (reason,) = daemon.hears(routine(0, 40) + connection(2100, STRANGER, C2, 443))
+        assert reason.startswith(STRANGER.address)
+
+
+def test_time_spent_blind_is_neither_learning_nor_silence(bench):
+    with running(bench) as daemon:
+        daemon.hears(routine(0, 31))
+        coverage = daemon.engine.devices.coverage
+        daemon.engine.devices.after_step.append(lambda step: setattr(coverage, "is_blind", True))
+        assert daemon.hears(repeated(range(1900, 4000, 30), arrival, ROUTER)) == []
+    (afresh := bench.folder / "afresh").mkdir()
+    with running(Workbench(afresh, bench.model)) as daemon:
+        coverage = daemon.engine.devices.coverage
+        daemon.engine.devices.after_step.append(lambda step: setattr(coverage, "is_blind", True))
+        daemon.hears(routine(0, 40))
+        assert (daemon.status["observed_s"], daemon.status["learning"]) == (0, True)
+
+
 def test_the_end_of_learning_is_one_notice(bench):
     with running(bench) as daemon:
         daemon.hears(routine(0, 40))

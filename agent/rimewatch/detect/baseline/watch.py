@@ -142,9 +142,9 @@ class Watch:
         return self.baseline
 
     def end_learning(self) -> None:
-        heard = [
-            each for each in self._directory if each.latest()[0] and mac_text(each.mac) not in self._masks.suspects
-        ]
+        stamp = self.reporter.now + self._clock_offset  # the directory has seen the rest of the step
+        heard = [each for each in self._directory if each.latest()[0] and each.first_seen <= stamp]
+        heard = [each for each in heard if mac_text(each.mac) not in self._masks.suspects]
         is_flooded = sum(not each.confirmed for each in heard) > FEW_STRAYS
         for device in heard:  # those that sent too little to be learned are not new either
             if device.confirmed or not is_flooded:
