@@ -123,7 +123,7 @@ def test_a_metrics_port_that_would_stop_the_daemon_is_found(check, tmp_path, mon
     with socket.create_server(("127.0.0.1", 0)) as taken:
         config = metrics(f"port: {taken.getsockname()[1]}")
         assert "already in use" in check(config)[2]
-        monkeypatch.setattr(checks, "ask", lambda _: {})  # a daemon answers, so the port may be its own
+        monkeypatch.setattr(checks.control, "status", lambda _: {})  # a daemon answers, so the port may be its own
         assert check(config)[0] == 0
     assert "cannot listen on 192.0.2.1 " in check(metrics("address: 192.0.2.1"))[2]
 

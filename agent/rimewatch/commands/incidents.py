@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> None:
     evidence = where.logs / "evidence"
     which = (queries.UNHANDLED if args.unhandled else Filter())._replace(since=args.since and int(args.since * 1e6))
     with offline.reading(where) as db:
+        db.execute(f"PRAGMA mmap_size = {1 << 28}")  # a long list visits most of the file's pages, in no order
         one = None if args.id is None else queries.incident(db, args.id)
         if args.json:
             kept = set(os.listdir(evidence)) if os.access(evidence, os.R_OK) else set()
@@ -68,9 +69,10 @@ def _table(incidents: Sequence[Incident]) -> Iterator[str]:
     yield f"{counted(len(incidents), 'incident')}, {still_open:,} open. `rimewatch incidents ID` tells more."
 
 
-def _cells(each: Incident) -> list[str]:
-    times = local_time(each.start / 1e6), _span(round((each.end - each.start) / 1e6))
-    return [each.short_id, *times, _state(each), SEVERITY_NAMES[each.severity], each.family, each.source, each.target]
+def _cells(each: Incident) -> tuple[str, ...]:
+    _, start, end, _, severity, family, source, target = each[:8]
+    times = local_time(start // 1_000_000), _span((end - start + 500_000) // 1_000_000)
+    return each.short_id, *times, _state(each), SEVERITY_NAMES[severity], family, source, target
 
 
 def _state(incident: Incident) -> str:
