@@ -8,10 +8,11 @@ import re
 import struct
 import tempfile
 import time
+from itertools import accumulate
 from pathlib import Path
 
 from rimewatch.store import database
-from rimewatch.store.history import LIVE_SAVE
+from rimewatch.store.history import FIRST_SAVE, LIVE_SAVE
 from rimewatch.store.writer import COPY_BYTES_A_DAY
 from rimewatch.times import DAY, HOUR
 from tests.benchmarks import live
@@ -21,7 +22,7 @@ from tests.support.netns import Network
 
 CLIENTS, SERVERS = 42, 8
 SAVE_S = LIVE_SAVE // 10**6
-WARM_S = SAVE_S + 30  # the first saves come sooner
+WARM_S = 200
 
 
 def write_traffic(path):
@@ -73,14 +74,21 @@ def measure(folder, rate, seconds):
     return spent, copy
 
 
+def saves_within(seconds):
+    """How often the history is written while it is measured. The first pauses are shorter."""
+    pauses = (min(FIRST_SAVE // 10**6 << number, SAVE_S) for number in range(1000))
+    return sum(WARM_S < moment < WARM_S + seconds for moment in accumulate(pauses))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rate", type=int, default=1600, help="packets a second")
-    parser.add_argument("--saves", type=int, default=4, help="how many of the history's five-minute periods to measure")
+    parser.add_argument("--seconds", type=int, default=1700, help="to measure for")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        ((cpu, written), (cpu_without, written_without)), copy = measure(Path(name), args.rate, args.saves * SAVE_S)
-    megabytes, megabytes_without = (each * DAY / args.saves / SAVE_S / 1e6 for each in (written, written_without))
+        ((cpu, written), (cpu_without, written_without)), copy = measure(Path(name), args.rate, args.seconds)
+    megabytes_without = written_without * DAY / args.seconds / 1e6
+    megabytes = megabytes_without + (written - written_without) / saves_within(args.seconds) * DAY / SAVE_S / 1e6
     print(f"CPU: {cpu:.2f} s against {cpu_without:.2f} s, so it adds {cpu / cpu_without - 1:.1%} (target: 10%)")
     print(f"Pages a day: {megabytes:.0f} MB against {megabytes_without:.0f} MB, and {copy / 1e6:.0f} MB for the copy")
     raise SystemExit(cpu > 1.1 * cpu_without or not 0 < megabytes < 150 - copy / 1e6)

@@ -15,7 +15,7 @@ from rimewatch.store.writer import Writer
 from rimewatch.times import DAY
 
 FIRST_SAVE = 5 * SECOND  # the pause doubles from this ...
-LIVE_SAVE = 300 * SECOND  # ... up to this
+LIVE_SAVE = 600 * SECOND  # ... up to this
 REPLAY_SAVE = 1800 * SECOND
 HURRIED_SAVE = 30 * SECOND  # the least pause after which an incident brings a save forward
 PRUNE_EVERY = 3600 * SECOND

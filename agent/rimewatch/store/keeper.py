@@ -27,7 +27,8 @@ from rimewatch.store.writer import Job, Writer
 HABITS_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
 FIRST_SAVE_S = 2
 POLL_S = 5  # for a change to the baseline's file
-SIGHTINGS_EVERY_S = 30
+SIGHTINGS_EVERY_S = 65  # just over a period, so that they usually share its commit
+DEVICES_EVERY_S = 30  # at the least
 DEVICES_A_SECOND = 25  # that are looked at for changes
 
 
@@ -139,7 +140,7 @@ class Keeper:
             db.execute("REPLACE INTO statistics VALUES (?, ?)", (stamp, line))
 
         if not self.writer.is_failing:
-            self.writer.submit(write, "statistics")
+            self.writer.submit(partial(_run_all, [write, *self._sighting_jobs()]), "statistics")
 
     def tick(self) -> None:
         """Call about once a second."""
@@ -152,7 +153,7 @@ class Keeper:
         elif not self.writer.is_whole:
             self.save()
         jobs = self._baseline_jobs(False)
-        if jobs or now - self._devices_at >= min(self.site.devices.use()["used"] / DEVICES_A_SECOND, SIGHTINGS_EVERY_S):
+        if jobs or now - self._devices_at >= min(self.site.devices.use()["used"] / DEVICES_A_SECOND, DEVICES_EVERY_S):
             jobs += self._device_jobs(False)
         if now - self._sightings_at >= SIGHTINGS_EVERY_S:
             jobs += self._sighting_jobs()
