@@ -37,6 +37,7 @@ APART = "botnet"  # a bot may show nothing but an ordinary heartbeat, so these a
 CAUGHT_ONLY_AS = {name: (name,) for name in ("arp_spoof", "spoof", "exploit")} | {
     "ics_command": ("ics_command", "anomaly")
 }
+WHOLE_LAN = 10  # devices
 LONGEST_PAUSE = 600 * SECOND  # in a longer one nobody was listening: captures are stitched, and clocks are set
 
 
@@ -58,6 +59,7 @@ class Outcome:
     false_incidents: list[str] = field(default_factory=list)  # family and source of each
     notices: int = 0  # incidents that accuse nobody
     is_benign: bool = False
+    devices: int = 0  # that were heard on the link itself
 
 
 def replay(
@@ -88,6 +90,7 @@ def replay(
     judged = [it for it in capture.attacks if watches or it.family not in CAUGHT_ONLY_AS or it.family in claimed]
     outcome.attacks = [_catch(attack, alerts, first, len(capture.attacks) > 1) for attack in judged]
     outcome.is_benign = not capture.attacks
+    outcome.devices = sum(bool(device.mac) for device in engine.devices.listed())
     if capture.other_traffic_known or not capture.attacks:
         outcome.false_incidents = [
             f"{alert['rimewatch']['family']} by {alert['src_ip']}"
@@ -159,6 +162,7 @@ def _totals(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "benign_with_alarm": sum(bool(outcome.false_incidents) for outcome in benign),
         "benign_with_notice": sum(bool(outcome.notices) for outcome in benign),
         "benign_hours": round(hours, 2),
+        "benign_whole_lans": sum(outcome.devices >= WHOLE_LAN for outcome in benign),
         "false_incidents": false,
         "false_incidents_per_hour": false / hours if hours else None,
         "false_incidents_per_10000_flows": 10_000 * false / flows if flows else None,
