@@ -26,7 +26,14 @@ MOST_CPU_MS, MOST_KB, MOST_MB, MOST_DELAY_S = 200, 200, 50, 3
 FLOOD_S = 20
 VARIANTS = (
     *("/incidents?show=all&q=guessing", "/incidents?page=300", "/devices?q=machine&sort=-name", "/sensor?period=7d"),
-    *("/map?period=7d", "/map?period=90d&by=kind&only=all", "/map?group=Hall+3", "/decisions?page=100", "/devices.csv"),
+    *(
+        "/map?period=7d",
+        "/map?period=30d",
+        "/map?period=90d&by=kind&only=all",
+        "/map?group=Hall+3",
+        "/decisions?page=100",
+        "/devices.csv",
+    ),
 )
 FLOODER = """
 import http.client, ssl, sys, threading, time

@@ -9,13 +9,13 @@ import msgspec
 
 from rimewatch.eve import to_json
 from rimewatch.site.kinds import KINDS, SEEN
+from rimewatch.site.link_counts import HistorySettings
 from rimewatch.site.record import Address, DeviceRecord, Notes
-from rimewatch.store import database, queries
+from rimewatch.store import database, queries, traffic, traffic_writer
 from rimewatch.times import DAY, HOUR
 from rimewatch_trainer.simulator.week import write_week
-from tests.benchmarks.history import fill
 from tests.support.agent import rimewatch
-from tests.support.history import side
+from tests.support.history import busy_site, side
 
 DEVICES, INCIDENTS, DECISIONS, CHANGES = 2000, 20_000, 5000, 200
 LONG = "Übergabestation_Kühlwasserkreislauf_Nord_Pumpe_mit_Reserve_"
@@ -36,14 +36,30 @@ def demo(folder):
 def full(folder, sample):
     """Ninety days of history, and many copies of the incidents and changes in the state folder `sample`."""
     now = int(time.time()) // HOUR * HOUR
-    fill(folder, DEVICES, hourly_days=1, end=now)
+    folder.mkdir()
     with database.reading(sample) as week, contextlib.closing(database.connect(folder / database.FILE_NAME)) as db, db:
         db.execute("BEGIN")
         chance = random.Random(0)
+        _add_history(db, now)
         _add_devices(db, chance, now * 10**6)
         _add_incidents(db, week, chance, now * 10**6)
         _add_the_rest(db, week, now * 10**6)
     return folder
+
+
+def _add_history(db, now):
+    """One hour through the real writer, and copies of it in every bucket. The default cap then drops the older hours."""
+    traffic_writer.add(db, list(busy_site(DEVICES, 1, now))[-1])
+    db.execute("CREATE TEMP TABLE one AS SELECT * FROM traffic WHERE span = 1")
+    db.execute("DELETE FROM traffic")
+    db.execute("UPDATE links SET first = first - ? WHERE id % 100", (90 * DAY,))
+    for span in reversed(traffic.SPANS):
+        kept_s = {1: 2 * DAY, 6: 8 * DAY}.get(span, 90 * DAY)
+        for hour in range((now - kept_s) // HOUR // span * span, now // HOUR, span):
+            last = min(span * HOUR, now - hour * HOUR) - 1
+            copied = "connections * ?1, to_server * ?1, to_client * ?1, reads * ?1, writes * ?1, commands"
+            db.execute(f"INSERT INTO traffic SELECT ?1, ?2, link, '', first, ?3, {copied} FROM one", (span, hour, last))
+    traffic_writer.prune(db, HistorySettings())
 
 
 def _add_devices(db, chance, now):
@@ -101,7 +117,8 @@ def _add_the_rest(db, week, now):
             "note": "asked IT",
         }
         db.execute(
-            "INSERT INTO decisions VALUES (?, ?, ?, NULL, NULL, NULL, ?, '{}')", (id, now, kind, json.dumps(entry))
+            "INSERT INTO decisions (id, stamp, kind, told, entry, effect) VALUES (?, ?, ?, 1, ?, '{}')",
+            (id, now, kind, json.dumps(entry)),
         )
     status = queries.last_status(week) | {"stamp": now, "replay": False}
     db.execute("INSERT INTO sensor VALUES ('status', ?)", (json.dumps(status),))

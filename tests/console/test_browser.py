@@ -10,7 +10,7 @@ from selenium.webdriver.support.select import Select
 
 from rimewatch.daemon import control, places
 from rimewatch.store import database, queries
-from rimewatch_trainer.simulator import payloads, s7
+from rimewatch_trainer.simulator import s7
 from rimewatch_trainer.simulator.scene import EPOCH, Scene
 from tests.support.agent import Agent, rimewatch
 from tests.support.console import Browser, add_users, serving
@@ -23,20 +23,23 @@ SECRET = "Zq123Secret"
 HOUR = 3600
 
 
-def an_hour_of_learning(hosts, path):
+def an_hour_of_learning(hosts, folder):
     """The test's hosts, steady and with no use for the console. Two strangers join once they have been learned."""
     scene, start = Scene(1, network="10.0.0.0/24"), time.time() - 2 * HOUR - EPOCH
     known = {name: scene.host(number) for name, number in NUMBERS.items()}
     for name, host in known.items():
         host.mac = bytes.fromhex(hosts[name].mac.replace(":", ""))
     for number, host in enumerate([*known.values(), *scene.hosts(2)]):
-        host.mac = host.mac if number < len(known) else b"\0\x1b\x1b\0\0" + bytes([number * 40])
+        host.mac = host.mac if number < len(known) else b"\0\x80\x77" + bytes([number] * 3)
         late = 1.5 * HOUR * (number >= len(known))
-        for at in scene.times(1 / 50, 2 * HOUR - late, late + number, 0):
+        for at in scene.times(1 / 50, 2 * HOUR - late, late + 7 * number, 0):
             scene.arp(host, scene.router, at)
-            scene.udp_exchange(host, scene.router, 123, *payloads.ntp(scene.dice), at + 1)
+            scene.udp_exchange(host, scene.router, 5683, b"reading", b"thanks", at + 1)
     scene.frames = [(start + at, *rest) for at, *rest in scene.frames if at < 2 * HOUR]
-    scene.write(path)
+    folder.mkdir()
+    for name, first, last in (("1", 0, 1.4 * HOUR), ("2", 1.4 * HOUR, 2 * HOUR)):
+        scene.first, scene.last = start + first, start + last
+        scene.write(folder / f"{name}.pcap")
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +60,9 @@ def site(tmp_path_factory):
             inbox = network.enter_context(Webhook("127.0.0.1"))
         config = {"site": {"learn_days": 1 / 24}, "output": {"notify": [f"{inbox.url()}/{SECRET}"]}}
         agent = Agent(hosts["sensor"], folder, "-i", "eth0", config=config, env={"no_proxy": "127.0.0.1"})
-        an_hour_of_learning(hosts, folder / "past.pcap")
+        an_hour_of_learning(hosts, folder / "past")
         (folder / "past.yaml").write_text(json.dumps({"site": config["site"]}))
-        rimewatch("replay", folder / "past.pcap", "--config", folder / "past.yaml", "--state", agent.state, check=True)
+        rimewatch("replay", folder / "past", "--config", folder / "past.yaml", "--state", agent.state, check=True)
         add_users(agent.state)
         console = network.enter_context(serving(folder, "--config", agent.config, host=hosts["sensor"], env=agent.env))
         agent.start()
@@ -257,7 +260,8 @@ def test_all_that_use_of_the_console_was_no_incident_and_no_change(site):
     assert site.agent.status()["tcp_packets"] > 500, "the sensor saw it"
 
 
-def test_an_open_page_says_that_the_sensor_has_stopped_and_logging_out_ends_it(site, browser):
+def test_an_open_page_says_that_the_sensor_has_stopped_and_logging_out_ends_it(site):
+    browser = site.browser  # whose last poll may be refused, and so logged
     browser.get(f"{site.url}/sensor")
     site.agent.stop()
     browser.wait_for_text("The sensor is not running", "#stopped")

@@ -15,7 +15,7 @@ from rimewatch.decisions import actions
 from rimewatch.errors import InputError
 from rimewatch.store.queries import Decision
 from rimewatch.text import counted
-from rimewatch.views import assets
+from rimewatch.views import assets, titles
 from rimewatch.views.console.site import PAGE_ROWS
 from rimewatch.views.console.templating import sentence
 
@@ -53,7 +53,7 @@ def _decide_all(asked: list[actions.Action]) -> list[Decision]:
 def _decide(action: actions.Action) -> Notice:
     [decision] = _decide_all([action])
     rest = [f"and {len(decision.lines) - MAX_LINES:,} more"] * (len(decision.lines) > MAX_LINES)
-    text = decision.summary if "preview" in request.form else f"Done: {decision.summary}"
+    text = "Done: " * ("preview" not in request.form) + titles.rule(decision.summary)
     return Notice(text, (*decision.lines[:MAX_LINES], *rest), undo=None if decision.undoes else decision.id)
 
 
@@ -154,6 +154,16 @@ def send_test() -> Response:
     )
     text = "The test message did not reach every destination." if failed else "A test message is on its way."
     return _back(Notice(text, tuple(lines), ok=not failed))
+
+
+@routes.post("/sensor/promote")
+def promote() -> Response:
+    return _back(_decide(actions.Promote(note=_field("note"))))
+
+
+@routes.post("/sensor/rollback")
+def roll_back() -> Response:
+    return _back(_decide(actions.Rollback(note=_field("note"))))
 
 
 @routes.post("/guide/hide")

@@ -33,7 +33,7 @@ def create_app(console: Console, guards: Guards) -> Flask:
     app.extensions["rimewatch"] = console
     app.config.update(MAX_CONTENT_LENGTH=MAX_FORM_BYTES, SEND_FILE_MAX_AGE_DEFAULT=STATIC_AGE_S)
     templating.configure(app.jinja_env)
-    app.wsgi_app = guards.behind_proxy(app.wsgi_app)  # type: ignore[method-assign]
+    app.wsgi_app = guards.behind_proxy(app.wsgi_app)  # type: ignore[assignment]
     for check in (_allow_upload, guards.check, login.require_user):
         app.before_request(check)
     app.after_request(add_headers)

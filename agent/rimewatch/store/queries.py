@@ -231,7 +231,9 @@ def brief_devices(db: sqlite3.Connection) -> Iterator[Brief]:
     """One at a time and in no order, for a reader that has no room for them all."""
     decode = msgspec.json.Decoder(Brief).decode
     for key, described, last_seen in db.execute(_DESCRIBED):
-        yield msgspec.structs.replace(decode(described), id=key, last_stamp=last_seen)
+        brief = decode(described)
+        brief.id, brief.last_stamp = key, last_seen
+        yield brief
 
 
 def address_order(id: str, addresses: list[str]) -> tuple[int, int, str]:

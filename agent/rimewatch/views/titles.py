@@ -1,5 +1,6 @@
 """Plain words for code names: families, severities, services, roles and the ends of a link."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -55,6 +56,7 @@ _PORTS = {  # besides those that alerts name
     **dict.fromkeys((1900, 3702, 5353, 5355), "Discovery"),
     **dict.fromkeys((515, 631, 9100), "Printing"),
     514: "Syslog",
+    8477: "Console",
 } | TITLES
 
 
@@ -65,6 +67,16 @@ def family(name: str) -> str:
 
 def kind(name: str | None) -> str:
     return KINDS.get(name) or word(name) if name else "Unknown kind"
+
+
+def rule(text: str) -> str:
+    """A rule, or a decision that makes one, with its family in words."""
+
+    def worded(found: re.Match[str]) -> str:
+        return f"{found[1]}“{found[3] or FAMILIES[found[2]].lower()}”"
+
+    opening = r"(?:Undo decision \d+: )?(?:Mute |Silence |decision \d+: |)"
+    return re.sub(rf"^({opening})({'|'.join(FAMILIES)})\b(?: \(([^)]*)\))?", worded, text)
 
 
 def change(kind: str) -> str:

@@ -58,6 +58,7 @@ ASSETS = {
     "service": Asset(141, "54ee75", "service-laptop"),
 }
 S7_MODELS = {"filler": ("6ES7 315-2EH14-0AB0", (3, 2, 6)), "capper": ("6ES7 314-6EH04-0AB0", (3, 3, 12))}
+KINDS = {"historian": "server", "recorder": "camera", "hmi": "hmi", "tank1": "controller", "tank2": "controller"}
 PCS = ("planning", "quality", "engineering")
 WINDOWS = b"\x3c\x08MSFT 5.0\x37\x0e\x01\x03\x06\x0f\x1f\x21\x2b\x2c\x2e\x2f\x77\x79\xf9\xfc"  # DHCP options 60 and 55
 
@@ -192,10 +193,12 @@ def write_week(folder: Path, end: float) -> None:
     (folder / "week.yaml").write_text(f"site:\n  learn_days: {LEARN_DAYS}\n")
     with open(folder / "assets.csv", "w", newline="") as file:
         table = csv.writer(file)
-        table.writerow(["mac", "name", "zone", "owner", "critical"])
+        table.writerow(["mac", "name", "zone", "owner", "critical", "kind"])
         for key, each in ASSETS.items():
             if each.name:
-                table.writerow([plant.hosts[key].mac.hex(":"), *each[3:6], "yes" if each.critical else "no"])
+                table.writerow(
+                    [plant.hosts[key].mac.hex(":"), *each[3:6], "yes" if each.critical else "no", KINDS.get(key)]
+                )
 
 
 if __name__ == "__main__":

@@ -120,9 +120,12 @@ def _habits(site: Site, id: str) -> Data | None:
 
 def _controller(site: Site, device: Data) -> Data:
     clients = {*device.get("readers", ()), *device.get("writers", ())}
-    by_address = {
-        address: each.id for each in site.devices.briefly() for address in each.addresses if address in clients
-    }
+    by_address: dict[str, str] = {}
+    machines = []
+    for each in site.devices.briefly():
+        by_address |= dict.fromkeys(clients.intersection(each.addresses), each.id)
+        if each.id != device["id"] and each.addresses:
+            machines.append((each.kind not in PERSONAL, each.name or each.addresses[0]))
 
     def hosts(addresses: list[str]) -> list[Data]:
         ids = ((address, by_address.get(address)) for address in reversed(addresses))
@@ -134,12 +137,11 @@ def _controller(site: Site, device: Data) -> Data:
     told = [ours for each in its if (ours := queries.alert(site.db, each.id)["rimewatch"]).get("last_told")]
     log = change_log.recorded_changes(site.db, its, site.devices)[:MAX_LOG]
     last = max(told, key=lambda ours: ours["commands"][-1]["at"], default=None)
-    workstations = heapq.nsmallest(MAX_SUGGESTIONS, site.devices.briefly(), key=lambda each: each.kind not in PERSONAL)
     return {
         "last_told": last and last["last_told"],
         "last_told_at": last and last["commands"][-1]["at"],
         "log": [each._asdict() | {"moment": moment(each.moment)} for each in log],
-        "machines": [site.name(each.id) for each in workstations if each.id != device["id"]],
+        "machines": [name for _, name in heapq.nsmallest(MAX_SUGGESTIONS, machines)],
         "readers": hosts(device.get("readers", [])),
         "writers": hosts(device.get("writers", [])),
     }

@@ -57,7 +57,7 @@ def listing(site: Site, query: Query) -> Data:
         "families": {name: titles.family(name) for name in queries.count_incidents(site.db, by="family")},
         "stories": [
             {
-                "subject": site.name(story.device) if story.device in site.devices else story.subject,
+                "subject": site.name(story.device) if story.device and story.device in site.devices else story.subject,
                 "device": story.device if story.device in site.devices else None,
                 "severity": story.severity,
                 "outline": story.outline,

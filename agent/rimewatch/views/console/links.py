@@ -10,14 +10,15 @@ from rimewatch.store import traffic
 from rimewatch.views import titles
 from rimewatch.views.console.site import PERIODS, Data, Query, Site, chosen, link_row, moment, paging, rows_of
 
-MAX_LINKS = 3000  # read from the history
+MAX_LINKS = 1500  # read from the history
 MAX_ROWS = 26  # of a column, before each group is drawn as one
 MAX_GROUPS = 16
 MAX_LINES = 300
 TABLE_ROWS = 20
+GRAINS = {"24h": 6 * times.HOUR, "7d": times.DAY, "30d": times.DAY, "90d": 7 * times.DAY}
 HOUSEKEEPING = {f"udp/{port}" for port in (53, 67, 68, 123, 137, 546, 547, 1900, 5353)}  # every device does these
 OUTSIDE, ELSEWHERE, OTHERS = "Outside", "Others", "Other groups"
-EMPHASES = ("plain", "outside", "write", "new")  # a line that stands for several links takes the last that fits
+EMPHASES = ("new", "write", "outside", "plain")  # a line that stands for several links takes the first that fits
 ONLY = ("main", "all", "new", "write", "outside")
 
 
@@ -33,6 +34,7 @@ def page(site: Site, query: Query) -> Data:
         chosen(query, "only", ONLY),
     )
     since, until = site.now - PERIODS[period], site.now
+    since -= since % GRAINS[period]  # fewer of the history's buckets make it up
     if at := query.get("at", "").strip():
         since, until = times.period(at, site.now)
         if since == until:
@@ -44,7 +46,7 @@ def page(site: Site, query: Query) -> Data:
     groups = _groups(site, links, by)
     if opened:
         links = [each for each in links if opened in (groups[each.client], groups[each.server])]
-    links.sort(key=lambda link: -EMPHASES.index(_emphases(link)[-1]))
+    links.sort(key=lambda link: EMPHASES.index(_emphasis(link)))
     table = paging(query, len(links), TABLE_ROWS)
     return table | {
         "by": by,
@@ -63,13 +65,11 @@ def page(site: Site, query: Query) -> Data:
 def _is_shown(link: traffic.Link, only: str) -> bool:
     if only == "main":
         return link.is_outside or not (link.service in HOUSEKEEPING or link.server.kind == "group")
-    return only == "all" or only in _emphases(link)
+    return {"new": link.is_new, "write": link.changes, "outside": link.is_outside}.get(only, True)
 
 
-def _emphases(link: traffic.Link) -> list[str]:
-    return [
-        name for name, fits in zip(EMPHASES, (True, link.is_outside, link.changes, link.is_new), strict=True) if fits
-    ]
+def _emphasis(link: traffic.Link) -> str:
+    return "new" if link.is_new else "write" if link.changes else "outside" if link.is_outside else "plain"
 
 
 def _groups(site: Site, links: Sequence[traffic.Link], by: str) -> dict[End, str]:
@@ -95,7 +95,7 @@ def _drawing(site: Site, links: Sequence[traffic.Link], groups: dict[End, str], 
     for link in links:  # the most striking first
         ends = client_rows[left[link.client]], server_rows[right[link.server]]
         if ends in lines or len(lines) < MAX_LINES:
-            line = lines.setdefault(ends, {"from": ends[0], "to": ends[1], "emphasis": _emphases(link)[-1], "bytes": 0})
+            line = lines.setdefault(ends, {"from": ends[0], "to": ends[1], "emphasis": _emphasis(link), "bytes": 0})
             line["bytes"] += link.counts.bytes
     return {"clients": clients, "servers": servers, "lines": list(lines.values())[::-1]}
 

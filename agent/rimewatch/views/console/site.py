@@ -154,6 +154,7 @@ def incident_row(site: Site, incident: queries.Incident) -> Data:
         "end": timestamp(incident.end),
         "title": titles.family(incident.family),
         "handled": incident.handled is not None,
+        "muted": incident.muted and titles.rule(incident.muted),
     }
 
 
@@ -166,7 +167,11 @@ def change_row(site: Site, change: queries.Pending) -> Data:
 def decision_row(decision: queries.Decision) -> Data:
     fields = msgspec.structs.asdict(decision)
     fields |= {name: fields[name] and timestamp(fields[name]) for name in ("stamp", "starts", "until")}
-    return fields | {"devices": decision.devices[:PAGE_ROWS], "lines": decision.lines[:PAGE_ROWS]}
+    return fields | {
+        "summary": titles.rule(decision.summary),
+        "devices": decision.devices[:PAGE_ROWS],
+        "lines": decision.lines[:PAGE_ROWS],
+    }
 
 
 def link_row(site: Site, link: traffic.Link) -> Data:

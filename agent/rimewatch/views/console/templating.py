@@ -111,6 +111,7 @@ def configure(environment: jinja2.Environment) -> None:
     environment.filters.update(
         severity=titles.severity,
         kind=titles.kind,
+        rule=titles.rule,
         **{each.__name__: each for each in (ago, when, seconds, sentence, line_width, destination)},
     )
     environment.globals.update(
