@@ -9,6 +9,7 @@ import signal
 import ssl
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from rimewatch.console import certificate
 from rimewatch.console.accounts import NAME, Accounts
@@ -69,8 +70,10 @@ def serve(places: Places, config: Path | None, listen: str | None, *, trying: bo
         server = Server((host, port), app, guards, tls)
         stack.callback(server.stop)
         urls = urls_of(hosts, server.listen())
-        if not _is_loopback(host) and not console_url(settings, places.state):
-            note_address(accounts.folder, urls[0])
+        if not _is_loopback(host):
+            noted = console_url(ConsoleSettings(), places.state) or urls[0]
+            is_name = not address_of(urlsplit(noted).hostname or "")
+            note_address(accounts.folder, noted if is_name or noted in urls else urls[0])  # an address may have moved
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         gc.freeze()
         with contextlib.suppress(KeyboardInterrupt):
