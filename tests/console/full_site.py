@@ -48,7 +48,7 @@ def full(folder, sample):
 
 
 def _add_history(db, now):
-    """One hour through the real writer, and copies of it in every bucket. The default cap then drops the older hours."""
+    """One hour through the real writer, and copies of it in every bucket, cut down to the default cap."""
     traffic_writer.add(db, list(busy_site(DEVICES, 1, now))[-1])
     db.execute("CREATE TEMP TABLE one AS SELECT * FROM traffic WHERE span = 1")
     db.execute("DELETE FROM traffic")
