@@ -4,12 +4,14 @@ import json
 import re
 import stat
 import subprocess
+import threading
 
 import msgspec
 import pytest
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
 
+from rimewatch.capture.evidence import store, writer
 from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.cli import main
 from rimewatch.daemon.evidence import Evidence
@@ -164,14 +166,16 @@ class Session:
         packets["harmless"] = packets["captured"]
         self.evidence.keep(batch, packets)
 
-    def alert(self, state, severity, incident="ab"):
+    def alert(self, state, severity, incident="ab", family="toy", flush=True):
         now = timestamp((START + self.now) * SECOND)
-        ours = {"family": "toy", "incident": incident, "state": state, "start": now, "end": now}
+        ours = {"family": family, "incident": incident, "state": state, "start": now, "end": now}
         alert = {"timestamp": now, "src_ip": "10.0.0.1", "dest_ip": "10.0.0.2", "proto": "TCP", "dest_port": 502}
         alert["alert"] = {"signature": "toy", "signature_id": 1, "severity": severity}
         alert["rimewatch"] = ours | {"sources": 1, "targets": 1}
         self.evidence.note(alert)
         self.evidence.advance(0)
+        if flush:
+            self.evidence.flush()
         return alert["rimewatch"].get("evidence")
 
 
@@ -204,3 +208,20 @@ def test_a_full_disk_is_a_trouble_and_leaves_a_readable_file(tmp_path):
         session.send(3, 2000)
         name = session.alert("open", 2)
         assert shown(tmp_path / name) == [] and "No space left" in session.evidence.trouble()
+
+
+def test_a_disk_that_hangs_holds_up_no_alert_and_one_family_cannot_fill_the_queue(tmp_path, monkeypatch):
+    released, write_all = threading.Event(), store.write_all
+    monkeypatch.setattr(store, "write_all", lambda *given: (released.wait(60), write_all(*given)))
+    monkeypatch.setattr(writer, "MAX_WAITING", 400_000)
+    session = Session(tmp_path)
+    session.send(3, 2000)
+    scans = [session.alert("open", 3, f"{number:x}", "scan", flush=False) for number in range(10)]
+    session.send(8)
+    stop = session.alert("open", 1, "ff", "ics_command", flush=False)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) == 0
+    assert "too slow" in session.evidence.trouble() and session.evidence.counters()["lost"] >= scans.count(None) > 0
+    released.set()
+    session.evidence.flush()
+    assert {path.name for path in tmp_path.iterdir()} == {stop, *scans} - {None}
+    assert len(shown(tmp_path / stop, "tcp.payload[7] == 8")) == 1

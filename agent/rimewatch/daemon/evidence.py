@@ -4,7 +4,6 @@ The packet path only keeps frames in the history. At each alert the history is s
 incident's first and latest findings, and between alerts it is swept now and then for what has followed.
 """
 
-import errno
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,8 @@ import numpy as np
 from rimewatch.capture.evidence import pcapng
 from rimewatch.capture.evidence.history import History
 from rimewatch.capture.evidence.settings import EvidenceSettings
-from rimewatch.capture.evidence.store import BLOCK, Store, file_name
+from rimewatch.capture.evidence.store import Store, file_name
+from rimewatch.capture.evidence.writer import File, Writer
 from rimewatch.daemon.evidence_filter import Selection, stamp_of
 from rimewatch.eve import Event
 from rimewatch.meter.layout import SECOND, Frames, Rows
@@ -32,6 +32,7 @@ SWEEP_EVERY = 5 * SECOND
 MOST_FOLLOWED = 32  # at once; further incidents get only what led up to each alert
 SLACK = 256  # bytes of a cap that are left for the headers of link types
 TROUBLE_S = 600  # for which a loss is reported
+CLOSING_S = 10  # for which a stop waits for the disk
 FOREVER = 1 << 62
 
 
@@ -39,9 +40,8 @@ FOREVER = 1 << 62
 class Case:
     """One open incident's file."""
 
-    name: str
+    file: File
     cap: int
-    size: int
     severity: int
     selection: Selection
     links: list[int] = field(default_factory=list)  # the file's interfaces
@@ -53,6 +53,7 @@ class Case:
 class Evidence:
     def __init__(self, folder: Path, settings: EvidenceSettings, *, rotates: bool) -> None:
         self._store = Store(folder, settings.max_mb << 20, rotates=rotates)
+        self._writer = Writer(self._store, background=rotates)
         self._history = History(settings.payloads)
         self._cases: dict[str, Case] = {}
         self._followed: dict[str, Case] = {}
@@ -76,7 +77,7 @@ class Evidence:
         if ours["state"] == "open":
             self._open(alert)
         if case := self._cases.get(ours["incident"]):
-            ours["evidence"] = case.name
+            ours["evidence"] = case.file.name
             self._alerts.append(alert)
 
     def keep(self, frames: Frames, packets: Rows) -> None:
@@ -96,11 +97,17 @@ class Evidence:
                 self._follow(incident, case, fresh, FOREVER)
             self._marks, self._swept_at = [(ring.count, ring.passed) for ring in rings], stamp
 
+    def flush(self) -> None:
+        """Wait for the disk. That is for a stop, and never for the capture loop."""
+        self._writer.wait(CLOSING_S)
+
     def counters(self) -> dict[str, int]:
         """`lost` counts the incidents that got no file, or not all that was due."""
+        self._lose(*self._writer.errors())
         return {"files": self._files, "lost": self._lost, "bytes": self._store.used}
 
     def trouble(self) -> str | None:
+        self._lose(*self._writer.errors())
         return self._error if time.monotonic() - self._failed_at < TROUBLE_S else None
 
     def _open(self, alert: Event) -> None:
@@ -110,7 +117,7 @@ class Evidence:
         allowance = self._store.allowance(name)
         cap = int(self._cap * (1 if allowance > self._store.max_bytes / 2 else BRIEF))
         header = pcapng.section(f"{alert['alert']['signature']}, incident {ours['incident']}")
-        case = Case(name, cap - SLACK, 0, alert["alert"]["severity"], Selection.of(alert))
+        case = Case(File(name, family), cap - SLACK, alert["alert"]["severity"], Selection.of(alert))
         if self._write(case, header):
             self._cases[ours["incident"]] = case
             self._files += 1
@@ -124,7 +131,7 @@ class Evidence:
         if ours["state"] == "open" or severity < case.severity:
             share, limit = BEFORE_OPENING, case.cap
         case.selection, case.severity = Selection.of(alert), severity
-        self._look_back(case, min(case.cap * share, limit - case.size), alert, until)
+        self._look_back(case, min(case.cap * share, limit - case.file.size), alert, until)
         if ours["state"] == "open" and len(self._followed) < MOST_FOLLOWED // (2 if ours.get("muted") else 1):
             case.following = case.cap * FOLLOWING, case.cap * FOLLOWING_CONTEXT
             self._followed[ours["incident"]] = case
@@ -171,7 +178,7 @@ class Evidence:
     def _follow(self, incident: str, case: Case, entries: list[Rows], until: int) -> None:
         rows, in_bulk, offending = self._find(case, entries, case.swept, until)
         chosen, left = np.zeros(len(rows), bool), []
-        room = case.cap * (1 - FOR_RISES) - case.size
+        room = case.cap * (1 - FOR_RISES) - case.file.size
         for among, allowed in zip((offending, ~offending), case.following, strict=True):
             places = _fitting(rows, np.flatnonzero(among), min(allowed, room))
             chosen[places] = True
@@ -199,17 +206,19 @@ class Evidence:
 
     def _write(self, case: Case, data: bytes) -> bool:
         try:
-            if self._store.allowance(case.name) < len(data) + BLOCK:
-                raise OSError(errno.EDQUOT, "as much has been written as `evidence.max_mb` allows")
-            self._store.write(case.name, data, new=not case.size)
+            self._writer.append(case.file, data)
         except OSError as error:
-            if not (case.size and isinstance(error, FileNotFoundError)):  # deleted to make room, or by the operator
-                self._lost, self._failed_at = self._lost + 1, time.monotonic()
-                self._error = f"{self._store.folder}: evidence is being lost: {error.strerror}"
-            case.cap = 0
-            return False
-        case.size += len(data)
-        return True
+            self._lose(error)
+        else:
+            if not case.file.has_failed:
+                return True
+        case.cap = 0
+        return False
+
+    def _lose(self, *errors: OSError) -> None:
+        for error in errors:
+            self._lost, self._failed_at = self._lost + 1, time.monotonic()
+            self._error = f"{self._store.folder}: evidence is being lost: {error.strerror}"
 
 
 def _bytes(rows: Rows) -> Rows:

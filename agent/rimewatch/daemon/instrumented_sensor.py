@@ -94,6 +94,7 @@ class MeasuredSensor(Sensor):
         super().finish()
         if self._evidence:
             self._evidence.advance(0)
+            self._evidence.flush()
 
     def replay(self, batches: Iterable[Batch]) -> None:
         """Take a source to its end, and log the statistics now and then."""

@@ -24,7 +24,7 @@ def test_each_family_may_write_so_much_in_a_day(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: now)
     now, scan = 0, name("scan", 1)
     store = Store(tmp_path, 100 * KB, rotates=True)
-    store.write(scan, bytes(80 * KB), new=True)
+    store.spend(scan, 0, 80 * KB)
     assert (store.allowance(scan), store.allowance(name("flood", 2))) == (20 * KB, 100 * KB)
     now = DAY_S / 2
     assert store.allowance(scan) == 70 * KB

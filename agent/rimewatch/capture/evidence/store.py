@@ -1,6 +1,7 @@
 """The folder of evidence files: its cap, and how much may be written to it in a day."""
 
 import contextlib
+import errno
 import os
 import re
 import time
@@ -24,6 +25,9 @@ class Store:
 
     A daemon's store `rotates`: old files make room for new ones, and each family may write `max_bytes` in a day.
     A replay's deletes nothing, and stops at `max_bytes` in all.
+
+    Only `write` touches the disk after the start. In a daemon it shares nothing with `allowance` and `spend`, so it may
+    run on another thread.
     """
 
     def __init__(self, folder: Path, max_bytes: int, *, rotates: bool) -> None:
@@ -48,6 +52,13 @@ class Store:
         self._spent = {family: spent - forgiven for family, spent in self._spent.items() if spent > forgiven}
         return self.max_bytes - self._spent.get(_family(name), 0)
 
+    def spend(self, name: str, size: int, more: int) -> None:
+        """Take from the allowance what a file of `size` bytes is about to grow by, or raise OSError."""
+        if self.allowance(name) < more + BLOCK:
+            raise OSError(errno.EDQUOT, "as much has been written as `evidence.max_mb` allows")
+        family = _family(name)
+        self._spent[family] = self._spent.get(family, 0) + _on_disk(size + more) - _on_disk(size)
+
     def write(self, name: str, data: bytes, *, new: bool) -> None:
         """Raises OSError, and leaves no part of `data` behind. FileNotFoundError means that the file was deleted."""
         family, path = _family(name), self.folder / name
@@ -68,7 +79,6 @@ class Store:
         finally:
             os.close(descriptor)
         self._grow(name, len(data))
-        self._spent[family] = self._spent.get(family, 0) + growth
 
     def _grow(self, name: str, by: int) -> None:
         family = _family(name)
