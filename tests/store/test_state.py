@@ -13,13 +13,15 @@ import pytest
 from rimewatch.capture.files import read_frames
 from rimewatch.config import Config
 from rimewatch.daemon.account import acting_as
-from rimewatch.detect.baseline.baseline import Baseline, Profile
+from rimewatch.detect.baseline.baseline import Profile
+from rimewatch.detect.baseline.changes import Change
+from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.eve import to_json
 from rimewatch.incidents.rules import Rule
 from rimewatch.site.record import DeviceRecord, Notes
 from rimewatch.store import database, incidents, queries, rows, schema, writer
-from rimewatch.store.keeper import Saved
+from rimewatch.store.keeper import load
 from rimewatch.store.writer import Writer
 from rimewatch.views.wording import describe
 from tests.support import industrial as wire
@@ -184,15 +186,28 @@ def test_the_cap_takes_the_oldest_of_the_largest_family_and_the_age_takes_the_ol
     ] * 3
 
 
-def test_a_start_forgets_only_the_devices_that_are_long_gone_and_of_no_account():
+def test_a_running_sensor_forgets_only_the_devices_and_changes_that_are_long_past(tmp_path):
     def device(id, days_ago, **more):
         return DeviceRecord(id, 0, START - days_ago * schema.DAY if days_ago < 9999 else 5, **more)
 
+    def change(peer, days_ago, **more):
+        return Change(device="learned", kind="uses", peer=peer, text=peer, stamp=START - days_ago * schema.DAY, **more)
+
     devices = [device("here", 0), device("away", 399), device("gone", 401), device("unset clock", 9999)]
     devices += [device("named", 900, notes=Notes(name="Spare")), device("learned", 900)]
-    saved = Saved(devices, baseline=Baseline(devices=[Profile(id="learned")]))
-    saved.forget_old()
-    assert [each.id for each in devices if each not in saved.devices] == ["gone"]
+    with Kept(tmp_path) as sensor:
+        sensor.keeper.site.devices.restore(devices)
+        watch = sensor.keeper.site.detector(BaselineDetector).watch
+        watch.baseline.devices.append(Profile(id="learned"))
+        for each in change("recent", 399), change("old", 401), change("dismissed", 900, dismissed=True):
+            watch.reporter.record(each)
+        sensor.settle()
+        assert len(sensor.listed("devices")) == 6
+        sensor.keeper._ages_at = 0  # a day has passed
+        sensor.settle()
+        with database.reading(tmp_path) as db:
+            assert {each.id for each in devices} - {each.id for each in queries.records(db)} == {"gone"}
+            assert sorted(each.text for each in load(db).changes.changes) == ["dismissed", "recent"]
 
 
 def test_a_long_incident_keeps_its_first_and_last_events(tmp_path):

@@ -162,6 +162,14 @@ class DeviceTable:
                 device.addresses.append(each.address)
         return device
 
+    def forget(self, device: Device) -> None:
+        del self.devices[device.id]
+        for mac in device.macs:
+            self.macs.pop(mac, None)
+        for address in device.addresses[:]:
+            self.release(device, address)
+        self.senders.remind(device.keys, 0)
+
     def _make_room(self, stamp: int) -> None:
         """Lone packets go first, then the short-lived, and those that have been gone for weeks."""
 
@@ -170,10 +178,5 @@ class DeviceTable:
             return is_named, device.confirmed, min(last - device.first_seen, DAY) - (stamp - last) / 30.0
 
         for device in sorted(self.devices.values(), key=worth)[: MAX_DEVICES // 8]:
-            del self.devices[device.id]
-            for mac in device.macs:
-                self.macs.pop(mac, None)
-            for address in device.addresses[:]:
-                self.release(device, address)
-            self.senders.remind(device.keys, 0)
+            self.forget(device)
             self.evicted += 1

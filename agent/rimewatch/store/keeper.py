@@ -1,6 +1,7 @@
 """Fills a site from `state.db` at the start, and hands the writer what changes. It runs in the capture loop."""
 
 import contextlib
+import math
 import sqlite3
 import threading
 import time
@@ -26,6 +27,7 @@ from rimewatch.store.writer import Job, Writer
 
 HABITS_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
 FIRST_SAVE_S = 2
+AGES_EVERY_S = 86400
 POLL_S = 5  # for a change to the baseline's file
 SIGHTINGS_EVERY_S = 65  # just over a period, so that they usually share its commit
 DEVICES_EVERY_S = 30  # at the least
@@ -43,17 +45,6 @@ class Saved(msgspec.Struct):
     lineup: queries.Lineup = queries.Lineup()
     imported: bytes | None = None  # see `Imports`
     has_old_logs: bool = True  # the incidents of an earlier release's logs, if there are any
-
-    def forget_old(self) -> None:
-        """Drop the changes, and the devices with neither habits nor a word from the operator, that are long past."""
-        latest = min(max((each.last_seen for each in self.devices), default=0), time.time_ns() // 1000)
-        old = range(schema.CLOCK_SET, latest - schema.SITE_DAYS * schema.DAY)
-        learned = {profile.id for profile in self.baseline.devices} if self.baseline else set()
-        self.devices = [
-            each for each in self.devices if each.last_seen not in old or each.id in learned or each.stated != NO_NOTES
-        ]
-        if self.changes:
-            self.changes.changes = [each for each in self.changes.changes if each.dismissed or each.stamp not in old]
 
 
 def load(db: sqlite3.Connection) -> Saved | None:
@@ -80,12 +71,11 @@ class Keeper:
         self._memory, self._habits, self._changes = map(rows.Mirror, ("memory", "habits", "changes"))
         self._devices_at = self._sightings_at = self._polled_at = 0.0
         self._networks = b""
+        self._ages_at = 0.0 if live else math.inf  # when next to forget what is long past
         self._habits_at: tuple[int, bool] | None = None  # the engine's time, and whether anything was being learned
         self.stamp = 0  # of the engine's latest step: the time of day, or in a replay that of the packets
         self._first: list[Job] = [incidents.interrupt]
         self._saved = self._load(logs, live)
-        if live:
-            self._saved.forget_old()
         self._imports = Imports(folder, self._saved.imported)
 
     def fill(self, site: Site) -> None:
@@ -152,6 +142,9 @@ class Keeper:
             self.save()
         elif not self.writer.is_whole:
             self.save()
+        if now >= self._ages_at:
+            self._ages_at = now + AGES_EVERY_S
+            self._forget_old()
         jobs = self._baseline_jobs(False)
         if jobs or now - self._devices_at >= min(self.site.devices.use()["used"] / DEVICES_A_SECOND, DEVICES_EVERY_S):
             jobs += self._device_jobs(False)
@@ -174,6 +167,19 @@ class Keeper:
     def close(self) -> None:
         self.save()
         self.writer.close()
+
+    def _forget_old(self) -> None:
+        """Drop the changes, and the devices with neither habits nor a word from the operator, that are long past."""
+        directory, watch = self.site.devices, self.site.detector(BaselineDetector).watch
+        latest = min(max((each.last_seen for each in directory), default=0), time.time_ns() // 1000)
+        old = range(schema.CLOCK_SET, latest - schema.SITE_DAYS * schema.DAY)
+        learned = {profile.id for profile in watch.baseline.devices} if watch else set()
+        for device in list(directory):
+            if device.last_seen in old and device.id not in learned and not device.known and device.notes == NO_NOTES:
+                directory.identities.forget(device)
+        if watch:
+            for change in [each for each in watch.reporter.log.changes if each.stamp in old and not each.dismissed]:
+                watch.reporter.drop(change.key)
 
     def _keep_time(self, step: Step) -> None:
         if not step.last:  # which runs the clock on, into the future

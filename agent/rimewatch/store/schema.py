@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 VERSION = 1
 DAY = 86_400_000_000
-SITE_DAYS = 400  # of devices and pending changes, which age in the sensor's memory: at each start
+SITE_DAYS = 400  # of devices and pending changes, which age in the sensor's memory
 CLOCK_SET = 946_684_800_000_000  # the year 2000. An earlier stamp comes from an unset clock, and says nothing of age.
 
 TABLES = """
