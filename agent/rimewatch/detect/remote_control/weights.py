@@ -28,7 +28,7 @@ CONDUCT = {
     Sign.POLLS_FOR_NOTHING: (2, "asks for one URL again and again, and gets empty answers"),
     Sign.POSTS_TO_NOTHING: (3, "keeps posting to a page that says that it does not exist"),
     Sign.POSTS_NAME: (3, "posts the name of a Windows computer inside binary data"),
-    Sign.MANY_HELLOS: (2, "has opened a hundred TLS connections within an hour"),
+    Sign.MANY_HELLOS: (2, "has opened a hundred TLS connections there"),
     Sign.SLOWS_DOWN: (5, "repeats one message on an open connection, each time a little later"),
     Sign.ANTIQUE_TLS: (1, "offers only a long outdated version of TLS"),
 }

@@ -5,7 +5,6 @@ from rimewatch.meter.app.repeats cimport Repeats
 from rimewatch.meter.core.cache cimport Cache
 from rimewatch.meter.core.span cimport Span
 from rimewatch.meter.core.table cimport Slot, Table
-from rimewatch.meter.core.window cimport Window
 from rimewatch.meter.flow.beacons cimport Contacts
 from rimewatch.meter.flow.connection cimport Connection, Pace
 from rimewatch.meter.layout cimport Packet
@@ -23,7 +22,7 @@ cdef struct Conversation:  # a client, and a server's port at which it has shown
     int64_t began
     int64_t sent_at
     int64_t counted_at
-    Window hellos_1h
+    uint32_t hellos
     uint32_t signs
     uint32_t check_ins
     uint32_t request  # a digest of the latest HTTP request's first line

@@ -16,7 +16,6 @@ from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
 from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, digest, find, first, holds, part, starts, until
 from cython.cimports.rimewatch.meter.core.table import CROWD, Key, Table
-from cython.cimports.rimewatch.meter.core.window import add, total
 from cython.cimports.rimewatch.meter.flow.beacons import Contacts, oddness
 from cython.cimports.rimewatch.meter.flow.check_ins import (
     AWAITS_BODY,
@@ -40,7 +39,7 @@ MANY_CHECK_INS = cython.declare(uint32_t, MANY)
 PAUSE = cython.declare(int64_t, 7 * SECOND // 10)  # before a message that is a check-in of its own
 REFRESH = cython.declare(int64_t, 600 * SECOND)
 READ = cython.declare(cython.int, 1460)
-HELLOS = cython.declare(cython.int, 100)  # in an hour
+HELLOS = cython.declare(uint32_t, 100)
 EMPTY_ANSWERS = cython.declare(cython.int, 10)
 MISSING_ANSWERS = cython.declare(cython.int, 4)
 TLS_HANDSHAKE = cython.declare(cython.int, 0x1603)
@@ -141,8 +140,8 @@ class CheckIns:
                 return 0
             conversation = self.meet(connection, packet.time)
             conversation.signs |= found
-            add(cython.address(conversation.hellos_1h), HOUR, packet.time, found & signs.BARE_HELLO != 0)
-            if total(cython.address(conversation.hellos_1h), HOUR, packet.time) >= HELLOS:
+            conversation.hellos += found & signs.BARE_HELLO != 0
+            if conversation.hellos >= HELLOS:
                 conversation.signs |= signs.MANY_HELLOS
         if not from_client:
             follow_server(conversation, data)
@@ -169,17 +168,17 @@ class CheckIns:
         port: cython.int = packet.dst_port
         if packet.proto != TCP and (packet.proto != UDP or port < 1024 or connection.links.to_group):
             return 0
-        if is_request(data):
+        if packet.proto == TCP and is_request(data):
             awaits: cython.uchar = 0
             found = read_request(data, cython.address(awaits)) | (signs.PLAIN_ON_TLS_PORT if port == 443 else 0)
             connection.identity.check_in = awaits or PLAIN
             return found | odd_port(port) if found and oddness(port, BARE_TLS, data) >= 0 else 0
-        if connection.progress.opening != REQUEST or not data.size:
-            return 0
-        if be16(data, 0) == TLS_HANDSHAKE:
+        if packet.proto == TCP and be16(data, 0) == TLS_HANDSHAKE:
             is_bare: cython.bint = oddness(port, BARE_TLS, data) >= 0 and greeting_of(data) == BARE_TLS
             found = signs.signs_in_hello(data) if is_bare else 0
             return found | odd_port(port) if found else 0
+        if connection.progress.opening != REQUEST or not data.size:  # it may be the middle of anything
+            return 0
         odd: cython.int = oddness(port, OTHER, data)
         if odd == 2 and stage == UNREAD:
             return signs.FALSE_SERVICE
