@@ -40,6 +40,8 @@ def resolved(time, name, address="198.51.100.80", client=LAPTOP, server=ROUTER):
         '[\n {\n  "ip_address": "203.0.113.9",\n  "hostname": "good.example",\n  "as_name": "good.example"\n }\n]\n',
         'List from good.example\n"seen","dst_ip","port"\n\n"2026-01-02 03:04:05","203.0.113.9","443"\n',
         '"2026-01-02 03:04:05", "7", "203.0.113.9:443", "ip:port", "https://good.example"\n',
+        '["198.51.100.7", "198.51.100.8","203.0.113.9"]',
+        "hxxp[://]203.0.113[.]9/bin.sh\n",
         "02.01.2026;203.0.113.9;198.51.100.9\n",
         "http://203.0.113.9:8080/bin.sh\nhttps://good.example/someones/malware.exe\n",
         "0.0.0.0/8\n10.0.0.0/8\n224.0.0.0/3\n203.0.113.5-203.0.113.20\n",
@@ -61,6 +63,8 @@ def test_addresses_are_read_as_published_and_nothing_beside_them(tmp_path, text)
         "! Title\n||evil.example^\n||good.example^$third-party\n",
         "*.evil.example  # since May\n",
         "https://evil.example/\n",
+        "a.example\nevil[.]example\n",
+        '["evil.example","a.example"]\n',
     ],
 )
 def test_a_domain_covers_the_names_under_it_and_no_others(tmp_path, text):

@@ -1,5 +1,6 @@
 """Loads the files of lists, and loads them again when they change, on a thread of its own."""
 
+import re
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ MAX_BYTES = 500_000_000
 MAX_LINE = 4_000_000
 CHUNK = 65536  # capture waits for no more than the reading of one
 POLL_S = 2.0
+STRINGS = re.compile(rb'^(?:\xef\xbb\xbf)?\[ *"[^\n{]*$', re.MULTILINE)
 
 Version = tuple[int, int, int] | None
 
@@ -27,12 +29,20 @@ def read_list(path: Path) -> IndicatorList:
                 raise InputError(f"{path}: not plain text; unpack it, or save it as UTF-8")
             if len(rest := file.readline(MAX_LINE)) == MAX_LINE:
                 raise InputError(f"{path}: a line is longer than {MAX_LINE // 10**6} MB")
-            entries.read(chunk + rest)
+            entries.read(_plain(chunk + rest))
             if len(entries.keys) > MAX_ENTRIES:
                 raise InputError(f"{path}: a list may have {MAX_ENTRIES:,} entries at most")
     if not entries.keys:
         raise InputError(f"{path}: holds no address, network or domain")
     return IndicatorList(path.name, entries)
+
+
+def _plain(lines: bytes) -> bytes:
+    """Undo the disguise that advisories give their entries, and give each string of a JSON array a line."""
+    if b"[" in lines:
+        lines = STRINGS.sub(lambda array: re.sub(rb"[][,]", b"\n", array[0]), lines)
+        lines = lines.replace(b"[.]", b".").replace(b"[:]", b":").replace(b"[://]", b"://")
+    return lines.replace(b"hxxp", b"http").replace(b"hXXp", b"http")
 
 
 def _version(path: Path) -> Version:
