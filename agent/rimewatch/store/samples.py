@@ -1,5 +1,6 @@
 """The feature rows that the models keep, and their export with the operator's verdicts."""
 
+import codecs
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,10 +55,11 @@ def export(db: sqlite3.Connection) -> Feedback:
 
 
 def is_feedback(path: Path) -> bool:
+    """Of the inputs of a retraining, only feedback is JSON. Its keys may have been sorted on the way."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return b'"rimewatch_feedback"' in file.read(100)
+        return file.read(100).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
 
 
 def read(path: Path) -> Feedback:
@@ -65,8 +67,10 @@ def read(path: Path) -> Feedback:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB")
     try:
         fields = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict)
-        if fields.get("rimewatch_feedback") != FORMAT:
-            raise InputError(f"{path}: feedback format {fields.get('rimewatch_feedback')}; this release reads {FORMAT}")
+        if (found := fields.get("rimewatch_feedback")) is None:
+            raise InputError(f"{path}: not a file of `rimewatch feedback`")
+        if found != FORMAT:
+            raise InputError(f"{path}: feedback format {found!r}; this release reads {FORMAT}")
         feedback = msgspec.convert(fields, Feedback)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InputError(f"{path}: {error}") from None
