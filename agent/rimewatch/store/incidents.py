@@ -1,7 +1,8 @@
 """Recording incidents: every alert, before rules and storm control, so that the record is whole."""
 
+import re
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ class Wording(NamedTuple):
 Describe = Callable[[Event], Wording]
 Devices = tuple[str | None, str | None]  # the ids of its source and target
 
+_PARTY = re.compile(r"(?P<crowd>[\d,]+ hosts, such as |)(?:(?P<name>.+) \((?P<address>[^()]+)\)|(?P<bare>.+))")
 _UPSERT = """
 INSERT INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT (id) DO UPDATE SET
     (start, end, state, severity, source, target, headline, src_ip, dest_ip, muted) = (
@@ -55,6 +57,25 @@ def record(db: sqlite3.Connection, line: str, devices: Devices, describe: Descri
         db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", event)
         rowids = db.execute("SELECT rowid FROM events WHERE incident = ? ORDER BY rowid", (id,)).fetchall()
         db.executemany("DELETE FROM events WHERE rowid = ?", rowids[FIRST_EVENTS:-LAST_EVENTS])
+
+
+def party(address: str, name: str | None, count: int = 1) -> str:
+    """An incident's source or target in words. `address` may end in a port."""
+    one = f"{name} ({address})" if name else address
+    return one if count <= 1 else f"{count:,} hosts, such as {one}"
+
+
+def rename(db: sqlite3.Connection, names: Mapping[str, str | None]) -> None:
+    """List the past incidents of these devices, by id, under their new names. Their alerts stay as they were sent."""
+    for side, column in ("source", "src_device"), ("target", "dest_device"):
+        query = f"SELECT id, {column}, {side}, headline FROM incidents WHERE {column} IN (SELECT key FROM json_each(?))"
+        for id, device, words, title in db.execute(query, (to_json(dict(names)),)).fetchall():
+            if parts := _PARTY.fullmatch(words):
+                address, name = parts["address"] or parts["bare"], names[device]
+                was, now = (each or address.partition(" ")[0] for each in (parts["name"], name))
+                title = re.sub(rf"(?<!\S){re.escape(was)}(?![^\s,])", now.replace("\\", r"\\"), title, count=1)
+                update = f"UPDATE incidents SET {side} = ?, headline = ? WHERE id = ?"
+                db.execute(update, (parts["crowd"] + party(address, name), title, id))
 
 
 def interrupt(db: sqlite3.Connection) -> None:

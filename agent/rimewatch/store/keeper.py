@@ -253,11 +253,19 @@ def _write_devices(db: sqlite3.Connection, changes: Changes, values: list[bytes]
     for gone, kept in changes.merged:
         for table, column in schema.NAMING_DEVICES:
             db.execute(f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {column} = ?", (kept, gone))
+    records = [decode(value, type=DeviceRecord) for value in values]
+    renamed = {
+        record.id: record.shown_name
+        for record in records
+        for (before,) in db.execute("SELECT value FROM devices WHERE key = ?", (record.id,))
+        if decode(before, type=DeviceRecord).stated.name != record.stated.name
+    }
+    if renamed:
+        incidents.rename(db, renamed)
     if anew:
         db.execute("DELETE FROM devices")
     db.executemany("DELETE FROM devices WHERE key = ?", zip([*changes.removed, *dict(changes.merged)]))
-    for value in values:
-        record = decode(value, type=DeviceRecord)
+    for value, record in zip(values, records, strict=True):
         db.execute("REPLACE INTO devices VALUES (?, ?, ?)", (record.id, value.decode(), to_json(record.describe())))
         db.execute("REPLACE INTO sightings VALUES (?, ?)", (record.id, record.last_seen))
     if anew or changes.removed or changes.merged:

@@ -2,7 +2,7 @@
 
 from rimewatch.eve import Event
 from rimewatch.output.readable import SEVERITY_NAMES
-from rimewatch.store.incidents import Wording
+from rimewatch.store.incidents import Wording, party
 from rimewatch.text import local_time, span
 from rimewatch.views import titles
 from rimewatch.views.advice import advice_of, steps, wireshark_filter
@@ -17,7 +17,7 @@ def describe(event: Event) -> Wording:
 def source(alert: Alert) -> str:
     details = alert.rimewatch
     address = details.src_mac if details.src_mac and is_known_by_mac(alert) else alert.src_ip
-    return _party(address, details.src_name, details.sources)
+    return party(address, details.src_name, details.sources)
 
 
 def target(alert: Alert) -> str:
@@ -25,7 +25,7 @@ def target(alert: Alert) -> str:
     if alert.proto == "0":
         return ""
     port = f" port {alert.dest_port}" if alert.dest_port else ""
-    return _party(alert.dest_ip + port, alert.rimewatch.dest_name, alert.rimewatch.targets)
+    return party(alert.dest_ip + port, alert.rimewatch.dest_name, alert.rimewatch.targets)
 
 
 def facts(alert: Alert, name_sensor: bool) -> list[str]:
@@ -49,8 +49,3 @@ def facts(alert: Alert, name_sensor: bool) -> list[str]:
 def is_known_by_mac(alert: Alert) -> bool:
     """A spoofer's address may be somebody else's."""
     return advice_of(alert).packets == "mac"
-
-
-def _party(address: str, name: str | None, count: int) -> str:
-    one = f"{name} ({address})" if name else address
-    return one if count <= 1 else f"{count:,} hosts, such as {one}"
