@@ -1,9 +1,11 @@
 """The `rimewatch` command: picks a subcommand and imports only that one."""
 
 import argparse
+import contextlib
 import gc
 import importlib
 import io
+import itertools
 import keyword
 import logging
 import os
@@ -12,10 +14,10 @@ import sys
 from types import ModuleType
 from typing import NoReturn
 
-from rimewatch import __version__
+from rimewatch import __version__, times
 from rimewatch.errors import InputError
 from rimewatch.extras import trainer_module
-from rimewatch.text import printable
+from rimewatch.text import did_you_mean, printable
 
 AGENT_COMMANDS = {
     "replay": "score capture files",
@@ -53,7 +55,22 @@ COMMANDS = AGENT_COMMANDS | TRAINER_COMMANDS
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments") and " -" not in message:
+            message += "; a name or a note with spaces needs quotes"
         raise InputError(f"{message} (see `{self.prog} --help`)")
+
+    def join_times(self, argv: list[str]) -> list[str]:
+        """Let `--at yesterday 14:00` and `--for 4 hours` do without quotes: take the most words that are a time."""
+        options = {name for action in self._actions if action.metavar == "TIME" for name in action.option_strings}
+        argv = list(argv)
+        for first in reversed([place + 1 for place, word in enumerate(argv) if word in options]):
+            words = list(itertools.takewhile(lambda word: not word.startswith("-"), argv[first : first + 5]))
+            for count in range(len(words), 1, -1):
+                with contextlib.suppress(times.TimeError):
+                    times.period(joined := " ".join(words[:count]))
+                    argv[first : first + count] = [joined]
+                    break
+        return argv
 
 
 def load(command: str) -> ModuleType:
@@ -74,6 +91,8 @@ def dispatch(argv: list[str]) -> int:
     top.add_argument("command", choices=COMMANDS, metavar="COMMAND")
     if argv[:1] in ([], ["help"]):
         argv = [*argv[1:], "--help"]
+    if argv[0] not in COMMANDS and not argv[0].startswith("-"):
+        top.error(f"there is no command {argv[0]!r}{did_you_mean(argv[0], COMMANDS)}")
     command = top.parse_args(argv[:1]).command
     gc.disable()  # imports make many objects and no garbage, and looking through them is a twentieth of a replay
     try:
@@ -83,7 +102,7 @@ def dispatch(argv: list[str]) -> int:
         gc.enable()
     parser = Parser(prog=f"rimewatch {command}", description=module.__doc__)
     module.configure(parser)
-    return module.run(parser.parse_intermixed_args(argv[1:])) or 0
+    return module.run(parser.parse_intermixed_args(parser.join_times(argv[1:]))) or 0
 
 
 def allow_any_text(may_restart: bool) -> None:

@@ -60,3 +60,12 @@ def span(seconds: float) -> str:
 def local_time(seconds: float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     """A moment, given in seconds since 1970, in this machine's zone."""
     return time.strftime(form, time.localtime(seconds))
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """The end of a refusal: up to three of the names that hold what was typed or are spelt much like it."""
+    import difflib
+
+    names, typed = {name.casefold(): name for name in known if name}, typed.strip().casefold()
+    near = [name for name in sorted(names) if typed and typed in name] or difflib.get_close_matches(typed, names, 1)
+    return f"; did you mean {' or '.join(f'`{names[name]}`' for name in near[:3])}?" if near else ""

@@ -21,11 +21,14 @@ _UNITS = {
         HOUR: "h hr hrs hour hours",
         DAY: "d day days",
         7 * DAY: "w week weeks",
+        30 * DAY: "mo month months",
+        365 * DAY: "y year years",
     }.items()
     for name in names.split()
 }
 _AMOUNT = r"(\d{1,8}(?:\.\d*)?)\s*([a-z]+)\s*"
 _NEAR_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_SPOKEN = {"noon": "12:00", "midday": "12:00"}
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _CLOCK = re.compile(r"\d:\d\d|\d\s*[ap]m\b|\dt\d\d", re.IGNORECASE)
 _LONGEST_TEXT = 64
@@ -51,6 +54,12 @@ def duration(text: str) -> float:
     return seconds
 
 
+def duration_with_unit(text: str) -> float:
+    """For planning, where `4` more likely means hours than seconds."""
+    _refuse_bare_number(text.strip())
+    return duration(text)
+
+
 def since(text: str, now: float | None = None) -> float:
     """A moment to look back to. `2d` is two days ago, `monday` the last one, and a day means its start."""
     return period(text, now).start
@@ -64,11 +73,17 @@ def until(text: str, now: float | None = None) -> float:
 def period(text: str, now: float | None = None, *, ahead: bool = False) -> Period:
     """The day or moment that `text` names. What it leaves open is the nearest in the past, or else `ahead`."""
     now = time.time() if now is None else now
-    typed = " ".join(word for word in text.lower().replace(",", " ").split() if word not in ("at", "on"))
+    words = text.lower().replace(",", " ").split()
+    typed = " ".join(_SPOKEN.get(word, word) for word in words if word not in ("at", "on", "the", "this"))
+    _refuse_bare_number(typed)
     if typed == "now":
         return Period(now, now)
+    if not ahead and (recent := re.fullmatch(r"(?:last|past) (.+)", typed)):
+        seconds = _length(recent[1]) or _UNITS.get(recent[1])
+        if seconds:
+            return Period(max(now - seconds, 0), now)
     sign = 1 if typed.startswith("in ") or (ahead and not typed.endswith(" ago")) else -1
-    if seconds := _length(re.sub(r"^in | ago$", "", re.sub(r"^(\d{1,7})$", r"\1s", typed))):
+    if seconds := _length(re.sub(r"^an? ", "1", re.sub(r"^in | ago$", "", typed))):
         moment = max(now + sign * seconds, 0)
         return Period(moment, moment)
     try:
@@ -82,6 +97,11 @@ def period(text: str, now: float | None = None, *, ahead: bool = False) -> Perio
         raise TimeError(f"{text[:_LONGEST_TEXT]!r} is not a time like {_EXAMPLES}") from None
 
 
+def _refuse_bare_number(typed: str) -> None:
+    if re.fullmatch(r"\d{1,7}(\.\d)?", typed):
+        raise TimeError(f"{typed!r} needs a unit, as in {typed}m, {typed}h or {typed}d; a time of day is like 14:00")
+
+
 def _length(typed: str) -> float | None:
     if len(typed) > _LONGEST_TEXT or not re.fullmatch(f"(?:{_AMOUNT})+", typed):
         return None
@@ -93,7 +113,7 @@ def _calendar(typed: str, now: datetime, sign: int) -> datetime:
     """A date, a time of day or both."""
     if len(typed) > _LONGEST_TEXT:
         raise ValueError(typed)
-    words = typed.split()
+    words = re.findall(r"(?:last |next )?\S+", typed)
     near = [(word, day) for word in words if (day := _near_day(word, now.date(), sign))]
     rest = " ".join(word for word in words if word not in dict(near))
     midnight = datetime.combine(near[0][1] if near else now.date(), datetime.min.time())
@@ -117,6 +137,9 @@ def _calendar(typed: str, now: datetime, sign: int) -> datetime:
 def _near_day(word: str, today: date, sign: int) -> date | None:
     if word in _NEAR_DAYS:
         return today + timedelta(days=_NEAR_DAYS[word])
+    if " " in word:  # on a Monday, last Monday is a week ago
+        sign, word = 1 if word.startswith("next") else -1, word.split()[1]
+        today += timedelta(days=sign)
     for number, name in enumerate(_WEEKDAYS):
         if word in (name, name[:3]):
             return today + sign * timedelta(days=sign * (number - today.weekday()) % 7)

@@ -2,7 +2,10 @@
 
 import csv
 import io
+import re
+import shlex
 import shutil
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -113,3 +116,46 @@ def test_the_bytes_are_tsharks(replayed):
     need_tools("tshark")
     result = compare(replayed / "plant.pcap")
     assert (result.links, result.wrong, result.ours) == (4, [], result.theirs)
+
+
+def test_a_time_needs_no_quotes_and_leaves_the_device_alone(state):
+    day, clock = local_time(START + 100, "%F %H:%M").split()
+    quoted = state.listed("traffic", PLC, "--at", f"{day} {clock}")
+    assert len(quoted) == 1
+    assert state.listed("traffic", "--at", day, clock, PLC) == quoted == state.listed("traffic", "--at", day, PLC)
+    assert state.listed("traffic", "--at", day, clock, "Filler PLC") == quoted
+    state.run("maintenance", "--for", 4, "hours", PLC, "--by", LAPTOP, "--from", "tomorrow", "8am")
+    window = state.listed("decisions", "--in-force")[0]
+    assert datetime.fromisoformat(window["until"]) - datetime.fromisoformat(window["starts"]) == timedelta(hours=4)
+
+
+def test_slips_are_refused_with_what_was_meant(state):
+    for typed in "filler", "Filer PLC":
+        assert "did you mean `Filler PLC`?" in state.refuses("device", typed)
+    assert "did you mean" not in state.refuses("device", "10.1.0.99")
+    assert "needs quotes" in state.refuses("device", "Filler", "PLC")
+    assert "did you mean `incidents`?" in command("incident")[1]
+    assert "needs a unit" in state.refuses("mute", state.incidents()[0]["incident"], "--for", 4)
+    state.run("device", LAPTOP, "--kind", "pc")
+    assert "name the controllers first" in state.refuses("maintenance", LAPTOP, "--by", PLC, "--for", "1h")
+
+
+def test_past_incidents_go_by_a_devices_new_name_until_that_is_undone(state):
+    id = state.incidents()[0]["incident"]
+    before = state.run("incidents", id).splitlines()[:2]
+    assert before == [f"Filler PLC stopped by {LAPTOP}", f"ics_command: {LAPTOP} -> Filler PLC ({PLC} port 102)"]
+    state.run("device", LAPTOP, "--name", r"Ann (OT\1)")
+    assert state.run("incidents", id).startswith("Filler PLC stopped by Ann (OT\\1)\n")
+    assert rf"Ann (OT\1) ({LAPTOP})" in state.run("incidents")
+    state.run("undo", 2)
+    assert state.run("incidents", id).splitlines()[:2] == before
+
+
+def test_suggested_commands_work_on_the_state_that_was_asked(state, monkeypatch):
+    monkeypatch.delenv("SUDO_USER", raising=False)
+    state = State(state.folder.rename(state.folder.with_name("my plant")))
+    advised = re.findall("`rimewatch (.*?)`", state.run("incidents", state.incidents()[0]["incident"]))
+    for words in advised:
+        undo = command(*shlex.split(words))[1].partition("take it back: rimewatch ")[2]
+        assert command(*shlex.split(undo))[0] == 0
+    assert [each["kind"] for each in state.listed("decisions")][1:] == ["maintenance", "undo", "ack", "undo"]

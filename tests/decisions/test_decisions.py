@@ -136,6 +136,7 @@ def test_maintenance_pages_nobody_and_ends_with_one_summary(tmp_path, last):
         (["nobody", "--by", LAPTOP, "--for", "1h"], "no device is known as nobody"),
         ([PLC, "--by", PLC, "--for", "1h"], "given both"),
         ([PLC, "--by", LAPTOP, "--for", "99d"], "within 31 days"),
+        ([PLC, "--by", LAPTOP, "--for", "4"], "needs a unit"),
         ([PLC, "--by", LAPTOP, "--for", "1h", "--note", "x" * 1001], "1000"),
     ],
 )

@@ -41,7 +41,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--rule", type=int, metavar="N", help="accept a proposed rule")
     add("--expires", metavar="DATE", help="with --rule: its last day, such as 2030-01-31")
     add("--relearn", metavar="DEVICE", help="forget a device's habits and learn them again")
-    add("--for", dest="seconds", type=times.duration, metavar="TIME", help="with --relearn: how long, such as 2d")
+    add(
+        "--for",
+        dest="seconds",
+        type=times.duration_with_unit,
+        metavar="TIME",
+        help="with --relearn: such as 2d",
+    )
     add("--relearn-site", action="store_true", default=None, help="the same for the whole site")
     add("--export", type=Path, metavar="FILE", help="write the daemon's baseline to a file")
     add("--baseline", type=Path, metavar="FILE", help="change this file, in place of the daemon's baseline")
@@ -225,7 +231,7 @@ def _waiting(args: argparse.Namespace, name: str, baseline: Baseline, log: Chang
     where = [
         word for option in ("baseline", "state") if (value := getattr(args, option)) for word in (f"--{option}", value)
     ]
-    command = shlex.join(map(str, ["rimewatch", "accept", *where]))
+    command = deciding.sudo() + shlex.join(map(str, ["rimewatch", "accept", *where]))
     options = [word for capture in args.captures for word in ("--from", capture)]
     if options:
         options += [word for model in args.model or () for word in ("--model", model)]

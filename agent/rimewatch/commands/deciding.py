@@ -3,6 +3,8 @@
 import argparse
 import getpass
 import os
+import shlex
+from pathlib import Path
 
 from rimewatch.daemon import control, places
 from rimewatch.decisions.actions import Action
@@ -22,8 +24,16 @@ def decide(args: argparse.Namespace, action: Action) -> None:
     if args.dry_run:
         say(["Nothing has been changed."])
     elif decision.id and decision.kind != "undo":
-        state = f" --state {args.state}" if args.state else ""
-        say([f"Done, as decision {decision.id}. To take it back: rimewatch undo {decision.id}{state}"])
+        say([f"Done, as decision {decision.id}. To take it back: {pasteable(f'undo {decision.id}', args.state)}"])
+
+
+def pasteable(words: str, state: Path | None) -> str:
+    """A command to suggest. It works on the same state as the present one, and with the same rights."""
+    return f"{sudo()}rimewatch {words}" + (f" --state {shlex.quote(str(state))}" if state else "")
+
+
+def sudo() -> str:
+    return "sudo " if os.geteuid() == 0 and "SUDO_USER" in os.environ else ""
 
 
 def _user() -> str:

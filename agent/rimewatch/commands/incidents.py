@@ -5,6 +5,7 @@ import functools
 import gc
 import json
 import os
+import re
 import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
             lines = queries.alert_lines(db, Filter(id=one.id) if one else which)
             sys.stdout.writelines(f"{_with_evidence(line, evidence, kept) if kept else line}\n" for line in lines)
         elif one:
-            say(_details(db, one, evidence))
+            say(_details(db, one, evidence, args.state))
         else:
             gc.disable()  # rows make no garbage, and looking for it would be a fifth of a long list's time
             try:
@@ -79,7 +80,7 @@ def _state(incident: Incident) -> str:
     return incident.state + (", handled" if incident.handled else ", muted" if incident.muted else "")
 
 
-def _details(db: sqlite3.Connection, incident: Incident, evidence: Path) -> Iterator[str]:
+def _details(db: sqlite3.Connection, incident: Incident, evidence: Path, state: Path | None) -> Iterator[str]:
     from rimewatch.views.alert import Alert  # these load the detectors, which a list does without
     from rimewatch.views.wording import facts
 
@@ -91,7 +92,8 @@ def _details(db: sqlite3.Connection, incident: Incident, evidence: Path) -> Iter
     yield from ("", "Why", *(f"  - {reason['text']}" for reason in ours.get("reasons", ())))
     if commands := ours.get("commands"):
         yield from ("", "Commands", *map(_command, commands))
-    yield from ("", "What to do", *(f"  {number}. {step}" for number, step in enumerate(ours["advice"], 1)))
+    steps = [_for_state(step, state) for step in ours["advice"]] if state else ours["advice"]
+    yield from ("", "What to do", *(f"  {number}. {step}" for number, step in enumerate(steps, 1)))
     if decisions := queries.decisions(db, incident=incident.id):
         yield from ("", "Decisions")
     for each in reversed(decisions):
@@ -106,6 +108,13 @@ def _details(db: sqlite3.Connection, incident: Incident, evidence: Path) -> Iter
     else:
         yield f"  {ours['evidence']} has been deleted" if "evidence" in ours else "  None was kept"
     yield f"  Filter: {ours['filter']}"
+
+
+def _for_state(step: str, state: Path) -> str:
+    """Advice is worded for the installed sensor, which its commands would change in place of this state."""
+    from rimewatch.commands.deciding import pasteable
+
+    return re.sub("`sudo rimewatch ([^`]+)`", lambda command: f"`{pasteable(command[1], state)}`", step)
 
 
 def _command(command: Event) -> str:

@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("controllers", nargs="+", metavar="DEVICE", help="a name, an address or a MAC")
     add("--by", required=True, metavar="DEVICE", help="the machine that the work is done from")
-    add("--for", dest="seconds", required=True, type=times.duration, metavar="TIME", help="such as 4h")
+    add("--for", dest="seconds", required=True, type=times.duration_with_unit, metavar="TIME", help="such as 4h")
     add("--from", dest="starts", metavar="TIME", help="such as 'tomorrow 08:00' (default: now)")
     deciding.add_options(parser)
 

@@ -126,7 +126,7 @@ def maintenance(id: str) -> Response:
     if not _field("machine"):
         raise InputError("choose the machine that will do the work")
     starts = times.period(_field("from"), ahead=True).start if _field("from") else None
-    until = (starts or time.time()) + times.duration(_field("for"))
+    until = (starts or time.time()) + times.duration_with_unit(_field("for"))
     return _back(_decide(actions.Maintenance([id], _field("machine"), until, starts, note=_field("note"))))
 
 

@@ -83,6 +83,13 @@ def maintenance(db: sqlite3.Connection, action: Maintenance, id: int, now: int) 
     machine, *controllers = (_device(known, typed) for typed in (action.machine, *action.controllers))
     if machine in controllers:
         raise InputError(f"{action.machine} is given both as a controller and as the machine that works on it")
+    if _is_controller(machine) and all(
+        isinstance(each, DeviceRecord) and each.shown_kind in ("pc", "hmi") for each in controllers
+    ):
+        raise InputError(
+            f"{action.machine} is a controller and {action.controllers[0]} is none: "
+            "name the controllers first, and after --by the machine that works on them"
+        )
     if strangers := [each for each in controllers if isinstance(each, str) and MAC.fullmatch(each)]:
         raise InputError(f"no device is known as {strangers[0]}: give the controller's address")
     ids = tuple(dict.fromkeys(each.id for each in controllers if isinstance(each, DeviceRecord)))
@@ -155,6 +162,10 @@ def _device(known: list[DeviceRecord], typed: str) -> DeviceRecord | str:
         with contextlib.suppress(ValueError):
             return typed.strip() if MAC.fullmatch(typed.strip()) else str(ip_address(typed.strip()))
         raise
+
+
+def _is_controller(device: DeviceRecord | str) -> bool:
+    return isinstance(device, DeviceRecord) and device.shown_kind == "controller"
 
 
 def _label(db: sqlite3.Connection, id: str | None, otherwise: str) -> str:

@@ -13,6 +13,7 @@ from rimewatch.eve import timestamp
 from rimewatch.site.kinds import BROADCASTS, UNKNOWN, Guess
 from rimewatch.site.makers import LOCALLY_ADMINISTERED, maker
 from rimewatch.site.settings import Known
+from rimewatch.text import did_you_mean
 
 MAX_ADDRESSES = 8  # of each IP version, for one device
 
@@ -186,9 +187,12 @@ def look_up(devices: Iterable[DeviceRecord], text: str) -> DeviceRecord:
             bool(held) or mac in device.former_macs,
         )
 
+    devices = list(devices)
     fits = [(ways, device) for device in devices if any(ways := fit(device))]
     if not fits:
-        raise InputError(f"no device is known as {text}: give a name, an address or a MAC from `rimewatch devices`")
+        hint = did_you_mean(text, (device.shown_name or "" for device in devices)) if re.search("[g-z]", wanted) else ""
+        hint = hint or ": give a name, an address or a MAC from `rimewatch devices`"
+        raise InputError(f"no device is known as {text}{hint}")
     best = max(ways for ways, _ in fits)
     found = [device for ways, device in fits if ways == best]
     if len(found) > 1:
