@@ -43,6 +43,7 @@ class Directory:
         self._pending: list[Any] = []  # the step's events, the next one last
         self._waiting: Recent[int, HostName] = Recent(MAX_WAITING_NAMES)  # by the MAC of a client that is not known yet
         self.has_critical = False
+        self.moved: list[Device] = []  # new in the present step, or at a new address or MAC
         self.hostnames = Hostnames()
         self._saved: dict[str, tuple[int, int]] = {}  # by id: when it was last seen, and a digest of its record
         self._touched: set[str] = set()  # those that changed, though they may not have sent anything
@@ -85,7 +86,8 @@ class Directory:
             self._senders.read(step.packets, step.snapshots.rows, self, self._next_event())
         if self._pending:
             self.catch_up(step.time + 1)
-        if self.identities.changed:
+        self.moved = list(self.identities.changed)
+        if self.moved:
             self._settle()
         self._note_merges(self.news)
         for follow in self.after_step:

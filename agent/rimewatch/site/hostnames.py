@@ -12,12 +12,17 @@ class Hostnames(Recent[str, str]):
 
     def __init__(self) -> None:
         super().__init__(MAX_HOSTNAMES)
+        self.claimed: Recent[str, None] = Recent(MAX_HOSTNAMES // 4)  # named by a TLS or HTTP client, and not by DNS
         self._before: Recent[str, tuple[int, str]] = Recent(MAX_HOSTNAMES // 4)  # the name until a time
 
     def resolved(self, answer: Resolved) -> None:
         if (before := self.get(answer.address, "")) != answer.name:
             self._before.put(answer.address, (answer.time, before))
         self.put(answer.address, answer.name)
+        if answer.by_client:
+            self.claimed.put(answer.address, None)
+        else:
+            self.claimed.pop(answer.address, None)
 
     def at(self, address: str, time: int) -> str:
         """Its name at a time within the present step, or nothing."""

@@ -31,6 +31,7 @@ def usual(start):
     every_minute = range(start + 5, start + 1260, 60)
     packets = routine(start, 21) + browsing(start, LAPTOP) + browsing(start, PHONE)
     packets += repeated(every_minute, connection, LAPTOP, NAS, 445) + repeated(every_minute, arrival, EXTENDER)
+    packets += repeated(every_minute, connection, NAS, outside("89.1.1.1"), 22067)
     return packets + repeated(every_minute, connection, LAPTOP, PRINTER, 631) + repeated(every_minute, arrival, MONITOR)
 
 
@@ -53,7 +54,7 @@ NO_NEWS = {
     "the router looks for web pages": connection(3700, ROUTER, PRINTER, 80) + connection(3701, ROUTER, CAMERA, 80),
     "a device falls back on a public resolver": repeated(MINUTES, connection, CAMERA, outside("1.1.1.1"), 853),
     "a device tries dozens of relays once": [
-        each for n in range(40) for each in connection(3700 + n / 2, CAMERA, outside(f"{90 + n}.1.1.1"), 443)
+        each for n in range(40) for each in connection(3700 + n / 2, NAS, outside(f"{90 + n}.1.1.1"), 22067)
     ],
     "a PC that was idle while it was learned is used": named(MONITOR, "updates.example.org", 80)[:20],
     "one damaged frame has the PLC's address": arrival(3700, Host(PLC.address, "00:80:f4:00:28:02")),
@@ -93,8 +94,11 @@ LOUD = {
     "an HMI goes outside, even by name": named(HMI, "support.vendor.com", 443)[:20],
     "a PC opens a controller's port": connection(3700, LAPTOP, PLC, 502),
     "the camera's video is fetched from outside": connection(3700, FAR, CAMERA, 554),
-    "a device keeps dialling new networks": [
-        each for n in range(12) for each in connection(3700 + 40 * n, CAMERA, outside(f"{90 + n}.1.1.1"), 443)
+    "a device goes on searching for relays": [
+        each for n in range(12) for each in connection(3700 + 40 * n, NAS, outside(f"{90 + n}.1.1.1"), 22067)
+    ],
+    "a device that always used names dials six networks": [
+        each for n in range(6) for each in connection(3700 + n, CAMERA, outside(f"{90 + n}.1.1.1"), 80)
     ],
     "a PC keeps reconnecting to a bare address": repeated(MINUTES, connection, LAPTOP, FAR, 443),
 }

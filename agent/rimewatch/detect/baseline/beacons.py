@@ -16,6 +16,7 @@ from rimewatch.text import span
 
 PCS = "pcs"  # they share one set of habits, as their users share programs
 HANDOVER_S = 120  # an old connection may linger this long beside the one that replaces it
+CONSTANT_S = 300  # a service that was called for this long at a stretch may move to another server
 SAME_PACE = 3  # a service that has moved is called at most this many times as often as before
 CONTINUOUS_S = 25  # a flow that never pauses seems to have a period below this
 # A cloud device's new peer is news after this many connections over this long; sooner if it is dialled by address.
@@ -33,12 +34,13 @@ class Calls:
     def __init__(self, baseline: Baseline, section: Callable[[], Section], peers: Peers) -> None:
         self._baseline, self._section, self._peers = baseline, section, peers
         self._usual = {key.split(" ", 2)[-1] for key in baseline.sections.get("calls", ()) if key.startswith("to ")}
-        self._old_server_heard: Recent[tuple[str, str], int] = Recent(4096)  # by device and service
+        self.old_server_heard: Recent[tuple[str, str], int] = Recent(4096)  # by device and service
 
     def learn(self, device: Profile, beat: Beat, server: Peer) -> None:
         section, service = self._section(), service_of(beat.proto, beat.dst_port)
         keys = [f"to {PCS if device.browses else device.id} {service} {server.name}"]
-        for key in keys if device.browses else [*keys, f"on {device.id} {service}"]:
+        is_constant = not device.browses and beat.lasted_s >= CONSTANT_S
+        for key in keys + [f"on {device.id} {service}"] * is_constant:
             section.put(key, round(min(section.get(key, beat.period_s), beat.period_s)))
         if section.get(keys[0]) is not None:
             self._usual.add(f"{service} {server.name}")
@@ -46,7 +48,7 @@ class Calls:
     def judge(self, device: Profile, beat: Beat, server: Peer) -> Change | None:
         service, is_steady = service_of(beat.proto, beat.dst_port), self._peers.is_steady(device)
         if server.among(device.uses.get(service, [])):
-            self._old_server_heard.put((device.id, service), beat.time)
+            self.old_server_heard.put((device.id, service), beat.time)
         if not beat.regular or self._is_known(device, service, server):
             return None
         if service in habits.COMMONS and not (is_steady and self._is_disguise(device, service, server, beat)):
@@ -68,7 +70,9 @@ class Calls:
 
     def keeps_connecting(self, device: Profile, beat: Beat, server: Peer) -> bool:
         """Whether it turns to this server too often for an update or a visit, and not in place of another."""
-        occasions, lasting_s = PERSISTENT_BY_ADDRESS if beat.proto == TCP and not server.domain else PERSISTENT
+        occasions, lasting_s = (
+            PERSISTENT_BY_ADDRESS if beat.proto == TCP and self._peers.is_dialled(server) else PERSISTENT
+        )
         if beat.connections < occasions or not lasting_s <= beat.connecting_s <= LONGEST_GAP_S * beat.connections:
             return False
         is_accepted_peer = is_accepted(device, "uses", service_of(beat.proto, beat.dst_port), server)
@@ -81,7 +85,7 @@ class Calls:
             return False
         usual_s = self._section().get(f"on {device.id} {service}")
         handed_over = beat.time - (max(beat.lasted_s, beat.connecting_s) - HANDOVER_S) * SECOND
-        is_old_in_use = self._old_server_heard.get((device.id, service), 0) >= handed_over
+        is_old_in_use = self.old_server_heard.get((device.id, service), 0) >= handed_over
         return usual_s is not None and beat.period_s * SAME_PACE >= usual_s and not is_old_in_use
 
     def _is_disguise(self, device: Profile, service: str, server: Peer, beat: Beat) -> bool:

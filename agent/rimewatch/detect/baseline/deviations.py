@@ -10,7 +10,7 @@ from rimewatch.incidents.finding import Severity
 from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND
 from rimewatch.ports import INDUSTRIAL
-from rimewatch.recent import Recent
+from rimewatch.recent import Recent, note
 from rimewatch.text import size
 
 LEAST_BYTES = 15_000  # a minute's traffic below this is never news
@@ -22,6 +22,7 @@ PUBLIC_NETWORKS = 2  # and one reached from this many outside networks is there 
 UPLOADING, FANNING_OUT, DIALLING = 15, 5, 5  # longer than a look at a camera, or a search for the nearest relay
 LONGEST_PAUSE_MINUTES = 3
 MINUTE = 60 * SECOND
+MANY_NETWORKS, DIALLING_SPAN = 6, 10 * MINUTE
 FILES = "tcp/445"
 
 
@@ -34,7 +35,7 @@ class Deviations:
     def __init__(self, peers: Peers) -> None:
         self._peers = peers
         self._runs: Recent[tuple[str, str], tuple[int, int]] = Recent(2048)  # the latest minute, and how many so far
-        self._dialled: Recent[tuple[str, str], None] = Recent(2048)  # by device and network
+        self._dialled: Recent[tuple[str, str], dict[str, int]] = Recent(256)  # networks, by device and service
 
     def uses(self, device: Profile, contact: Contact | Beat, server: Peer) -> Change | None:
         """A beat stands for a contact that the device has kept at."""
@@ -59,7 +60,7 @@ class Deviations:
             text = f"{label} turned to a new server, {server}, on {title}"
         else:
             text = f"{label} began to use {title}, which it never had, at {server}"
-        severity = _severity_of_use(device, service, server)
+        severity = 2 if is_doubtful else _severity_of_use(device, service, server)
         return Change(device=device.id, kind="uses", service=service, peer=server.exact, severity=severity, text=text)
 
     def offers(self, device: Profile, contact: Contact, client: Peer) -> Change | None:
@@ -116,12 +117,18 @@ class Deviations:
         return Change(device=device.id, kind="fan_out", amount=total.peers, severity=severity, text=text)
 
     def _dials_around(self, device: Profile, contact: Contact | Beat, server: Peer) -> bool:
-        """Whether it goes on trying new networks by address, as a bot does that looks for its peers."""
-        key = device.id, server.name
-        if contact.proto != TCP or not server.outside or server.domain or key in self._dialled:
+        """Whether it tries one new network after another by address, as a bot does that looks for its peers.
+
+        One that picks this service's servers by address may search for the nearest, but not for long.
+        """
+        if contact.proto != TCP or not self._peers.is_dialled(server):
             return False
-        self._dialled.put(key, None)
-        return self._keeps_at(device, service_of(contact.proto, contact.dst_port), contact.time, DIALLING)
+        service = service_of(contact.proto, contact.dst_port)
+        dialled, peers = self._dialled.fetch((device.id, service), dict), device.uses.get(service, ())
+        is_again, count = server.name in dialled, note(dialled, server.name, contact.time, DIALLING_SPAN)
+        if peers and not any(map(habits.is_domain, peers)):
+            return not is_again and self._keeps_at(device, service, contact.time, DIALLING)
+        return count >= MANY_NETWORKS
 
     def looks_around(self, device: Profile, service: str, server: Peer) -> bool:
         """Routers, hubs and monitors try each device that joins, and a NAS syncs with each PC."""

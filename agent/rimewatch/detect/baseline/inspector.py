@@ -27,6 +27,7 @@ class Inspector:
         self.judges_early = False  # after a device's first day, its first contact with the outside is news
         self._baseline, self._peers, self._reporter = baseline, peers, reporter
         self._masks, self._meter, self._calls = masks, meter, calls
+        self._usual_contacts: Recent[tuple[str, str], Contact] = Recent(4096)  # the latest, by device and service
         self._deviations = Deviations(peers)
         self._console_users: Recent[frozenset[str], None] = Recent(MAX_CONSOLE_USERS)  # each with the sensor's address
 
@@ -146,11 +147,22 @@ class Inspector:
             return  # it looks for a server of its own where that used to be
         if user and not server.outside and self._deviations.looks_around(user, service, server):
             return
+        if user and server.outside and service in user.uses:
+            self._follow_old_server(user, service, contact, server)
         if user and self._peers.is_steady(user) and self._judge_use(contact, user, server):
             return
         if provider and contact.talked and (change := self._deviations.offers(provider, contact, client)):
             is_settling_in = client.device and not client.profile and change.severity > 2  # part of its arrival
             self._report(change, contact, f"newcomer {client.name}" if is_settling_in else None)
+
+    def _follow_old_server(self, user: Profile, service: str, contact: Contact, server: Peer) -> None:
+        """Once a new server shows, whether the old one is still called tells a move from an addition."""
+        if server.among(user.uses[service]):
+            self._usual_contacts.put((user.id, service), contact)
+            if contact.flows:
+                self._calls.old_server_heard.put((user.id, service), contact.time)
+        elif usual := self._usual_contacts.get((user.id, service)):
+            self._meter.follow(usual)
 
     def _judge_use(self, contact: Contact, user: Profile, server: Peer) -> bool:
         if contact.opened and (change := self._deviations.uses(user, contact, server)):

@@ -108,6 +108,10 @@ class Peers:
     def outside(self, address: str, time: int) -> Peer:
         return Peer(address, habits.network_of(address), True, self.directory.hostnames.at(address, time + NAMING))
 
+    def is_dialled(self, server: Peer) -> bool:
+        """Whether it was reached by its address, whatever name the client then gave it."""
+        return server.outside and (not server.domain or server.address in self.directory.hostnames.claimed)
+
     def replaces(self, device: Device, before: Device, address: str, by_lease: bool) -> bool:
         """Whether a new device has taken the place of one that keeps its address. Others lose theirs to DHCP."""
         profile = self.profiles.get(before.id)

@@ -28,7 +28,7 @@ from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND, Rows, Step
-from rimewatch.site.device import Merged, Succession
+from rimewatch.site.device import Merged
 from rimewatch.site.directory import FEW_STRAYS, Directory
 from rimewatch.site.record import mac_text
 
@@ -195,9 +195,8 @@ class Watch:
 
     def _events(self, step: Step) -> list[Any]:
         events, news = [each for each in step.events if type(each) in EVENTS], self._directory.news
-        for each in news:  # at once, or the prefilter would drop the first contacts under a new MAC
-            if type(each) is Succession:
-                self.peers.watch(each.device)
+        for device in self._directory.moved:  # at once, or the prefilter would drop its first contacts
+            self.peers.watch(device)
         return sorted([*events, *news], key=_time) if news else events
 
     def _take(self, packets: Rows, rows: Rows, events: list[Any]) -> None:
