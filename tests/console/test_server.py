@@ -63,6 +63,10 @@ def test_a_public_address_gets_no_answer(lan):
     assert "200 OK" in curl(lan.phone, "-k", "--interface", "10.0.0.7", "https://11.0.0.1:8477/login")
 
 
+def test_a_huge_body_is_refused_before_it_is_read(lan):
+    assert "413" in curl(lan.phone, "-k", "-H", "Content-Length: 2000000000", "-d", "x", f"{URL}/logout")
+
+
 def test_a_client_that_stalls_many_connections_holds_up_nobody(lan):
     with contextlib.ExitStack() as stack, lan.phone.entered():
         for number in range(40):

@@ -87,6 +87,21 @@ def test_it_is_unprivileged_and_private(machine):
     assert float(exposure) <= 2.0
 
 
+def test_the_console_waits_for_a_user_then_serves_and_decides_with_no_privilege(machine):
+    assert ":8477" not in machine.say("ss -Hltn")
+    machine.run("apt-get update -qq && apt-get install -qq --no-install-recommends openssl curl")
+    machine.run("echo a-long-password | rimewatch console user ada --password-stdin")
+    wait_until(lambda: ":8477" in machine.say("ss -Hltn"), "the console")
+    curl = "curl -ksSL -b /tmp/cookies -c /tmp/cookies https://127.0.0.1:8477"
+    page = machine.say(f"{curl}/login -d name=ada -d password=a-long-password")
+    token, incident = re.search(r'name="csrf" value="(\w+)"', page)[1], re.search(r"/incidents/\w+", page)[0]
+    assert "Done: " in machine.say(f"{curl}{incident}/ack -d csrf={token}")
+    pid = machine.say("systemctl show -P MainPID rimewatch-console")
+    process = dict(re.findall(r"(\w+):\s+(\w+)", machine.say(f"cat /proc/{pid}/status")))
+    assert (process["Uid"], int(process["CapBnd"], 16)) == (machine.say("id -u rimewatch-console"), 0)
+    machine.run("rimewatch check")
+
+
 def test_a_reload_keeps_the_process_and_the_sandbox_allows_every_feature(site, machine):
     pid = unit(machine, "MainPID")
     machine.run("apt-get update -qq && apt-get install -qq --no-install-recommends libpcap0.8")

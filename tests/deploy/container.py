@@ -11,12 +11,12 @@ import psutil
 
 from tests.support.netns import run, wait_until
 
-BUILD_TOOLS = "python3-venv python3-dev gcc libc6-dev libpcap0.8"
+BUILD_TOOLS = "python3-venv python3-dev gcc libc6-dev libpcap0.8 openssl"
 
 
 def make_root(root, suite):
     """A system with no compiler, pip or libpcap. What a build from source needs lies in /opt/offline."""
-    fetch = f'chroot "$1" apt-get install -qq --download-only --no-install-recommends {BUILD_TOOLS}'
+    fetch = f'chroot "$1" apt-get install -qq --download-only --no-install-recommends {BUILD_TOOLS} curl'
     keep = 'mkdir "$1/opt/offline" && mv "$1"/var/cache/apt/archives/*.deb "$1/opt/offline"'
     run(
         *("mmdebstrap", "--quiet", "--variant=minbase", "--include=systemd,systemd-sysv,dbus,python3,iproute2"),

@@ -43,6 +43,8 @@ def run(args: argparse.Namespace) -> None:
     accounts = Accounts(found.state / FOLDER_NAME)
     if found.state.exists() and not os.access(found.state, os.X_OK):
         raise InputError(f"{found.state}: permission denied; use sudo")
+    if found.state == places.SERVICE_STATE and CONFIG.exists():
+        args.config = args.config or CONFIG
     if not args.job:
         start.serve(found, args.config, args.listen, trying=args.state is not None)
     elif args.job == "list":
@@ -99,8 +101,7 @@ def _start_service(args: argparse.Namespace, found: places.Places) -> None:
 
 
 def _url(args: argparse.Namespace, found: places.Places) -> str:
-    installed = found.state == places.SERVICE_STATE and CONFIG.exists()
-    settings = read_settings(args.config or (CONFIG if installed else None))
+    settings = read_settings(args.config)
     host, port = start.where_to_listen(settings, args.listen, trying=args.state is not None)
     return console_url(settings, found.state) or start.urls_of(start.hosts_of(host), port)[0]
 

@@ -17,7 +17,7 @@ from rimewatch.store.queries import Decision
 from rimewatch.text import counted
 from rimewatch.views import assets, titles
 from rimewatch.views.console.site import PAGE_ROWS
-from rimewatch.views.console.templating import sentence
+from rimewatch.views.console.templating import destination, sentence
 
 routes = Blueprint("actions", __name__)
 
@@ -147,10 +147,11 @@ def send_test() -> Response:
     failed = [sink for sink in results if not (sink["ok"] and sink["sent"])]
     if not results:
         raise InputError("there is nowhere to send it: add a destination under `output` in the configuration")
-    if not failed:
+    if not failed and any(":" in sink["name"] for sink in results):  # not only to this machine's own logs
         console().accounts.take_guide_step("test")
     lines = (
-        f"{each['name']}: {each['error'] or 'no answer in time' if each in failed else 'sent'}" for each in results
+        f"{destination(each['name'])}: {each['error'] or 'no answer in time' if each in failed else 'sent'}"
+        for each in results
     )
     text = "The test message did not reach every destination." if failed else "A test message is on its way."
     return _back(Notice(text, tuple(lines), ok=not failed))

@@ -1,6 +1,7 @@
 """What every request passes before its route: who may connect, by which name, and from which page."""
 
 import ipaddress
+import re
 import socket
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -82,7 +83,7 @@ class Guards:
 
     def _check_name(self) -> None:
         """In DNS rebinding, a stranger's page has its own name point here. The name gives it away."""
-        name = (urlsplit(f"//{request.host}").hostname or "").rstrip(".")
+        name = re.sub(r"\.?(:\d+)?$", "", request.host.lower())
         if not (address_of(name) or name in self._names):
             abort(421, "The console is not known by this name. Use the sensor's address, or set `console.url`.")
 

@@ -44,7 +44,7 @@ def looking() -> Iterator[Site]:
 
 
 def _revision(site: Site) -> str:
-    return f"{queries.revision(site.db)}-{site.running:d}-{len(site.troubles)}"
+    return f"{queries.revision(site.db)}-{site.running:d}-{len(site.troubles)}-{len(site.devices)}"
 
 
 def _as_page(name: str, **ids: str) -> str:

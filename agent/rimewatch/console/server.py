@@ -10,6 +10,7 @@ from cheroot import wsgi
 from cheroot.makefile import MakeFile
 from cheroot.server import HTTPConnection
 
+from rimewatch.console.app import MAX_UPLOAD_BYTES
 from rimewatch.console.guards import Guards, address_of
 from rimewatch.errors import InputError
 
@@ -54,6 +55,7 @@ class Server(wsgi.Server):
     ConnectionClass = Connection
     keep_alive_conn_limit = MAX_CONNECTIONS
     max_request_header_size = 16 << 10
+    max_request_body_size = MAX_UPLOAD_BYTES + (64 << 10)  # it reads into memory whatever a route leaves unread
 
     def __init__(
         self, address: tuple[str, int], app: "WSGIApplication", guards: Guards, tls: ssl.SSLContext | None
