@@ -70,7 +70,7 @@ def serve(places: Places, config: Path | None, listen: str | None, *, trying: bo
         server = Server((host, port), app, guards, tls)
         stack.callback(server.stop)
         urls = urls_of(hosts, server.listen())
-        if not _is_loopback(host):
+        if not _is_loopback(hosts[0]):  # at boot there may be no other address yet
             noted = console_url(ConsoleSettings(), places.state) or urls[0]
             is_name = not address_of(urlsplit(noted).hostname or "")
             note_address(accounts.folder, noted if is_name or noted in urls else urls[0])  # an address may have moved

@@ -16,7 +16,8 @@ FIGURES = (
 
 
 def page(site: Site, query: Query) -> Data:
-    period = chosen(query, "period", PERIODS)
+    is_young = site.running and site.status["uptime_s"] < HOUR
+    period = chosen(query, "period", ["1h" if is_young else "24h", *PERIODS])
     since = site.now - PERIODS[period]
     periods = queries.statistics(site.db, int(since * SECOND), POINTS)
     models = {name: figures for each in periods for name, figures in each["models"].items()}  # the latest of each

@@ -129,7 +129,7 @@ def moment(seconds: float) -> str:
 
 def chosen(query: Query, name: str, choices: Iterable[str]) -> str:
     """One of the values that a parameter may have. The first is its default."""
-    first, *rest = choices
+    first, *rest = dict.fromkeys(choices)
     if (value := query.get(name) or first) not in (first, *rest):
         raise InputError(f"`{name}` must be one of {', '.join([first, *rest])}")
     return value
