@@ -101,11 +101,10 @@ def _add_incidents(db, week, chance, now):
 
 def _add_the_rest(db, week, now):
     changes = queries.pending(week)
-    copies = [
-        msgspec.structs.replace(changes[n % len(changes)], number=n, device=side(n)[0].key, incident=None)
-        for n in range(1, CHANGES + 1)
-    ]
-    db.execute("INSERT INTO changes VALUES ('pending', ?)", (msgspec.json.encode(copies).decode(),))
+    for number in range(1, CHANGES + 1):
+        copy = msgspec.to_builtins(changes[number % len(changes)])
+        copy |= {"number": number, "device": side(number)[0].key, "incident": None, "waits": True}
+        db.execute("INSERT INTO changes VALUES (?, ?)", (str(number), json.dumps(copy)))
     for id in range(1, DECISIONS + 1):
         kind = "mute" if id % 50 == 0 else "ack"
         entry = {

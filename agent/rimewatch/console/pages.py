@@ -8,6 +8,7 @@ from flask import Blueprint, Response, abort, g, jsonify, make_response, render_
 
 from rimewatch.console.context import console
 from rimewatch.console.login import require_operator
+from rimewatch.daemon import heap
 from rimewatch.store import queries
 from rimewatch.views import assets
 from rimewatch.views.console import decisions, devices, home, incidents, links, sensor
@@ -39,8 +40,10 @@ PAGES: dict[str, tuple[str, Callable[..., Data]]] = {  # by the name of its temp
 def looking() -> Iterator[Site]:
     """The site as it is now, for one request at a time."""
     live = console().status()
-    with console().drawing, opened(console().places.state) as db:
-        yield Site(db, live)
+    with console().drawing:
+        with opened(console().places.state) as db:
+            yield Site(db, live)
+        heap.trim()
 
 
 def _revision(site: Site) -> str:

@@ -90,8 +90,11 @@ def health_chart(label: str, page: Data, field: str, unit: str, model: str | Non
     }
     start, end = seconds(page["since"]), seconds(page["until"])
     gaps = sorted(later - earlier for earlier, later in pairwise(values))
-    step = min(max(gaps[len(gaps) // 2] if gaps else MINUTE, (end - start) / 120), DAY)
-    bars = {stamp - step: value for stamp, value in values.items()}
+    step = min(max(gaps[len(gaps) // 2] if gaps else MINUTE, (end - start) / 60), DAY)
+    bars: dict[float, float] = {}
+    for stamp, value in values.items():
+        place = stamp // step * step
+        bars[place] = max(bars.get(place, 0), value)
     return charts.chart(label, start, end, step, {"bars": bars}, lambda value: charts.figure(value) + unit)
 
 
