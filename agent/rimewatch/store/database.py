@@ -25,8 +25,11 @@ class Damaged(InputError):
 
 
 @contextlib.contextmanager
-def reading(folder: Path, name: str = FILE_NAME) -> Iterator[sqlite3.Connection]:
-    """One consistent view of a state folder's store. Open it for each command or page, as it sees no later write."""
+def reading(folder: Path, name: str = FILE_NAME, *, frugal: bool = False) -> Iterator[sqlite3.Connection]:
+    """One consistent view of a state folder's store. Open it for each command or page, as it sees no later write.
+
+    A `frugal` one has a small cache, and spills a large sort to a temporary file.
+    """
     path = folder.absolute() / name
     if not os.access(path, os.R_OK):
         if os.path.exists(path) or (os.path.exists(folder) and not os.access(folder, os.X_OK)):
@@ -36,7 +39,7 @@ def reading(folder: Path, name: str = FILE_NAME) -> Iterator[sqlite3.Connection]
     mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
     try:
         with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, isolation_level=None)) as db:
-            db.execute("PRAGMA temp_store = MEMORY")
+            db.executescript("PRAGMA cache_size = -128" if frugal else "PRAGMA temp_store = MEMORY")
             db.execute("BEGIN")
             _check_version(db, path)
             if not _has_writer(folder):

@@ -25,7 +25,6 @@ Query = Mapping[str, str]  # of the page's address
 
 SECOND = 1_000_000
 PAGE_ROWS = 50
-CACHE_KB = 128  # SQLite's default takes 2 MB for the file, and as much again for each sort
 PERIODS = {"24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY}
 
 
@@ -37,11 +36,7 @@ class NotFound(InputError):
 def opened(state: Path) -> Iterator[sqlite3.Connection]:
     """The store, or an empty one if no sensor has run yet."""
     if (state / database.FILE_NAME).exists():
-        with database.reading(state) as db:
-            db.execute(f"PRAGMA cache_size = -{CACHE_KB}")
-            db.execute("COMMIT")
-            db.execute("PRAGMA temp_store = FILE")  # a large sort spills to a file that is unlinked at once
-            db.execute("BEGIN")
+        with database.reading(state, frugal=True) as db:
             yield db
     else:
         with contextlib.closing(sqlite3.connect(":memory:")) as db:
