@@ -174,7 +174,7 @@ class Engine:
         counters["parsers"]["tunnels_not_believed"] = self._decoder.carriers.disbelieved
         counters["parsers"] |= (
             self.devices.counters()
-            | {"entries_evicted": Recent.all_evicted}
+            | {"entries_evicted": Recent.all_evicted, "incidents_folded": incidents.folded}
             | self.devices.coverage.counters()
             | (self.history.counters() if self.history else {})
         )

@@ -3,6 +3,7 @@ import pytest
 
 from rimewatch.detect.model.bundle import SPLITS, Bundle, default_bundle, open_session
 from rimewatch.detect.model.detector import judge
+from rimewatch.detect.model.explain import Explainer, reasons
 from rimewatch.detect.model.verdicts import CAPACITY, Verdicts
 from rimewatch_trainer.export.ensemble import Tree, write_boosted
 from rimewatch_trainer.export.graph import Graph
@@ -56,3 +57,16 @@ def test_thresholds_are_listed_only_where_features_reach_the_trees_unchanged(sca
     sums = write_boosted(graph, graph.op("Gather", read, np.array([1]), axis=1), [stump], np.zeros(1))
     session = open_session(with_splits(graph.finish(sums, 2, 2)))
     assert session.get_modelmeta().custom_metadata_map.get(SPLITS) == listed
+
+
+def test_the_short_cut_gives_the_reasons_that_the_full_shapley_values_give():
+    bundle = Bundle(default_bundle())
+    splits, chance = bundle.splits(), np.random.default_rng(0)
+    explainer = Explainer(bundle, splits)
+    for number in range(30):
+        drawn = [chance.choice(each) + chance.choice([0, 0.5]) if len(each) else 7 for each in splits]
+        values = np.where(chance.random(len(drawn)) < number / 29, drawn, bundle.manifest.typical).astype(np.float32)
+        verdict = 1 + number % (len(bundle.manifest.classes) - 1)
+        assert (
+            explainer.reasons(values, verdict) == explainer.reasons(values, verdict) == reasons(bundle, values, verdict)
+        )

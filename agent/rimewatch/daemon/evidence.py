@@ -5,7 +5,10 @@ incident's first and latest findings, and between alerts it is swept now and the
 """
 
 import time
+from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +37,7 @@ SLACK = 256  # bytes of a cap that are left for the headers of link types
 TROUBLE_S = 600  # for which a loss is reported
 CLOSING_S = 10  # for which a stop waits for the disk
 FOREVER = 1 << 62
+NO_FLAGS = np.zeros(0, bool)
 
 
 @dataclass
@@ -87,12 +91,13 @@ class Evidence:
             self.advance(int(packets["stamp"][-1]) if len(packets) else self._swept_at)
 
     def advance(self, stamp: int) -> None:
+        entries = cache(self._entries)  # a ring that has wrapped is copied
         while self._alerts:
-            self._take(self._alerts.pop(0))
+            self._take(self._alerts.pop(0), entries)
         rings = self._history.spared, self._history.bulk
         churned = any(ring.churned(*mark) for ring, mark in zip(rings, self._marks, strict=True))
         if self._followed and (churned or abs(stamp - self._swept_at) >= SWEEP_EVERY):
-            fresh = self._entries(fresh=True)
+            fresh = entries(fresh=True)
             for incident, case in list(self._followed.items()):
                 self._follow(incident, case, fresh, FOREVER)
             self._marks, self._swept_at = [(ring.count, ring.passed) for ring in rings], stamp
@@ -122,16 +127,17 @@ class Evidence:
             self._cases[ours["incident"]] = case
             self._files += 1
 
-    def _take(self, alert: Event) -> None:
+    def _take(self, alert: Event, entries: Callable[..., list[Rows]]) -> None:
         ours, severity = alert["rimewatch"], alert["alert"]["severity"]
         case, until = self._cases[ours["incident"]], stamp_of(alert["timestamp"])
         if ours["incident"] in self._followed:
-            self._follow(ours["incident"], case, self._entries(fresh=True), until)
+            self._follow(ours["incident"], case, entries(fresh=True), until)
         share, limit = BEFORE_UPDATE, case.cap * (1 - FOR_RISES)
         if ours["state"] == "open" or severity < case.severity:
             share, limit = BEFORE_OPENING, case.cap
         case.selection, case.severity = Selection.of(alert), severity
-        self._look_back(case, min(case.cap * share, limit - case.file.size), alert, until)
+        if (room := min(case.cap * share, limit - case.file.size)) > pcapng.PACKET_OVERHEAD:
+            self._look_back(case, entries(fresh=False), room, alert, until)
         if ours["state"] == "open" and len(self._followed) < MOST_FOLLOWED // (2 if ours.get("muted") else 1):
             case.following = case.cap * FOLLOWING, case.cap * FOLLOWING_CONTEXT
             self._followed[ours["incident"]] = case
@@ -145,9 +151,11 @@ class Evidence:
 
     def _find(self, case: Case, entries: list[Rows], after: int, until: int) -> tuple[Rows, Rows, Rows]:
         """The case's entries in order of arrival, which ring each is in, and whether it is offending."""
+        rings = [case.selection.candidates(rows[bisect_right(rows["serial"], after) :]) for rows in entries]
+        if not any(map(len, rings)):
+            return rings[0], NO_FLAGS, NO_FLAGS
         found, offending = [], []
-        for rows in entries:
-            rows = rows[np.searchsorted(rows["serial"], after, "right") :]
+        for rows in rings:
             offends, context = case.selection.masks(rows)
             wanted = np.flatnonzero((offends | context) & (rows["stamp"] <= until))
             found.append(rows.take(wanted))
@@ -157,10 +165,10 @@ class Evidence:
         case.swept = max(case.swept, int(rows["serial"].max(initial=0)))
         return rows.take(order), order >= len(found[0]), np.concatenate(offending)[order]
 
-    def _look_back(self, case: Case, room: float, alert: Event, until: int) -> None:
-        if room <= pcapng.PACKET_OVERHEAD:
+    def _look_back(self, case: Case, entries: list[Rows], room: float, alert: Event, until: int) -> None:
+        rows, in_bulk, offending = self._find(case, entries, case.written, until)
+        if not len(rows):
             return
-        rows, in_bulk, offending = self._find(case, self._entries(fresh=False), case.written, until)
         start, end = (stamp_of(alert["rimewatch"][edge]) for edge in ("start", "end"))
         chosen = np.zeros(len(rows), bool)
         # What was spared goes first where there is too much: in a busy conversation it shows the whole stretch of time.
@@ -177,6 +185,8 @@ class Evidence:
 
     def _follow(self, incident: str, case: Case, entries: list[Rows], until: int) -> None:
         rows, in_bulk, offending = self._find(case, entries, case.swept, until)
+        if not len(rows):
+            return
         chosen, left = np.zeros(len(rows), bool), []
         room = case.cap * (1 - FOR_RISES) - case.file.size
         for among, allowed in zip((offending, ~offending), case.following, strict=True):

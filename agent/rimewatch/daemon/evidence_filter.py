@@ -1,6 +1,7 @@
 """Which kept frames bear on an alert. It goes by what the alert's detector declares, so it fits any family."""
 
 from datetime import datetime
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,15 @@ class Selection(NamedTuple):
         if source is None and crowd:  # many nameless senders, as in DHCP starvation
             mac = None
         return cls(source, peer, mac, proto, alert.get("dest_port"), packets in ("source", "target"))
+
+    def candidates(self, entries: Rows) -> Rows:
+        """A quick first sieve, which keeps all that `masks` could choose."""
+        ends = ("src", self.subject), ("dst", self.subject), ("src_mac", self.mac)
+        if not (tests := [entries[field] == value for field, value in ends if value is not None]):
+            return entries
+        if self.peer_mac is not None:
+            tests.append(entries["src_mac"] == self.peer_mac)
+        return entries.take(reduce(np.logical_or, tests).nonzero()[0])
 
     def masks(self, entries: Rows) -> tuple[Rows, Rows]:
         """Which entries are offending, and which are context."""

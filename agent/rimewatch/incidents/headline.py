@@ -50,7 +50,8 @@ def headline(alert: Event) -> str:
     else:
         what = re.sub("^Rimewatch:? ", "", alert["alert"]["signature"])
         general = f"{what[:1].upper()}{what[1:]}: {worded('{sources}', alert)}"
-    return printable("TEST " * ("test" in ours) + ours.get("headline", general))
+    crowd = ", one of many" * ("folded" in ours)
+    return printable("TEST " * ("test" in ours) + ours.get("headline", general) + crowd)
 
 
 def _with_others(name: str, count: int) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from rimewatch.eve import Event, timestamp
 from rimewatch.incidents.alert import Summary, alert
 from rimewatch.incidents.commands import CommandLog
+from rimewatch.incidents.crowds import Admission, Crowd, Likeness, likeness_of, size_class
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.incidents.headline import worded
 from rimewatch.incidents.news import News
@@ -40,6 +41,10 @@ def key_of(finding: Finding) -> Key:
     return finding.family.name, finding.segment, subject
 
 
+def _new_id() -> str:
+    return os.urandom(12).hex()
+
+
 class Side:
     """The addresses on one side of an incident."""
 
@@ -60,11 +65,13 @@ class Side:
 
 
 class Incident:
-    def __init__(self, evidence: Sequence[Finding]) -> None:
-        self.id = os.urandom(12).hex()
+    def __init__(self, evidence: Sequence[Finding], crowd: Crowd | None = None) -> None:
+        self.id = _new_id()
         self.first = self.latest = self.typical = evidence[0]
         self.start = self.end = self.first.stamp
-        self.flows = 0
+        self.flows = self.weight = 0  # the weight also counts findings that stand for no flow
+        self.crowd = crowd  # if others are folded into it
+        self.is_folded = False
         self._counted: dict[int, int] = {}  # flows, by who counted them
         self.reported: Event = {}  # its latest alert
         self.sources, self.targets = Side(), Side()
@@ -82,14 +89,21 @@ class Incident:
         self.latest, self.end = finding, self.end if late else finding.stamp
         counted = self._counted[finding.counted_by] = self._counted.get(finding.counted_by, 0) + finding.flows
         self.flows = max(self.flows, counted)
-        self.sources.add(finding.src_ip, finding.flows, finding.sources)
-        self.targets.add(finding.dest_ip, finding.flows, finding.targets)
+        self.weight += max(finding.flows, 1)
+        sources, targets = finding.sources, finding.targets
+        if self.crowd:
+            self.crowd.add(finding)
+            sources, targets = max(sources, len(self.crowd.sources)), max(targets, len(self.crowd.targets))
+        self.sources.add(finding.src_ip, finding.flows, sources)
+        self.targets.add(finding.dest_ip, finding.flows, targets)
         # Quote the gravest finding. Among equals quote the busiest source, so that a bystander who is caught up in a
         # flood is not the one named.
         weights, typical = self.sources.weights, self.typical
         ours = -finding.rank, weights[finding.src_ip], finding.score + 0.01
         if ours >= (-typical.rank, weights[typical.src_ip], typical.score):
             self.typical = finding
+        if self.crowd:  # commands to many controllers make no one story
+            return
         if finding.command:
             self.commands.add(finding, finding.command)
         for reason in finding.lasting:
@@ -100,6 +114,8 @@ class Incident:
     def reasons(self, finding: Finding) -> list[Reason]:
         """Those of the finding quoted, and then the lasting ones, the earliest first."""
         quoted = finding.reasons()
+        if self.crowd:
+            return [*quoted, self.crowd.reason()]
         return quoted + [reason for _, reason in self._lasting.values() if reason not in quoted]
 
     @property
@@ -114,14 +130,17 @@ class Incident:
         counts = max(self.flows, 1), self.sources.count(), self.targets.count()
         summary = Summary(self.id, self.start, self.end, *counts, self.reasons(quoted), self.severity)
         event = alert(quoted, summary, state, self.end + time - self.latest.time)
-        event["rimewatch"] |= self.commands.fields()
+        event["rimewatch"] |= self._fields()
         return event
+
+    def _fields(self) -> Event:
+        return {"folded": self.crowd.incidents} if self.crowd else self.commands.fields()
 
     def so_far(self) -> Event:
         """The latest alert with the present counts. Unlike `event`, it does not run the model for reasons."""
         end = timestamp(self.end)
         counts = {"flows": max(self.flows, 1), "sources": self.sources.count(), "targets": self.targets.count()}
-        ours = self.reported["rimewatch"] | counts | self.commands.fields() | {"state": "update", "end": end}
+        ours = self.reported["rimewatch"] | counts | self._fields() | {"state": "update", "end": end}
         ours = {key: value for key, value in ours.items() if key not in ("news", "previous_severity")}
         return self.reported | {"timestamp": max(end, self.reported["timestamp"]), "rimewatch": ours}
 
@@ -132,17 +151,20 @@ Listener = Callable[[Incident, Sequence[Finding], bool], None]  # the findings t
 class Incidents:
     """Takes findings in order of time. At most `capacity` incidents are open, and four times as many suspected.
 
-    With no `emit`, incidents are tracked in silence.
+    With no `emit`, incidents are tracked in silence. One that is folded into a crowd's is too, under the crowd's id:
+    listeners hear of it as of any other, and it is told after all if it comes to stand out.
     """
 
     def __init__(self, emit: Callable[[Event], None] | None, capacity: int, devices: Directory | None = None) -> None:
         self.listeners: list[Listener] = []
-        self.opened = self.closed_early = 0
+        self.opened = self.closed_early = self.folded = 0
         self.capacity = capacity
         self.open: OrderedDict[Key, Incident] = OrderedDict()  # the longest quiet comes first
         self._emit, self._devices = emit, devices
         # By model too: each has its own measure of evidence, and one's window must not cut another's short.
         self._suspects: Recent[tuple[Key, str], deque[Finding]] = Recent(4 * capacity)
+        self._admission = Admission()
+        self._members: Recent[Key, tuple[Incident, Likeness]] = Recent(capacity)  # of crowds
         self._endings: list[tuple[int, int, Key]] = []
         self._order = itertools.count()
         self._contacts: Recent[tuple[int, str, str], Key] = Recent(4 * capacity)
@@ -154,35 +176,16 @@ class Incidents:
         key = key_of(finding)
         if finding.is_contact or finding.family.name == "c2":  # one beacon is one incident, whoever tells of it first
             first = self._contacts.get(pair := (finding.segment, finding.src_ip, finding.dest_ip), key)
-            key = self._contacts.put(pair, first if first in self.open else key)
+            key = self._contacts.put(pair, first if first in self.open or first in self._members else key)
         if incident := self.open.get(key):
-            self.open.move_to_end(key)
-            is_graver = finding.rank < incident.severity
-            incident.add(finding)
-            incident.news.consider(finding, is_graver=is_graver)
-            reminds = finding.reminds and finding.time - incident.reported_at >= incident.wait
-            if reminds:
-                incident.reported_at, incident.wait = finding.time, min(2 * incident.wait, LONGEST_WAIT)
-            if incident.news.waiting and incident.news.due <= finding.time:
-                self._tell_news(key, finding.time)
-            elif reminds:
-                self._report(incident, "update", finding.time)
-            if incident.news.waiting:
-                self._with_news[key] = incident
-                self._next_news = min(self._next_news, incident.news.due)
-            for listener in self.listeners:
-                listener(incident, (finding,), False)
+            self._join(key, incident, finding)
+        elif (member := self._members.pop(key, None)) and finding.time < (incident := member[0]).ends:
+            self._join_member(key, *member, finding)
+        else:
+            self._suspect(key, finding)
             return
-        evidence = self._suspects.pop((key, finding.model), deque())
-        evidence.append(finding)
-        while finding.time - evidence[0].time > finding.family.window_s * SECOND:
-            evidence.popleft()
-        if len(evidence) >= finding.family.evidence:
-            self._open(key, incident := Incident(evidence))
-            for listener in self.listeners:
-                listener(incident, evidence, True)
-            return
-        self._suspects.put((key, finding.model), evidence)
+        for listener in self.listeners:
+            listener(incident, (finding,), False)
 
     def advance(self, time: int) -> None:
         """Tell the news that was put off until then, and close what has gone quiet."""
@@ -214,6 +217,9 @@ class Incidents:
             incident.start, incident.end = incident.start + step, incident.end + step
             incident.commands.shift(step)
             self._report(incident, "update", time)
+        for member, _ in self._members.values():
+            member.start, member.end = member.start + step, member.end + step
+            member.commands.shift(step)
 
     def release_model(self) -> None:
         """Work out the reasons of every finding that may yet be quoted, so that none keeps its model in memory."""
@@ -221,8 +227,73 @@ class Incidents:
             finding.reasons = finding.reasons().copy
 
     def _findings(self) -> Iterator[Finding]:
-        kept = ((each.first, each.typical, each.latest, each.news.waiting) for each in self.open.values())
+        incidents = *self.open.values(), *(member for member, _ in self._members.values())
+        kept = ((each.first, each.typical, each.latest, each.news.waiting) for each in incidents)
         return filter(None, itertools.chain(*kept, *self._suspects.values()))
+
+    def _suspect(self, key: Key, finding: Finding) -> None:
+        evidence = self._suspects.pop((key, finding.model), deque())
+        evidence.append(finding)
+        while finding.time - evidence[0].time > finding.family.window_s * SECOND:
+            evidence.popleft()
+        if len(evidence) < finding.family.evidence:
+            self._suspects.put((key, finding.model), evidence)
+            return
+        incident = Incident(evidence)
+        if self._admission.admits(likeness := self._likeness(incident.typical), finding.time):
+            self._open(key, incident)
+        else:
+            self._fold(key, incident, likeness, evidence, is_new=True)
+        for listener in self.listeners:
+            listener(incident, evidence, True)
+
+    def _join(self, key: Key, incident: Incident, finding: Finding) -> None:
+        self.open.move_to_end(key)
+        is_graver = finding.rank < incident.severity
+        incident.add(finding)
+        if not incident.crowd:  # all its findings are alike
+            incident.news.consider(finding, is_graver=is_graver)
+        reminds = (finding.reminds or incident.crowd) and finding.time - incident.reported_at >= incident.wait
+        if reminds:
+            incident.reported_at, incident.wait = finding.time, min(2 * incident.wait, LONGEST_WAIT)
+        if incident.news.waiting and incident.news.due <= finding.time:
+            self._tell_news(key, finding.time)
+        elif reminds:
+            self._report(incident, "update", finding.time)
+        if incident.news.waiting:
+            self._with_news[key] = incident
+            self._next_news = min(self._next_news, incident.news.due)
+
+    def _join_member(self, key: Key, member: Incident, before: Likeness, finding: Finding) -> None:
+        """A folded incident asks again to be told singly when it does something else, or has grown much larger."""
+        size = size_class(member.weight)
+        member.add(finding)
+        likeness, grown = self._likeness(finding), size_class(member.weight)
+        if (likeness != before and self._admission.admits(likeness, finding.time)) or (
+            grown > size and self._admission.admits(likeness, finding.time, grown)
+        ):
+            member.id, member.is_folded = _new_id(), False
+            member.news, member.reported_at = News([finding]), finding.time
+            if finding.rank == member.severity:
+                member.typical = finding
+            self._open(key, member)
+        else:
+            self._fold(key, member, likeness, [finding], is_new=False)
+
+    def _fold(self, key: Key, member: Incident, like: Likeness, findings: Sequence[Finding], *, is_new: bool) -> None:
+        self.folded += is_new
+        crowd_key = findings[0].family.name, 0, f"crowd {like}"
+        if (whole := self.open.get(crowd_key)) and whole.crowd:
+            whole.crowd.incidents += member.id != whole.id
+            for finding in findings:
+                self._join(crowd_key, whole, finding)
+        else:
+            self._open(crowd_key, whole := Incident(findings, Crowd()))
+        member.id, member.is_folded = whole.id, True
+        self._members.put(key, (member, like))
+
+    def _likeness(self, finding: Finding) -> Likeness:
+        return likeness_of(finding, is_outside=self._devices is not None and self._devices.is_outside(finding.src_ip))
 
     def _open(self, key: Key, incident: Incident) -> None:
         if len(self.open) >= self.capacity:

@@ -78,8 +78,8 @@ class Inspector:
             self._report(change, beat)
 
     def minute(self, total: Contact) -> None:
-        masks, sender = self._masks, self._peers.at(total.segment, total.src, total.src_mac, total.time, total.dst)
-        device, known = sender.profile, sender.device
+        masks, known = self._masks, self._peers.directory.find(total.segment, total.src, total.src_mac, total.time)
+        device = self._peers.profile_of(known, total.segment, total.src) if known else None
         if not (device and known) or (known.mac and total.src_mac not in (*known.macs, known.via)):
             return  # or a router on a stick would have its packets counted twice
         suspect = total.src in masks.involved or total.dst in masks.involved

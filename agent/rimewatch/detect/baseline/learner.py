@@ -118,10 +118,12 @@ class Learner:
 
     def forget(self, mask: Mask, ports: set[int], wholly: bool) -> list[Contact]:
         """Undo what was learned from the run-up to an incident that opened on these ports, or only its own flows."""
-        began, kept, undone = mask.incident.first.time, [], []
-        for entry in reversed(self._journal):
+        began, address = mask.incident.first.time, mask.source
+        undone: dict[int, Contact] = {}  # by the entry's identity
+        own = [each for each in self._journal if each.contact.src == address] if address else self._journal
+        for entry in reversed(own):
             contact = entry.contact
-            involved = mask.source in ("", contact.src) and mask.target in ("", contact.dst)
+            involved = mask.target in ("", contact.dst)
             alike = mask.source and contact.opened and (not contact.talked or contact.dst_port in ports)
             recent = began - contact.time <= (LONG_BEFORE if alike else JUST_BEFORE)
             if (
@@ -130,16 +132,15 @@ class Learner:
                 and (wholly or mask.covers(contact.src, contact.dst, contact.dst_port, contact.talked))
             ):
                 entry.undo()
-                undone.append(contact)
-            else:
-                kept.append(entry)
-        self._journal = deque(reversed(kept), maxlen=JOURNAL)
+                undone[id(entry)] = contact
+        if undone:
+            self._journal = deque((each for each in self._journal if id(each) not in undone), maxlen=JOURNAL)
         source = self._peers.directory.at(mask.segment, mask.source, began) if wholly and mask.source else None
         profile = self._peers.profiles.get(source.id) if source and self._baseline.learning else None
         is_recent = profile and (self._baseline.observed_s - profile.first_s) * SECOND <= LONG_BEFORE
         if profile and is_recent and not profile.habit_count():  # all that is known of it is this incident
             self._drop(profile)
-        return undone
+        return list(undone.values())
 
     def _add(
         self, device: Profile, table: Habits, service: str, peer: str, contact: Contact, telling: bool = True

@@ -98,12 +98,17 @@ class Peers:
         device = self.directory.find(segment, address, mac, time)
         if device is None:
             return self.outside(address, time) if self.directory.is_outside(address, other) else Peer(address, address)
+        profile = self.profile_of(device, segment, address)
+        return Peer(address, profile.id if profile else device.id, False, "", device, profile, device.name_at(self.now))
+
+    def profile_of(self, device: Device, segment: int, address: str) -> Profile | None:
+        """Its own, or that of the device whose place it has taken."""
         profile = self.profiles.get(self.stand_ins.get((address, device.id), device.id))
         if profile is None and (holding := self.directory.identities.holding(segment, address)) and holding.former:
             before = holding.former[-1][1]
             if holding.device is device and self.replaces(device, before, address, holding.reach > Reach.VOUCHED):
                 profile = self.profiles[before.id]
-        return Peer(address, profile.id if profile else device.id, False, "", device, profile, device.name_at(self.now))
+        return profile
 
     def outside(self, address: str, time: int) -> Peer:
         return Peer(address, habits.network_of(address), True, self.directory.hostnames.at(address, time + NAMING))

@@ -76,7 +76,8 @@ class Proposer:
 
     def follow(self, mask: Mask, findings: Sequence[Finding], opened: bool) -> bool:
         """Take in an incident's findings, and tell whether it recurs."""
-        draft = self._drafts.get(_name(mask)) or (self._begin(mask, findings[-1]) if opened else None)
+        begins = opened and not mask.incident.is_folded  # a crowd's drafts would only push out each other
+        draft = self._drafts.get(_name(mask)) or (self._begin(mask, findings[-1]) if begins else None)
         if draft is None:
             return False
         draft.proposal.incidents += opened

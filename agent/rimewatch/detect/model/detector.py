@@ -1,5 +1,6 @@
 """The detector that scores samples with a bundle."""
 
+import sys
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -8,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from rimewatch.detect.model.bundle import Bundle, Manifest
-from rimewatch.detect.model.explain import MOST, reasons
+from rimewatch.detect.model.explain import MOST, Explainer
 from rimewatch.detect.model.families import MALFUNCTION, numbered_apart
 from rimewatch.detect.model.found import found_open
 from rimewatch.detect.model.kept_rows import KeptRows
@@ -16,6 +17,7 @@ from rimewatch.detect.model.proof import severity_of
 from rimewatch.detect.model.verdicts import Verdicts
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Finding, Reason
+from rimewatch.meter.core.shares import Shares
 from rimewatch.meter.flow.catalogue import CONTEXT, COUNTINGS, FEATURES, MEASUREMENTS, METER_SETTINGS
 from rimewatch.meter.layout import SAMPLE, SECOND, Answered, Rows, Step, address, mac
 from rimewatch.recent import Recent
@@ -25,6 +27,7 @@ ICMP_PROTOCOLS = (1, 58)
 ECHO_REPLIES = ((1, 0), (58, 129))
 DURATION = "Flow Duration"
 REMEMBERED = 4096  # flagged records, so that one that settles again is not evidence twice
+FINDINGS_AT_ONCE = 512  # of one class, from subjects that are about as busy
 
 Row = namedtuple("Row", SAMPLE.names or ())  # type: ignore[misc]
 
@@ -79,6 +82,7 @@ class ModelDetector:
     first_column = 0
     kept: KeptRows | None = None
     named = False  # its verdicts in telemetry carry its name
+    is_outside: Callable[[str], bool] = staticmethod(lambda ip: False)
 
     def __init__(
         self, bundle: Bundle, on_scored: Callable[[Scored], None] | None = None, beside: Sequence[Bundle] = ()
@@ -97,7 +101,11 @@ class ModelDetector:
         self._on_scored = on_scored
         self._place = len(beside)
         benign, kin = manifest.classes.index(manifest.benign), manifest.kin()
-        self._verdicts = Verdicts(lambda values: judge(bundle.score(values), benign, kin), bundle.splits())
+        splits = bundle.splits()
+        self._verdicts = Verdicts(lambda values: judge(bundle.score(values), benign, kin), splits)
+        self._explainer = Explainer(bundle, splits)
+        self.shares = Shares(FINDINGS_AT_ONCE)
+        self._owed: Recent[int, int] = Recent(REMEMBERED)  # the flows of findings that were left out
         taken = [other.manifest.families for other in beside]
         self._families = {
             place: numbered_apart(family, taken) for place, family in enumerate(manifest.class_families()) if family
@@ -128,8 +136,9 @@ class ModelDetector:
         judged = list(zip(*(column.tolist() for column in (flagged, verdicts[flagged], scores[flagged])), strict=True))
         for place, verdict, score in sorted(judged + self._hidden_floods(values, judged)):
             row: Any = Row._make(rows[place].item())
-            cost_us = inference_us.item(place)
             if self.reads == "settled" and not self._is_news(row, verdict):
+                continue
+            if (flows := self._afford(row, verdict)) is None:
                 continue
             if self.reads != "snapshots":  # a record is dated by its last packet, not by when it was written
                 row = row._replace(stamp=min(row.stamp, row.start + int(given[place, end])))
@@ -153,13 +162,27 @@ class ModelDetector:
                 src_mac=mac(row.src_mac),
                 verified=bool(row.verified and row.src_bytes and row.dst_bytes),
                 act=f"port {row.dst_port}" if family.name == "brute_force" else "",
-                flows=row.weight,
+                flows=flows,
                 counted_by=self._place,
                 sources=row.sources,
                 targets=row.targets,
-                latency_us=cost_us,
+                latency_us=inference_us.item(place),
                 sample=sample,
             )
+
+    def _afford(self, row: Any, verdict: int) -> int | None:
+        """The flows that a finding stands for. One that is over budget leaves them to its subject's next."""
+        family = self._families[verdict]
+        source = (row.src_hi, row.src_lo) if family.key != "destination" else ()
+        target = (row.dst_hi, row.dst_lo) if family.key != "source" else ()
+        act = row.dst_port if family.name == "brute_force" else row.proto
+        subject = hash((verdict, row.segment, source, target, act)) & sys.maxsize
+        flows: int = self._owed.pop(subject, 0) + row.weight
+        # What knocks from the internet has a lane of its own.
+        if self.shares.affords(2 * verdict + self.is_outside(address(row.src_hi, row.src_lo)), subject, row.time):
+            return flows
+        self._owed.put(subject, flows)
+        return None
 
     def _hidden_floods(self, values: Rows, judged: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:
         """A tunnel's signs last for minutes, and would win over a flood that follows on the same flow."""
@@ -204,4 +227,4 @@ class ModelDetector:
         if self._families[verdict].name == "flood" and (row.proto, row.icmp_type) in ECHO_REPLIES:
             doubt = "these are ping replies: if the sensor sees one direction only, their sender is the victim"
             found = [Reason("replies_only", "echo", doubt)]
-        return reasons(self.bundle, values, verdict)[: MOST - len(found)] + found
+        return self._explainer.reasons(values, verdict)[: MOST - len(found)] + found

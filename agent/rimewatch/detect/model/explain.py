@@ -1,6 +1,7 @@
 """Say why a model flagged a sample, with nothing but the model itself."""
 
 import re
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from rimewatch.detect.model.bundle import Bundle
 from rimewatch.incidents.finding import Reason
 from rimewatch.meter.flow.catalogue import CONTEXT, FEATURES, SURROUNDINGS, Feature
 from rimewatch.meter.layout import Rows
+from rimewatch.recent import Recent
 from rimewatch.text import size
 
 MOST = 3
@@ -15,26 +17,61 @@ FEW = 4  # a share of fewer things than this says nothing
 SEVERAL = 1.5  # nor does a count that would be quoted as 1
 TRIFLE = 0.05  # a credit or a count below this share of the leading one is left out
 ORDERS = 8  # each is also walked backwards
+REMEMBERED = 256  # explanations
 
 
-def contributions(bundle: Bundle, values: Rows, verdict: int) -> Rows:
+@cache
+def _ranks(count: int) -> Rows:
+    """Fixed, evenly mixed orders, as the place of each feature in each."""
+    ranks = np.argsort(np.sin(np.arange(ORDERS * count) ** 2.0).reshape(ORDERS, count))
+    return np.concatenate([ranks, count - 1 - ranks])
+
+
+def contributions(bundle: Bundle, values: Rows, verdict: int, differing: Rows | None = None) -> Rows:
     """Shapley values of the features for the log-odds of `verdict` against benign.
 
     Starting from a typical benign input, features take the sample's values one by one, in several fixed orders.
-    Each is credited with the mean change that it made.
+    Each is credited with the mean change that it made. Those outside the `differing` columns are known to make none.
     """
-    manifest, count = bundle.manifest, len(values)
-    ranks = np.argsort(np.sin(np.arange(ORDERS * count) ** 2.0).reshape(ORDERS, count))  # fixed, evenly mixed orders
-    ranks = np.concatenate([ranks, count - 1 - ranks])
-    taken = ranks[:, None, :] < np.arange(count + 1)[:, None]
-    inputs = np.where(taken, values, manifest.typical).astype(np.float32).reshape(-1, count)
+    manifest, credit = bundle.manifest, np.zeros(len(values), np.float32)
+    columns = np.arange(len(values)) if differing is None else differing
+    ranks = _ranks(len(values))[:, columns].argsort().argsort()
+    taken = np.zeros((len(ranks), len(columns) + 1, len(values)), bool)
+    taken[:, :, columns] = ranks[:, None, :] < np.arange(len(columns) + 1)[:, None]
+    inputs = np.where(taken, values, manifest.typical).astype(np.float32).reshape(-1, len(values))
     logs = np.log(np.maximum(bundle.score(inputs), 1e-12))
-    odds = (logs[:, verdict] - logs[:, manifest.classes.index(manifest.benign)]).reshape(len(ranks), count + 1)
-    return np.take_along_axis(np.diff(odds), ranks, axis=1).mean(axis=0)
+    odds = (logs[:, verdict] - logs[:, manifest.classes.index(manifest.benign)]).reshape(len(ranks), -1)
+    credit[columns] = np.take_along_axis(np.diff(odds), ranks, axis=1).mean(axis=0)
+    return credit
 
 
-def reasons(bundle: Bundle, values: Rows, verdict: int) -> list[Reason]:
-    credit = contributions(bundle, values, verdict)
+class Explainer:
+    """Spares a tree model work. It cannot tell two values apart unless one of its thresholds lies between them."""
+
+    def __init__(self, bundle: Bundle, splits: list[Rows] | None) -> None:
+        self._bundle, self._splits = bundle, splits
+        self._known: Recent[tuple[int, bytes], Rows] = Recent(REMEMBERED)
+
+    def reasons(self, values: Rows, verdict: int) -> list[Reason]:
+        if self._splits is None:
+            return reasons(self._bundle, values, verdict)
+        sides = self._sides(values)
+        credit = self._known.fetch(
+            (verdict, sides.tobytes()),
+            lambda: contributions(self._bundle, values, verdict, np.flatnonzero(sides != self._typical_sides)),
+        )
+        return reasons(self._bundle, values, verdict, credit.copy())
+
+    @cached_property
+    def _typical_sides(self) -> Rows:
+        return self._sides(np.array(self._bundle.manifest.typical, np.float32))
+
+    def _sides(self, values: Rows) -> Rows:
+        return np.array([splits.searchsorted(value) for splits, value in zip(self._splits or (), values, strict=True)])
+
+
+def reasons(bundle: Bundle, values: Rows, verdict: int, credit: Rows | None = None) -> list[Reason]:
+    credit = contributions(bundle, values, verdict) if credit is None else credit
     named = dict(zip(bundle.manifest.features, values, strict=True))
     for column, name in enumerate(
         bundle.manifest.features

@@ -79,6 +79,7 @@ ADVICE = {
 class Models(Detector):
     name = "model"
     families = ADVICE
+    counted = {"findings_shed": "verdicts that came too fast, and were only counted into the next of their incident"}
     samples = 0  # scored so far, by all the models together
 
     def __init__(self, site: Site) -> None:
@@ -97,6 +98,7 @@ class Models(Detector):
         for model in models + shadows:
             columns = settled if model.reads == "settled" else features
             model.first_column, model.named = len(columns), len(models + shadows) > 1
+            model.is_outside = site.devices.is_outside
             columns += model.features
         self._models, self._shadows, self.features, self.settled_features = models, shadows, features, settled
         self.wants_finished = any(model.reads == "finished" for model in models + shadows)
@@ -115,6 +117,9 @@ class Models(Detector):
         ]
         troubles = {"rehearsal": "; ".join(faults), "added": self.site.lineup_fault}
         return {kind: text for kind, text in troubles.items() if text}
+
+    def counters(self) -> dict[str, int]:
+        return {"findings_shed": sum(model.shares.shed for model in self._models)}
 
     def observe(self, step: Step) -> Iterable[Finding]:
         self.samples += sum(len(getattr(step, model.reads).rows) for model in self._models)

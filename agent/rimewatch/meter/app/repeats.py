@@ -4,17 +4,16 @@
 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
-from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, afford, mix
-from cython.cimports.rimewatch.meter.core.protocol import SECOND
+from cython.cimports.rimewatch.meter.core.cache import Cache, mix
+from cython.cimports.rimewatch.meter.core.shares import Shares
 from cython.cimports.rimewatch.meter.layout import Packet
-
-PER_SECOND = cython.declare(int64_t, 400)
-PER_SENDER = cython.declare(uint64_t, 100)
 
 
 class Repeats:
-    def __init__(self, bits: int = 11) -> None:
-        self.passed = Cache(bits)
+    """It remembers `2 ** bits` subjects. The `budget` is that of `Shares`."""
+
+    def __init__(self, bits: int = 11, **budget: float) -> None:
+        self.passed, self.shares = Cache(bits), Shares(**budget)
 
     def is_news(self, packet: cython.pointer[Packet], subject: uint64_t, pause: int64_t) -> cython.bint:
         """Whether to pass on a subject, which is then not passed on again for `pause`."""
@@ -22,12 +21,7 @@ class Repeats:
         key: uint64_t = mix(sender, subject) | 1
         if self.passed.holds(key, packet.time - pause + 1):
             return False
-        sender = sender >> 1 << 1
-        share: cython.pointer[CacheEntry] = self.passed.slot(sender)
-        if share.key != sender or packet.time - share.time >= SECOND:
-            share.key, share.value, share.time = sender, 0, packet.time
-        share.value += 1
-        if share.value > PER_SENDER or not afford(cython.address(self.budget), packet.time, PER_SECOND):
+        if not self.shares.affords(0, sender, packet.time):
             self.shed += 1
             return False
         self.passed.put(key, 0, packet.time)

@@ -15,9 +15,9 @@ from cython.cimports.rimewatch.meter.core.addresses import is_group
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, afford, mix
 from cython.cimports.rimewatch.meter.core.inside import Inside
 from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND, TCP, UDP
-from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, part, starts, u8
 from cython.cimports.rimewatch.meter.core.table import PROBATION, Key, Table
+from cython.cimports.rimewatch.meter.core.table_shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.window import add, total
 from cython.cimports.rimewatch.meter.flow.beacons import FOLLOWED, IGNORED, UNSEEN, Contact, Party, Series
 from cython.cimports.rimewatch.meter.flow.connection import Connection

@@ -13,9 +13,9 @@ from cython.cimports.rimewatch.meter.app.repeats import Repeats
 from cython.cimports.rimewatch.meter.app.web.greeting import BARE_TLS, OTHER, greeting_of, is_request
 from cython.cimports.rimewatch.meter.core.cache import Cache, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
-from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, digest, find, first, holds, part, starts, until
 from cython.cimports.rimewatch.meter.core.table import CROWD, Key, Table
+from cython.cimports.rimewatch.meter.core.table_shares import tier_of_new
 from cython.cimports.rimewatch.meter.flow.beacons import Contacts, oddness
 from cython.cimports.rimewatch.meter.flow.check_ins import (
     AWAITS_BODY,

@@ -2,7 +2,8 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from rimewatch.meter.app.parser cimport Message, Parser
-from rimewatch.meter.core.cache cimport Budget, Cache
+from rimewatch.meter.core.cache cimport Cache
+from rimewatch.meter.core.shares cimport Shares
 from rimewatch.meter.core.span cimport Span, first
 from rimewatch.meter.core.table cimport Slot, Table
 
@@ -53,7 +54,6 @@ cdef struct Pair:  # a client and a device
     uint32_t next_mark
     bint answers
     bint polls  # it has made the same read twice
-    Budget budgets[3]
     Run run
 
 cdef struct Pending:  # a request whose answer matters
@@ -99,8 +99,9 @@ cdef class Industrial(Parser):
     cdef uint64_t* counts
     cdef uint8_t* effects  # by code, each with the bit of READ flipped, so that pages of zeros mean that
     cdef str via  # while a forwarded request is read: who passed it on
-    cdef Budget budgets[3]
-    cdef uint64_t shed, cut
+    cdef Shares shares
+    cdef int64_t overloaded_until
+    cdef uint64_t cut
     cdef int awaited  # entries of `pending` in use ...
     cdef int64_t awaited_until  # ... and when the latest is given up
 
@@ -120,4 +121,4 @@ cdef class Industrial(Parser):
     cdef bint is_first(self, uint64_t key, int64_t now) noexcept
     cdef int report_run(self, Message* message, Pair* pair, bint from_client) except -1
     cdef int emit_for_client(self, Message* message, bint from_client, object kind, tuple fields) except -1
-    cdef bint can_report(self, Message* message, Pair* pair, int effect) except -1
+    cdef bint can_report(self, Message* message, Pair* pair, int lane) except -1

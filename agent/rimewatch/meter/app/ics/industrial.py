@@ -22,9 +22,10 @@ from cython.cimports.rimewatch.meter.app.ics.industrial import (
     Run,
     stem_of,
 )
-from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, Message, Parser
-from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, afford, mix
+from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, NO_MESSAGE, PROVEN, Message, Parser
+from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import LINK, SECOND, TCP
+from cython.cimports.rimewatch.meter.core.shares import Shares
 from cython.cimports.rimewatch.meter.core.span import Span, after, copy, digest, first
 from cython.cimports.rimewatch.meter.core.table import ESTABLISHED, PROBATION, Key, Table
 from cython.cimports.rimewatch.meter.layout import Packet
@@ -43,13 +44,19 @@ MINUTE = cython.declare(int64_t, 60 * SECOND)
 AREA = cython.declare(uint32_t, 100)  # addresses
 MOST_AREAS = cython.declare(uint32_t, 20)  # in one write: Modbus allows 1,968 coils
 FIRST_MARK = cython.declare(uint32_t, 7)  # a rising rate is reported at 7, 13, 25, 49 ... writes in the minute
-PAIR_PER_SECOND = cython.declare(int64_t, 64)  # events each of reads, writes and commands, so none hides another
-ALL_PER_SECOND = cython.declare(int64_t, 2048)
+TOLD_LATELY = cython.declare(int64_t, 30 * MINUTE)  # to report such an area again is only a reminder
 SUSPECT = cython.declare(uint32_t, 8)  # failures of one kind from which a run is reported ...
 CLOSELY = cython.declare(uint32_t, 512)  # ... at each of this many changes, and at every 64th from there on
 LATEST_ANSWER = cython.declare(int64_t, 30 * SECOND)
 RUN_GAP = cython.declare(int64_t, 10 * MINUTE)
 PROBE_MEMORY = cython.declare(int64_t, 25 * 60 * MINUTE)  # a daily job's requests stay known
+
+# Lanes of the budget, so that none hides another. What is left out from `WRITES` on might have been an incident.
+READS = cython.declare(cython.int, 0)
+REMINDERS = cython.declare(cython.int, 1)
+RUNS = cython.declare(cython.int, 2)
+WRITES = cython.declare(cython.int, 3)  # plus the effect
+COMMANDS = cython.declare(cython.int, 32)  # plus the code
 
 ASKED = cython.declare(uint64_t, 0)  # what is known of a probe
 SETTLED = cython.declare(uint64_t, 1)  # and anything greater: a poll, which is no news before that time
@@ -100,7 +107,7 @@ class Industrial(Parser):
     def __init__(self) -> None:
         self.port, self.via = self.ports[0] if self.ports else -1, ""
         self.pairs = Table(cython.sizeof(Pair), 2**20)
-        self.probes, self.reported = Cache(14), Cache(13)
+        self.probes, self.reported, self.shares = Cache(14), Cache(13), Shares()
         self.memory = mmap.mmap(-1, 9 * CODES + PENDING * cython.sizeof(Pending), flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
         self.counts = cython.cast(cython.pointer[uint64_t], cython.address(view[0]))
@@ -111,7 +118,7 @@ class Industrial(Parser):
 
     def counters(self) -> dict[str, int]:
         name = type(self).__name__.lower()
-        return {f"{name}_requests_shed": self.shed, f"{name}_messages_cut": self.cut}
+        return {f"{name}_requests_shed": self.shares.shed, f"{name}_messages_cut": self.cut}
 
     def requests(self) -> dict[int, int]:
         """How many it has read, by code."""
@@ -191,12 +198,14 @@ class Industrial(Parser):
         pair: cython.pointer[Pair] = self.pair_of(message, True)
         reported: cython.bint = False
         if effect == READ:
-            if now >= pair.read_at and not item.unconfirmed and self.can_report(message, pair, effect):
+            if now >= pair.read_at and not item.unconfirmed and self.can_report(message, pair, READS):
                 pair.read_at = now + (10 * MINUTE if pair.answers else MINUTE)
                 reported = self.report(message, pair, item, item.address, key)
         elif effect < PROGRAM:
             reported = self.report_write(message, pair, item, key)
-        elif not is_repeat(self.reported, hosts, what, effect, now) and self.can_report(message, pair, effect):
+        elif not is_repeat(self.reported, hosts, what, effect, now) and self.can_report(
+            message, pair, COMMANDS + item.code
+        ):
             self.reported.put(what, 0, now)
             if effect > PROGRAM:
                 self.reported.put(hosts, what, now)
@@ -257,8 +266,9 @@ class Industrial(Parser):
     def is_news(self, message: cython.pointer[Message], key: uint64_t, interval: int64_t) -> cython.bint:
         """Whether the sender has not said this within the interval, in seconds."""
         now: int64_t = message.packet.time
-        key = mix(mix(key, hosts_of(message.packet, True).a_lo), message.packet.segment)
-        if self.reported.holds(key, now - interval * SECOND) or not afford(self.budgets, now, ALL_PER_SECOND):
+        sender: uint64_t = hosts_of(message.packet, True).a_lo
+        key = mix(mix(key, sender), message.packet.segment)
+        if self.reported.holds(key, now - interval * SECOND) or not self.shares.affords(interval << 32, sender, now):
             return False
         self.reported.put(key, 0, now)
         return True
@@ -288,7 +298,10 @@ class Industrial(Parser):
         step: uint32_t
         for step in range(min((item.address % size + max(item.count, 1) - 1) // size, MOST_AREAS) + 1):
             area: uint64_t = mix(space, item.address // size + step)
-            if (rising or not self.reported.holds(area, now - MINUTE)) and self.can_report(message, pair, effect):
+            if not rising and self.reported.holds(area, now - MINUTE):
+                continue
+            is_reminder: cython.bint = not rising and effect != OPERATE and self.reported.holds(area, now - TOLD_LATELY)
+            if self.can_report(message, pair, REMINDERS if is_reminder else WRITES + effect):
                 self.reported.put(area, 0, now)
                 address: uint32_t = max(item.address, (item.address // size + step) * size)
                 reported, rising = self.report(message, pair, item, address, key), False
@@ -373,8 +386,7 @@ class Industrial(Parser):
             run.revisited = run.changes = 0
         run.changes += run.suspect
         if (run.suspect or was_suspect) and (run.changes < CLOSELY or run.changes % 64 == 0):
-            if not afford(self.budgets, message.packet.time, ALL_PER_SECOND):
-                self.shed += 1
+            if run.suspect and not self.can_report(message, pair, RUNS):  # the end of a run must not be lost
                 return 0
             failed = run.failed[0], run.failed[1], run.failed[2], run.failed[3]
             found = run.found[0], run.found[1], run.found[2], run.found[3]
@@ -397,15 +409,13 @@ class Industrial(Parser):
         turned.packet = cython.address(packet)
         return self.emit(cython.address(turned), kind, fields)
 
-    def can_report(
-        self, message: cython.pointer[Message], pair: cython.pointer[Pair], effect: cython.int
-    ) -> cython.bint:
+    def can_report(self, message: cython.pointer[Message], pair: cython.pointer[Pair], lane: cython.int) -> cython.bint:
+        """Clients that the device has answered have a budget apart from those that may be forged."""
         now: int64_t = message.packet.time
-        share: cython.int = (effect > READ) + (effect >= PROGRAM)
-        if afford(pair.budgets + share, now, PAIR_PER_SECOND):
-            if afford(self.budgets + share, now, ALL_PER_SECOND):
-                return True
-            if self.budgets[share].spent == ALL_PER_SECOND + 1:
-                self.emit(message, Overload, (self.title,))
-        self.shed += 1
+        is_real: cython.bint = pair.answers or (message.session != cython.NULL and message.session.proof == PROVEN)
+        if self.shares.affords(2 * lane + is_real, pair.slot.serial, now):
+            return True
+        if lane >= WRITES and now >= self.overloaded_until:
+            self.overloaded_until = now + SECOND
+            self.emit(message, Overload, (self.title,))
         return False

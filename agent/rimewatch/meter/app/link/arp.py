@@ -6,8 +6,9 @@ from enum import IntEnum
 import cython
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.app.parser import Message, Parser
-from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
+from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import ARP, ICMP, SECOND
+from cython.cimports.rimewatch.meter.core.shares import Shares
 from cython.cimports.rimewatch.meter.core.span import Span, be16, be32, be48, has
 from cython.cimports.rimewatch.meter.layout import Packet
 
@@ -53,7 +54,6 @@ ROUND = cython.declare(int64_t, SECOND // 2)  # repeats of a telling claim are p
 REFRESH = cython.declare(int64_t, 60 * SECOND)  # and those of an ordinary, undisputed one this far
 PATIENCE = cython.declare(int64_t, 5 * SECOND)  # a later reply is no answer
 MEMORY = cython.declare(int64_t, 600 * SECOND)
-PER_SECOND = cython.declare(int64_t, 200)  # claims of each kind, so that a flood of one hides no other
 ETHERNET_IPV4 = cython.declare(uint32_t, 0x0800_06_04)  # the protocol type and the two address lengths
 REQUEST = cython.declare(cython.int, 1)
 REPLY = cython.declare(cython.int, 2)
@@ -84,14 +84,14 @@ class Arp(Parser):
     users: Cache  # address: the MAC that sends IP packets from it
     questions: Cache  # (address, asker's address)
     recent: Cache  # the other topics
-    budgets: Budget[8]
-    shed: int64_t
+    shares: Shares  # with a lane for each kind of claim, so that a flood of one hides no other
 
     def __init__(self) -> None:
         self.users, self.questions, self.recent = Cache(USER_BITS), Cache(13), Cache(14)
+        self.shares = Shares()
 
     def counters(self) -> dict[str, int]:
-        return {"arp_claims_shed": self.shed}
+        return {"arp_claims_shed": self.shares.shed}
 
     @cython.cfunc
     def tap(self, packet: cython.pointer[Packet], payload: Span) -> cython.int:
@@ -210,8 +210,7 @@ class Arp(Parser):
         key: uint64_t = mix(key_of(8 + kind, claim.segment, claim.address, claim.sender), told)
         if self.recent.holds(key, claim.time - pause + 1):
             return 0
-        if not afford(cython.address(self.budgets[kind]), claim.time, PER_SECOND):
-            self.shed += 1
+        if not self.shares.affords(2 * kind + (pause == ROUND), claim.sender, claim.time):
             return 0
         self.recent.put(key, 0, claim.time)
         since: int64_t = claim.time - MEMORY

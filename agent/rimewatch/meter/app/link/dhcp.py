@@ -28,6 +28,7 @@ from rimewatch.meter.app.names.local_names import address_text, addresses_in
 from rimewatch.meter.app.statements import Statement
 from rimewatch.meter.layout import AppEvent
 
+WHOLE_SITE = 2048  # clients that may start together, as after a power cut
 ROUND = cython.declare(int64_t, SECOND // 2)  # repeats of a lease are passed on this far apart
 REFRESH = cython.declare(int64_t, 600 * SECOND)  # and those of a name or a request this far
 PATIENCE = cython.declare(int64_t, 20 * SECOND)  # from a client's search for servers to its choice of one
@@ -166,7 +167,8 @@ class Dhcp(Parser):
     searching: Cache  # clients, and when each last looked for servers
 
     def __init__(self) -> None:
-        self.names, self.requests, self.offers, self.leases = Repeats(), Repeats(), Repeats(), Repeats()
+        self.names, self.requests = Repeats(burst=WHOLE_SITE), Repeats(burst=WHOLE_SITE)
+        self.offers, self.leases = Repeats(burst=WHOLE_SITE), Repeats(burst=WHOLE_SITE)
         self.searching = Cache(9)
 
     def counters(self) -> dict[str, int]:

@@ -16,9 +16,9 @@ from cython.cimports.rimewatch.meter.app.parser import Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import ICMP, ICMP6, SECOND
-from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, after, digest, first
 from cython.cimports.rimewatch.meter.core.table import Key, Table
+from cython.cimports.rimewatch.meter.core.table_shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.window import add, total
 
 from rimewatch.meter.layout import AppEvent

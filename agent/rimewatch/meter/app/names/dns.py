@@ -13,15 +13,17 @@ from cython.cimports.rimewatch.meter.app.names.question import spell
 from cython.cimports.rimewatch.meter.app.names.resolved_addresses import Named
 from cython.cimports.rimewatch.meter.app.parser import NEED_MORE, Message, Parser
 from cython.cimports.rimewatch.meter.app.repeats import Repeats
-from cython.cimports.rimewatch.meter.core.cache import Budget, Cache, CacheEntry, afford, mix
+from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND, TCP, UDP
+from cython.cimports.rimewatch.meter.core.shares import Shares
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, copy, digest, has, part, u8
 from cython.cimports.rimewatch.meter.core.window import total
+from cython.cimports.rimewatch.meter.layout import Packet
 
 from rimewatch.meter.app.names.forgery import Conflict, InwardAnswer
 from rimewatch.meter.layout import AppEvent
 
-PER_SECOND = cython.declare(int64_t, 500)  # answers passed on
+PER_SECOND = 100  # answers passed on. They cost little, and a server whose name is missed looks suspect.
 REFRESH = cython.declare(int64_t, 600 * SECOND)  # an unchanged answer is passed on this often
 FEW_NAMES = cython.declare(cython.int, 3)
 MINUTE = cython.declare(int64_t, 60 * SECOND)
@@ -74,8 +76,7 @@ class Dns(Parser):
     named = cython.declare(Named, visibility="readonly")
     lookups = cython.declare(Lookups, visibility="readonly")
     passed: Cache
-    budget: Budget
-    shed: int64_t
+    shares: Shares
     tells_names: cython.bint
     forgery: Forgery
     repeats: Repeats
@@ -83,6 +84,7 @@ class Dns(Parser):
     def __init__(self) -> None:
         self.lookups = Lookups()
         self.named, self.passed = Named(), Cache(14)
+        self.shares = Shares(per_second=PER_SECOND)
         self.forgery, self.repeats = Forgery(), Repeats(8)
 
     def subscribe(self, kinds: Collection[type], events: list) -> None:
@@ -90,7 +92,7 @@ class Dns(Parser):
         self.tells_names = Resolved in kinds
 
     def counters(self) -> dict[str, int]:
-        return {"dns_answers_shed": self.shed + self.repeats.shed + self.forgery.repeats.shed}
+        return {"dns_answers_shed": self.shares.shed + self.repeats.shed + self.forgery.repeats.shed}
 
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
@@ -133,7 +135,7 @@ class Dns(Parser):
                 self.named.add(value, asked, message.packet.time)
             elif kind == PTR:
                 self.named.add_reverse(question, message.packet.time)
-            if is_address and self.tells_names and self.is_news(value, asked, message.packet.time):
+            if is_address and self.tells_names and self.is_news(value, asked, message.packet):
                 self.emit(
                     message, Resolved, (spell(question), inet_ntop(AF_INET if kind == A else AF_INET6, copy(value)))
                 )
@@ -153,13 +155,13 @@ class Dns(Parser):
         return 0
 
     @cython.cfunc
-    def is_news(self, address: Span, name: uint32_t, now: int64_t) -> cython.bint:
+    def is_news(self, address: Span, name: uint32_t, packet: cython.pointer[Packet]) -> cython.bint:
+        now: int64_t = packet.time
         key: uint64_t = mix(mix(address.size, be64(address, 0) or be32(address, 0)), be64(address, 8))
         entry: cython.pointer[CacheEntry] = self.passed.slot(key)
         if entry.key == key and entry.value == name and now - entry.time < REFRESH:
             return False
-        if not afford(cython.address(self.budget), now, PER_SECOND):
-            self.shed += 1
+        if not self.shares.affords(0, packet.dst_lo, now):
             return False
         self.passed.put(key, name, now)
         return True

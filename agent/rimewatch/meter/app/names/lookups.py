@@ -33,9 +33,9 @@ from cython.cimports.rimewatch.meter.app.names.question import (
 from cython.cimports.rimewatch.meter.app.parser import Message
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import SECOND
-from cython.cimports.rimewatch.meter.core.shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.span import Span, after, be16, be32, be64, digest, first, starts
 from cython.cimports.rimewatch.meter.core.table import CROWD, PROBATION, Key, Table
+from cython.cimports.rimewatch.meter.core.table_shares import tier_of_new
 from cython.cimports.rimewatch.meter.core.window import add, total
 
 HOUR = cython.declare(int64_t, 6 * TEN_MINUTES)

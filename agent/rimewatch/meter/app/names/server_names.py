@@ -41,7 +41,7 @@ class ServerNames(Parser):
     repeats: Repeats
 
     def __init__(self) -> None:
-        self.named, self.repeats = Named(), Repeats()
+        self.named, self.repeats = Named(), Repeats(per_second=100)  # as for names from DNS
 
     def counters(self) -> dict[str, int]:
         return {"server_names_shed": self.repeats.shed}

@@ -1,0 +1,43 @@
+"""Traffic that uses up the budgets hides neither a stopped controller nor a scan."""
+
+import pytest
+
+from rimewatch.config import Config
+from rimewatch.sensor import Options, assemble
+from tests.support import costly
+from tests.support.captures import frames
+
+
+def replay(packets, batch=4096):
+    alerts = []
+    engine = assemble(Config(), Options(), alerts.append)
+    for first in range(0, len(packets), batch):
+        engine.feed(frames(packets[first : first + batch]))
+    engine.finish()
+    engine.close()
+    return [alert for alert in alerts if alert["event_type"] == "alert"], engine.counters()
+
+
+@pytest.mark.parametrize(
+    ("kind", "packets", "loss"),
+    [
+        ("small-scans", 12_000, "incidents_folded"),
+        ("restarts", 6000, "incidents_folded"),
+        ("forged-stops", 4000, "fins_requests_shed"),
+        ("wide-writes", 3000, "modbus_requests_shed"),
+    ],
+)
+def test_a_stop_and_a_scan_are_told_singly_among_noise_that_is_over_budget(kind, packets, loss):
+    alerts, counters = replay(costly.with_attacks(costly.noise(kind, packets, per_second=200)))
+    assert counters["parsers"][loss]
+    assert costly.untold(alerts) == []
+    assert counters["incidents"] < 100
+
+
+def test_folding_does_not_depend_on_batches():
+    def told(batch):
+        alerts, _ = replay(costly.noise("small-scans", 5000), batch)
+        return [(a["timestamp"], a["src_ip"], a["rimewatch"]["flows"], a["rimewatch"].get("folded")) for a in alerts]
+
+    assert told(97) == (whole := told(4096))
+    assert any(folded for *_, folded in whole)
