@@ -192,6 +192,7 @@ class CheckIns:
 
     def meet(self, connection: cython.pointer[Connection], now: int64_t) -> cython.pointer[Conversation]:
         key: cython.pointer[Key] = cython.address(connection.links.key)
+        conversation: cython.pointer[Conversation]
         conversation = cython.cast(cython.pointer[Conversation], self.conversations.find(key))
         if conversation and now - conversation.sent_at > 2 * HOUR:
             self.conversations.remove(cython.address(conversation.slot))
