@@ -18,7 +18,10 @@ class Recent(OrderedDict[K, V]):
         self.capacity, self.evicted = capacity, 0
 
     def fetch(self, key: K, new: Callable[[], V]) -> V:
-        return self.put(key, self[key] if key in self else new())
+        if key not in self:
+            return self.put(key, new())
+        self.move_to_end(key)
+        return self[key]
 
     def put(self, key: K, value: V) -> V:
         self[key] = value

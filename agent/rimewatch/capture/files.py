@@ -21,8 +21,8 @@ from rimewatch.meter.layout import FRAME, Frames
 log = logging.getLogger(__name__)
 
 STDIN = Path("-")
-BUFFER_BYTES = 1 << 20  # more than the largest record
-BATCH_FRAMES = 4096
+BUFFER_BYTES = 2 << 20  # more than the largest record
+BATCH_FRAMES = 16384  # Python meets cold caches at each batch, so few large ones are cheaper
 
 _PACKED = {b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zX": "xz", b"BZh": "bzip2", b"\x04\x22\x4d\x18": "lz4", b"PK": "zip"}
 

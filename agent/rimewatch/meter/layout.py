@@ -7,9 +7,10 @@ backwards. An address is two 64-bit halves of an IPv6 address, with IPv4 as ::ff
 import ipaddress
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -172,9 +173,18 @@ class Step:
     last: bool = False  # the input has ended
     answered: Callable[..., list[Answered]] = lambda *_: []  # `Context.answered`, which may also be called later
     busiest_domain: Callable[..., str] = lambda *_: ""  # `Lookups.busiest_domain`, likewise
+    _kinds: list[type] = field(init=False)  # of each event
+    _present: set[type] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._kinds = list(map(type, self.events))
+        self._present = set(self._kinds)
 
     def of(self, *kinds: type[E]) -> list[E]:
-        return [event for event in self.events if isinstance(event, kinds)]
+        """The events of exactly these kinds, in order of time."""
+        if self._present.isdisjoint(kinds):
+            return []
+        return list(compress(self.events, map(set(kinds).__contains__, self._kinds)))  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=256)

@@ -15,7 +15,7 @@ from rimewatch.meter.flow.samples import SampleWriter
 from rimewatch.meter.flow.traffic import Counted, Traffic
 from rimewatch.meter.layout import PACKET, SAMPLE, SECOND, Rows, Samples, Step
 
-BATCH = 1024
+BATCH = 2048
 LIFETIME_S = int(METER_SETTINGS["flow_timeout_s"])
 LIVE_PAUSE = 10 * SECOND  # live capture moves the clock four times a second, and a reload takes less than this
 NO_PACKETS = np.zeros(0, PACKET)

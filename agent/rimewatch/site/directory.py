@@ -81,7 +81,7 @@ class Directory:
     def observe(self, step: Step) -> None:
         self.news.clear()
         if step.events:
-            self._pending = [event for event in reversed(step.events) if type(event) in self._takers]
+            self._pending = step.of(*self._takers)[::-1]
         if len(step.packets) or len(step.snapshots.rows):
             self._senders.read(step.packets, step.snapshots.rows, self, self._next_event())
         if self._pending:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 MAX_ASKED_FOR = 512  # addresses
 MAX_ASKERS = 16  # remembered of each
+QUESTIONS = {int(How.ASK), int(How.POLL)}
 POPULAR = 3  # askers, from which the address that has the most is taken for a gateway's
 ROUTER_MAKERS = re.compile("Cisco Systems|Juniper|Arista|Routerboard|Fortinet|Palo Alto|Extreme Networks")
 
@@ -48,7 +49,7 @@ class Gateways:
         return "likely" if is_customary(address) else ""
 
     def _take(self, claim: Claim) -> None:
-        if claim.kind not in (How.ASK, How.POLL) or claim.target == claim.address:
+        if claim.kind not in QUESTIONS or claim.target == claim.address:
             return
         place = claim.segment, claim.dest_ip
         if place not in self._askers and not self._devices.at(*place) and not is_customary(place[1]):

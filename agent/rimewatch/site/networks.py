@@ -23,7 +23,7 @@ def subnet(address: str) -> str:
 class Networks(Inside):
     def __init__(self) -> None:
         super().__init__()
-        self.learned: dict[str, tuple[int, int]] = {}  # an address of each, by `subnet`
+        self.learned: set[str] = set()  # as `subnet` gives them
 
     def configure(self, home_networks: Iterable[str]) -> None:
         networks = [ipaddress.ip_network(text.strip(), strict=False) for text in home_networks]
@@ -31,8 +31,8 @@ class Networks(Inside):
 
     def learn(self, address: str) -> None:
         if len(self.learned) < MAX_LEARNED and address not in self:
-            self.learned[subnet(address)] = halves(address)
-            self.list_subnets(self.learned.values())
+            self.learned.add(subnet(address))
+            self.add_subnet(*halves(address))
 
     def restore(self, subnets: Iterable[str]) -> None:
         """Learn the keys of an earlier `learned` again."""

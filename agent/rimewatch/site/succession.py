@@ -19,6 +19,7 @@ OVERLAP, PC_OVERLAP = 10 * SECOND, 60 * SECOND  # the old MAC may trail this lon
 BOTH_LIVE = 600 * SECOND  # ... but if it sends later within this time, it never left
 PORTS_APART = 4  # the MACs of one machine's ports differ by no more than this
 MAX_MACS = 8
+ANSWER = int(Source.ANSWER)
 COMMON_NAME = re.compile(  # which many devices have as they come
     r"iphone|ipad|i?mac|macbook(-?air|-?pro)?|(apple-?)?watch|android|(galaxy|pixel|redmi|oneplus)-.*|localhost|linux"
     r"|ubuntu|debian|fedora|archlinux|kali|raspberrypi|openwrt|espressif|wlan0|lwip\d?|unknown|none|laptop|desktop|pc"
@@ -37,9 +38,8 @@ class Successions:
         self._switches: Recent[str, Switch] = Recent(1024)  # each device's latest change of MAC
 
     def index(self, device: Device) -> None:
-        keys: tuple[int | str, ...] = device.client_id, _own_name(device)
-        for key in filter(None, keys):
-            if device not in (alike := self._namesakes.fetch(key, list)):
+        for key in device.client_id, _own_name(device):
+            if key and device not in (alike := self._namesakes.fetch(key, list)):
                 alike[:] = *alike[:2], device  # the earliest stay, so that no crowd can push a device out
 
     def consider(self, newcomer: Device, stamp: int, segment: int) -> Device:
@@ -87,7 +87,7 @@ class Successions:
 
     def _candidates(self, newcomer: Device) -> list[tuple[Device, str]]:
         name = _own_name(newcomer)
-        found = [(each, "DHCP identifier") for each in self._alike(newcomer, newcomer.client_id)]
+        found = [(each, "DHCP identifier")] if (each := self._alike(newcomer, newcomer.client_id)) else []
         for _, holding in self._table.holdings(newcomer):
             before = holding.former[-1][1] if holding.former else None
             if before and (newcomer.random_mac or are_siblings(newcomer.mac, before.mac, PORTS_APART)):
@@ -95,15 +95,21 @@ class Successions:
                     found.append((before, "name and address"))
                 elif holding.reach <= Reach.VOUCHED and not (name and before.names):  # no DHCP server dealt it out
                     found.append((before, "address"))
-        named = [] if COMMON_NAME.fullmatch(name) else self._alike(newcomer, name)
-        return found + [(each, "name") for each in named if newcomer.random_mac or each.random_mac or each.is_pc]
+        named = self._alike(newcomer, name)
+        if named and not COMMON_NAME.fullmatch(name) and (newcomer.random_mac or named.random_mac or named.is_pc):
+            found.append((named, "name"))
+        return found
 
-    def _alike(self, newcomer: Device, key: str | int) -> list[Device]:
+    def _alike(self, newcomer: Device, key: str | int) -> Device | None:
         """The one other device that goes by this, unless the two look like one maker's copies of one image."""
-        alike = [each for each in self._namesakes.get(key, ()) if key in (each.client_id, _own_name(each))]
-        alike = [each for each in alike if each is not newcomer and each.id in self._table.devices]
-        is_clone = len(alike) == 1 and newcomer.mac >> 24 == alike[0].mac >> 24 and not newcomer.random_mac
-        return alike if len(alike) == 1 and (alike[0].is_pc or not is_clone) else []
+        alike = None
+        for each in self._namesakes.get(key, ()):
+            if each is not newcomer and key in (each.client_id, _own_name(each)) and each.id in self._table.devices:
+                if alike:
+                    return None
+                alike = each
+        is_clone = alike and newcomer.mac >> 24 == alike.mac >> 24 and not newcomer.random_mac
+        return alike if alike and (not is_clone or alike.is_pc) else None
 
     def _switch(self, device: Device, mac: int, switch: Switch, segment: int, basis: str) -> None:
         self._table.news.append(Succession(*switch, segment, device, device.mac, mac, basis))
@@ -121,7 +127,7 @@ class Successions:
 
 
 def _own_name(device: Device) -> str:
-    return device.names[-1][1] if device.names and device.source > Source.ANSWER else ""
+    return device.names[-1][1] if device.names and device.source > ANSWER else ""
 
 
 def _overlap(device: Device) -> int:

@@ -58,12 +58,11 @@ class SpoofWatch(Detector):
                 self._usual.begin(int(step.packets["time"][0]))
                 self._servers.recall()
             self._usual.listen(step.time)
-        for event in step.events:
-            if judge := self._judges.get(type(event)):
-                if self._starvation.waiting or self._defections.waiting:
-                    yield from self._review(step, event.time)
-                if found := judge(event):
-                    yield found
+        for event in step.of(*self.events):
+            if self._starvation.waiting or self._defections.waiting:
+                yield from self._review(step, event.time)
+            if found := self._judges[type(event)](event):
+                yield found
         if not step.last:  # at the end of the input, silence says nothing
             yield from self._review(step, step.time)
 

@@ -2,6 +2,7 @@
 """Whether an address is inside the site, for compiled code. `site/networks.py` fills it."""
 
 from array import array
+from bisect import insort
 from collections.abc import Iterable
 
 import cython
@@ -12,15 +13,17 @@ from cython.cimports.rimewatch.meter.core.addresses import is_host, is_private, 
 class Inside:
     def __init__(self) -> None:
         self.list_ranges(())
-        self.list_subnets(())
+        self.subnets = array("Q")
 
     def list_ranges(self, ranges: Iterable[tuple[int, int, int, int]]) -> None:
         """The configured networks, each as the halves of its first and of its last address."""
         self.ranges = array("Q", [half for each in ranges for half in each])
 
-    def list_subnets(self, addresses: Iterable[tuple[int, int]]) -> None:
-        """The learned networks, each as the halves of one of its addresses."""
-        self.subnets = array("Q", sorted([subnet_of(hi, lo) for hi, lo in addresses]))
+    def add_subnet(self, hi: uint64_t, lo: uint64_t) -> None:
+        """A learned network, by one of its addresses."""
+        subnets = self.subnets.base[:]  # an array cannot grow while it is viewed
+        insort(subnets, subnet_of(hi, lo))
+        self.subnets = subnets
 
     def is_listed(self, hi: uint64_t, lo: uint64_t) -> cython.bint:
         """Private, configured, or no host's at all. No traffic changes this answer, so no outsider can."""

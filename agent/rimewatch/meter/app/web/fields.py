@@ -17,11 +17,33 @@ BODY = cython.declare(cython.int, 3)
 
 # Logs quote the attacks that others have sent.
 LOG_COLLECTORS = cython.declare(Words, b"/_bulk|/_doc|/loki/api/|/v1/logs|/services/collector|/gelf|/insert/")
+FILE_HEADERS = cython.declare(Words, b"type: application/octet|type: image/|type: video/|\ncontent-encoding:")
 MARKS = cython.declare(cython.bint[256])  # every technique needs one of these in its field, or two dots
 for _mark in "%$;|&`'\"(\\+ \n\xc0\xc1":
     MARKS[ord(_mark)] = True
+# The headers of browsers are long and full of `;` and `(`, so these alone are not worth unescaping.
+HEADER_MARKS = cython.declare(cython.bint[256])
+for _mark in "$%`|'{\\":
+    HEADER_MARKS[ord(_mark)] = True
+HEADER_WORDS = cython.declare(Words, b"..|/bin/|wget |curl |;cat |;id| union ")
+OPENS_WORD = cython.declare(uint8_t[256])  # a bit for each of those that has this first letter ...
+GOES_ON = cython.declare(uint8_t[256])  # ... or this second one
+for _place, _word in enumerate(cython.cast(bytes, HEADER_WORDS).split(b"|")):
+    for _spelling in _word, _word.upper():
+        OPENS_WORD[_spelling[0]] |= 1 << _place
+        GOES_ON[_spelling[1]] |= 1 << _place
 
-Search = cython.struct(found=Attack, room=cython.pointer[uint8_t], has_login=cython.bint)
+Search = cython.struct(found=Attack, room=cython.pointer[uint8_t], has_login=cython.bint, unread_head=Span)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def has_login(search: cython.pointer[Search]) -> cython.bint:
+    """Few requests need this, and none needs it twice."""
+    if search.unread_head.size:
+        search.has_login = holds(search.unread_head, b"\nauthorization:|\ncookie:")
+        search.unread_head.size = 0
+    return search.has_login
 
 
 @cython.cfunc
@@ -36,9 +58,22 @@ def is_plain(raw: Span) -> cython.bint:
 
 @cython.cfunc
 @cython.exceptval(check=False)
+def is_plain_header(value: Span) -> cython.bint:
+    at: cython.Py_ssize_t
+    for at in range(value.size):
+        letter: uint8_t = value.bytes[at]
+        if HEADER_MARKS[letter]:
+            return False
+        if OPENS_WORD[letter] & GOES_ON[u8(value, at + 1)] and starts(after(value, at), HEADER_WORDS):
+            return False
+    return True
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
 def look(search: cython.pointer[Search], place: cython.int, name: Span, raw: Span) -> cython.void:
     is_command: cython.bint = (
-        not search.has_login and place != HEADERS and holds(after(name, max(0, name.size - 7)), b"cmd|command|exec")
+        place != HEADERS and holds(after(name, max(0, name.size - 7)), b"cmd|command|exec") and not has_login(search)
     )
     if search.found.match.technique or (is_plain(raw) and not is_command):
         return
@@ -136,8 +171,7 @@ def read_header(search: cython.pointer[Search], line: Span) -> cython.void:
             value = after(value, cookie.size + 2)
     elif starts(line, b"referer: http") and not holds(value, b"${"):  # that is another request's address
         return
-    # The headers of browsers are long and full of `;` and `(`, so these alone are not worth unescaping.
-    elif until(value, b"$%`|'{\\").size < value.size or holds(value, b"..|/bin/|wget |curl |;cat |;id| union "):
+    elif not is_plain_header(value):
         look(search, HEADERS, name, value)
 
 
@@ -146,8 +180,9 @@ def attack_in(request: Span, room: cython.pointer[uint8_t]) -> Attack:
     search = cython.declare(Search)
     search.found.match.technique, search.room = 0, room
     line: Span = until(request, b"\r\n")
-    head: Span = first(request, find(request, b"\r\n\r\n|\n\n")) if holds(request, b"\r\n\r\n|\n\n") else request
-    search.has_login = holds(head, b"\nauthorization:|\ncookie:")
+    end: cython.Py_ssize_t = find(request, b"\r\n\r\n|\n\n")
+    head: Span = first(request, end) if end >= 0 else request
+    search.has_login, search.unread_head = False, head
     target: Span = after(line, until(line, b" ").size + 1)
     target = first(target, target.size - 9) if starts(after(target, target.size - 9), b" http/1.| rtsp/1.") else target
     path: Span = until(target, b"?")
@@ -159,7 +194,6 @@ def attack_in(request: Span, room: cython.pointer[uint8_t]) -> Attack:
         at += line.size + 1
         if line.size:
             read_header(cython.address(search), line)
-    is_file: cython.bint = holds(head, b"type: application/octet|type: image/|type: video/|\ncontent-encoding:")
-    if head.size < request.size and not is_file and not holds(path, LOG_COLLECTORS):
+    if head.size < request.size and not holds(head, FILE_HEADERS) and not holds(path, LOG_COLLECTORS):
         read_body(cython.address(search), part(request, head.size, request.size))
     return search.found
