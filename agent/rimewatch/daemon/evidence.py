@@ -31,6 +31,7 @@ FOR_RISES = 1 / 8
 CONTEXT = 1 / 4  # of each look back
 BRIEF = 1 / 8  # the cap of an incident whose family has spent half of its allowance
 
+PORTION_BYTES, PORTION_FRAMES = 1 << 20, 4096
 SWEEP_EVERY = 5 * SECOND
 MOST_FOLLOWED = 32  # at once; further incidents get only what led up to each alert
 SLACK = 256  # bytes of a cap that are left for the headers of link types
@@ -83,6 +84,13 @@ class Evidence:
         if case := self._cases.get(ours["incident"]):
             ours["evidence"] = case.file.name
             self._alerts.append(alert)
+
+    @staticmethod
+    def portions(frames: Frames) -> list[Frames]:
+        """A file's batch in parts that the rings can hold until they are next swept."""
+        ends = np.maximum(frames.index["captured"], PORTION_BYTES // PORTION_FRAMES).cumsum()
+        cuts = np.flatnonzero(np.diff(ends // PORTION_BYTES)) + 1
+        return [Frames(frames.data, index) for index in np.split(frames.index, cuts)]
 
     def keep(self, frames: Frames, packets: Rows) -> None:
         if len(packets):

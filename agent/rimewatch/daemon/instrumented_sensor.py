@@ -79,9 +79,11 @@ class MeasuredSensor(Sensor):
 
     def feed(self, frames: Frames) -> None:
         self._fed_at = time.perf_counter()
-        packets = self.engine.feed(frames)
-        if self._evidence:
-            self._evidence.keep(frames, packets)
+        if not self._evidence:
+            self.engine.feed(frames)
+            return
+        for part in [frames] if self._live else self._evidence.portions(frames):
+            self._evidence.keep(part, self.engine.feed(part))
 
     def advance(self, stamp: int) -> None:
         self._fed_at = time.perf_counter()

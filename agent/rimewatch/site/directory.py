@@ -114,7 +114,10 @@ class Directory:
             return holding.device if holding else None
         if time < holding.since:
             return None
-        return next((device for until, device in holding.former if time < until), holding.device)
+        for until, device in holding.former:
+            if time < until:
+                return device
+        return holding.device
 
     def held_by(self, device: Device | None, segment: int, time: int) -> list[str]:
         """The addresses that a device held, as people know it by them."""

@@ -4,7 +4,10 @@ Each host answers for its own links, so a scan, a flood or a peer-to-peer node f
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from operator import itemgetter
 
 from rimewatch.meter.flow.traffic import Counted
 from rimewatch.meter.layout import address
@@ -38,15 +41,12 @@ class Side:
     end: End
     address: str
     device: Device | None = None
+    is_known: bool = field(init=False)  # not a sender that may be forged
+    host: str = field(init=False)
 
-    @property
-    def is_known(self) -> bool:
-        """Not a sender that may be forged."""
-        return self.device is not None and (self.device.confirmed or self.device.known is not None)
-
-    @property
-    def host(self) -> str:
-        return self.device.id if self.device else self.address
+    def __post_init__(self) -> None:
+        self.is_known = self.device is not None and (self.device.confirmed or self.device.known is not None)
+        self.host = self.device.id if self.device else self.address
 
     @property
     def folded(self) -> "Side":
@@ -87,9 +87,10 @@ class Row:
 
     def quotas(self) -> list[tuple[object, int]]:
         """The counts that it adds to, each with its limit."""
-        owner, peer = self.owner, self.peer
+        is_clients = self.is_clients
+        owner, peer = (self.client, self.server) if is_clients else (self.server, self.client)
         is_probe = not self.talked and (not self.counts.bytes or not peer.is_known) and peer.end.kind != "group"
-        pair, own = (self.client.host, self.server.host, is_probe), (owner.host, self.is_clients, is_probe)
+        pair, own = (self.client.host, self.server.host, is_probe), (owner.host, is_clients, is_probe)
         if is_probe:
             return [(pair, PROBES), (own, PROBES)]
         return [(pair, SERVICES)] if peer.is_known else [(pair, SERVICES), (own, STRANGERS)]
@@ -114,9 +115,9 @@ class Links:
 
     def rows(self, counted: list[Counted]) -> list[LinkHour]:
         by_hour: dict[int, list[Row]] = {}
-        sides: dict[object, Side] = {}
+        side = cache(self._side)
         for each in counted:
-            row = self._row(each, sides)
+            row = self._row(each, side)
             by_hour.setdefault(row.counts.first // HOUR, []).append(row)
         merged: dict[object, LinkHour] = {}
         for hour, rows in sorted(by_hour.items()):
@@ -129,11 +130,10 @@ class Links:
                     merged[hour, key] = LinkHour(*key, row.counts)
         return list(merged.values())
 
-    def _row(self, each: Counted, sides: dict[object, Side]) -> Row:
-        texts = [address(*halves) if halves else ANY for halves in (each.client, each.server)]
+    def _row(self, each: Counted, side: Callable[..., Side]) -> Row:
         client, server = (
-            sides.get(key) or sides.setdefault(key, self._side(*key))
-            for key in ((each.segment, texts[0], each.client_mac), (each.segment, texts[1], each.server_mac))
+            side(each.segment, each.client, each.client_mac),
+            side(each.segment, each.server, each.server_mac),
         )
         client, server = self._beside(client, server), self._beside(server, client)
         service = PROTOCOLS.get(each.proto) or f"ip/{each.proto}"
@@ -147,9 +147,10 @@ class Links:
                     row.service = ANY
         return row
 
-    def _side(self, segment: int, ip: str, mac: int) -> Side:
-        if ip == ANY:
+    def _side(self, segment: int, halves: tuple[int, int] | None, mac: int) -> Side:
+        if not halves:
             return Side(MANY, ANY)
+        ip = address(*halves)
         first = ip.partition("." if "." in ip else ":")[0]
         is_group = int(first) >= 224 if "." in ip else len(first) == 4 and first.startswith("ff")
         if is_group or (mac & GROUP_BIT and not self._devices.at(segment, ip)):
@@ -178,26 +179,28 @@ class Links:
                 self._kept.add(key)
             elif key not in self._kept:
                 new.setdefault(key, []).append(row)
-        asked = [(same, max(same, key=lambda row: (row.talked, row.counts.bytes))) for same in new.values()]
-        for _, row in asked:
-            for quota, limit in row.quotas():
-                if quota in self._used or len(self._used) < 3 * MOST_LINKS:
-                    self._used[quota] += 1
-                    if self._used[quota] > limit:
+        asked = []
+        for key, same in new.items():
+            row = max(same, key=lambda row: (row.talked, row.counts.bytes)) if len(same) > 1 else same[0]
+            asked.append((row.counts.bytes, key, same, row, quotas := row.quotas()))
+            for quota, limit in quotas:
+                if (used := self._used.get(quota, 0)) or len(self._used) < 3 * MOST_LINKS:
+                    self._used[quota] = used + 1
+                    if used >= limit:
                         self._crowded.add(quota)
-        for same, row in sorted(asked, key=lambda pair: -pair[1].counts.bytes):
-            if folds := self._folds(row):
+        for _, key, same, row, quotas in sorted(asked, key=itemgetter(0), reverse=True):
+            if folds := self._folds(row, quotas):
                 self.folded += 1
                 for each in same:
                     _fold_row(each, *folds)
             else:
-                self._kept.add(row.key)
+                self._kept.add(key)
 
-    def _folds(self, row: Row) -> tuple[bool, bool, bool] | None:
+    def _folds(self, row: Row, quotas: list[tuple[object, int]]) -> tuple[bool, bool, bool] | None:
         """Whether to fold its owner, its peer and its port; or None if it gets a row."""
         if row.service == ANY:
             return None
-        pair, *others = (quota in self._crowded or quota in self._were_crowded for quota, _ in row.quotas())
+        pair, *others = [quota in self._crowded or quota in self._were_crowded for quota, _ in quotas]
         if not row.owner.is_known and not self._allows(None, UNOWNED):
             return True, True, True
         if len(self._kept) >= MOST_LINKS:

@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -44,15 +45,20 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
 NO_NOTES = Notes()
 
 
+@lru_cache(maxsize=1024)  # the same ones are saved again and again
+def _check_address(text: str) -> None:
+    if "%" in text:
+        raise ValueError(f"{text!r} is not an address")
+    ipaddress.ip_address(text)
+
+
 class Address(msgspec.Struct):
     address: str
     segments: list[Segment]  # empty if another device has taken it
     reach: Annotated[int, msgspec.Meta(ge=-1, le=255)]  # how surely it is this device's; see `senders.Reach`
 
     def __post_init__(self) -> None:
-        if "%" in self.address:
-            raise ValueError(f"{self.address!r} is not an address")
-        ipaddress.ip_address(self.address)
+        _check_address(self.address)
 
 
 class DeviceRecord(msgspec.Struct, omit_defaults=True):

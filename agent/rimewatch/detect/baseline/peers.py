@@ -34,7 +34,7 @@ class Peer:
 
     @property
     def domain(self) -> str | None:
-        return owner(self.hostname)
+        return owner(self.hostname) if self.hostname else None
 
     def among(self, peers: list[str]) -> bool:
         if not self.outside:
