@@ -166,7 +166,7 @@ class Dispatcher:
         packet: cython.pointer[Packet] = message.packet
         if packet.harmless == max(at, 0):
             end: cython.Py_ssize_t = at + min(parser.harmless(message), message.data.size)
-            packet.harmless = max(packet.harmless, min(end, 0xFFFF))
+            packet.harmless = max(packet.harmless, min(end, packet.captured, 0xFFFF))
         return 0
 
     def count_login(self, message: cython.pointer[Message]) -> cython.int:
