@@ -83,7 +83,7 @@ class ListedContacts(Parser):
 
     def __init__(self) -> None:
         self.indicators, self.lists = Indicators(), ()
-        self.openers, self.repeats = Cache(11), Repeats()
+        self.openers, self.repeats = Cache(11), Repeats(burst=256)  # each may open an incident
 
     def counters(self) -> dict[str, int]:
         return {"listed_contacts_shed": self.repeats.shed, "listed_knocks": self.knocks}
