@@ -22,7 +22,7 @@ tune:
 limits: {features: 40, size_kb: 900}
 search_rows: 40000
 captures:
-  not_learnt: [arp_spoof, ics_command, spoof]
+  not_learnt: [arp_spoof, exploit, ics_command, spoof]
   both_directions:
     - dead_broker_refused-*
     - ftp_files_active-*
