@@ -130,7 +130,7 @@ class Captures(_Part, frozen=True, kw_only=True):
 
     members: dict[str, Member] = {}  # with any, each family gets a model of its own
     own_origins: tuple[str, ...] = ("lab", "synthetic")  # always trained on, never tested on
-    not_learnt: tuple[str, ...] = ("arp_spoof", "ics_command", "spoof")  # other detectors are for these
+    not_learnt: tuple[str, ...] = ("arp_spoof", "exploit", "ics_command", "spoof")  # other detectors are for these
     both_directions: tuple[str, ...] = ()  # patterns of file names that only their answers tell from an attack
     hard_negatives: tuple[str, ...] = ()  # patterns of file names whose benign rows weigh more
     variations: Annotated[int, Meta(ge=0, le=20)] = 3  # of each capture
