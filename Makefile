@@ -162,7 +162,7 @@ MODEL_DATA = $(SHARED)/corpus $(SHARED)/corpus-b $(SHARED)/corpus-c $(LAB) $(SYN
 model: $(VENV)/installed synthetic ## Train models/default, and rewrite its card
 	$(BIN)/rimewatch train $(MODEL_DATA) -o build/model --seed 0
 	cd build/model && cp model.onnx manifest.json metrics.json trees.json rows.npz ../../models/default
-	$(BIN)/python -m tests.docs.model_card
+	$(BIN)/python -m tests.docs.model_card build/model
 
 model-control: $(VENV)/installed synthetic ## Train the card's control, which sees one flow at a time
 	$(BIN)/python -m tests.benchmarks.per_flow models/per-flow.json $(MODEL_DATA)

@@ -1,21 +1,29 @@
-"""Rewrite the figures and sources of the model card from the bundle's own files. Run by `make model`."""
+"""Rewrite the model card's figures and sources. With a bundle's folder, its cross-validation is recorded first."""
 
 import json
+import sys
+from pathlib import Path
 
 from rimewatch_trainer.captures.evaluation import sections
 from tests.support.needs import REPO
 
 FOLDER = REPO / "models/default"
 PAGE = FOLDER / "MODEL_CARD.md"
+VALIDATION = REPO / "models/cross-validation.json"
 CONTROL = REPO / "models/per-flow.json"
 MARK = "<!-- The rest is generated from the bundle by `make model`. -->\n"
-LOUD = ("scan", "flood", "slow_dos", "brute_force", "arp_spoof")
+CONTROL_FIGURES = (
+    "On the first two corpora, the control caught {caught} of {attacks} with the watches' help, and alarmed on "
+    "{benign_with_alarm} of {benign}."
+)
+LOUD = ("scan", "flood", "slow_dos", "brute_force")
 FIGURES = {
     "Attacks caught, outside `botnet`": "{caught} of {attacks}",
     "Of those, under the right family": "{right_family}",
-    "Scans, floods, slow DoS, guessing and ARP spoofing caught": "{loud_caught} of {loud}",
+    "Scans, floods, slow DoS and guessing caught": "{loud_caught} of {loud}",
     "Benign captures with an alarm": "{benign_with_alarm} of {benign}",
-    "Benign captures with a `malfunction`, or an `ics_command` that is true": "{benign_with_notice} of {benign}",
+    "Their hours, and the whole LANs among them": "{benign_hours:.1f} hours, {benign_whole_lans} LANs",
+    "Benign captures with a `malfunction`, or an incident that is true": "{benign_with_notice} of {benign}",
     "False incidents an hour": "{false_incidents_per_hour:.3f}",
     "False incidents per 10,000 flows": "{false_incidents_per_10000_flows:.2f}",
     "Attack captures that also blamed a bystander": "{blamed_a_bystander}",
@@ -31,19 +39,19 @@ def table(header, rows):
 
 def page():
     manifest, metrics = (json.loads((FOLDER / name).read_text()) for name in ("manifest.json", "metrics.json"))
-    ours, control = metrics["incidents"], json.loads(CONTROL.read_text())
+    validation, control = (json.loads(path.read_text()) for path in (VALIDATION, CONTROL))
+    ours, sources = validation["incidents"], validation["sources"]
     families, origins, faults = sections(ours)
     loud = {
         name: sum(ours["by_family"][family][key] for family in LOUD)
         for name, key in (("loud", "attacks"), ("loud_caught", "caught"))
     }
-    sources = manifest["provenance"]["sources"]
     parts = [
         "## Cross-validated figures",
         table(["", "On origins left out"], [(name, form.format(**ours, **loud)) for name, form in FIGURES.items()]),
-        "The control caught {caught} of {attacks}, and alarmed on {benign_with_alarm} of {benign}.".format(**control),
+        CONTROL_FIGURES.format(**control),
         table(families.header, families.rows),
-        "Every miss and false incident follows; `metrics.json` has each attack's outcome.",
+        "Every miss and false incident follows; `models/cross-validation.json` has each attack's outcome.",
         table(faults.header, faults.rows),
         "## The model",
         f"It reads {len(manifest['features'])} features, and takes {metrics['cost']['model_bytes'] // 1000} kB.",
@@ -70,5 +78,13 @@ def page():
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + "\n\n".join([MARK.strip(), *parts]) + "\n"
 
 
+def record_validation(bundle):
+    manifest, metrics = (json.loads((bundle / name).read_text()) for name in ("manifest.json", "metrics.json"))
+    validation = {"incidents": metrics["incidents"], "sources": manifest["provenance"]["sources"]}
+    VALIDATION.write_text(json.dumps(validation, indent=1) + "\n")
+
+
 if __name__ == "__main__":
+    if sys.argv[1:]:
+        record_validation(Path(sys.argv[1]))
     PAGE.write_text(page(), encoding="utf-8")
