@@ -23,6 +23,8 @@ from tests.detect.baseline.plant import (
     repeated,
     routine,
 )
+from tests.support import industrial
+from tests.support.captures import write_pcap
 
 LATER = routine(3600, 10)
 PORTS = range(1, 30)
@@ -48,6 +50,21 @@ def test_a_recurring_sweep_is_proposed_and_silent_only_once_accepted(bench):
     assert scanners(bench.alerts(LATER + sweeps(3600, target=HMI))) == [("scan", MONITOR.address)]
     assert "Kept the accepted rules" in bench.learn(routine(0, 10) + arrival(0, MONITOR) + arrival(9, MONITOR))
     assert bench.alerts(LATER + sweeps(3600)) == []
+
+
+@pytest.mark.parametrize("command", [industrial.s7_download(), industrial.s7_stop()], ids=["download", "stop"])
+def test_no_rule_is_proposed_for_commands_that_change_a_controller(bench, command):
+    line = industrial.Line("S7comm").exchange(*[command] * 4, pause=15)
+    said = bench.run("learn", write_pcap(bench.folder / "work.pcap", line.packets), "-o", bench.baseline)
+    assert [each["rule"]["family"] for each in json.loads(bench.baseline.read_text())["proposals"]] == ["ics_command"]
+    assert "rule 1" not in said + bench.accept()
+    assert "no rule 1 is proposed" in in_process("accept", "--baseline", bench.baseline, "--rule", 1)[2]
+
+
+def test_no_rule_is_proposed_for_what_is_silenced_for_a_while(bench):
+    (config := bench.folder / "config.yaml").write_text("site: {rules: [{family: scan, expires: 2099-01-01}]}")
+    capture = bench.capture(routine(0, 10) + sweeps(0))
+    assert "rule 1" not in bench.run("learn", capture, "-o", bench.baseline, "--config", config)
 
 
 def test_an_accepted_rule_expires(bench):

@@ -65,6 +65,11 @@ class Proposal(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def recurs(self) -> bool:
         return self.incidents >= 2 or self.bursts >= 3
 
+    @property
+    def hides_changes_to_controllers(self) -> bool:
+        """Such a rule is never offered: it would also hide whoever takes over the engineer's PC."""
+        return self.rule.family == "ics_command" and self.rule.kind not in ("read", "walk")
+
 
 class Exposure(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """A service that should not be reached from outside, and was while the site was learned."""
@@ -95,7 +100,8 @@ class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     def proposed(self) -> list[Proposal]:
         accepted = [rule.conditions() for rule in self.rules]
-        return [each for each in self.proposals if each.recurs and each.rule.conditions() not in accepted]
+        offered = (each for each in self.proposals if each.recurs and not each.hides_changes_to_controllers)
+        return [each for each in offered if each.rule.conditions() not in accepted]
 
     def census(self) -> dict[str, int]:
         verdicts = [device.verdict for device in self.devices]

@@ -80,7 +80,9 @@ class Proposer:
         draft = self._drafts.get(_name(mask)) or (self._begin(mask, findings[-1]) if begins else None)
         if draft is None:
             return False
-        draft.proposal.incidents += opened
+        # What a mute or a maintenance window covers has had its answer, and a break-in is no habit.
+        findings = [each for each in findings if not (each.muted_by or _is_break_in(each))]
+        draft.proposal.incidents += opened and bool(findings)
         for finding in findings:
             draft.visit((finding.dest_ip, port_of(finding)), finding.time)
             if not mask.source and len(draft.sources) < MAX_FLOWS:
@@ -137,6 +139,11 @@ class Proposer:
         example = next((reason.text for reason in finding.reasons()), "")
         proposals.append(Proposal(number=number, key=_name(mask), rule=rule, example=example))
         return self._drafts.setdefault(_name(mask), Draft(proposals[-1], stored=False))
+
+
+def _is_break_in(finding: Finding) -> bool:
+    is_shell = finding.family.name == "c2" and finding.family.severity == 1
+    return is_shell or (bool(finding.succeeded) and finding.family.name != "ics_command")
 
 
 def _name(mask: Mask) -> str:
