@@ -16,7 +16,9 @@ HEADERS = cython.declare(cython.int, 2)
 BODY = cython.declare(cython.int, 3)
 
 # Logs quote the attacks that others have sent.
-LOG_COLLECTORS = cython.declare(Words, b"/_bulk|/_doc|/loki/api/|/v1/logs|/services/collector|/gelf|/insert/")
+LOG_COLLECTORS = cython.declare(
+    Words, b"/_bulk|/_doc|/loki/api/|/v1/logs|/services/collector|/gelf|/insert/|/api/v2/write|/v1/alerts|/v1/traces"
+)
 FILE_HEADERS = cython.declare(Words, b"type: application/octet|type: image/|type: video/|\ncontent-encoding:")
 MARKS = cython.declare(cython.bint[256])  # every technique needs one of these in its field, or two dots
 for _mark in "%$;|&`'\"(\\+ \n\xc0\xc1":
@@ -110,7 +112,8 @@ def read_json(search: cython.pointer[Search], text: Span) -> cython.void:
         value: Span = first(text, size)
         look(search, BODY, name, first(value, find(value, b"\\n") - 2) if holds(value, b"\\n") else value)
         text = after(text, size + 1)
-        name = value if starts(text, b":| :") else first(text, 0)
+        is_name: cython.bint = starts(text, b":| :") and not holds(until(text, b'"'), b"[")  # a list needs no shell
+        name = value if is_name else first(text, 0)
         text = after(text, until(text, b'"').size + 1)
 
 
