@@ -8,6 +8,7 @@ import pytest
 from tests.detect.baseline.plant import (
     CAMERA,
     LAPTOP,
+    PLC,
     Host,
     Workbench,
     arrival,
@@ -20,6 +21,7 @@ from tests.detect.baseline.plant import (
     repeated,
     routine,
 )
+from tests.support import lan
 
 C2, CHAT, BROKER = outside("203.0.113.9"), outside("31.13.1.1"), outside("34.1.1.1")
 MINUTES = range(3610, 4800, 60)
@@ -78,6 +80,13 @@ def test_a_name_is_followed_from_address_to_address(site):
         each for at, address in zip(MINUTES, addresses, strict=True) for each in visit(at, LAPTOP, "a.top", address)
     ]
     assert [source for source, _ in called(site, broker(3600) + calls)] == [LAPTOP.address]
+
+
+def test_a_named_beacon_is_caught_in_a_plant_that_never_looked_a_name_up(bench):
+    steps = repeated(range(5, 600, 30), connection, LAPTOP, PLC, 502)
+    bench.learn(lan.discover(0, lan.Host(LAPTOP.mac, LAPTOP.address), ("hostname", "desktop-7k2m9qa")) + steps)
+    assert bench.device(LAPTOP)["verdict"] == "varied"
+    assert (LAPTOP.address, C2.address) in called(bench, BEACONS["named"](LAPTOP))
 
 
 ORDINARY = {

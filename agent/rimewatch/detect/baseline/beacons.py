@@ -129,7 +129,7 @@ class Calls:
             return not (beat.browsed and beat.dst_port == 443)  # a browser may look names up where we cannot see
         if service in MAIL or (service in CHAT and not beat.reconnects):
             return False
-        # With no domains learned, nothing tells a new name from one that the site has always used.
-        return bool(self._baseline.domains or not server.domain) and not (
-            beat.browsed and beat.dst_port in habits.WEB_PORTS
-        )
+        used_names = (device.browses and not device.hides_names) or habits.turns_anywhere(device)
+        if server.domain and used_names and not self._baseline.domains:
+            return False  # it browsed, and no name was kept that would tell a new one from those that it always used
+        return not (beat.browsed and beat.dst_port in habits.WEB_PORTS)
