@@ -67,7 +67,7 @@ class ArpWatch(Detector):
             self._started = int(step.packets["time"][0])
         for event in step.of(*self.events):
             claim = _granted(event) if isinstance(event, Lease) else event
-            if self._may_be_damaged(claim) or self._park(claim):
+            if not isinstance(claim, Claim) or self._may_be_damaged(claim) or self._park(claim):
                 continue
             if finding := self._consider(claim, warm=claim.time - self._started > WARM_UP):
                 yield finding
