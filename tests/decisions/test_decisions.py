@@ -238,15 +238,46 @@ def test_a_name_given_after_learning_works_in_accept(learned):
         assert "Dock camera" in sensor.run("accept", "--relearn", "dock camera")
 
 
-def test_a_guest_is_new_again_after_its_date(learned):
-    def visit(time):
-        packets = routine(time, 2) + plant.arrival(time, STRANGER) + connection(time + 1, STRANGER, plant.HMI, 80)
-        return [each for each in sensor.hear(stamped(packets), then=90) if each["src_ip"] == STRANGER.address]
+def visit(sensor, time):
+    packets = routine(time, 2) + plant.arrival(time, STRANGER) + connection(time + 1, STRANGER, plant.HMI, 80)
+    return [each for each in sensor.hear(stamped(packets), then=90) if each["src_ip"] == STRANGER.address]
+
+
+def test_a_guest_that_is_accepted_again_stays_longer_or_for_good(learned):
+    def stays():
+        return [each["id"] for each in sensor.listed("decisions", "--in-force")]
 
     with Kept(learned) as sensor:
-        assert "no right to write" in sensor.run("accept", visit(HOUR)[0]["rimewatch"]["incident"], "--until", "2d")
-        assert not visit(2 * DAY)
-        assert visit(40 * 365 * DAY) + visit(40 * 365 * DAY + 200)
+        id = visit(sensor, HOUR)[0]["rimewatch"]["incident"]
+        sensor.run("accept", id, "--until", "2d")
+        assert "port 80" in sensor.run("accept", id)  # the other change that it tells of
+        assert "give the device" in sensor.refuses("accept", id)
+        assert "as a guest until" in sensor.run("accept", STRANGER.address, "--until", "9d") and stays() == [3]
+        sensor.run("undo", 3)
+        assert stays() == [1]
+        assert "for good" in sensor.run("accept", STRANGER.address) and stays() == []
+        later = visit(sensor, 2 * HOUR) + visit(sensor, 40 * 365 * DAY) + visit(sensor, 40 * 365 * DAY + 200)
+        assert not [each for each in later if "new device" in each["alert"]["signature"]]
+
+
+def test_a_zone_keeps_its_letter_case_until_all_its_devices_change_it(sensor):
+    def zones():
+        return {each["zone"] for each in sensor.listed("devices")} - {None}
+
+    edit(sensor, DeviceEdit(PLC, zone="Filling line"))
+    edit(sensor, DeviceEdit(LAPTOP, zone="filling LINE"))
+    assert zones() == {"Filling line"}
+    edit(sensor, DeviceEdit(PLC, zone="Filling Line"), DeviceEdit(LAPTOP, zone="filling line"))
+    assert zones() == {"Filling Line"}
+
+
+def test_a_guest_is_new_again_after_its_date(learned):
+    with Kept(learned) as sensor:
+        assert "no right to write" in sensor.run(
+            "accept", visit(sensor, HOUR)[0]["rimewatch"]["incident"], "--until", "2d"
+        )
+        assert not visit(sensor, 2 * DAY)
+        assert visit(sensor, 40 * 365 * DAY) + visit(sensor, 40 * 365 * DAY + 200)
 
 
 def test_the_whole_site_is_learned_anew_and_that_is_undone(learned):

@@ -1,15 +1,20 @@
 """Show a running daemon. Exits 0 if it is healthy, 1 if it has a trouble, and 2 if it does not answer."""
 
 import argparse
+import contextlib
 import json
 from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
+from shlex import quote
 
 from rimewatch.daemon import control, places
 from rimewatch.daemon.status import Status
+from rimewatch.errors import InputError
 from rimewatch.output import readable
 from rimewatch.text import counted, printable, size
+
+READERS = ("incidents", "console")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,13 +24,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    status = control.status_at(args.socket or places.find(args.state).socket)
+    try:
+        status = control.status_at(args.socket or places.find(args.state).socket)
+    except control.NoDaemon:
+        if args.state and _is_of_a_replay(args.state):
+            commands = " or ".join(f"`rimewatch {name} --state {quote(str(args.state))}`" for name in READERS)
+            raise InputError(f"{args.state} holds a replay, and no daemon is running on it: see {commands}") from None
+        raise
     if args.json:
         print(json.dumps(status))
     else:
         for heading, text in _lines(status):
             print(f"{heading:<11} {printable(text)}")
     return 1 if status["troubles"] else 0
+
+
+def _is_of_a_replay(state: Path) -> bool:
+    from rimewatch.store import database, queries
+
+    with contextlib.suppress(InputError), database.reading(state) as db:
+        return bool((queries.last_status(db) or {}).get("replay"))
+    return False
 
 
 def _lines(status: Status) -> Iterator[tuple[str, str]]:

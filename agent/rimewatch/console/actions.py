@@ -13,11 +13,12 @@ from rimewatch.console.pages import looking
 from rimewatch.daemon import control
 from rimewatch.decisions import actions
 from rimewatch.errors import InputError
+from rimewatch.store import queries
 from rimewatch.store.queries import Decision
 from rimewatch.text import counted
 from rimewatch.views import assets, titles
-from rimewatch.views.console.site import PAGE_ROWS
-from rimewatch.views.console.templating import destination, sentence
+from rimewatch.views.console.site import PAGE_ROWS, summary_of
+from rimewatch.views.console.templating import sentence
 
 routes = Blueprint("actions", __name__)
 
@@ -53,7 +54,7 @@ def _decide_all(asked: list[actions.Action]) -> list[Decision]:
 def _decide(action: actions.Action) -> Notice:
     [decision] = _decide_all([action])
     rest = [f"and {len(decision.lines) - MAX_LINES:,} more"] * (len(decision.lines) > MAX_LINES)
-    text = "Done: " * ("preview" not in request.form) + titles.rule(decision.summary)
+    text = "Done: " * ("preview" not in request.form) + summary_of(decision)
     return Notice(text, (*decision.lines[:MAX_LINES], *rest), undo=None if decision.undoes else decision.id)
 
 
@@ -121,6 +122,14 @@ def edit_device(id: str) -> Response:
     return _back(_decide(actions.EditDevices([edit])))
 
 
+@routes.post("/devices/<id>/keep")
+def keep_guest(id: str) -> Response:
+    with looking() as site:
+        if any(id in (each.device, each.peer) for each in queries.pending(site.db)):
+            raise InputError("first accept or dismiss the changes that wait for this device")
+    return _back(_decide(actions.Accept(device=id)))
+
+
 @routes.post("/devices/<id>/maintenance")
 def maintenance(id: str) -> Response:
     if not _field("machine"):
@@ -150,7 +159,7 @@ def send_test() -> Response:
     if not failed and any(":" in sink["name"] for sink in results):  # not only to this machine's own logs
         console().accounts.take_guide_step("test")
     lines = (
-        f"{destination(each['name'])}: {each['error'] or 'no answer in time' if each in failed else 'sent'}"
+        f"{titles.destination(each['name'])}: {each['error'] or 'no answer in time' if each in failed else 'sent'}"
         for each in results
     )
     text = "The test message did not reach every destination." if failed else "A test message is on its way."

@@ -20,6 +20,7 @@ from rimewatch.recent import Recent
 
 MAX_NOTICES = 64
 STATUS_S = 3  # however many requests come, the sensor is asked no more often
+TRAFFIC_S = 30  # between two saves of the sensor's counts, each of which writes to its card
 
 
 class Notice(NamedTuple):
@@ -43,6 +44,7 @@ class Console:
     _asking: threading.Lock = field(default_factory=threading.Lock)
     _status: Mapping[str, Any] | None = None
     _asked_at: float = -STATUS_S
+    _freshened_at: float = -TRAFFIC_S
 
     @property
     def evidence(self) -> Path:
@@ -58,6 +60,12 @@ class Console:
                     self._status = None
                 self._asked_at = time.monotonic()
             return self._status
+
+    def freshen_traffic(self) -> None:
+        """By itself the sensor saves its counts only every ten minutes."""
+        if self.status() and time.monotonic() - self._freshened_at >= TRAFFIC_S:
+            self._freshened_at = time.monotonic()
+            control.freshen_traffic(self.places)
 
     def forget_status(self) -> None:
         self._asked_at = -STATUS_S

@@ -18,6 +18,7 @@ from rimewatch.views.console.templating import with_query
 routes = Blueprint("pages", __name__)
 
 API = "/api/v1"
+WITH_TRAFFIC = ("home", "incident", "device", "map")
 
 
 def _incident(site: Site, query: Query, id: str) -> Data:
@@ -51,7 +52,10 @@ def _revision(site: Site) -> str:
 
 
 def _as_page(name: str, **ids: str) -> str:
-    notice = None if "X-Redraw" in request.headers else console().notices.pop(g.session, None)
+    is_redraw = "X-Redraw" in request.headers
+    notice = None if is_redraw else console().notices.pop(g.session, None)
+    if name in WITH_TRAFFIC and not is_redraw:  # a page that is left open must not wear the card
+        console().freshen_traffic()
     with looking() as site:
         g.here = request.path + with_query(request.args, edit=None, page=request.args.get("page")).rstrip("?")
         g.frame = site.frame() | {"revision": _revision(site)}
@@ -60,6 +64,8 @@ def _as_page(name: str, **ids: str) -> str:
 
 
 def _as_json(name: str, **ids: str) -> Response:
+    if name in WITH_TRAFFIC:
+        console().freshen_traffic()
     with looking() as site:
         return jsonify(PAGES[name][1](site, request.args, **ids) | {"sensor": site.frame()})
 

@@ -44,6 +44,8 @@ def plan(
             raise InputError(
                 f"{incident.short_id} tells of no change that waits. "
                 f"`rimewatch ack {incident.short_id}` marks it handled, and `rimewatch mute` silences its like."
+                + " To keep a guest for longer, or for good, give the device in place of the incident."
+                * any(each.until for each in baseline.devices if each.id == incident.src_device)
             )
     decision = edit(action, baseline, log, queries.records(db), numbers if incident else ())
     effect = Effect(patches=differences(before, tables_of(baseline, log)), baseline=(old_id, baseline.id))
@@ -68,7 +70,7 @@ def edit(
         decision = _relearn(baseline, log, action, devices)
     else:
         assert isinstance(action, Accept | Dismiss)
-        decision = _answer(action, baseline, log, devices, numbers)
+        decision = _stay(action, baseline, log, devices) or _answer(action, baseline, log, devices, numbers)
     log.forget_accepted(baseline)
     return decision
 
@@ -84,6 +86,21 @@ def _relearn(baseline: Baseline, log: ChangeLog, action: Relearn, devices: list[
     approval.relearn(baseline, device.id, action.seconds)
     lines = [_learning(baseline, device.id)]
     return Decision(kind="relearn", summary=f"Learn {device.label} anew", lines=lines, devices=[device.id])
+
+
+def _stay(action: Accept | Dismiss, baseline: Baseline, log: ChangeLog, devices: list[DeviceRecord]) -> Decision | None:
+    """Accepting a guest again changes how long it stays, unless it has changes that wait and no date is given."""
+    if not isinstance(action, Accept) or action.device is None or action.only:
+        return None
+    device = look_up(devices, action.device)
+    if not ((profile := baseline.profile(device.id)) and profile.until):
+        return None
+    if action.until is None and any(each in log.waiting() for each in log.about(device.id, mac_text(device.mac))):
+        return None
+    profile.until = round((action.until or 0) * SECOND)
+    how_long = f"as a guest until {local_time(action.until)}" if action.until else "for good"
+    summary = f"Keep {device.label} {how_long}"
+    return Decision(kind="stay", summary=summary, devices=[device.id], until=profile.until or None)
 
 
 def _answer(

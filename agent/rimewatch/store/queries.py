@@ -109,6 +109,7 @@ class Pending(msgspec.Struct):
     severity: int = msgspec.field(name="rank")
     stamp: int = 0
     incident: str | None = None
+    peer: str = ""  # the other end of a new link
 
 
 class Proposed(NamedTuple):
@@ -272,6 +273,15 @@ def pending(db: sqlite3.Connection) -> list[Pending]:
     return sorted(found, key=lambda change: (change.severity, -change.stamp))
 
 
+def attacks_by_source(db: sqlite3.Connection, since: int) -> dict[str, str]:
+    """The id of each device's worst attack that paged, and was not called a false alarm."""
+    query = """SELECT src_device, id, min(severity) FROM incidents
+        WHERE start >= ? AND severity <= 2 AND family != 'anomaly' AND muted IS NULL AND src_device IS NOT NULL
+        AND coalesce(handled, 0) NOT IN (SELECT id FROM decisions WHERE json_extract(entry, '$.false_alarm'))
+        GROUP BY src_device"""
+    return {device: id for device, id, _ in db.execute(query, (since,))}
+
+
 def proposals(db: sqlite3.Connection) -> list[Proposed]:
     return list(map(Proposed._make, _value(db, "sensor", "proposed") or ()))
 
@@ -292,7 +302,11 @@ def decision(db: sqlite3.Connection, id: int) -> Decision:
 def in_force(db: sqlite3.Connection, now: int) -> list[Decision]:
     """The mutes, maintenance windows and guests' stays that hold now or lie ahead."""
     lasting = "(until > ? OR until IS NULL AND kind IN ('mute', 'accept_rule'))"
-    return _decisions(db, f"undone_by IS NULL AND {lasting} ORDER BY id DESC", now)
+    # A guest's stay gives way to a later decision on how long it stays.
+    replaced = """kind IN ('accept', 'stay') AND EXISTS (SELECT 1 FROM decisions AS later
+        WHERE later.id > decisions.id AND later.kind = 'stay' AND later.undone_by IS NULL
+        AND json_extract(later.entry, '$.devices') = json_extract(decisions.entry, '$.devices'))"""
+    return _decisions(db, f"undone_by IS NULL AND {lasting} AND NOT ({replaced}) ORDER BY id DESC", now)
 
 
 def _decisions(db: sqlite3.Connection, where: str, *values: Any) -> list[Decision]:

@@ -10,6 +10,15 @@ from rimewatch.site.link_counts import ANY, Counts, End
 from rimewatch.text import counted
 
 SEVERITIES = {1: "High", 2: "Medium", 3: "Low", 4: "Note"}
+DESTINATIONS = {
+    "notify": "Notifications",
+    "mqtt": "MQTT broker",
+    "local": "This machine's system log",
+    "eve": "File of alerts",
+    "stats": "File of statistics",
+    "sample": "File of samples",
+    "heartbeat": "Sign of life",
+}
 FAMILIES = {
     "anomaly": "Change of habits",
     "arp_spoof": "Address taken over",
@@ -132,6 +141,12 @@ def hosts(addresses: Iterable[str], devices: Mapping[str, Mapping[str, Any]]) ->
     """With the names of those that have one."""
     names = {address: each["name"] for each in devices.values() if each["name"] for address in each["addresses"]}
     return ", ".join(f"{names[address]} ({address})" if address in names else address for address in addresses)
+
+
+def destination(name: str) -> str:
+    """A sink's name, with what it is."""
+    meaning = next((text for start, text in DESTINATIONS.items() if name.startswith(start)), "Log collector")
+    return f"{meaning} ({name})"
 
 
 def end(which: End, devices: Mapping[str, Mapping[str, Any]]) -> str:

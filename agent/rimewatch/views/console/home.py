@@ -52,6 +52,8 @@ def _state(site: Site, waiting: dict[int, int], changes: int, devices: int) -> D
         level, sentence = "attention", "No incident needs you, but the sensor does."
     elif changes:
         level, sentence = "attention", f"{counted(changes, 'change')} {_need(changes)} your answer."
+    elif site.is_recording:
+        level, sentence = "unknown", "Nothing in this recording needs you."
     elif not site.running:
         level, sentence = "unknown", "Nothing is waiting, but nothing is being watched."
     elif not devices:

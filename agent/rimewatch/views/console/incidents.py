@@ -6,6 +6,7 @@ from pathlib import Path
 from rimewatch import times
 from rimewatch.errors import InputError
 from rimewatch.eve import timestamp
+from rimewatch.site.link_counts import End
 from rimewatch.store import queries, traffic
 from rimewatch.views import titles
 from rimewatch.views.console.site import (
@@ -32,6 +33,12 @@ SHOWS = {
     "all": queries.ALL,
 }
 BUTTONS = re.compile("`sudo rimewatch (ack|mute|accept|maintenance) ")  # advice that the page has a button for
+ON_DEVICE_PAGE = {  # what stands for a command, by its option
+    "": "Its page",
+    " --name NAME": "choose Edit on its page.",
+    " --retire": "ticking “Retired” under Edit on its page",
+}
+DEVICE_COMMAND = re.compile(rf"`sudo rimewatch device [^ `]+({'|'.join(ON_DEVICE_PAGE)})`")
 MAX_STEPS = 60
 MAX_RELATED = 5
 
@@ -92,11 +99,16 @@ def page(site: Site, query: Query, id: str, evidence: Path) -> Data:
     ours, packets = alert["rimewatch"], evidence_file(site, incident.id, evidence)
     parties = [each for each in dict.fromkeys([incident.src_device, incident.dest_device]) if each in site.devices]
     related = queries.incidents(db, queries.Filter(device=parties[0]), "latest", MAX_RELATED + 1) if parties else []
+    advice = [step for step in ours.get("advice", ()) if not BUTTONS.search(step)]
+    has_page = incident.src_device in parties and any(map(DEVICE_COMMAND.search, advice))
+    if has_page:
+        advice = [DEVICE_COMMAND.sub(lambda found: ON_DEVICE_PAGE[found[1]], step) for step in advice]
     return incident_row(site, incident) | {
         "short_id": incident.short_id,
         "timeline": _timeline(site, incident, ours),
-        "reasons": [reason["text"] for reason in ours.get("reasons", ())],
-        "advice": [step for step in ours.get("advice", ()) if not BUTTONS.search(step)],
+        "reasons": [site.renamed(reason["text"], incident) for reason in ours.get("reasons", ())],
+        "advice": advice,
+        "advice_device": site.end(End("device", incident.src_device or "")) if has_page else None,
         "last_told": ours.get("last_told"),
         "handled_by": ours.get("handled"),
         "devices": [site.devices[each] for each in parties if each],
@@ -136,4 +148,5 @@ def _command(incident: queries.Incident, command: Data) -> str:
 
 def _traffic(site: Site, device: str, start: float) -> Data:
     volume, links = traffic.around(site.db, device, start, limit=10)
+    volume = volume._replace(until=min(volume.until, int(max(site.now, start) // volume.step_s + 1) * volume.step_s))
     return {"name": site.name(device), "volume": volume_data(volume), "links": [link_row(site, each) for each in links]}

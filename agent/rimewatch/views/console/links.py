@@ -1,7 +1,7 @@
 """The map: who talks to whom. Those who ask are in one column and those who answer in another, each by group."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from rimewatch import times
@@ -11,7 +11,7 @@ from rimewatch.views import titles
 from rimewatch.views.console.site import PERIODS, Data, Query, Site, chosen, link_row, moment, paging, rows_of
 
 MAX_LINKS = 1500  # read from the history
-MAX_ROWS = 26  # of a column, before each group is drawn as one
+MAX_ROWS = 26  # of a column, before its largest groups are drawn as one row each
 MAX_GROUPS = 16
 MAX_LINES = 300
 TABLE_ROWS = 20
@@ -28,8 +28,10 @@ class Node(NamedTuple):
 
 
 def page(site: Site, query: Query) -> Data:
+    placed = {each.id: (each.zone, each.kind) for each in site.devices.briefly()}
+    has_zones = any(zone for zone, _ in placed.values())
     by, period, only = (
-        chosen(query, "by", ["zone", "kind"]),
+        chosen(query, "by", ["zone", "kind"] if has_zones else ["kind", "zone"]),
         chosen(query, "period", PERIODS),
         chosen(query, "only", ONLY),
     )
@@ -43,7 +45,7 @@ def page(site: Site, query: Query) -> Data:
     device, opened = query.get("device") or None, query.get("group") or None
     read = traffic.links(site.db, since, until, device, MAX_LINKS)
     links = [each for each in read if _is_shown(each, only)]
-    groups = _groups(site, links, by)
+    groups = _groups(placed, links, by)
     if opened:
         links = [each for each in links if opened in (groups[each.client], groups[each.server])]
     links.sort(key=lambda link: EMPHASES.index(_emphasis(link)))
@@ -72,14 +74,16 @@ def _emphasis(link: traffic.Link) -> str:
     return "new" if link.is_new else "write" if link.changes else "outside" if link.is_outside else "plain"
 
 
-def _groups(site: Site, links: Sequence[traffic.Link], by: str) -> dict[End, str]:
-    values = {each.id: getattr(each, by) for each in site.devices.briefly()}
+def _groups(
+    placed: Mapping[str, tuple[str | None, str | None]], links: Sequence[traffic.Link], by: str
+) -> dict[End, str]:
+    """`placed` has each device's zone and kind."""
 
     def group(end: End) -> str:
         if end.kind != "device":
             return OUTSIDE if end.kind == "outside" else ELSEWHERE
-        value = values.get(end.key)
-        return (value or "No zone") if by == "zone" else titles.kind(value)
+        zone, kind = placed.get(end.key, (None, None))
+        return (zone or "No zone") if by == "zone" else titles.kind(kind)
 
     groups = {end: group(end) for end in {end for link in links for end in link[:2]}}
     largest = {name for name, _ in Counter(sorted(groups.values())).most_common(MAX_GROUPS)} | {OUTSIDE}
@@ -101,10 +105,21 @@ def _drawing(site: Site, links: Sequence[traffic.Link], groups: dict[End, str], 
 
 
 def _nodes(ends: Sequence[End], groups: dict[End, str], opened: str | None) -> dict[End, Node]:
-    """Where each end is drawn. In a crowd, only the first members of an opened group have rows of their own."""
+    """Where each end is drawn. In a crowd, the first members of an opened group have rows of their own."""
     members = list(dict.fromkeys(ends))
-    apart = set(members if len(members) <= MAX_ROWS else [end for end in members if groups[end] == opened][:MAX_ROWS])
+    its = [end for end in members if groups[end] == opened]
+    apart = set(its[:MAX_ROWS]) if its and len(members) > MAX_ROWS else _fitting(members, groups)
     return {end: Node(groups[end], end if end in apart else None) for end in members}
+
+
+def _fitting(members: Sequence[End], groups: dict[End, str]) -> set[End]:
+    """The members of as many groups as there is room for, from the smallest, so that one crowd hides no other name."""
+    sizes = Counter(groups[end] for end in members)
+    room, whole = MAX_ROWS - len(sizes), set()
+    for name, size in sorted(sizes.items(), key=lambda group: group[::-1]):
+        if (room := room - (size - 1)) >= 0:
+            whole.add(name)
+    return {end for end in members if groups[end] in whole}
 
 
 def _column(site: Site, nodes: dict[End, Node]) -> tuple[list[Data], dict[Node, int]]:

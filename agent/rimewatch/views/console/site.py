@@ -25,6 +25,7 @@ Query = Mapping[str, str]  # of the page's address
 
 SECOND = 1_000_000
 PAGE_ROWS = 50
+ID = "[0-9a-f]{8}"  # of an incident, as commands take it
 PERIODS = {"24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY}
 
 
@@ -83,7 +84,22 @@ class Site:
 
     @property
     def troubles(self) -> list[str]:
-        return list(self.status.get("troubles", ())) if self.running else []
+        """A failing destination is called by what it is."""
+        failing = {
+            f"{sink['name']}: {sink['error']}": f"{titles.destination(sink['name'])} gets no messages: {sink['error']}"
+            for sink in self.status.get("sinks", ())
+            if not sink["ok"]
+        }
+        return [failing.get(each, each) for each in self.status.get("troubles", ())] if self.running else []
+
+    @property
+    def is_recording(self) -> bool:
+        return bool(self.status.get("replay")) and not self.running
+
+    @cached_property
+    def attacks(self) -> dict[str, str]:
+        """By device, its worst of the last month."""
+        return queries.attacks_by_source(self.db, int((self.now - PERIODS["30d"]) * SECOND))
 
     @property
     def reaches_phone(self) -> bool:
@@ -114,7 +130,7 @@ class Site:
         waiting = queries.count_incidents(self.db, queries.UNHANDLED)
         return {
             "running": self.running,
-            "replay": bool(self.status.get("replay")) and not self.running,
+            "replay": self.is_recording,
             "stopped_at": None if self.running or not self.status.get("stamp") else moment(self.now),
             "unhandled": sum(waiting.values()),
             "worst_severity": min(waiting, default=None),
@@ -161,14 +177,26 @@ def incident_row(site: Site, incident: queries.Incident) -> Data:
 def change_row(site: Site, change: queries.Pending) -> Data:
     fields = msgspec.structs.asdict(change)
     device = site.end(End("device", change.device))
-    return fields | {"title": titles.change(change.kind), "stamp": timestamp(change.stamp), "device": device}
+    attack = site.attacks.get(change.peer if change.kind == "offers" else change.device)  # by whoever would be trusted
+    return fields | {
+        "title": titles.change(change.kind),
+        "stamp": timestamp(change.stamp),
+        "device": device,
+        "attack": incident_row(site, queries.incident(site.db, attack)) if attack else None,
+    }
+
+
+def summary_of(decision: queries.Decision) -> str:
+    """Without the incident's ID, which only commands need."""
+    text = re.sub(r"^(Undo) decision \d+", r"\1", titles.rule(decision.summary))
+    return re.sub(rf"(?<=Mark) {ID}| to {ID}$", "", text, count=1) if decision.incident else text
 
 
 def decision_row(decision: queries.Decision) -> Data:
     fields = msgspec.structs.asdict(decision)
     fields |= {name: fields[name] and timestamp(fields[name]) for name in ("stamp", "starts", "until")}
     return fields | {
-        "summary": titles.rule(decision.summary),
+        "summary": summary_of(decision),
         "devices": decision.devices[:PAGE_ROWS],
         "lines": decision.lines[:PAGE_ROWS],
     }

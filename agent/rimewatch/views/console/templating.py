@@ -18,15 +18,6 @@ from rimewatch.views import charts, titles
 from rimewatch.views import environment as shared
 from rimewatch.views.console.site import Data, Query
 
-DESTINATIONS = {
-    "notify": "Notifications",
-    "mqtt": "MQTT broker",
-    "local": "This machine's system log",
-    "eve": "File of alerts",
-    "stats": "File of statistics",
-    "sample": "File of samples",
-    "heartbeat": "Sign of life",
-}
 ICONS = {
     "chip": ("controller",),
     "screen": ("pc", "personal", "computer", "hmi", "tv"),
@@ -103,19 +94,14 @@ def line_width(count: int) -> float:
     return round(min(max(math.log10(count + 1) - 3, 2) * 0.6, 4), 1)
 
 
-def destination(name: str) -> str:
-    """A sink's name, with what it is."""
-    meaning = next((text for start, text in DESTINATIONS.items() if name.startswith(start)), "Log collector")
-    return f"{meaning} ({name})"
-
-
 def configure(environment: jinja2.Environment) -> None:
     shared.configure(environment)
     environment.filters.update(
         severity=titles.severity,
         kind=titles.kind,
         rule=titles.rule,
-        **{each.__name__: each for each in (ago, when, seconds, sentence, line_width, destination)},
+        destination=titles.destination,
+        **{each.__name__: each for each in (ago, when, seconds, sentence, line_width)},
     )
     environment.globals.update(
         KINDS=KINDS,
