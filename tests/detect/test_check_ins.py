@@ -70,6 +70,7 @@ def commanded(scene):
     scene.tcp(scene.client, scene.neighbour, 7010, 0).open().ask(ABOUT).until(30).answer(b"mkdir -p staged\n")
 
 
+SESSION = b"Microsoft Windows [Version 10.0]\r\n\r\nC:\\>ipconfig\r\n" + b"  Subnet Mask : 255.255.255.0\r\n" * 30
 WIDE_NAME = b"\x12\0\x27\0" + "anna ANNA-PC".encode("utf-16-le") + bytes(40)
 HOSTILE = {
     "describes itself by UDP": (datagrams(7011, ABOUT), "describes_host"),
@@ -88,6 +89,14 @@ HOSTILE = {
 HONEST = {
     "a log line that names the system": datagrams(5514, b"<6>kernel: Linux version 6.1 (root@build) x86_64 cpu"),
     "metrics": datagrams(8125, b"cpu,host=till-3,os=linux,user=pos usage=3"),
+    "StatsD on another port": datagrams(9125, b"windows.host3.cpu.user:1|g\n" * 5),
+    "Graphite on another port": calls("far", 12003, b"servers.linux-host3.cpu.user 12.5 1700000000\n", b"\n"),
+    "InfluxDB's lines on another port": datagrams(8094, b"cpu,host=till-3,os=linux,user=pos usage=3"),
+    "a log in JSON": calls("far", 5000, b'{"@timestamp":"2026","host":{"os":"linux"},"user":"root"}\n', b"\n"),
+    "a saved session that is printed": calls("neighbour", 9100, SESSION, b"\n", 1),
+    "a saved session that is fetched": lambda scene: (
+        scene.tcp(scene.client, scene.neighbour, 50021, 0).open().answer(SESSION).close()
+    ),
     "a peer that gives its program's name": calls("far", 6346, b"HELLO/0.6\r\nUser-Agent: a (Windows x64)\r\n", b"OK"),
     "an agent that reports in JSON": calls(
         "neighbour", 8765, request("POST /a", "Content-Type: a/json\r\n", ABOUT), PAGE

@@ -34,3 +34,17 @@ def test_refused_registrations_are_logins(users, period, status, families, port)
     for number, user in enumerate(users):
         register(scene, client, server, user, period * number, status, port)
     assert [family for family, _, _ in opened(alerts(scene))] == families
+
+
+@pytest.mark.parametrize(("wait", "families"), [(120, []), (1, ["brute_force"])], ids=["renewals", "guesses"])
+def test_a_new_challenge_refuses_a_login_only_if_the_last_one_was_fresh(wait, families):
+    scene = Scene(5)
+    gateway, server = scene.host(), scene.host()
+    for turn in range(4):
+        for line in range(24):
+            sequence = f"CSeq: {turn} REGISTER\r\n"
+            offer = f'Authorization: Digest username="{line}", cnonce="a", nonce="{line}-{turn - 1}"\r\n'
+            asked = f"REGISTER sip:pbx SIP/2.0\r\n{sequence}{offer}\r\n"
+            answer = f'SIP/2.0 401 Unauthorized\r\n{sequence}WWW-Authenticate: Digest nonce="{line}-{turn}"\r\n\r\n'
+            scene.udp_exchange(gateway, server, 5060, asked.encode(), answer.encode(), wait * turn + line / 50, 5060)
+    assert [family for family, _, _ in opened(alerts(scene))] == families

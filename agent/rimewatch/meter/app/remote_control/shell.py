@@ -14,6 +14,7 @@ State = cython.struct(listens=uint8_t, prompted=uint8_t, commanded=uint8_t, obey
 
 LOOKS = cython.declare(cython.int, 64)  # payloads, by which a shell has shown itself
 LONGEST_PROMPT = cython.declare(cython.int, 200)
+LONGEST_BANNER = cython.declare(cython.int, 512)  # more is a saved session, which is being copied or printed
 EPHEMERAL = cython.declare(cython.int, 32768)
 
 
@@ -30,6 +31,8 @@ class ListeningShell(AppEvent):
 @cython.cfunc
 def is_banner(data: Span) -> cython.bint:
     """What a shell prints when it starts without a terminal. cmd.exe has the word for "version" in its own language."""
+    if data.size > LONGEST_BANNER:
+        return False
     if starts(data, b"microsoft windows [|microsoft windows xp [|microsoft windows 2000 [|microsoft(r) windows nt"):
         return True
     if starts(data, b"windows powershell\r|windows powershell \r|windows powershell running as "):

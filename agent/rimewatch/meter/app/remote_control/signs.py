@@ -52,6 +52,22 @@ def description(text: Span, sign: uint32_t) -> uint32_t:
     return (sign if user or facts else 0) | (signs.NAMES_USER if user and facts else 0)
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def is_telemetry(data: Span) -> cython.bint:
+    """Logs and metrics name systems and users all day, and collectors listen on any port."""
+    if u8(data, 0) == ord("<") or holds(data, b'"@timestamp":|"short_message":|"__realtime_timestamp":|cef:0|leef:'):
+        return True  # syslog or XML, or a log's record
+    line: Span = until(data, b"\n")
+    name: Span = until(line, b" :")
+    if not (holds(name, b".|_|,") and is_text(line)) or until(name, b'|"').size < name.size:
+        return False
+    value: Span = after(line, name.size + 1)
+    if holds(name, b"="):  # InfluxDB's tags, and then its fields
+        value = after(value, until(value, b"=").size + 1)
+    return ord("0") <= u8(value, u8(value, 0) == ord("-")) <= ord("9")  # as Graphite and StatsD go on too
+
+
 def signs_in_hello(hello: Span) -> uint32_t:
     """For a TLS hello that names no server."""
     if offers_protocols(hello):
@@ -91,8 +107,10 @@ def signs_in_message(data: Span) -> uint32_t:
         if be16(data, at) == 0x789C and is_text(first(data, 4)):
             return signs.COMPRESSED
     data = first(data, READ)
-    found: uint32_t = 0 if u8(data, 0) == ord("<") else description(data, signs.DESCRIBES_HOST)  # not syslog or XML
-    if not found or holds(data, b" http/1.|http/1.1 |sip/2.0|rtsp/1.|user-agent:"):  # headers, which name the program's
+    found: uint32_t = description(data, signs.DESCRIBES_HOST)
+    if not found or is_telemetry(data):
+        return 0
+    if holds(data, b" http/1.|http/1.1 |sip/2.0|rtsp/1.|user-agent:"):  # headers, which name the program's system
         return 0
     bars: cython.int = 0
     for at in range(data.size):
