@@ -121,12 +121,32 @@ def test_an_estimator_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch):
     assert not out.exists()
 
 
+def test_a_table_with_the_headings_of_cic_ids2017_is_counted_as_that_dataset_was(tmp_path):
+    headings = [
+        " Destination Port",
+        " Total Fwd Packets",
+        " Fwd Header Length",
+        " Fwd Header Length.1",
+        " act_data_pkt_fwd",
+    ]
+    table = pl.DataFrame([[80, 9, 180, 180, 4], [81, 1, 20, 20, 0]] * 5, headings, orient="row")
+    tree = DecisionTreeClassifier().fit(table, [1, 0] * 5)
+    manifest = Bundle(api.bundle(tree, table, tmp_path / "out", classes=["Attack", "Normal"])).manifest
+    assert manifest.features[:2] == ["Dst Port", "Total Fwd Packet"]
+    assert (manifest.counting, manifest.benign) == ("original-padded", "Normal")
+    with pytest.raises(api.InputError, match="feature number 1 is ' Destination Port'"):
+        api.bundle(tree, table, tmp_path / "out", features=[headings[1], headings[0], *headings[2:]])
+    with pytest.raises(api.InputError, match="none of rimewatch, original"):
+        api.bundle(tree, table, tmp_path / "out", counting="2017")
+
+
 def test_names_come_as_a_label_encoder_and_the_table_spell_them(tmp_path):
     data = flows()
     table = pl.DataFrame(data.values, [name.lower().replace(" ", "_") for name in data.features], orient="row")
     tree = DecisionTreeClassifier().fit(table, data.labels)
     manifest = Bundle(api.bundle(tree, table.lazy(), tmp_path / "out", classes=np.array(data.classes))).manifest
     assert (manifest.features, manifest.classes) == (data.features, data.classes)
+    assert manifest.counting is None
     with pytest.raises(api.InputError, match="'idle_mean' has cells that are no finite number"):
         api.bundle(tree, table.with_columns(pl.col("idle_mean").shift()), tmp_path / "out", classes=data.classes)
     with pytest.raises(api.InputError, match="must be a Polars or pandas DataFrame"):

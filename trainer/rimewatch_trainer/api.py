@@ -15,11 +15,11 @@ import numpy as np
 import polars as pl
 
 from rimewatch.detect.model.bundle import Scores
-from rimewatch.detect.model.classes import squashed
 from rimewatch.detect.model.folder import check_output, replacing
 from rimewatch.detect.model.foreign import Description, adopt, benign_class, meter_features
+from rimewatch.detect.model.headings import counting_of, meter_name
 from rimewatch.errors import InputError
-from rimewatch.meter.flow.catalogue import FEATURES
+from rimewatch.meter.flow.catalogue import COUNTINGS
 from rimewatch.text import printable
 from rimewatch_trainer.captures.flows import SNAPSHOT_TIME, frame
 from rimewatch_trainer.rehearsal import rehearse
@@ -78,10 +78,12 @@ def bundle(
     classes: Sequence[str] = (),
     benign: str | None = None,
     families: Mapping[str, str] | None = None,
+    counting: str | None = None,
 ) -> Path:
     """Write a bundle of a fitted scikit-learn, XGBoost or LightGBM classifier, or a Pipeline that ends in one.
 
-    The export must agree with the estimator on every row of `table`, which comes from `flows` or `snapshots`.
+    The export must agree with the estimator on every row of `table`, from `flows`, `snapshots` or a CIC dataset.
+    Its headings tell how it was counted, unless `counting` does.
     `features` and `classes` are in the estimator's order, and default to the names that it was fitted with.
     """
     from rimewatch_trainer.export.checks import ParityError, check_parity, run_onnx
@@ -93,9 +95,11 @@ def bundle(
     if not columns:
         raise InputError("the estimator was fitted without column names, so give `features`")
     own = meter_features(columns)
-    spelt = {squashed(name): name for name in FEATURES}
+    if counting not in (None, "rimewatch", *COUNTINGS):
+        raise InputError(f"`counting` is {counting!r}, and none of rimewatch, {', '.join(COUNTINGS)}")
+    counting = None if counting == "rimewatch" else counting or counting_of(filter(meter_name, table.columns))
     for place, (fitted, name) in enumerate(zip(getattr(estimator, "feature_names_in_", ()), own, strict=False), 1):
-        if spelt.get(squashed(fitted), name) != name:
+        if meter_name(fitted) not in (None, name):
             raise InputError(f"the estimator's feature number {place} is {fitted!r}, not {name!r}")
     rows = _rows(table, own)
     if (width := getattr(estimator, "n_features_in_", len(own))) != len(own):
@@ -110,12 +114,14 @@ def bundle(
         hint = "; if it scales for trees, which need no scaler, leave that out or use StandardScaler"
         raise ParityError(f"{error}{hint if hasattr(estimator, 'steps') else ''}") from None
     said = Description(
-        Path(out).resolve().name, own, names, benign_class(names, benign), _scores(table), families or {}
+        Path(out).resolve().name, own, names, benign_class(names, benign), _scores(table), families or {}, counting
     )
     quiet = values[probabilities.argmax(axis=1) == names.index(said.benign)]
     with replacing(Path(out)) as folder:
         draft = adopt(folder, graph, said, values[:: len(values) // 1000 + 1], quiet if len(quiet) else None)
         rehearsal = rehearse(draft)
+    if counting:
+        print(f"Its features will be counted as in the CIC datasets ({counting}).", file=sys.stderr)
     print(*map(printable, rehearsal.lines()), sep="\n", file=sys.stderr)
     return Path(out)
 
@@ -132,15 +138,15 @@ def _polars(table: Any) -> pl.DataFrame:
 
 
 def _rows(table: pl.DataFrame, features: list[str]) -> np.ndarray:
-    """The table may spell the features as the estimator does."""
-    spelt = {squashed(name): name for name in table.columns}
-    if missing := [name for name in features if squashed(name) not in spelt] or ["any rows"] * table.is_empty():
+    """The table may spell the features in any way that the estimator may."""
+    spelt = {meter_name(name): name for name in reversed(table.columns)}
+    if missing := [name for name in features if name not in spelt] or ["any rows"] * table.is_empty():
         raise InputError(f"the table lacks {', '.join(missing)}")
-    chosen = table.select(spelt[squashed(name)] for name in features)
+    chosen = [table[spelt[name]] for name in features]  # CIC-IDS2017 has one of them twice
     for column in chosen:
         if not column.dtype.is_numeric() or not np.isfinite(column.to_numpy()).all():
             raise InputError(f"{column.name!r} has cells that are no finite number; the meter writes -1 for those")
-    return chosen.to_numpy()
+    return pl.DataFrame({str(place): column for place, column in enumerate(chosen)}).to_numpy()
 
 
 def _names(given: Iterable[Any]) -> list[str]:

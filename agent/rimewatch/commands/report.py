@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
         if baseline:
             add_baseline(report, baseline_file.read(baseline), config)
     write_atomically(args.output, render(report).encode(errors="replace"), 0o644)
-    shown = "the latency and CPU of a sample log" if report.only_samples else counted(report.incident_count, "incident")
+    shown = "latency and CPU" if report.only_samples else counted(report.incident_count, "incident")
     if str(args.output) not in ("-", "/dev/stdout"):
         say([f"{args.output}: {shown}", *report.notes])
 

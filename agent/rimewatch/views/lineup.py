@@ -1,9 +1,10 @@
 """The running models in words: their cost, their drift, and how a shadow differs from the live ones."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
-from rimewatch.text import columns
+from rimewatch.text import columns, local_time
 
 LITTLE_DRIFT, MUCH_DRIFT = 0.15, 0.3
 
@@ -15,6 +16,10 @@ def drift(figures: Mapping[str, Any] | None) -> str:
     amount = "little" if most < LITTLE_DRIFT else "some" if most < MUCH_DRIFT else "much"
     where = f"; most in {', '.join(figures['features'])}" * (figures["rows"] >= LITTLE_DRIFT)
     return f"{amount} (rows {figures['rows']:.2f}, scores {figures['scores']:.2f}{where})"
+
+
+def _moment(timestamp: str) -> str:
+    return local_time(datetime.fromisoformat(timestamp).timestamp())
 
 
 def lines(status: Mapping[str, Any]) -> Iterator[str]:
@@ -34,6 +39,7 @@ def lines(status: Mapping[str, Any]) -> Iterator[str]:
         alone = f"{found['only_live']} by the live model alone, {found['only_shadow']} by the shadow alone"
         yield f"Incidents: {found['both']} opened by both, {alone}"
         rows = [
-            [each[key] for key in ("opened_by", "start", "family", "src_ip", "dest_ip")] for each in found["incidents"]
+            [each["opened_by"], _moment(each["start"]), each["family"], each["src_ip"], each["dest_ip"]]
+            for each in found["incidents"]
         ]
         yield from columns([["Only", "Start", "Family", "Source", "Target"], *rows] if rows else [])

@@ -201,7 +201,7 @@ def headline(summary: dict[str, Any]) -> str:
     if summary["false_incidents_per_hour"] is not None and summary["false_incidents_per_10000_flows"] is not None:
         bounds = interval(summary["benign_with_alarm"] / summary["benign"], summary["benign"]) or ()
         text += (
-            f" ({' to '.join(map(percent, bounds))}; "
+            f" (95% interval {' to '.join(map(percent, bounds))}; "
             f"{summary['false_incidents_per_hour']:.3f} false incidents an hour "
             f"over {summary['benign_hours']:,.1f} hours, "
             f"{summary['false_incidents_per_10000_flows']:.2f} per 10,000 flows)"
@@ -246,6 +246,7 @@ def run(bundle: Bundle, paths: list[Path], args: argparse.Namespace) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     for section in sections(summary):
         table = Table(*section.header, title=section.title, title_justify="left", box=box.SIMPLE)
+        table.columns[0].overflow = "fold"  # a capture's name is at the end of its path
         for row in section.rows:
             table.add_row(*(printable("-" if cell is None else str(cell)) for cell in row))
         if section.rows:

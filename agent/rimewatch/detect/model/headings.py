@@ -38,6 +38,7 @@ def _meaning(name: str) -> tuple[str, ...]:
 
 
 _BY_MEANING = {_meaning(name): name for name in FEATURES}
+_ABBREVIATED_IN_2017 = squashed("act_data_pkt_fwd")
 _BY_KEY = {squashed(name): name for name in FEATURES}
 
 
@@ -48,5 +49,6 @@ def meter_name(heading: str) -> str | None:
 
 def counting_of(headings: Iterable[str]) -> str | None:
     """The dataset's, where some heading is not the catalogue's. CSE-CIC-IDS2018 abbreviates, and has no padding."""
-    foreign = {word for heading in headings if squashed(heading) not in _BY_KEY for word in words(heading)}
-    return None if not foreign else ORIGINAL if foreign & {"pkt", "pkts", "byts", "cnt", "len"} else PADDED
+    foreign = [heading for heading in headings if squashed(heading) not in _BY_KEY]
+    used = {word for heading in foreign if squashed(heading) != _ABBREVIATED_IN_2017 for word in words(heading)}
+    return None if not foreign else ORIGINAL if used & {"pkt", "pkts", "byts", "cnt", "len"} else PADDED
