@@ -1,7 +1,9 @@
 """Score capture files as one stream, on packet time."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import logging
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 from rimewatch.capture.files import capture_files, read_batches
 from rimewatch.capture.playback import paced, progress, why_nothing
 from rimewatch.config import Config, load_config
+from rimewatch.daemon import heap
 from rimewatch.daemon.instrumented_sensor import MeasuredSensor
 from rimewatch.daemon.places import Places, add_option, claim
 from rimewatch.errors import InputError
@@ -30,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    atexit.register(gc.freeze)  # taking the engine apart, object by object, would only delay the exit
+    heap.keep_large_blocks_apart()
     options = Options.of(args)
     config = load_config(options.config)
     files = capture_files(args.files)

@@ -108,8 +108,15 @@ class Identities(DeviceTable):
             device.segments = with_segment(device.segments, seen.segment)
         if repeated and not device.confirmed and (device.addresses or not seen.address or seen.proof > LONE):
             self._confirm(device, seen)
-        if (device.names or device.addresses) and seen.stamp - device.first_seen < FRESH:
+        if seen.stamp - device.first_seen < FRESH and self._has_clue(device):
             self.successions.consider(device, seen.stamp, seen.segment)
+
+    @cython.cfunc
+    def _has_clue(self, device: Device) -> cython.bint:
+        """Whether anything could tie it to an earlier device: a name, a DHCP identifier or an address's past."""
+        if device.names or (device.client_id and device.addresses):
+            return True
+        return any(held.former for _, held in self.holdings(device))
 
     def leased(self, event: Any, address: str) -> None:
         seen: Sighting = sighting(event.time, event.stamp, event.segment, event.mac, address, LEASED)

@@ -31,7 +31,7 @@ AGES_EVERY_S = 86400
 POLL_S = 5  # for a change to the baseline's file
 SIGHTINGS_EVERY_S = 65  # just over a period, so that they usually share its commit
 DEVICES_EVERY_S = 30  # at the least
-DEVICES_A_SECOND = 25  # that are looked at for changes
+DEVICES_A_SECOND = 10  # that are looked at for changes
 
 
 class Saved(msgspec.Struct):

@@ -6,35 +6,19 @@ A driver knows what each of its devices speaks. On a small network the search is
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-
 from rimewatch.detect.plant.families import SEARCH
+from rimewatch.detect.plant.refusals import refusals
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND, Rows, address, mac
-from rimewatch.ports import INDUSTRIAL, OF_CONTROLLERS
+from rimewatch.ports import INDUSTRIAL
 from rimewatch.recent import Recent
 from rimewatch.site.directory import Directory
 
-TCP, RST_ACK = 6, 0x14
+TCP = 6
 HOSTS = 3  # that each refused two protocols
 WINDOW = 600 * SECOND
 MAX_CLIENTS = MAX_REFUSALS = 256  # the latter for each client, and in each step
 FIELDS = ["time", "stamp", "segment", "src_hi", "src_lo", "src_mac", "src_port", "dst_hi", "dst_lo", "dst_mac"]
-
-_IS_INDUSTRIAL = np.zeros(1 << 16, bool)
-_IS_INDUSTRIAL[list(OF_CONTROLLERS)] = True
-
-
-def _refusals(packets: Rows) -> list[tuple[int, ...]]:
-    """The first of each host, port and client."""
-    resets = np.flatnonzero(packets["flags"] == RST_ACK)
-    if len(resets):
-        resets = resets[_IS_INDUSTRIAL[packets["src_port"][resets]] & (packets["proto"][resets] == TCP)]
-    if not len(resets):
-        return []
-    rows = packets[resets]
-    _, firsts = np.unique((rows["src_lo"] << 32 ^ rows["dst_lo"]) * 65537 + rows["src_port"], return_index=True)
-    return rows[FIELDS][np.sort(firsts)[:MAX_REFUSALS]].tolist()
 
 
 class Search:
@@ -44,7 +28,9 @@ class Search:
         self._refused: Recent[str, dict[tuple[str, int], int]] = Recent(MAX_CLIENTS)
 
     def observe(self, packets: Rows) -> Iterator[Finding]:
-        for time, stamp, segment, hi, lo, host_mac, port, client_hi, client_lo, client_mac in _refusals(packets):
+        places = refusals(packets, MAX_REFUSALS)
+        rows = packets[FIELDS][places].tolist() if places else []
+        for time, stamp, segment, hi, lo, host_mac, port, client_hi, client_lo, client_mac in rows:
             host, client = address(hi, lo), address(client_hi, client_lo)
             device = self._devices.find(segment, host, host_mac, time)
             if device and any(spoken in INDUSTRIAL[port] for spoken in device.facts.get("protocols", ())):

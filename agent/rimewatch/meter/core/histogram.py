@@ -30,8 +30,12 @@ class Histogram:
     def add_all(self, microseconds: Rows) -> None:
         values: cython.const[cython.double][:] = microseconds.astype(float, copy=False)
         number: cython.Py_ssize_t
+        alike: int64_t = 0  # in a row, as most of a batch's are
         for number in range(values.shape[0]):
-            self.add(values[number], 1)
+            alike += 1
+            if number + 1 == values.shape[0] or values[number + 1] != values[number]:
+                self.add(values[number], alike)
+                alike = 0
 
     def summary(self) -> dict[str, float]:
         """All zero while there is no value."""

@@ -20,6 +20,9 @@ MAPPED = cython.declare(uint64_t, 0xFFFF << 32)
 SINKS = cython.declare(Words, b"0.0.0.0|127.0.0.1|255.255.255.255|::1|::|0")  # what a hosts file sends names to
 JSON_KEYS = cython.declare(Words, b'"cidr"|"ip"|"ip_address"|"ioc"|"ioc_value"|"domain"|"url"|"indicator"')
 LOCAL = cython.declare(Words, b"localdomain|localhost|local|lan|arpa|internal|home")
+MAY_BE_LOCAL = cython.declare(cython.bint[32])  # by the first letter, in either case
+for _word in cython.cast(bytes, LOCAL).split(b"|"):
+    MAY_BE_LOCAL[_word[0] & 31] = True
 
 IN_NAME = cython.declare(cython.bint[256])
 for _letter in range(128):
@@ -72,11 +75,10 @@ class Entries:
         text: Span = Span(bytes=start, size=len(lines))
         while text.size:
             size: cython.Py_ssize_t = 0
-            is_word: cython.bint = True
-            while size < text.size and text.bytes[size] not in b"\r\n":
-                is_word &= IN_NAME[text.bytes[size]]
+            while size < text.size and IN_NAME[text.bytes[size]]:
                 size += 1
-            if not is_word:
+            if size < text.size and text.bytes[size] not in b"\r\n":
+                size += until(after(text, size), b"\r\n").size
                 self.take_line(first(text, size))
             elif size and not self.take_ipv4(first(text, size)):
                 self.take_name(first(text, size))
@@ -192,7 +194,8 @@ class Entries:
                 last_label = at + 1
         if last_label < 2 or text.size - last_label < 2 or u8(text, last_label) <= ord("9") or text.size > 253:
             return 0
-        if starts(after(text, last_label), LOCAL) == text.size - last_label:
+        top_level: Span = after(text, last_label)
+        if MAY_BE_LOCAL[top_level.bytes[0] & 31] and starts(top_level, LOCAL) == top_level.size:
             return 1
         self.names += 1
         return self.put(name_key(text))
