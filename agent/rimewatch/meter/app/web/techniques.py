@@ -23,20 +23,21 @@ TECHNIQUES = ("", "shell", "traversal", "jndi", "shellshock", "sql", "code")
 LONGEST_VALUE = cython.declare(cython.int, 100)  # before a break-out
 FOLDERS = cython.declare(Words, b"/bin/|/usr/bin/|/sbin/|/usr/sbin/|/system/bin/")
 # These stand in no list of columns or programs. The next do, so they need an argument that only a shell is given.
-UNMISTAKABLE = cython.declare(Words, b"whoami|telnetd|mkfifo|systeminfo|net user")
-PROGRAMS = cython.declare(Words, b"uname|busybox|chmod|ifconfig|ipconfig|nslookup|certutil|powershell|cmd.exe")
+UNMISTAKABLE = cython.declare(Words, b"whoami|telnetd|mkfifo|systeminfo|ifconfig|ipconfig|net user")
+PROGRAMS = cython.declare(Words, b"uname|busybox|chmod|nslookup|certutil|powershell|cmd.exe")
 COMMANDS = cython.declare(
     Words,
     b"wget|curl|tftp|ftpget|ncat|nc|socat|bash|sh|cat|ls|id|cd|rm|cp|ping|sleep|echo|pwd|touch|dig|dir|type|base64|"
     b"python3|python|perl|php|cmd|reboot|killall|netstat|ps|expr|printf|nohup",
 )
+WHOLE_COMMANDS = cython.declare(Words, b"id|ls|dir|pwd|ps|netstat|reboot|sh|bash|uname|busybox")  # with no argument
 # How honest one-line scripts begin, and what they put into their paths and settings.
 SCRIPT_OPENINGS = cython.declare(Words, b"hostname|uptime|date|pwd|env|sync|clear|make|whoami")
 VARIABLES = cython.declare(Words, b"pwd)|dir)|type)|cmd)|rm)|cp)|python)|id -u)|id -g)|uname -m)|uname -s)|uname -r)")
 ROOT_FILES = cython.declare(
     Words,
     b"etc/passwd|etc/shadow|etc/hosts|etc/group|etc/issue|etc/config/|proc/self/|proc/version|proc/kcore|bin/sh|bin/bash|"
-    b"root/.|var/log/auth.log|windows/win.ini|boot.ini",
+    b"etc/./|root/.|var/log/auth.log|windows/win.ini|boot.ini",
 )
 OTHER_FILES = cython.declare(Words, b".ssh/|win.ini|system.ini|system32/|web-inf/web.xml|wp-config.php")
 ROOT_FOLDERS = cython.declare(Words, b"etc/|proc/|dev/|mnt/|var/|root/|windows/")
@@ -107,7 +108,8 @@ def command_at(text: Span, alone: cython.bint) -> cython.Py_ssize_t:
         return 0
     argument: Span = after(text, folder + size + 1)
     if u8(text, folder + size) != ord(" ") or not argument.size or u8(argument, 0) in b";|&#":
-        return folder + size if folder or alone or starts(argument, b"/tmp/") else 0
+        is_whole: cython.bint = alone and word_at(text, WHOLE_COMMANDS)
+        return folder + size if folder or is_whole or starts(argument, b"/tmp/") else 0
     is_shell: cython.bint = (
         starts(argument, b"/|~/|$|`|http:|https:|ftp:|c:/")
         or (u8(argument, 0) == ord("-") and u8(argument, 1) > ord(" ") and not is_digit(u8(argument, 1)))
@@ -136,10 +138,10 @@ def is_wording(value: Span, at: cython.Py_ssize_t) -> cython.bint:
     if mark == ord("`"):
         rest: Span = after(line, until(after(line, 1), b"`").size + 2)
         return not at and u8(rest, 0) in b" ,:" and ord("a") <= u8(rest, 1 + (u8(rest, 0) != ord(" "))) <= ord("z")
-    if mark not in b"|&" or u8(value, at + 1) != ord(" ") or starts(after(value, at + 2), FOLDERS):
+    if mark == ord("|") and not at and u8(line, line.size - 1) == mark:
+        return until(after(line, 1), b"|").size < line.size - 2
+    if not at or mark not in b"|&" or u8(value, at + 1) != ord(" ") or starts(after(value, at + 2), FOLDERS):
         return False
-    if not at:
-        return mark == ord("|") and u8(line, line.size - 1) == mark
     word: Span = first(value, at - 1)
     is_name: cython.bint = not (is_host(word) or holds(word, b".|'|\"") or is_digit(u8(word, 0)))
     return is_name and u8(value, at - 1) == ord(" ") and not holds(first(after(value, at), 24), b" /etc/| http")
@@ -189,6 +191,7 @@ def comparison_at(text: Span) -> cython.Py_ssize_t:
 def sql_break(value: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
     """Where the SQL ends that follows a closing quote, or a number, at `at`."""
     is_quoted: cython.bint = u8(value, at) in b"'\""
+    is_stray: cython.bint = until(value, b"'").size == at
     at += is_quoted
     while u8(value, at) in b" );":
         at += 1
@@ -198,7 +201,7 @@ def sql_break(value: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
     rest: Span = after(value, at)
     if is_quoted and starts(rest, b"order by ") and is_digit(u8(rest, 9)):
         return at + 10
-    if is_quoted and starts(rest, b"-- -|-- |--") == rest.size > 0:  # the rest of the query is made a comment
+    if is_stray and starts(rest, b"-- -|-- |--") == rest.size > 0:  # the rest of the query is made a comment
         return at + 2
     joint: cython.Py_ssize_t = starts(rest, b"or not |or |and |or(|and(|xor(|rlike |or'|and'")
     if is_quoted and u8(rest, 0) == u8(rest, 1) == ord("|"):
@@ -282,7 +285,8 @@ def dropper(value: Span, in_url: cython.bint) -> Match:
     at: cython.Py_ssize_t
     for at in range(min(rest.size, LONGEST_VALUE)):
         if (not at or u8(rest, at - 1) in b" /") and is_address(after(rest, at)):
-            if not in_url and is_private(after(rest, at)) and u8(value, 0) not in b"`$;|&'\"":
+            is_typed: cython.bint = u8(value, 0) not in b";|&" and until(line, b"`$'").size >= end
+            if not in_url and is_typed and is_private(after(rest, at)):
                 return NOTHING
             start: cython.Py_ssize_t = end - (7 if starts(after(line, end - 7), b"ftpget") else 5)
             return Match(technique=SHELL, start=start, end=end - 1)
@@ -328,7 +332,7 @@ def technique_in(value: Span, in_url: cython.bint, is_command: cython.bint) -> M
     is_remote: cython.bint = end >= 0 and starts(after(value, end), b"ldap|rmi|dns|iiop|corba|nis|nds|http|${") != 0
     if is_remote and (in_url or not holds(first(value, end), b"\n")):
         return Match(technique=JNDI, start=end - 7, end=end)
-    if starts(value, b"() {"):
+    if starts(value, b"() {") and holds(value, b";"):
         return Match(technique=SHELLSHOCK, start=0, end=4)
     end = word_at(value, b"id|whoami|uname|cat /etc/passwd|cat /etc/shadow") if is_command else 0
     if not end and in_url and starts(value, COMMAND_LINES):
