@@ -177,10 +177,11 @@ class Incidents:
         if finding.is_contact or finding.family.name == "c2":  # one beacon is one incident, whoever tells of it first
             first = self._contacts.get(pair := (finding.segment, finding.src_ip, finding.dest_ip), key)
             key = self._contacts.put(pair, first if first in self.open or first in self._members else key)
-        if incident := self.open.get(key):
-            self._join(key, incident, finding)
-        elif (member := self._members.pop(key, None)) and finding.time < (incident := member[0]).ends:
-            self._join_member(key, *member, finding)
+        if key in self.open:
+            self._join(key, incident := self.open[key], finding)
+        elif (member := self._members.pop(key, None)) and finding.time < member[0].ends:
+            incident, likeness = member
+            self._join_member(key, incident, likeness, finding)
         else:
             self._suspect(key, finding)
             return
