@@ -13,6 +13,8 @@ from rimewatch.store import database, queries
 from rimewatch.views.console import links
 from rimewatch.views.console.site import Site, opened
 from rimewatch_trainer.simulator import s7, week
+from tests.support import industrial
+from tests.support.captures import write_pcap
 from tests.support.console import app_of, logged_in
 
 HOUR = 3600
@@ -76,6 +78,15 @@ def test_an_incident_says_each_thing_once_sends_nobody_to_a_terminal_and_charts_
     assert data["traffic"]["volume"]["until"][:13] <= time.strftime(
         "%Y-%m-%dT%H", time.gmtime(new.start / 1e6 + 2 * HOUR)
     )
+
+
+def test_a_download_between_a_stop_and_a_start_is_in_the_headline(recorded, tmp_path):
+    commands = industrial.s7_stop(), industrial.s7_download(), industrial.s7_service(b"P_PROGRAM", b"C ")
+    line = industrial.Line("S7comm", industrial.HMI, industrial.PLC).exchange(*commands, pause=2)
+    write_pcap(tmp_path / "work.pcap", line.packets)
+    assert main(["replay", str(tmp_path / "work.pcap"), "--state", str(tmp_path / "state")]) == 0
+    assert incident(tmp_path / "state", "ics_command").headline.endswith(", with its program changed")
+    assert "program" not in incident(recorded, "ics_command").headline
 
 
 def test_a_guest_is_kept_for_good_from_its_row(client, state):

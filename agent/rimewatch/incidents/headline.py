@@ -7,6 +7,7 @@ from rimewatch.eve import Event
 from rimewatch.text import counted, printable
 
 NO_ADDRESS = ("0.0.0.0", "::")
+COPY = "hand over"  # how the action begins that reads a program, and does not change it
 
 # For findings that bring no wording of their own.
 BY_SIGNATURE = {
@@ -52,6 +53,16 @@ def headline(alert: Event) -> str:
         general = f"{what[:1].upper()}{what[1:]}: {worded('{sources}', alert)}"
     crowd = ", one of many" * ("folded" in ours)
     return printable("TEST " * ("test" in ours) + ours.get("headline", general) + crowd)
+
+
+def overall_headline(alert: Event) -> str:
+    """For a list of incidents. A download ends with a start, which alone would sound harmless."""
+    ours = alert["rimewatch"]
+    is_reprogrammed = ours.get("class") == "control" and any(
+        (each["class"], each["outcome"]) == ("program", "accepted") and not each["action"].startswith(COPY)
+        for each in ours.get("commands", ())
+    )
+    return headline(alert) + ", with its program changed" * is_reprogrammed
 
 
 def _with_others(name: str, count: int) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from rimewatch.eve import Event, to_json
-from rimewatch.incidents.headline import headline
+from rimewatch.incidents.headline import overall_headline
 
 FIRST_EVENTS, LAST_EVENTS = 16, 48  # kept of one incident
 
@@ -40,7 +40,7 @@ INSERT INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON
 def record(db: sqlite3.Connection, line: str, devices: Devices, describe: Describe, *, is_event: bool = True) -> None:
     """Take in one alert, given as JSON. Unless `is_event`, it only brings an open incident's counts up to date."""
     alert = msgspec.json.decode(line)
-    ours, words, title = alert["rimewatch"], describe(alert), headline(alert)
+    ours, words, title = alert["rimewatch"], describe(alert), overall_headline(alert)
     id, severity, news = ours["incident"], alert["alert"]["severity"], is_event and bool(ours.get("news"))
     state = "summary" if "summary" in ours else "closed" if ours["state"] == "close" else "open"
     start, end = (_stamp(ours.get(key) or alert["timestamp"]) for key in ("start", "end"))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from rimewatch.detect.plant.families import FAMILIES
 from rimewatch.incidents.finding import Finding, Reason, Severity
+from rimewatch.incidents.headline import COPY
 from rimewatch.meter.app.ics.requests import Request
 from rimewatch.meter.layout import LINK, AppEvent, halves, mac
 from rimewatch.site.directory import Directory
@@ -63,7 +64,7 @@ def action_of(request: Request) -> str:
 
 
 def is_copy(request: Request) -> bool:
-    return request.function.action.startswith("hand over")
+    return request.function.action.startswith(COPY)
 
 
 def headline_of(kind: str, request: Request, accepted: bool | None) -> str:
