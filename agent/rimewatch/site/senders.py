@@ -214,6 +214,7 @@ class Senders:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1)
     def take_packet(self, packet: cython.pointer[cython.const[Packet]]) -> cython.int:
         reach: cython.int = reach_of(packet)
         hi: uint64_t = packet.src_hi if reach else 0
@@ -234,6 +235,7 @@ class Senders:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1)
     def take_snapshot(self, row: cython.pointer[cython.const[Sample]]) -> cython.int:
         if not row.talked or row.proto >= ARP or not is_host(row.dst_hi, row.dst_lo) or row.dst_mac >> 40 & 1:
             return 0

@@ -145,6 +145,7 @@ class FlowTable:
             self.payload.data = b""  # a capture ring cannot be closed while a view of it is held
 
     @cython.ccall
+    @cython.exceptval(check=False)
     def clock(self, stamp: int64_t) -> int64_t:
         """The time of a stamp."""
         time: int64_t = time_of(cython.address(self.wall), stamp, self.now)
@@ -160,6 +161,7 @@ class FlowTable:
         self.wall.longest_pause = longest
 
     @cython.ccall
+    @cython.exceptval(-1)
     def run_until(self, time: int64_t) -> cython.bint:
         """Fire the timers that are due. False if a batch of samples filled up first."""
         while not self.is_full():
@@ -184,6 +186,7 @@ class FlowTable:
         )
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def add(self, packet: cython.pointer[Packet], at: int64_t) -> cython.int:
         key = cython.declare(Key)
         sender: cython.int = read_key(packet, cython.address(key))
@@ -248,6 +251,7 @@ class FlowTable:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1)
     def tally(self, flow: cython.pointer[Flow], packet: cython.pointer[Packet], sender: cython.int) -> cython.int:
         if self.traffic is not None and packet.proto != ARP:
             stamp: int64_t = packet.stamp
@@ -259,6 +263,7 @@ class FlowTable:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1)
     def book(self, flow: cython.pointer[Flow]) -> cython.int:
         if flow.tally.hour_end:
             key: cython.pointer[Key] = cython.address(flow.slot.key)
@@ -405,6 +410,7 @@ class FlowTable:
             self.timers.set(cython.address(flow.timer), due, flow.slot.serial)
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def fire(self, flow: cython.pointer[Flow]) -> cython.int:
         if self.now >= flow.expires:
             return self.end(flow, True)
@@ -427,6 +433,7 @@ class FlowTable:
         flow.grown, flow.rests = False, min(flow.rests + 1, 0xFF)
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def snapshot(self, flow: cython.pointer[Flow]) -> cython.int:
         connection: cython.pointer[Connection] = cython.address(flow.connection)
         first: cython.bint = not connection.identity.sampled
@@ -442,6 +449,7 @@ class FlowTable:
         return 0
 
     @cython.cfunc
+    @cython.exceptval(-1)
     def end(self, flow: cython.pointer[Flow], may_continue: cython.bint) -> cython.int:
         if flow.fresh and self.snapshots is not None:
             self.snapshot(flow)
