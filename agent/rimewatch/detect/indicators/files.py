@@ -42,7 +42,7 @@ def _plain(lines: bytes) -> bytes:
     if b"[" in lines:
         lines = STRINGS.sub(lambda array: re.sub(rb"[][,]", b"\n", array[0]), lines)
         lines = lines.replace(b"[.]", b".").replace(b"[:]", b":").replace(b"[://]", b"://")
-    return lines.replace(b"hxxp", b"http").replace(b"hXXp", b"http")
+    return lines
 
 
 def _version(path: Path) -> Version:

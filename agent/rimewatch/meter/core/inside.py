@@ -21,7 +21,7 @@ class Inside:
 
     def add_subnet(self, hi: uint64_t, lo: uint64_t) -> None:
         """A learned network, by one of its addresses."""
-        subnets = self.subnets.base[:]  # an array cannot grow while it is viewed
+        subnets = self.subnets.base[:]  # type: ignore[attr-defined]  # an array cannot grow while it is viewed
         insort(subnets, subnet_of(hi, lo))
         self.subnets = subnets
 

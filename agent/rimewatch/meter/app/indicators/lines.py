@@ -19,6 +19,9 @@ WIDEST_IPV6 = cython.declare(cython.int, 16)
 MAPPED = cython.declare(uint64_t, 0xFFFF << 32)
 SINKS = cython.declare(Words, b"0.0.0.0|127.0.0.1|255.255.255.255|::1|::|0")  # what a hosts file sends names to
 JSON_KEYS = cython.declare(Words, b'"cidr"|"ip"|"ip_address"|"ioc"|"ioc_value"|"domain"|"url"|"indicator"')
+SCHEMES = cython.declare(  # advisories disguise theirs, and JSON may escape them
+    Words, b"http://|https://|ftp://|hxxp://|hxxps://|http:\\/\\/|https:\\/\\/|hxxp:\\/\\/|hxxps:\\/\\/"
+)
 LOCAL = cython.declare(Words, b"localdomain|localhost|local|lan|arpa|internal|home")
 MAY_BE_LOCAL = cython.declare(cython.bint[32])  # by the first letter, in either case
 for _word in cython.cast(bytes, LOCAL).split(b"|"):
@@ -129,7 +132,7 @@ class Entries:
         if self.take_ipv4(field):
             return 1
         word: Span = until(field, b" #")
-        scheme: cython.Py_ssize_t = starts(word, b"http://|https://|ftp://|http:\\/\\/|https:\\/\\/")
+        scheme: cython.Py_ssize_t = starts(word, SCHEMES)
         if scheme:
             host: Span = until(after(word, scheme), b"/\\?")
             if self.take_ipv4(host):

@@ -23,11 +23,15 @@ class IndicatorList:
         return len(self.keys)
 
     def has(self, key: uint64_t) -> cython.bint:
-        at: uint32_t
-        for at in range(self.starts[key >> 48], self.starts[(key >> 48) + 1]):
-            if self.keys[at] >= key:
-                return self.keys[at] == key
-        return False
+        """Keys are spread evenly, so the search begins where this one should be. Each cache line is a wait."""
+        first: uint32_t = self.starts[key >> 48]
+        end: uint32_t = self.starts[(key >> 48) + 1]
+        at: uint32_t = first + ((key >> 32 & 0xFFFF) * (end - first) >> 16)
+        while first < at < end and self.keys[at] > key:
+            at -= 1
+        while at < end and self.keys[at] < key:
+            at += 1
+        return at < end and self.keys[at] == key
 
     def prefix_of(self, hi: uint64_t, lo: uint64_t) -> cython.int:
         """The length, out of 128 bits, of the narrowest entry that holds the address; or 0."""
