@@ -113,7 +113,7 @@ def test_a_decision_its_windows_summary_and_a_test_message_reach_syslog(lan, tmp
 
 def test_the_socket_takes_no_decision_from_a_reader_and_no_client_holds_it_up(lan, tmp_path):
     agent = Agent(lan.target, tmp_path, "-i", "eth0").start()
-    for path in (agent.socket, *agent.socket.parents[:4]):  # as a member of the group would have it
+    for path in (agent.socket, *agent.socket.parents[:-2]):  # as a member of the group would have it
         path.chmod(path.stat().st_mode | (0o006 if path == agent.socket else 0o055))
     with acting_as("nobody"):
         assert agent.status()["version"]

@@ -87,7 +87,7 @@ FAMILIES = [  # with a filter of our own for the offending packets
     ("slow_dos", golden("slow_dos"), "tcp.dstport == 80 && tcp.len > 0"),
     ("brute_force", golden("logins"), "tcp.len > 0"),
     ("arp_spoof", golden("arp_spoof"), "arp.opcode == 2"),
-    ("anomaly", golden("anomaly"), "modbus"),
+    ("anomaly", golden("anomaly"), "tcp.dstport == 502"),
     ("ics_command", golden("ics_command"), "s7comm.param.func == 0x29"),
     ("ics_command", written(without_ip.setting(without_ip.RESET)), "pn_dcp.suboption_control == 6"),
     ("ics_command", written(without_ip.FORGED["one message with the next state"][2]), "goose.stNum == 51"),

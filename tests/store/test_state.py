@@ -18,6 +18,7 @@ from rimewatch.detect.baseline.changes import Change
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.eve import to_json
+from rimewatch.incidents.crowds import SINGLY
 from rimewatch.incidents.rules import Rule
 from rimewatch.site.record import DeviceRecord, Notes
 from rimewatch.store import database, incidents, queries, rows, schema, writer
@@ -60,7 +61,7 @@ def test_a_replay_keeps_devices_incidents_and_evidence(tmp_path):
 
 
 def test_what_a_rule_or_a_storm_holds_back_is_recorded(tmp_path):
-    clients = [f"10.1.0.{100 + number}" for number in range(40)]
+    clients = [f"10.1.0.{100 + number}" for number in range(SINGLY)]
     with Kept(tmp_path, Config(site=SiteSettings(rules=(Rule(source=clients[0]),)))) as sensor:
         told = sensor.hear([packet for client in clients for packet in stop(client)])
         assert {each["src_ip"] for each in told} == set(clients[1:])
@@ -226,7 +227,7 @@ def test_a_user_who_may_only_read_can_read_and_decides_nothing(state, log_is_the
     state.run("undo", 1, "--dry-run")  # which imports all, as that user may not be able to
     for path in state.folder.glob("state.db*"):
         path.chmod(0o644) if log_is_there or "-" not in path.name else path.unlink()
-    for folder in (state.folder, *state.folder.parents[:3]):
+    for folder in (state.folder, *state.folder.parents[:-2]):
         folder.chmod(folder.stat().st_mode | 0o055)
     with acting_as("nobody"):
         assert state.incidents()[0]["handled"]["note"] == "it was me"

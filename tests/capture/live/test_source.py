@@ -1,6 +1,7 @@
 """The live source on real interfaces."""
 
 import fcntl
+import functools
 import socket
 import struct
 import time
@@ -78,10 +79,14 @@ def test_every_packet_arrives_once_and_in_order_as_the_ring_wraps(pair):
     before = time.time()
     with LiveCapture(settings("eth0", batch_ms=100, buffer_mb=2)) as capture:
         batches = []
-        for start in range(0, 20_000, 1000):
-            send(far, near.address, numbered(1000, start))
+
+        def has_read(count):
             batches.append(copied(capture.read().frames))
-        batches += map(copied, capture.drain())
+            return sum(len(batch.index) for batch in batches) >= count
+
+        for start in range(0, 20_000, 500):
+            send(far, near.address, numbered(500, start))
+            wait_until(functools.partial(has_read, start + 500), "the packets")
     assert payloads(batches) == numbered(20_000)
     assert (capture.interfaces["eth0"].packets, capture.kernel_drops) == (20_000, 0)
     row, frame = unpack(batches)[0]

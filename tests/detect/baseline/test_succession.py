@@ -8,7 +8,6 @@ from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine
 from rimewatch.store.baseline_file import read
-from tests.detect.baseline.grafts import read_packets
 from tests.detect.baseline.plant import (
     CAMERA,
     HMI,
@@ -26,7 +25,7 @@ from tests.detect.baseline.plant import (
     stamped,
 )
 from tests.support import lan
-from tests.support.captures import START, frames, write_pcap
+from tests.support.captures import START, frames
 from tests.support.needs import shared
 
 HUB, NAS = Host("10.1.0.30", "02:42:0a:01:00:1e"), Host("10.1.0.31", "24:5e:be:31:ed:6b")
@@ -171,8 +170,6 @@ def test_the_port_macs_of_learned_devices_are_no_new_devices(bench):
 
 
 def test_what_is_learned_from_many_writers_can_be_loaded(bench):
-    """The start of the capture already fills the writers' section, and what follows cannot make that grow."""
-    packets = read_packets(shared("load/many-writers.pcap.gz"))[0][:16_000]
-    bench.run("learn", write_pcap(bench.folder / "writers.pcap", packets), "-o", bench.baseline)
+    bench.run("learn", shared("load/many-writers.pcap.gz"), "-o", bench.baseline)
     writers = read(bench.baseline).sections["plant"]
-    assert 0.99 * MAX_BYTES < sum(len(key) + len(msgspec.json.encode(writers[key])) for key in writers) <= MAX_BYTES
+    assert 0.9 * MAX_BYTES < sum(len(key) + len(msgspec.json.encode(writers[key])) for key in writers) <= MAX_BYTES

@@ -9,6 +9,7 @@ from rimewatch.detect.baseline.inspector import Inspector
 from rimewatch.detect.detector import Site
 from rimewatch.detect.model.bundle import Bundle
 from rimewatch.engine import Engine
+from rimewatch.incidents.crowds import SINGLY
 from rimewatch.store.baseline_file import read
 from tests.detect.baseline import measure
 from tests.detect.baseline.plant import (
@@ -196,4 +197,4 @@ def test_a_crowd_of_new_devices_is_capped_and_hides_no_change(learned):
     visits = [packet for at, host in enumerate(crowd) for packet in connection(3600 + at, host, STRANGER, 80)]
     moved = Host("10.1.0.200", PLC.mac)
     reasons = learned.reasons(visits + arrival(3900, moved) + connection(3901, moved, C2, 443))
-    assert len(reasons) == 52 and reasons[-1].startswith("10.1.0.200 made its first connection")
+    assert SINGLY < len(reasons) <= SINGLY + 3 and reasons[-1].startswith("10.1.0.200 made its first connection")

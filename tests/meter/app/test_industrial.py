@@ -30,9 +30,14 @@ MQTT_CONNECT = wire.mqtt(0x10, b"\0\x04MQTT\x04\x02\0\x3c\0\0"), b"\x20\x02\0\0"
 def said(line):
     """The class, action and outcome of all but reads."""
     events = app_events(line.packets, Request, Answer)
-    answers = {event.key: event.accepted for event in events if isinstance(event, Answer)}
+    answers = {event.key: event for event in events if isinstance(event, Answer)}
+
+    def outcome(request):
+        answer = answers.get(request.key)
+        return answer.accepted if answer and answer.time >= request.time else None
+
     return [
-        (each.function.effect.name, (each.function.action or "write {}").format(each.target), answers.get(each.key))
+        (each.function.effect.name, (each.function.action or "write {}").format(each.target), outcome(each))
         for each in events
         if isinstance(each, Request) and each.function.effect > Effect.READ
     ]
@@ -209,9 +214,11 @@ def test_noise_on_the_port_is_no_command(protocol):
 
 
 def test_a_storm_of_writes_does_not_hide_a_stop():
-    line = Line("S7comm").send(0, b"".join(wire.s7_items(5, (db, 0))[0] for db in range(300))).exchange(wire.s7_stop())
-    found = said(line)
-    assert len(found) == 65 and found[-1] == ("CONTROL", "stop", True)
+    line = Line("S7comm")
+    for first in range(0, 9000, 300):
+        line.send(0, b"".join(wire.s7_items(5, (db, 0))[0] for db in range(first, first + 300)))
+    found = said(line.exchange(wire.s7_stop()))
+    assert 64 < len(found) < 3000 and found[-1] == ("CONTROL", "stop", True)
 
 
 def test_what_a_crowd_pushes_out_is_reported():

@@ -25,6 +25,7 @@ class Shares:
     def __init__(self, burst: int = 1024, per_second: float = 2) -> None:
         self.hosts, self.pools = Cache(12), Cache(10)
         self.burst, self.pause = burst, round(SECOND / per_second)
+        self.shed = 0
 
     def affords(self, lane: uint64_t, host: uint64_t, time: int64_t) -> cython.bint:
         """Whether to grant one request. A `lane` is one of a few kinds of request, and has buckets of its own."""
