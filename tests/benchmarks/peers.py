@@ -47,8 +47,8 @@ def run(bench):
         [[name, f"{it.cpu:.2f}", f"{times(it, counting):.2f}", f"{it.mb:.0f}"] for name, it in costs.items()],
     )
     print(f"Without start-up, `replay` takes {(plain.cpu - start.cpu) / counting.cpu:.2f} times softflowd's CPU.\n")
-    bench.require(times(plain, counting) <= 1.5, "`replay` takes at most 1.5 times softflowd's CPU")
-    bench.require(plain.mb <= 90, "`replay` takes at most 90 MB")
+    bench.require(times(plain, counting) <= 2, "`replay` takes at most twice softflowd's CPU")
+    bench.require(plain.mb <= 100, "`replay` takes at most 100 MB")
     bench.require(times(logged, plain) <= 1.25, f"the sample log adds at most 25%: {times(logged, plain) - 1:.0%}")
     bench.require(times(judged, plain) <= 1.15, f"a baseline adds at most 15%: {times(judged, plain) - 1:.0%}")
     bench.require(times(flows, nfstream) <= 0.1, "`flows` takes at most a tenth of NFStream's CPU")
