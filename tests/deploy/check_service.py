@@ -80,7 +80,10 @@ def test_it_is_unprivileged_and_private(machine):
     process = dict(re.findall(r"(\w+):\s+(\w+)", machine.say(f"cat /proc/{unit(machine, 'MainPID')}/status")))
     assert process["Uid"] == machine.say("id -u rimewatch") != "0"
     assert (int(process["CapEff"], 16), process["NoNewPrivs"], process["Seccomp"]) == (1 << 13, "1", "2")
-    assert machine.say("find /etc/rimewatch /var/lib/rimewatch /var/log/rimewatch /run/rimewatch -perm /o=rwx") == ""
+    assert (
+        machine.say("find /etc/rimewatch /var/lib/rimewatch /var/log/rimewatch /run/rimewatch ! -type l -perm /o=rwx")
+        == ""
+    )
     assert "permission denied" in machine.run("runuser -u nobody rimewatch status", check=False).stderr
     exposure = re.search(r"exposure level .*: ([\d.]+)", machine.say("systemd-analyze security rimewatch"))[1]
     print(f"systemd-analyze security: {exposure}")
