@@ -5,6 +5,7 @@ import re
 import socket
 import stat
 import sys
+import time
 
 import pytest
 
@@ -35,7 +36,7 @@ class Live(State):
 
 
 def test_each_decision_and_its_undo_take_effect_and_outlast_a_restart_and_a_restore(lan, tmp_path):
-    config = {"site": {"learn_days": 1e-4}, "telemetry": {"interval_s": 1}}
+    config, began = {"site": {"learn_days": 1e-4}, "telemetry": {"interval_s": 1}}, time.time_ns() // 1000
     live = Live(agent := Agent(lan.target, tmp_path / "old", "-i", "eth0", config=config).start())
     scanner, target = lan.scanner.address, lan.target.address
     scan(lan.scanner, target, ports="1-300")
@@ -71,7 +72,8 @@ def test_each_decision_and_its_undo_take_effect_and_outlast_a_restart_and_a_rest
     effects = [effect() for _, effect in steps]
     agent.wait_for(lambda: "has ended" in (agent.logs / "eve.json").read_text(), "the summary of the undone window")
     with database.reading(live.folder) as db:
-        assert any(each["models"] for each in queries.statistics(db, 0)) and queries.last_status(db)["packets"] > 300
+        periods = queries.statistics(db, began)  # over a longer span, only the busiest would be left
+        assert any(each["models"] for each in periods) and queries.last_status(db)["packets"] > 300
     agent.stop()
     live.run("ack", incident, "--note", "while it was stopped")
     agent.start()
