@@ -189,12 +189,13 @@ class Engine:
 
     def open_alerts(self) -> list[Event]:
         """The same, with those that are muted."""
-        return [incident.so_far() for tracker in self._trackers[:2] for incident in tracker.open.values()]
+        return [each.so_far() for tracker in (self._incidents, self._silenced) for each in tracker.open.values()]
 
     def devices_in(self, alert: Event) -> tuple[str | None, str | None]:
         """The ids of an open incident's source and target."""
-        tracker, id = self._trackers["muted" in alert["rimewatch"]], alert["rimewatch"]["incident"]
-        incident = next((each for each in reversed(tracker.open.values()) if each.id == id), None)
+        ours = alert["rimewatch"]
+        tracker = self._silenced if "muted" in ours else self._incidents
+        incident = next((each for each in reversed(tracker.open.values()) if each.id == ours["incident"]), None)
         return ids(incident.typical, self.devices) if incident else (None, None)
 
     def _take(self, steps: Iterable[Step]) -> None:

@@ -93,21 +93,22 @@ class Models(Detector):
         site, running = self.site, self.site.running
         models = [ModelDetector(bundle, site.on_scored, running[:place]) for place, bundle in enumerate(running)]
         shadows = [ModelDetector(site.shadow, site.on_scored)] if site.shadow else []
+        scoring = models + shadows
         features: list[str] = []
         settled: list[str] = []
-        for model in models + shadows:
+        for model in scoring:
             columns = settled if model.reads == "settled" else features
-            model.first_column, model.named = len(columns), len(models + shadows) > 1
+            model.first_column, model.named = len(columns), len(scoring) > 1
             model.is_outside = site.devices.is_outside
             columns += model.features
         self._models, self._shadows, self.features, self.settled_features = models, shadows, features, settled
-        self.wants_finished = any(model.reads == "finished" for model in models + shadows)
-        labels = [model.bundle.label for model in models + shadows]
+        self.wants_finished = any(model.reads == "finished" for model in scoring)
+        labels = [model.bundle.label for model in scoring]
         if labels != self._compared:
             self._compared, self._comparison = labels, Comparison() if shadows else None
         self.follows_incidents = site.is_kept
         if site.is_kept or shadows:
-            self._keep_rows(models + shadows)
+            self._keep_rows(scoring)
 
     def troubles(self) -> dict[str, str]:
         faults = [
