@@ -67,7 +67,7 @@ test-floors: ## Test a copy of the checkout with the oldest versions that pyproj
 golden: $(VENV)/installed ## Rewrite the expected outputs in tests/golden
 	$(BIN)/python -m tests.golden
 
-features-doc: $(VENV)/installed ## Rewrite docs/features.md from the catalogue
+features-doc: $(VENV)/installed ## Rewrite docs/reference/features.md from the catalogue
 	$(BIN)/python -m tests.docs.features
 
 FUZZ_SECONDS ?= 600
@@ -129,7 +129,7 @@ build/released/bin/rimewatch:
 	$(PYTHON) -m venv build/released
 	build/released/bin/pip install --quiet git+file://$(CURDIR)@17e4f14
 
-##@ Make traffic (the lab needs root, and the servers and tools of docs/lab.md)
+##@ Make traffic (the lab needs root, and the servers and tools of docs/contributing/lab.md)
 
 SYNTHETIC ?= build/synthetic
 SYNTHETIC_SEED ?= 1
@@ -179,7 +179,7 @@ check-sensitivity: $(VENV)/installed ## Find how small an attack still alerts, a
 
 ##@ Measure the baseline (needs the corpus in SHARED, and `make lab-site`)
 
-check-site: $(VENV)/installed ## Give the figures of docs/site.md
+check-site: $(VENV)/installed ## Give the figures of docs/detection/baseline.md
 	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.detect.baseline.measure $(LAB_SITE)
 
 ##@ Measure the plant watch (needs both corpora in SHARED, tshark and root)
@@ -192,14 +192,14 @@ check-pairs: $(VENV)/installed ## Try every pair of attacks from one host: the s
 check-kinds: $(VENV)/installed ## Give the share of devices with a kind, and a sample to check
 	$(BIN)/python -m tests.site.census $(SHARED)/corpus-c
 
-check-plant: $(VENV)/installed ## Give the figures of docs/plant.md
+check-plant: $(VENV)/installed ## Give the figures of docs/detection/plant.md
 	$(BIN)/python -m tests.detect.plant.against_tshark $(INDUSTRIAL) $(SHARED)/corpus-[bc]/attack/ics_command/*
 	$(BIN)/python -m tests.detect.plant.halves $(INDUSTRIAL)
 	$(BIN)/pytest -s tests/lab/test_controllers.py
 
 ##@ Measure the traffic history (needs corpus-c in SHARED, tshark, tcpreplay and root)
 
-check-history: $(VENV)/installed ## Give the figures of docs/history.md
+check-history: $(VENV)/installed ## Give the figures of docs/reference/history.md
 	$(BIN)/python -m tests.store.against_tshark $(SHARED)/corpus-c
 	rm -rf build/history
 	$(BIN)/python -m tests.benchmarks.history build/history/200
@@ -208,14 +208,14 @@ check-history: $(VENV)/installed ## Give the figures of docs/history.md
 
 ##@ Measure the console (needs root, Chromium and its driver)
 
-check-console: $(VENV)/installed ## Give the figures of docs/console.md, and picture every page in build/console
+check-console: $(VENV)/installed ## Give the figures of docs/reference/console.md, and picture every page in build/console
 	$(BIN)/pytest -s tests/console/check_console.py
 
 ##@ Measure the trainer
 
 METHODS ?= build/methods
 
-methods: $(VENV)/installed ## Give the tables of docs/methods.md; resumes from the runs kept in METHODS
+methods: $(VENV)/installed ## Give the tables of docs/training/methods.md; resumes from the runs kept in METHODS
 	for part in edge own_models methods; do \
 		$(BIN)/python -m tests.benchmarks.$$part $(SHARED) $(METHODS) $(if $(JOBS),--jobs $(JOBS)) || exit; done
 

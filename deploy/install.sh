@@ -1,5 +1,5 @@
 #!/bin/bash
-# Install, upgrade or remove the Rimewatch service. See docs/install.md.
+# Install, upgrade or remove the Rimewatch service. See docs/howto/install.md.
 set -euo pipefail
 shopt -s nullglob
 umask 022

@@ -1,4 +1,4 @@
-# Rimewatch's configuration. Lines that start with "#" show what else can be set; docs/configuration.md has it all.
+# Rimewatch's configuration. Lines that start with "#" show what else can be set; docs/reference/configuration.md has it all.
 # After a change:  sudo rimewatch check && sudo systemctl reload rimewatch
 version: 1
 
@@ -21,7 +21,7 @@ output:
   #   - mqtt://user:password@192.168.1.5
   # home_networks: [192.168.1.0/24]
 
-# Each incident's packets, without passwords: docs/incidents.md
+# Each incident's packets, without passwords: docs/reference/incidents.md
 evidence:
   # max_mb: 50
 
@@ -30,13 +30,13 @@ telemetry:
   # prometheus:
   #   enabled: true
 
-# Your names for devices, and which matter most: docs/devices.md
+# Your names for devices, and which matter most: docs/reference/devices.md
 # devices:
 #   - address: 192.168.1.20
 #     name: Boiler PLC
 #     critical: true
 
-# What is normal at this site: docs/site.md
+# What is normal at this site: docs/detection/baseline.md
 site:
   # learn_days: 8
   # baseline: /var/lib/rimewatch/by-hand.json

@@ -124,7 +124,7 @@ def keys(section, prefix=""):
 
 
 def test_the_manual_lists_every_key_with_its_default():
-    rows = re.findall(r"(?m)^\| `([\w.]+)` \| `(.*?)` \|", (REPO / "docs/configuration.md").read_text())
+    rows = re.findall(r"(?m)^\| `([\w.]+)` \| `(.*?)` \|", (REPO / "docs/reference/configuration.md").read_text())
     assert {key: yaml.safe_load(default) for key, default in rows} == dict(keys(Config()))
 
 

@@ -1,4 +1,4 @@
-"""The one configuration file. Each area defines its own section; docs/configuration.md lists every key."""
+"""The one configuration file. Each area defines its own section; docs/reference/configuration.md lists every key."""
 
 import re
 from collections.abc import Iterator

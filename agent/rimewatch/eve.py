@@ -9,7 +9,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-Event = dict[str, Any]  # a Suricata EVE object; docs/alerts.md lists the fields
+Event = dict[str, Any]  # a Suricata EVE object; docs/reference/alerts.md lists the fields
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_STAMP = 253_402_300_799_999_999  # the end of the year 9999; a damaged capture can claim any time

@@ -1,4 +1,4 @@
-"""Makes the tables of docs/methods.md on tuning for the edge. Every fit's figures are kept, so it can be resumed."""
+"""Makes the edge tables of docs/training/methods.md. Every fit's figures are kept, so it can be resumed."""
 
 import argparse
 import operator

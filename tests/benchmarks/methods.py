@@ -1,4 +1,4 @@
-"""Makes the tables of docs/methods.md through the command line. Finished runs are kept, so it can be resumed."""
+"""Makes the tables of docs/training/methods.md through the command line. It resumes from finished runs."""
 
 import argparse
 import csv

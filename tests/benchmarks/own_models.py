@@ -1,4 +1,4 @@
-"""Makes the figures of docs/methods.md on users' own models, with the public captures. It can be resumed."""
+"""Makes the figures of docs/training/methods.md on users' own models, with the public captures. It can be resumed."""
 
 import argparse
 import contextlib

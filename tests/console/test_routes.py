@@ -169,7 +169,7 @@ def test_the_name_of_an_evidence_file_cannot_lead_out_of_its_folder(app, state, 
 
 def test_the_documented_keys_of_the_api_are_there(app, stop):
     client = logged_in(app)
-    rows = re.findall(r"(?m)^\| `([a-z]+)(/ID)?` \|[^|]*\|(.*)\|$", (REPO / "docs/console.md").read_text())
+    rows = re.findall(r"(?m)^\| `([a-z]+)(/ID)?` \|[^|]*\|(.*)\|$", (REPO / "docs/reference/console.md").read_text())
     assert len(rows) == len(PAGES) + 1
     for name, one, keys in rows:
         id = {"incidents": stop.id, "devices": stop.dest_device}[name] if one else ""

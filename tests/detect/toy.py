@@ -1,4 +1,4 @@
-"""The detector that docs/architecture.md shows how to add."""
+"""The detector that docs/contributing/architecture.md shows how to add."""
 
 import msgspec
 

@@ -1,10 +1,10 @@
-"""Rewrite the tables of docs/features.md from the catalogue. Run by `make features-doc`."""
+"""Rewrite the tables of docs/reference/features.md from the catalogue. Run by `make features-doc`."""
 
 from rimewatch.meter.flow.catalogue import CONTEXT, MEASUREMENTS
 from rimewatch.output.flow_table import IDENTITY
 from tests.support.needs import REPO
 
-PAGE = REPO / "docs/features.md"
+PAGE = REPO / "docs/reference/features.md"
 MARK = "<!-- The rest is generated from meter/catalogue.py by `make features-doc`. -->\n"
 CONTEXT_INTRODUCTION = (
     "These describe the flow's conduct and what its hosts have lately done. A name ends in its window. A *target* is\n"

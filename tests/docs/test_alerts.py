@@ -5,7 +5,7 @@ from tests.support.needs import REPO
 
 
 def test_the_manual_lists_every_signature_under_its_family():
-    rows = re.findall(r"(?m)^\| `(\w+)`[^|]*\| (1000[^|]*)", (REPO / "docs/alerts.md").read_text())
+    rows = re.findall(r"(?m)^\| `(\w+)`[^|]*\| (1000[^|]*)", (REPO / "docs/reference/alerts.md").read_text())
     listed = {
         (name, number)
         for name, cell in rows

@@ -22,7 +22,7 @@ SNIPPETS = REPO / "deploy" / "rsyslog"
 
 
 def make_certificates(folder, address="127.0.0.1"):
-    """Write ca.pem, and collector and sensor .pem and .key, the way docs/collectors.md does."""
+    """Write ca.pem, and collector and sensor .pem and .key, the way docs/howto/collectors.md does."""
     need_tools("openssl")
     folder.mkdir(parents=True, exist_ok=True)
     new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "3650"]

@@ -1,4 +1,4 @@
-"""The Python interface, and the example in docs/python.md."""
+"""The Python interface, and the example in docs/training/python.md."""
 
 import json
 import re
@@ -27,7 +27,9 @@ from tests.support.scenes import alerts, opened
 from tests.support.training import flows
 
 EXAMPLE = dict(
-    reversed(re.findall(r"```(\w+)\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.S))
+    reversed(
+        re.findall(r"```(\w+)\n(.*?)```", (Path(__file__).parents[2] / "docs/training/python.md").read_text(), re.S)
+    )
 )
 QUICK = "model: {params: {n_estimators: 4}}"
 

@@ -1,6 +1,7 @@
 """Rimewatch from Python: captures to a DataFrame, and a DataFrame or a fitted estimator to a bundle.
 
-These four functions are the public interface; docs/python.md describes them. What cannot be used raises `InputError`.
+These four functions are the public interface; docs/training/python.md describes them.
+What cannot be used raises `InputError`.
 """
 
 import sys

@@ -45,7 +45,7 @@ class SiteStatus(TypedDict):
 
 
 class Status(TypedDict):
-    """docs/operation.md gives the meanings. Counts run from the start; the rest covers the last period."""
+    """docs/reference/operation.md gives the meanings. Counts run from the start; the rest covers the last period."""
 
     version: str
     model: str

@@ -232,7 +232,7 @@ def _sheets(path: Path) -> list[Sheet]:
     if not path.is_file():
         raise InputError(f"{path}: not a regular file; a table is read more than once, so save it first")
     if CAPTURE_NAME.search(path.name):
-        raise InputError(f"{path}: a capture carries no labels; list it in a manifest (see docs/datasets.md)")
+        raise InputError(f"{path}: a capture carries no labels; list it in a manifest (see docs/training/datasets.md)")
     if path.suffix.lower() in (".parquet", ".pq"):
         return [ParquetSheet(path)]
     if path.suffix.lower() != ".zip":

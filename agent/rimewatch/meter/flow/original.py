@@ -1,7 +1,8 @@
 # cython: language_level=3, cdivision=True
 """A flow as the original CICFlowMeter of 2018 measured it, faults included, for models of the CIC datasets.
 
-It is kept beside the meter's own record, and only while such a model runs. docs/datasets.md lists the differences.
+It is kept beside the meter's own record, and only while such a model runs.
+docs/training/datasets.md lists the differences.
 """
 
 import cython

@@ -1,4 +1,4 @@
-"""The kinds of destination. docs/architecture.md shows how to add one."""
+"""The kinds of destination. docs/contributing/architecture.md shows how to add one."""
 
 from rimewatch.output.sink import Sink
 from rimewatch.output.sinks import heartbeat, mqtt, notify, syslog
