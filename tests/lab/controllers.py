@@ -4,11 +4,13 @@ A client prints the name of each command and the time just before it sends it. A
 """
 
 import asyncio
+import contextlib
 import socket
 import sys
 import time
 
 LIFETIME_S = 120
+MMS_TRIES = 50
 
 
 def sending(command):
@@ -219,9 +221,14 @@ def serve_mms(own):
 def command_mms(own, server):
     import pyiec61850.pyiec61850 as iec
 
-    connection = iec.IedConnection_create()
-    iec.IedConnection_connect(connection, server, 102)
-    breaker = iec.ControlObjectClient_create("bayQ1/CSWI1.Pos", connection)
+    # When the server answers very fast, the library's client may report a connection on which every request fails.
+    for _ in range(MMS_TRIES):
+        connection = iec.IedConnection_create()
+        iec.IedConnection_connect(connection, server, 102)
+        with contextlib.suppress(RuntimeError):
+            breaker = iec.ControlObjectClient_create("bayQ1/CSWI1.Pos", connection)
+            break
+        iec.IedConnection_destroy(connection)
     sending("write")
     iec.ControlObjectClient_operate(breaker, iec.MmsValue_newBoolean(True), 0)
     iec.IedConnection_close(connection)
