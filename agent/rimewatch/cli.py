@@ -14,7 +14,7 @@ import sys
 from types import ModuleType
 from typing import NoReturn
 
-from rimewatch import __version__, times
+from rimewatch import __version__, times, version
 from rimewatch.errors import InputError
 from rimewatch.extras import trainer_module
 from rimewatch.text import did_you_mean, printable
@@ -73,6 +73,14 @@ class Parser(argparse.ArgumentParser):
         return argv
 
 
+class ShowVersion(argparse.Action):
+    """Works the version out only when asked, as in a checkout that takes git."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print("rimewatch", version.installed() or version.of_sources(__version__))
+        parser.exit()
+
+
 def load(command: str) -> ModuleType:
     if command in AGENT_COMMANDS:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle pool would cost CPU at every start
@@ -80,15 +88,27 @@ def load(command: str) -> ModuleType:
     return trainer_module(f"commands.{command}", f"`{command}`")
 
 
-def dispatch(argv: list[str]) -> int:
+def top_parser() -> Parser:
     top = Parser(
         prog="rimewatch",
         description="A flow-based intrusion detector for a Raspberry Pi or IIoT gateway.",
         epilog="commands:\n" + "\n".join(f"  {name:<13}{job}" for name, job in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    top.add_argument("--version", action="version", version=f"rimewatch {__version__}")
+    top.add_argument("--version", action=ShowVersion, nargs=0, help="show the release and the build, and exit")
     top.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    return top
+
+
+def command_parser(command: str) -> Parser:
+    module = load(command)
+    parser = Parser(prog=f"rimewatch {command}", description=module.__doc__)
+    module.configure(parser)
+    return parser
+
+
+def dispatch(argv: list[str]) -> int:
+    top = top_parser()
     if argv[:1] in ([], ["help"]):
         argv = [*argv[1:], "--help"]
     if argv[0] not in COMMANDS and not argv[0].startswith("-"):
@@ -100,8 +120,7 @@ def dispatch(argv: list[str]) -> int:
     finally:
         gc.freeze()
         gc.enable()
-    parser = Parser(prog=f"rimewatch {command}", description=module.__doc__)
-    module.configure(parser)
+    parser = command_parser(command)
     return module.run(parser.parse_intermixed_args(parser.join_times(argv[1:]))) or 0
 
 

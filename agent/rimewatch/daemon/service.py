@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 import msgspec
 from msgspec.structs import replace
 
-from rimewatch import __version__
+from rimewatch import __version__, version
 from rimewatch.capture.live import bpf
 from rimewatch.capture.live.source import LiveCapture
 from rimewatch.config import Config, PrometheusSettings
@@ -36,6 +36,8 @@ from rimewatch.text import printable
 
 if TYPE_CHECKING:
     from rimewatch.daemon.prometheus import Exporter
+
+VERSION = version.installed() or __version__  # read now, as an upgrade replaces the file
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +119,7 @@ class Service:
         figures = self._sensor.statistics.of_run(counters)
         recent = self._last_period or figures
         figures |= {
-            "version": __version__,
+            "version": VERSION,
             "uptime_s": figures["seconds"],
             **{name: recent[name] for name in ("latency_us", "delay_us", "cpu_percent", "seconds")},
             "per_second": rates(counters, before, time.monotonic() - then),
