@@ -32,6 +32,8 @@ __all__ = ["Engine", "Scored", "table_memory_mb"]
 
 log = logging.getLogger(__name__)
 
+_time = attrgetter("time")
+
 MEMORY_MB = 150
 FIXED_MB = 90  # Python, numpy, onnxruntime, buffers and a baseline
 
@@ -98,6 +100,10 @@ class Engine:
             )
             self._tunnel_senders.configure(settings.capture.tunnel_senders)
         self._followers: Sequence[Detector] = [detector for detector in detectors if detector.follows_incidents]
+        self._troubled: list[Detector | Coverage] = [
+            *(each for each in detectors if type(each).troubles is not Detector.troubles),
+            self.devices.coverage,
+        ]
         for tracker in self._trackers:
             tracker.release_model()
             tracker.listeners = [detector.follow for detector in self._followers]
@@ -159,8 +165,7 @@ class Engine:
 
     def troubles(self) -> dict[tuple[str, str], str]:
         """The detectors' blind spots, by detector and kind."""
-        watchers: list[Detector | Coverage] = [*self.site.detectors, self.devices.coverage]
-        return {(each.name, kind): text for each in watchers for kind, text in each.troubles().items()}
+        return {(each.name, kind): text for each in self._troubled for kind, text in each.troubles().items()}
 
     def totals(self) -> dict[str, Any]:
         """Those of the counters that are cheap enough to read every second."""
@@ -192,11 +197,12 @@ class Engine:
         return [each.so_far() for tracker in (self._incidents, self._silenced) for each in tracker.open.values()]
 
     def devices_in(self, alert: Event) -> tuple[str | None, str | None]:
-        """The ids of an open incident's source and target."""
+        """The ids of the source and target of an open incident, whose alert is being emitted."""
         ours = alert["rimewatch"]
         tracker = self._silenced if "muted" in ours else self._incidents
-        incident = next((each for each in reversed(tracker.open.values()) if each.id == ours["incident"]), None)
-        return ids(incident.typical, self.devices) if incident else (None, None)
+        incident = tracker.telling
+        is_open = incident and incident.id == ours["incident"] and ours["state"] != "close"
+        return ids(incident.typical, self.devices) if incident and is_open else (None, None)
 
     def _take(self, steps: Iterable[Step]) -> None:
         for step in steps:
@@ -204,21 +210,27 @@ class Engine:
                 for tracker in self._trackers:
                     tracker.shift(jump, step.time)
             self.devices.observe(step)
-            findings = [finding for detector in self.site.detectors for finding in detector.observe(step)]
-            for finding in sorted(findings, key=attrgetter("time")):
+            findings: list[Finding] = []
+            for detector in self.site.detectors:
+                if step.time >= detector.wakes_at or not step.kinds.isdisjoint(detector.events):
+                    findings += detector.observe(step)
+            findings.sort(key=_time)
+            for finding in findings:
                 self._review(step, finding.time)
                 self._track(finding)
             self._review(step, step.time + 1)
             for tracker in self._trackers:
-                tracker.advance(step.time)
+                if tracker.open:
+                    tracker.advance(step.time)
         if not self._pressure_reported and self._meter.evicted:
             self._pressure_reported = True
             log.warning("the flow table is full: the oldest unanswered flows are now scored and ended early")
 
     def _review(self, step: Step, until: int) -> None:
         for detector in self._followers:
-            for finding in detector.review(step, until):
-                self._track(finding)
+            if step.time >= detector.wakes_at:
+                for finding in detector.review(step, until):
+                    self._track(finding)
 
     def _track(self, finding: Finding) -> None:
         if self._models_only and all(finding.model != bundle.label for bundle in self.site.running):
@@ -244,6 +256,8 @@ class Engine:
 
     def _end_lapsed_silence(self, finding: Finding) -> None:
         """What goes on after its rule has expired, or was removed, is news."""
+        if not self._silenced.open:
+            return
         self._silenced.advance(finding.time)
         muted = self._silenced.open.get(key := key_of(finding))
         if muted and not self.site.rules.matching(replace(muted.latest, stamp=finding.stamp)):

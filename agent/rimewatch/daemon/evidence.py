@@ -99,6 +99,8 @@ class Evidence:
             self.advance(int(packets["stamp"][-1]) if len(packets) else self._swept_at)
 
     def advance(self, stamp: int) -> None:
+        if not (self._alerts or self._followed):
+            return
         entries = cache(self._entries)  # a ring that has wrapped is copied
         while self._alerts:
             self._take(self._alerts.pop(0), entries)

@@ -4,6 +4,7 @@ import re
 import resource
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -14,39 +15,39 @@ Figures = dict[str, Any]
 
 
 class Span:
-    """Latency and CPU since this object was made."""
+    """Latency and CPU since this object was made, or else the one that it is to begin with."""
 
-    def __init__(self) -> None:
-        self.latency = Histogram()
+    def __init__(self, begins_with: "Span | None" = None) -> None:
         self.delay = Histogram()
-        self._models: dict[str, tuple[Histogram, list[float]]] = {}  # each with its samples and their cost
-        self._began = time.monotonic()
-        self._cpu_before = time.process_time()
+        self.costs: defaultdict[str, Histogram] = defaultdict(Histogram)  # by model
+        self._began: float = begins_with._began if begins_with else time.monotonic()
+        self._cpu_before: float = begins_with._cpu_before if begins_with else time.process_time()
 
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
-    def record(self, costs_us: Rows, delays_us: Rows, model: str) -> None:
-        latency, totals = self._models.get(model) or self._models.setdefault(model, (Histogram(), [0, 0.0]))
-        totals[:] = totals[0] + len(costs_us), totals[1] + float(costs_us.sum())
-        for histogram, values in (latency, costs_us), (self.latency, costs_us), (self.delay, delays_us):
-            histogram.add_all(values)
+    def absorb(self, other: "Span") -> None:
+        self.delay.absorb(other.delay)
+        for model, costs in other.costs.items():
+            self.costs[model].absorb(costs)
 
     def figures(self) -> Figures:
-        seconds = self.seconds()
+        seconds, latency = self.seconds(), Histogram()
+        for costs in self.costs.values():
+            latency.absorb(costs)
         return {
-            "latency_us": self.latency.summary(),
+            "latency_us": latency.summary(),
             "delay_us": self.delay.summary(),
             "cpu_percent": round(100 * (time.process_time() - self._cpu_before) / max(seconds, 1e-6), 2),
             "seconds": round(seconds, 3),
             "models": {
                 model: {
-                    "samples": samples,
-                    **{f"{name}_us": latency.summary()[name] for name in ("p50", "p99")},
-                    "cpu_us": round(cost_us / samples, 3),
-                    "cpu_percent": round(cost_us / 1e4 / max(seconds, 1e-6), 4),
+                    "samples": costs.total,
+                    **{f"{name}_us": costs.summary()[name] for name in ("p50", "p99")},
+                    "cpu_us": round(costs.sum / costs.total, 3),
+                    "cpu_percent": round(costs.sum / 1e4 / max(seconds, 1e-6), 4),
                 }
-                for model, (latency, (samples, cost_us)) in self._models.items()
+                for model, costs in self.costs.items()
             },
         }
 
@@ -55,21 +56,25 @@ class Statistics:
     """Keeps two spans: the whole run, and the period since the last periodic report."""
 
     def __init__(self) -> None:
-        self.run = Span()
         self.period = Span()
+        self._ended = Span()  # the run, without the present period
         self._before: Figures = {}
 
     def record(self, costs_us: Rows, delays_us: Rows, model: str = "") -> None:
-        for span in (self.run, self.period):
-            span.record(costs_us, delays_us, model)
+        self.period.costs[model].add_all(costs_us)
+        self.period.delay.add_all(delays_us)
 
     def of_run(self, counters: Figures) -> Figures:
-        return counters | self.run.figures() | _process()
+        run = Span(self._ended)
+        run.absorb(self._ended)
+        run.absorb(self.period)
+        return counters | run.figures() | _process()
 
     def end_period(self, counters: Figures) -> Figures:
         """Counters since the start, beside the latency, CPU and rates of the period that ends now."""
         figures = counters | self.period.figures() | _process()
         figures["per_second"] = rates(counters, self._before, self.period.seconds())
+        self._ended.absorb(self.period)
         self.period, self._before = Span(), counters
         return figures
 

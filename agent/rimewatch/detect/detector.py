@@ -72,7 +72,10 @@ class Site:
 
     def detector(self, kind: type[D]) -> D:
         """Another detector, to ask things of. From `configure` on, all of them exist."""
-        return next(detector for detector in self.detectors if isinstance(detector, kind))
+        for detector in self.detectors:
+            if isinstance(detector, kind):
+                return detector
+        raise LookupError(kind)
 
 
 class Detector:
@@ -91,6 +94,10 @@ class Detector:
     settled_features: Sequence[str] = ()
     wants_finished = False
     follows_incidents = False  # `follow` and `review` are called
+
+    # Before this time, `review` is not called, and `observe` only for a step that holds one of its `events`. One
+    # that needs nothing else sets it to NEVER, since a live sensor pays for every idle call with cold caches.
+    wakes_at = 0
 
     def __init__(self, site: Site) -> None:
         self.site = site

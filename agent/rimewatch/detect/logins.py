@@ -8,7 +8,7 @@ from rimewatch.detect.events import finding_of
 from rimewatch.incidents.finding import Family, Finding, Reason, Severity
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.logins.accounts import LoggedIn, Retrying
-from rimewatch.meter.layout import SECOND, Step
+from rimewatch.meter.layout import NEVER, SECOND, Step
 from rimewatch.recent import Recent
 from rimewatch.text import counted, span
 
@@ -56,6 +56,7 @@ class LoginWatch(Detector):
     name = "logins"
     families = {OUTDATED: ADVICE, GOT_IN: GOT_IN_ADVICE}
     events = (LoggedIn, Retrying)
+    wakes_at = NEVER
     follows_incidents = True
 
     def __init__(self, site: Site) -> None:
@@ -66,6 +67,7 @@ class LoginWatch(Detector):
     def observe(self, step: Step) -> list[Finding]:
         successes = step.of(LoggedIn)
         self._successes = [*self._successes, *(each for each in successes if each.follows_guesses)][-MAX_REMEMBERED:]
+        self.wakes_at = 0 if self._successes else NEVER
         return [*map(_outdated, step.of(Retrying)), *(_got_in(login) for login in successes if login.retries)]
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
@@ -81,7 +83,7 @@ class LoginWatch(Detector):
                 findings.append(_broke_in(login, incident, 2 if self._may_be_slips(login) else 1))
             elif until <= login.time + OVERTAKEN:
                 waiting.append(login)
-        self._successes = waiting
+        self._successes, self.wakes_at = waiting, 0 if waiting else NEVER
         return findings
 
     def _may_be_slips(self, login: LoggedIn) -> bool:

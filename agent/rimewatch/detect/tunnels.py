@@ -11,7 +11,7 @@ from rimewatch.detect.model.models import ADVICE
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.app.link.echo import TextInPings
 from rimewatch.meter.app.names.dns import DataInNames
-from rimewatch.meter.layout import Step
+from rimewatch.meter.layout import NEVER, Step
 
 TUNNEL = replace(KNOWN["tunnel"], evidence=1)
 
@@ -20,6 +20,7 @@ class TunnelWatch(Detector):
     name = "tunnel"
     families = {TUNNEL: ADVICE[KNOWN["tunnel"]]}
     events = (TextInPings, DataInNames)
+    wakes_at = NEVER
 
     def observe(self, step: Step) -> Iterator[Finding]:
         devices = self.site.devices

@@ -160,6 +160,7 @@ class Incidents:
         self.opened = self.closed_early = self.folded = 0
         self.capacity = capacity
         self.open: OrderedDict[Key, Incident] = OrderedDict()  # the longest quiet comes first
+        self.telling: Incident | None = None  # the one whose alert `emit` has just been given
         self._emit, self._devices = emit, devices
         # By model too: each has its own measure of evidence, and one's window must not cut another's short.
         self._suspects: Recent[tuple[Key, str], deque[Finding]] = Recent(4 * capacity)
@@ -344,4 +345,6 @@ class Incidents:
             ours["news"] = True
         if before and incident.severity < before["alert"]["severity"]:
             ours["previous_severity"] = before["alert"]["severity"]
+        self.telling = incident
         self._emit(incident.reported)
+        self.telling = None

@@ -4,12 +4,8 @@ Times are microseconds. A `stamp` is wall time as captured; a `time` is the engi
 backwards. An address is two 64-bit halves of an IPv6 address, with IPv4 as ::ffff:a.b.c.d. A MAC is 0 if unknown.
 """
 
-import ipaddress
-import socket
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import lru_cache
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,9 +13,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from rimewatch.meter.core.address_text import address as address
+from rimewatch.meter.core.address_text import halves as halves
+
 Rows = NDArray[Any]
 
 SECOND = 1_000_000
+NEVER = 1 << 62  # a time that does not come
 ARP = 256  # stands in `proto`, beyond the IP protocol numbers
 LINK = 257  # a frame that is neither IP nor ARP. It has no addresses and no flow; `dst_port` is its EtherType, or 0.
 
@@ -159,8 +159,7 @@ class Answered(NamedTuple):
     named: bool  # DNS gave its address
 
 
-@dataclass(slots=True)
-class Step:
+class Step(msgspec.Struct, gc=False):
     """Everything that happened since the last step. The arrays are valid during the call only."""
 
     time: int
@@ -173,36 +172,17 @@ class Step:
     last: bool = False  # the input has ended
     answered: Callable[..., list[Answered]] = lambda *_: []  # `Context.answered`, which may also be called later
     busiest_domain: Callable[..., str] = lambda *_: ""  # `Lookups.busiest_domain`, likewise
-    _kinds: list[type] = field(init=False)  # of each event
-    _present: set[type] = field(init=False)
+    kinds: frozenset[type] = frozenset()  # of `events`
 
     def __post_init__(self) -> None:
-        self._kinds = list(map(type, self.events))
-        self._present = set(self._kinds)
+        if self.events:
+            self.kinds = frozenset(map(type, self.events))
 
     def of(self, *kinds: type[E]) -> list[E]:
         """The events of exactly these kinds, in order of time."""
-        if self._present.isdisjoint(kinds):
+        if not (wanted := self.kinds.intersection(kinds)):
             return []
-        return list(compress(self.events, map(set(kinds).__contains__, self._kinds)))  # type: ignore[arg-type]
-
-
-@lru_cache(maxsize=256)
-def address(hi: int, lo: int) -> str:
-    if not hi and int(lo) >> 32 == 0xFFFF:
-        return socket.inet_ntoa((int(lo) & 0xFFFFFFFF).to_bytes(4))
-    if not hi:  # the C library would write some of these with dots
-        return str(ipaddress.IPv6Address(int(lo)))
-    return socket.inet_ntop(socket.AF_INET6, (int(hi) << 64 | int(lo)).to_bytes(16))
-
-
-def halves(text: str) -> tuple[int, int]:
-    """The inverse of `address`."""
-    try:
-        raw = socket.inet_pton(socket.AF_INET6, text.partition("%")[0] if ":" in text else f"::ffff:{text}")
-    except OSError:
-        raise ValueError(f"{text!r} does not appear to be an IPv4 or IPv6 address") from None
-    return divmod(int.from_bytes(raw), 1 << 64)
+        return list(compress(self.events, map(wanted.__contains__, map(type, self.events))))  # type: ignore[arg-type]
 
 
 def mac(value: int) -> str | None:

@@ -70,7 +70,8 @@ class Coverage:
 
     def hears_unicast(self, ip: str, time: int) -> bool:
         """Whether we had by then heard this host both ways. If not, a reply from or to it may have passed us by."""
-        return self._exchanges.was_whole(*halves(ip), time)
+        hi, lo = halves(ip)
+        return self._exchanges.was_whole(hi, lo, time)
 
     def is_own_service(self, ip: str, port: int) -> bool:
         """Whether this is the console or the metrics of the machine that the sensor runs on."""

@@ -10,8 +10,7 @@ from rimewatch.meter.app.link.dhcp import Discover, HostName, Lease, Offer
 from rimewatch.meter.app.link.lldp import Chassis
 from rimewatch.meter.app.link.ndp import RouterAdvert
 from rimewatch.meter.app.names.local_names import LocalName
-from rimewatch.meter.core.inside import are_one_campus
-from rimewatch.meter.layout import SECOND, Step, address, halves
+from rimewatch.meter.layout import NEVER, SECOND, Step, address
 from rimewatch.recent import Recent
 from rimewatch.site import roles
 from rimewatch.site.classifier import Classifier, classify
@@ -21,24 +20,24 @@ from rimewatch.site.gateways import Gateways
 from rimewatch.site.hostnames import Hostnames
 from rimewatch.site.identity import Identities
 from rimewatch.site.kinds import BROWSES
+from rimewatch.site.lookups import Lookups
 from rimewatch.site.record import Changes, DeviceRecord, Notes, address_order, look_up
 from rimewatch.site.senders import Senders
 from rimewatch.site.settings import Known, KnownDevices
 from rimewatch.site.table import MAX_DEVICES
 
-NEVER = 1 << 62
 GROUP_BIT = 1 << 40
 FEW_STRAYS = 32  # more MACs than this that sent one packet and nothing else are a flood, and no devices
 MAX_WAITING_NAMES = 256
 
 
-class Directory:
-    """Addresses are text and MACs are numbers. A `time` asks how things stood then, within the present step."""
-
+class Directory(Lookups):
     def __init__(self) -> None:
         self._senders = Senders({port for _, port in roles.SERVED})
         self.identities = Identities(self._senders)
+        super().__init__(self.identities)
         self.networks = self.identities.networks
+        self.news: list[Any] = self.identities.news  # of the present step, in order; `device` declares the kinds
         self._known: dict[int | tuple[str, int | None], Known] = {}
         self._pending: list[Any] = []  # the step's events, the next one last
         self._waiting: Recent[int, HostName] = Recent(MAX_WAITING_NAMES)  # by the MAC of a client that is not known yet
@@ -83,65 +82,21 @@ class Directory:
         if step.events:
             self._pending = step.of(*self._takers)[::-1]
         if len(step.packets) or len(step.snapshots.rows):
-            self._senders.read(step.packets, step.snapshots.rows, self, self._next_event())
+            self._senders.read(
+                step.packets, step.snapshots.rows, self, self._pending[-1].time if self._pending else NEVER
+            )
         if self._pending:
             self.catch_up(step.time + 1)
         self.moved = list(self.identities.changed)
         if self.moved:
             self._settle()
-        self._note_merges(self.news)
+        if self.news:
+            self._note_merges(self.news)
         for follow in self.after_step:
             follow(step)
 
-    @property
-    def news(self) -> list[Any]:
-        """Of the present step, in order of time. `device` declares the kinds."""
-        return self.identities.news
-
     def __iter__(self) -> Iterator[Device]:
         return iter(self.identities.devices.values())
-
-    def by_id(self, id: str) -> Device | None:
-        return self.identities.devices.get(id)
-
-    def by_mac(self, mac: int) -> Device | None:
-        return self.identities.macs.get(mac)
-
-    def at(self, segment: int, ip: str, time: int | None = None) -> Device | None:
-        """The holder of an address."""
-        holding = self.identities.holding(segment, ip)
-        if holding is None or time is None:
-            return holding.device if holding else None
-        if time < holding.since:
-            return None
-        for until, device in holding.former:
-            if time < until:
-                return device
-        return holding.device
-
-    def held_by(self, device: Device | None, segment: int, time: int) -> list[str]:
-        """The addresses that a device held, as people know it by them."""
-        return [ip for ip in device.preferred() if self.at(segment, ip, time) is device] if device else []
-
-    def find(self, segment: int, ip: str, mac: int = 0, time: int | None = None) -> Device | None:
-        """The device that a packet with this address and MAC is from or for."""
-        sender, holder = self.identities.macs.get(mac), self.at(segment, ip, time)
-        if sender is None or sender is holder:
-            return holder
-        if sender.shared or (holder and holder.via == mac):
-            return holder or (sender if ip in sender.addresses else None)
-        return None if not holder and self.is_outside(ip) else sender
-
-    def is_outside(self, ip: str, peer: str | None = None) -> bool:
-        """With `peer`, its campus is inside too: a plant on public addresses has subnets that we hear no ARP on."""
-        if ip in self.identities.by_address or ip in self.networks:
-            return False
-        return not (peer and are_one_campus(halves(ip), halves(peer)))
-
-    def is_router(self, mac: int) -> bool:
-        """Whether other hosts' packets carry this MAC, as they do a Wi-Fi extender's too."""
-        device = self.identities.macs.get(mac)
-        return device is not None and device.shared
 
     def is_critical(self, segment: int, ip: str, mac: int = 0, time: int | None = None) -> bool:
         if not self.has_critical:
@@ -242,29 +197,23 @@ class Directory:
         return {"used": len(self.identities.devices), "capacity": MAX_DEVICES}
 
     def serves(self, segment: int, mac: int, ip: str, proto: int, port: int) -> None:
-        if (role := roles.SERVED.get((proto, port))) and (device := self._holder_behind(segment, ip, mac)):
+        if (role := roles.SERVED.get((proto, port))) and (device := self.holder_behind(segment, ip, mac)):
             device.roles.add(role)
 
     def browses(self, segment: int, mac: int, ip: str) -> None:
-        if device := self._holder_behind(segment, ip, mac):
+        if device := self.holder_behind(segment, ip, mac):
             device.guess = device.guess.with_(BROWSES)
-
-    def _holder_behind(self, segment: int, ip: str, mac: int) -> Device | None:
-        """The address's holder, unless somebody else is using the address."""
-        holder = self.at(segment, ip) if ip else None
-        return holder if holder and (mac in (0, *holder.macs) or self.is_router(mac)) else None
 
     def catch_up(self, time: int) -> int:
         """Take the events before `time`, so each follows the sighting of its own packet. Returns when the next is."""
-        while self._pending and self._pending[-1].time < time:
-            event = self._pending.pop()
-            self.identities.now = event.time
-            for take in self._takers[type(event)]:
+        pending, takers = self._pending, self._takers
+        while pending:
+            if (due := pending[-1].time) >= time:
+                return due
+            event, self.identities.now = pending.pop(), due
+            for take in takers[type(event)]:
                 take(event)
-        return self._next_event()
-
-    def _next_event(self) -> int:
-        return self._pending[-1].time if self._pending else NEVER
+        return NEVER
 
     def _take_host_name(self, event: HostName) -> None:
         if device := self.by_mac(event.mac):
@@ -285,7 +234,7 @@ class Directory:
                 self._take_host_name(waiting)
 
     def _take_offer(self, event: Offer) -> None:
-        if server := self._holder_behind(event.segment, event.server, event.src_mac):
+        if server := self.holder_behind(event.segment, event.server, event.src_mac):
             server.roles.add("dhcp_server")
 
     def _take_chassis(self, event: Chassis) -> None:

@@ -8,7 +8,6 @@ from rimewatch.meter.core.inside import Inside
 from rimewatch.meter.layout import halves
 
 MAX_LEARNED = 1024
-COMMONEST = ("192.168.", "10.", "fe80:")  # of the private addresses, told without parsing
 
 
 def packed(address: str) -> bytes:
@@ -30,9 +29,9 @@ class Networks(Inside):
         self.list_ranges((*halves(str(each[0])), *halves(str(each[-1]))) for each in networks)
 
     def learn(self, address: str) -> None:
-        if len(self.learned) < MAX_LEARNED and address not in self:
+        if len(self.learned) < MAX_LEARNED and not self.holds(*(both := halves(address))):
             self.learned.add(subnet(address))
-            self.add_subnet(*halves(address))
+            self.add_subnet(*both)
 
     def restore(self, subnets: Iterable[str]) -> None:
         """Learn the keys of an earlier `learned` again."""
@@ -40,4 +39,4 @@ class Networks(Inside):
             self.learn(f"{key}.1" if "." in key else inet_ntop(AF_INET6, bytes.fromhex(key) + bytes(8)))
 
     def __contains__(self, address: str) -> bool:
-        return address.startswith(COMMONEST) or self.holds(*halves(address))
+        return self.holds(*halves(address))

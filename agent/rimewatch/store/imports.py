@@ -48,7 +48,7 @@ class Imports:
         self.poll()
         self.take(site)
 
-    def poll(self, db: object = None) -> None:
+    def poll(self) -> None:
         """Read the file if it has changed. Between reloads, the writer's thread does this."""
         if (signature := _signature(self._path)) not in (self._signature, None):
             self._signature = signature

@@ -28,7 +28,6 @@ from rimewatch.store.writer import Job, Writer
 HABITS_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
 FIRST_SAVE_S = 2
 AGES_EVERY_S = 86400
-POLL_S = 5  # for a change to the baseline's file
 SIGHTINGS_EVERY_S = 65  # just over a period, so that they usually share its commit
 DEVICES_EVERY_S = 30  # at the least
 DEVICES_A_SECOND = 10  # that are looked at for changes
@@ -69,7 +68,7 @@ class Keeper:
     def __init__(self, folder: Path, logs: Path, describe: incidents.Describe, *, live: bool = True) -> None:
         self.folder, self.writer, self._describe = folder, Writer(folder, live=live), describe
         self._memory, self._habits, self._changes = map(rows.Mirror, ("memory", "habits", "changes"))
-        self._devices_at = self._sightings_at = self._polled_at = 0.0
+        self._devices_at = self._sightings_at = 0.0
         self._networks = b""
         self._ages_at = 0.0 if live else math.inf  # when next to forget what is long past
         self._habits_at: tuple[int, bool] | None = None  # the engine's time, and whether anything was being learned
@@ -104,7 +103,7 @@ class Keeper:
         """Once the detectors are configured. Until then nothing is written."""
         is_new = not (self.folder / database.FILE_NAME).exists()
         self.save(*self._first, saved=(saved := threading.Event()), first=True)
-        self.writer.start()
+        self.writer.start(self._imports.poll)
         saved.wait(FIRST_SAVE_S * is_new)  # so that commands find it once the daemon says that it is ready
 
     def counters(self) -> dict[str, int]:
@@ -150,9 +149,6 @@ class Keeper:
             jobs += self._device_jobs(False)
         if now - self._sightings_at >= SIGHTINGS_EVERY_S:
             jobs += self._sighting_jobs()
-        if now - self._polled_at >= POLL_S:
-            self._polled_at = now
-            jobs.append(self._imports.poll)
         if jobs:
             self.writer.submit(partial(_run_all, jobs), "state")
 

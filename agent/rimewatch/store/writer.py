@@ -20,7 +20,7 @@ Job = Callable[[sqlite3.Connection], object]
 
 MAX_WAITING = 2000  # jobs of one kind
 GATHER_S = 0.2  # so that a burst is one transaction
-RETRY_S = 5
+RETRY_S = CHORE_S = 5
 TRIM_S, TRIM_JOBS = 3600, 2000  # whichever comes first
 COPY_BYTES_A_DAY = 20 << 20  # a large store is copied less often, as the disk may be an SD card
 DAMAGE_TOLD_S = 86400
@@ -54,7 +54,9 @@ class Writer:
         self._trimmed_at, self._untrimmed = -math.inf, 0
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
 
-    def start(self) -> None:
+    def start(self, chore: Callable[[], None] = lambda: None) -> None:
+        """The `chore` may wait for the disk too, but needs no transaction. It is done every few seconds."""
+        self._chore = chore
         if not self._closing:
             self._thread.start()
 
@@ -104,10 +106,18 @@ class Writer:
             self._thread.join(CLOSE_S if self._live else None)
 
     def _run(self) -> None:
-        closing = False
+        closing, chore_due = False, time.monotonic() + 1
         while not closing:
             with self._turn:
-                self._turn.wait_for(lambda: self._waiting or self._closing)
+                has_work = self._turn.wait_for(lambda: self._waiting or self._closing, chore_due - time.monotonic())
+            if time.monotonic() >= chore_due:
+                chore_due = time.monotonic() + CHORE_S
+                try:
+                    self._chore()
+                except Exception:
+                    log.exception("the store's chore failed")
+            if not has_work:
+                continue
             self._hurry.wait(RETRY_S if self._failure else GATHER_S)
             with self._turn:
                 self._hurry.clear()

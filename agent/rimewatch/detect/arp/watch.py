@@ -23,7 +23,7 @@ from rimewatch.detect.detector import Advice, Detector, Site
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.app.link.arp import Claim
 from rimewatch.meter.app.link.dhcp import Lease
-from rimewatch.meter.layout import SECOND, AppEvent, Step
+from rimewatch.meter.layout import NEVER, SECOND, AppEvent, Step
 from rimewatch.recent import Recent
 
 MAX_ADDRESSES = 2048  # and as many senders
@@ -64,7 +64,7 @@ class ArpWatch(Detector):
         if self._started is None:
             if not len(step.packets):
                 return
-            self._started = int(step.packets["time"][0])
+            self._started, self.wakes_at = int(step.packets["time"][0]), NEVER
         for event in step.of(*self.events):
             claim = _granted(event) if isinstance(event, Lease) else event
             if not isinstance(claim, Claim) or self._may_be_damaged(claim) or self._park(claim):

@@ -11,7 +11,7 @@ from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.flow.beacons import Beat
-from rimewatch.meter.layout import SECOND, Step
+from rimewatch.meter.layout import NEVER, SECOND, Step
 from rimewatch.text import counted
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ class BaselineDetector(Detector):
             else:
                 self.watch = Watch(baseline, site.devices, log)
             self._was_learning = baseline.learning
+        self.wakes_at = 0 if self.watch else NEVER
         if self.watch and site.is_kept:
             self.watch.goal_s, self.watch.on_tick = self._settings.learn_days * 86400, self._tell_of_learning
         site.rules.replace([*self._settings.rules, *(baseline.rules if baseline else ())])
@@ -86,7 +87,7 @@ class BaselineDetector(Detector):
         if not (watch := self.watch):
             return {}
         baseline, now = watch.baseline, watch.reporter.now
-        crowded = [watch.peers.label(each) for each in baseline.devices if each.overflowed and not each.browses]
+        crowded = watch.crowded()
         troubles = {
             "damaged": baseline.after_damage
             and "the baseline was lost to damage, so no device is judged until the site has been learned again",

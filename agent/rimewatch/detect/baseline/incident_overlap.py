@@ -68,6 +68,7 @@ class Masks:
     def __init__(self, is_outside: Callable[[str], bool]) -> None:
         self._is_outside = is_outside
         self._masks: Recent[Incident, Mask] = Recent(MAX_MASKS)
+        self.any = self._masks.keys()  # true while there is one
         self.suspects: set[str] = set()  # the MACs of the first incidents' sources
         self.spoofers: set[str | None] = set()  # those of the present ones that pose as another
         self.involved: dict[str, list[Mask]] = {}  # by the address that each is keyed on

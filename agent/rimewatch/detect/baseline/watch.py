@@ -82,6 +82,7 @@ class Watch:
         baseline, peers = self.baseline, self.peers
         peers.adopt(baseline)
         self.sections: dict[str, Section] = {}
+        self._crowded: tuple[int | None, list[str]] = None, []  # as of a tick
         calls = Calls(baseline, lambda: self.section("calls"), peers)
         self._inspector = Inspector(baseline, peers, self.reporter, self._masks, self.meter, calls)
         self._presence = Presence(baseline, peers, self.reporter, self._masks, self._inspector.learner)
@@ -141,6 +142,13 @@ class Watch:
             self.summarise()
         return self.baseline
 
+    def crowded(self) -> list[str]:
+        """The devices whose habits did not fit."""
+        if self._crowded[0] != self.reporter.now:
+            devices = (each for each in self.baseline.devices if each.overflowed and not each.browses)
+            self._crowded = self.reporter.now, list(map(self.peers.label, devices))
+        return self._crowded[1]
+
     def end_learning(self) -> None:
         stamp = self.reporter.now + self._clock_offset  # the directory has seen the rest of the step
         heard = [each for each in self._directory if each.latest()[0] and each.first_seen <= stamp]
@@ -189,12 +197,14 @@ class Watch:
             if step.last:
                 self._tick(step.time, True)
                 self._tick(step.time, False)
+        if not self.reporter.found:
+            return []
         found, self.reporter.found = self.reporter.found, []
-        self._told = {id(finding): change for finding, change in found} if found else self._told
+        self._told = {id(finding): change for finding, change in found}
         return [finding for finding, _ in found]
 
     def _events(self, step: Step) -> list[Any]:
-        events, news = [each for each in step.events if type(each) in EVENTS], self._directory.news
+        events, news = step.of(*EVENTS) if step.events else [], self._directory.news
         for device in self._directory.moved:  # at once, or the prefilter would drop its first contacts
             self.peers.watch(device)
         return sorted([*events, *news], key=_time) if news else events
@@ -202,9 +212,10 @@ class Watch:
     def _take(self, packets: Rows, rows: Rows, events: list[Any]) -> None:
         if len(packets):
             self._heard = self._minute_open = True
-            self._clock_offset = int(packets["stamp"][-1] - packets["time"][-1])
+            stamp, time = packets.item(-1)[:2]
+            self._clock_offset = stamp - time
             self.meter.count(packets)
-            if self.baseline.learning:
+            if self._masks.any and self.baseline.learning:
                 for mask in self._masks:
                     self._proposer.take_probes(mask, packets)
         if len(rows):

@@ -12,7 +12,7 @@ from rimewatch.detect.indicators.files import ListFiles
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Family, Finding, Reason, Severity
 from rimewatch.meter.app.indicators.contacts import Listed, Outcome
-from rimewatch.meter.layout import SECOND, Step
+from rimewatch.meter.layout import NEVER, SECOND, Step
 from rimewatch.recent import Recent
 
 WAIT = 3 * SECOND  # for an answer, before a contact counts as unanswered
@@ -66,6 +66,7 @@ class IndicatorWatch(Detector):
     }
     gauged = {"entries": "Addresses, networks and domains on the lists in use"}
     events = (Listed,)
+    wakes_at = NEVER
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
@@ -98,6 +99,7 @@ class IndicatorWatch(Detector):
             elif key not in self._unanswered:
                 self._unanswered.put(key, replace(finding, time=event.time + WAIT))
         yield from self._give_up(step.time)
+        self.wakes_at = 0 if self._unanswered else NEVER
 
     def counters(self) -> dict[str, int]:
         return {"entries": sum(map(len, self.site.indicators.lists))} if self._files else {}

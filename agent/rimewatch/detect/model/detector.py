@@ -128,9 +128,9 @@ class ModelDetector:
             classes = [f"{self.bundle.label}:{name}" for name in manifest.classes] if self.named else manifest.classes
             self._on_scored(Scored(rows, verdicts, scores, classes, inference_us, step.stamp, self.bundle.label))
         is_flagged = scores >= self._thresholds[verdicts]
-        if self.kept:
-            self.kept.add_ordinary(values, np.flatnonzero(~is_flagged), step.time)
         (flagged,) = is_flagged.nonzero()
+        if self.kept:
+            self.kept.add_ordinary(values, np.flatnonzero(~is_flagged) if len(flagged) else range(len(rows)), step.time)
         if not len(flagged):
             return
         judged = list(zip(*(column.tolist() for column in (flagged, verdicts[flagged], scores[flagged])), strict=True))

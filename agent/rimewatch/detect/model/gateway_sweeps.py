@@ -52,7 +52,7 @@ class Burst:
 class GatewaySweeps:
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._bursts: Recent[int, Burst] = Recent(MAX_GATEWAYS)  # by the gateway's MAC
+        self.bursts: Recent[int, Burst] = Recent(MAX_GATEWAYS)  # by the gateway's MAC
 
     def attribute(self, findings: Iterable[Finding], rows: Rows, tried: Rows) -> Iterator[Finding]:
         """Pass on a step's findings, but for the gateways' questions. `tried` is FEATURE for each of its snapshots."""
@@ -62,17 +62,17 @@ class GatewaySweeps:
                 asked.append(finding)
             else:
                 yield finding
-        if not (asked or self._bursts):
+        if not (asked or self.bursts):
             return
-        gateways = np.array([*self._bursts, *map(_mac, asked)], np.uint64)
+        gateways = np.array([*self.bursts, *map(_mac, asked)], np.uint64)
         through = (tried > 0) & (rows["proto"] != ARP) & np.isin(rows["src_mac"], gateways)
         probes = zip(map(Row._make, rows[through].tolist()), map(int, tried[through]), strict=True)
         both: list[tuple[Any, int]] = [*((finding, 0) for finding in asked), *probes]
         for each, hosts in sorted(both, key=lambda pair: pair[0].time):
             if found := self._take_probe(each, hosts) if hosts else self._take_question(each):
                 yield found
-        for mac in [mac for mac, burst in self._bursts.items() if rows["time"][-1] - burst.latest.time > BURST]:
-            del self._bursts[mac]
+        for mac in [mac for mac, burst in self.bursts.items() if rows["time"][-1] - burst.latest.time > BURST]:
+            del self.bursts[mac]
 
     def _is_gateways(self, finding: Finding) -> bool:
         seeks = finding.proto == ARP or (finding.proto, finding.src_port) == NEIGHBOUR_SOLICITATION
@@ -84,10 +84,10 @@ class GatewaySweeps:
         return standing == "sure" or (standing == "likely" and finding.targets < WHOLE_RANGE)
 
     def _take_question(self, finding: Finding) -> Finding | None:
-        burst = self._bursts.get(_mac(finding))
+        burst = self.bursts.get(_mac(finding))
         if burst is None or finding.time - burst.latest.time > BURST:
             burst = Burst(finding, finding)
-        self._bursts.put(_mac(finding), burst).latest = finding
+        self.bursts.put(_mac(finding), burst).latest = finding
         note(burst.subnets, subnet(finding.dest_ip), finding.time, BURST)
         if burst.is_its_own is None and finding.targets >= WHOLE_RANGE:
             burst.is_its_own = self._breaks_habit(finding) and finding.time - burst.first.time <= BURST
@@ -105,7 +105,7 @@ class GatewaySweeps:
 
     def _take_probe(self, row: Any, present: int) -> Finding | None:
         """`present` is how many hosts of the range the source has been seen to try in this way."""
-        burst = self._bursts.get(row.src_mac)
+        burst = self.bursts.get(row.src_mac)
         source, target = address(row.src_hi, row.src_lo), address(row.dst_hi, row.dst_lo)
         if burst is None or row.time - burst.latest.time > BURST or subnet(target) not in burst.subnets:
             return None

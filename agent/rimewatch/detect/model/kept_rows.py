@@ -58,7 +58,7 @@ class KeptRows:
         self._drift: dict[str, Any] = dict.fromkeys(DRIFTS)
         self._judged = 0  # rows of today at the latest judgement
 
-    def add_ordinary(self, values: Rows, places: Rows, time: int) -> None:
+    def add_ordinary(self, values: Rows, places: Sequence[int] | Rows, time: int) -> None:
         if self._day_ends is not None and time >= self._day_ends:
             self.end_day()
         self._day_ends = self._day_ends or time + DAY

@@ -103,6 +103,8 @@ class Models(Detector):
             columns += model.features
         self._models, self._shadows, self.features, self.settled_features = models, shadows, features, settled
         self.wants_finished = any(model.reads == "finished" for model in scoring)
+        faults = [f"{it.label} is not deployable: {why}" for it in running if (why := it.manifest.rehearsal_fault)]
+        self._faults = {"rehearsal": "; ".join(faults)} if faults else {}
         labels = [model.bundle.label for model in scoring]
         if labels != self._compared:
             self._compared, self._comparison = labels, Comparison() if shadows else None
@@ -111,22 +113,16 @@ class Models(Detector):
             self._keep_rows(scoring)
 
     def troubles(self) -> dict[str, str]:
-        faults = [
-            f"{it.label} is not deployable: {it.manifest.rehearsal_fault}"
-            for it in self.site.running
-            if it.manifest.rehearsal_fault
-        ]
-        troubles = {"rehearsal": "; ".join(faults), "added": self.site.lineup_fault}
-        return {kind: text for kind, text in troubles.items() if text}
+        return self._faults | {"added": self.site.lineup_fault} if self.site.lineup_fault else self._faults
 
     def counters(self) -> dict[str, int]:
         return {"findings_shed": sum(model.shares.shed for model in self._models)}
 
     def observe(self, step: Step) -> Iterable[Finding]:
-        self.samples += sum(len(getattr(step, model.reads).rows) for model in self._models)
+        for model in self._models:
+            self.samples += len(getattr(step, model.reads).rows)
         findings = self._judge(step, self._models, self._gateway_sweeps)
         if self._comparison:
-            findings = list(findings)
             self._comparison.take(step, findings, self._judge(step, self._shadows, self._shadow_sweeps))
         return findings
 
@@ -166,19 +162,17 @@ class Models(Detector):
         for label in [label for label in first_days if label not in self._kept][:-FORMER_MODELS]:
             del first_days[label]
 
-    def _judge(self, step: Step, models: list[ModelDetector], sweeps: GatewaySweeps) -> Iterable[Finding]:
+    def _judge(self, step: Step, models: list[ModelDetector], sweeps: GatewaySweeps) -> list[Finding]:
+        findings: list[Finding] = []
+        for model in models:
+            if len(getattr(step, model.reads).rows) and (found := list(model.observe(step))):
+                findings += filterfalse(self._calls_inside, found) if "contact_calls" in model.features else found
         rows, values = step.snapshots
-        if not len(rows):
-            return self._findings(step, models)
+        if not (findings or sweeps.bursts) or not len(rows):
+            return findings
         follows_sweeps = any(FEATURE in model.features and model.reads == "snapshots" for model in models)
         tried = values[:, self.features.index(FEATURE)] if follows_sweeps else np.zeros(len(rows))
-        return sweeps.attribute(self._findings(step, models), rows, tried)
-
-    def _findings(self, step: Step, models: list[ModelDetector]) -> Iterable[Finding]:
-        for model in models:
-            if len(getattr(step, model.reads).rows):
-                findings = model.observe(step)
-                yield from filterfalse(self._calls_inside, findings) if "contact_calls" in model.features else findings
+        return list(sweeps.attribute(findings, rows, tried))
 
     def _calls_inside(self, finding: Finding) -> bool:
         """The meter takes a public address for an outside one. The directory knows those that the site uses."""

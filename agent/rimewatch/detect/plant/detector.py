@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.plant.families import ADVICE
 from rimewatch.detect.plant.hammering import Hammering
-from rimewatch.detect.plant.search import Search
+from rimewatch.detect.plant.refusals import refusals
+from rimewatch.detect.plant.search import MAX_REFUSALS, Search
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.ics.requests import EVENTS
@@ -35,8 +36,10 @@ class PlantDetector(Detector):
             from rimewatch.detect.plant.watch import Watch
 
             self._watch = Watch(self.site)
-        found = self._watch.observe(events, step) if self._watch else ()
-        return [*found, *self._search.observe(step.packets)]
+        found = self._watch.observe(events, step) if self._watch else []
+        if places := refusals(step.packets, MAX_REFUSALS):
+            found += self._search.observe(step.packets[places])
+        return found
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
         self._hammered += filter(None, map(self._hammering.take, findings))

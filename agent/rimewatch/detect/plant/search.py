@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rimewatch.detect.plant.families import SEARCH
-from rimewatch.detect.plant.refusals import refusals
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import SECOND, Rows, address, mac
 from rimewatch.ports import INDUSTRIAL
@@ -27,9 +26,8 @@ class Search:
         # By client: when each host and port first did.
         self._refused: Recent[str, dict[tuple[str, int], int]] = Recent(MAX_CLIENTS)
 
-    def observe(self, packets: Rows) -> Iterator[Finding]:
-        places = refusals(packets, MAX_REFUSALS)
-        rows = packets[FIELDS][places].tolist() if places else []
+    def observe(self, refusals: Rows) -> Iterator[Finding]:
+        rows = refusals[FIELDS].tolist()
         for time, stamp, segment, hi, lo, host_mac, port, client_hi, client_lo, client_mac in rows:
             host, client = address(hi, lo), address(client_hi, client_lo)
             device = self._devices.find(segment, host, host_mac, time)

@@ -11,7 +11,7 @@ from rimewatch.meter.app.remote_control.shell import ListeningShell, ReverseShel
 from rimewatch.meter.app.remote_control.signs import Sign
 from rimewatch.meter.app.remote_control.stratum import Mining
 from rimewatch.meter.flow.check_ins import CheckingIn
-from rimewatch.meter.layout import SECOND, AppEvent, Step
+from rimewatch.meter.layout import NEVER, SECOND, AppEvent, Step
 from rimewatch.site.device import Device
 
 ACQUAINTANCE = 600 * SECOND  # a PC has shown itself by then, by its name or its browsing
@@ -60,6 +60,7 @@ class ControlWatch(Detector):
         ),
     }
     events = (Mining, Chatting, ReverseShell, ListeningShell, CheckingIn)
+    wakes_at = NEVER
 
     def observe(self, step: Step) -> Iterator[Finding]:
         for event in step.of(*self.events):

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from rimewatch.detect.detector import Site
-from rimewatch.meter.layout import SECOND
+from rimewatch.meter.layout import NEVER, SECOND
 
 SETTLED = 4 * 3600 * SECOND  # of listening, after which a server that was never heard is a newcomer
 STRIDE = 600 * SECOND  # the time listened is saved in steps of this
@@ -30,9 +30,12 @@ class Usual:
     def listened(self, time: int) -> int:
         return self.listened_before + time - (self.began or time)
 
-    def listen(self, time: int) -> None:
-        if seconds := min(self.listened(time), SETTLED) // STRIDE * STRIDE // SECOND:
+    def listen(self, time: int) -> int:
+        """Note how long the sensor has listened. Returns when that note next changes."""
+        listened = self.listened(time)
+        if seconds := min(listened, SETTLED) // STRIDE * STRIDE // SECOND:
             self._memory["listened_s"] = seconds
+        return time + STRIDE - listened % STRIDE if listened < SETTLED else NEVER
 
     def is_settled(self, time: int) -> bool:
         return self.listened(time) >= SETTLED

@@ -51,13 +51,14 @@ class SpoofWatch(Detector):
             InwardAnswer: self._inward,
         }
         self.events = tuple(self._judges)
+        self._next_listen = 0
 
     def observe(self, step: Step) -> Iterator[Finding]:
         if len(step.packets):
             if self._usual.began is None:
                 self._usual.begin(int(step.packets["time"][0]))
                 self._servers.recall()
-            self._usual.listen(step.time)
+            self._next_listen = self._usual.listen(step.time)
         for event in step.of(*self.events):
             if self._starvation.waiting or self._defections.waiting:
                 yield from self._review(step, event.time)
@@ -65,9 +66,11 @@ class SpoofWatch(Detector):
                 yield found
         if not step.last:  # at the end of the input, silence says nothing
             yield from self._review(step, step.time)
+        self.wakes_at = 0 if self._starvation.waiting or self._defections.waiting else self._next_listen
 
     def _review(self, step: Step, until: int) -> list[Finding]:
-        return [*self._starvation.review(until), *self._defections.review(step.packets, until)]
+        found = list(self._starvation.review(until))
+        return [*found, *self._defections.review(step.packets, until)] if self._defections.waiting else found
 
     def _offer(self, offer: Offer) -> Finding | None:
         self._starvation.offered(offer)

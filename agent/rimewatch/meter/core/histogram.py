@@ -17,7 +17,8 @@ BUCKETS = cython.declare(cython.int, 576)  # up to 11 minutes
 @cython.cclass
 class Histogram:
     counts: int64_t[576]
-    total: int64_t
+    total = cython.declare(int64_t, visibility="readonly")
+    sum = cython.declare(cython.double, visibility="readonly")
     largest: cython.double
 
     @cython.ccall
@@ -25,6 +26,7 @@ class Histogram:
         steps: cython.double = log2(max(microseconds / SMALLEST_US, 1)) * STEPS_PER_DOUBLING
         self.counts[cython.cast(cython.int, min(steps, BUCKETS - 1))] += times
         self.total += times
+        self.sum += microseconds * times
         self.largest = max(self.largest, microseconds)
 
     def add_all(self, microseconds: Rows) -> None:
@@ -36,6 +38,13 @@ class Histogram:
             if number + 1 == values.shape[0] or values[number + 1] != values[number]:
                 self.add(values[number], alike)
                 alike = 0
+
+    def absorb(self, other: "Histogram") -> None:
+        bucket: cython.int
+        for bucket in range(BUCKETS):
+            self.counts[bucket] += other.counts[bucket]
+        self.total, self.sum = self.total + other.total, self.sum + other.sum
+        self.largest = max(self.largest, other.largest)
 
     def summary(self) -> dict[str, float]:
         """All zero while there is no value."""

@@ -57,7 +57,3 @@ class Inside:
         if self.is_listed(peer_hi, peer_lo) or same_campus(hi, lo, peer_hi, peer_lo):
             return False
         return self.is_listed(hi, lo) or 62 <= ttl <= 64 or 126 <= ttl <= 128 or ttl >= 253
-
-
-def are_one_campus(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    return same_campus(one[0], one[1], other[0], other[1])
