@@ -67,8 +67,8 @@ test-floors: ## Test a copy of the checkout with the oldest versions that pyproj
 golden: $(VENV)/installed ## Rewrite the expected outputs in tests/golden
 	$(BIN)/python -m tests.golden
 
-features-doc: $(VENV)/installed ## Rewrite docs/reference/features.md from the catalogue
-	$(BIN)/python -m tests.docs.features
+docs: $(VENV)/installed ## Rewrite the generated pages of docs/reference
+	$(BIN)/python -m tests.docs.reference
 
 FUZZ_SECONDS ?= 600
 
@@ -179,7 +179,7 @@ check-sensitivity: $(VENV)/installed ## Find how small an attack still alerts, a
 
 ##@ Measure the baseline (needs the corpus in SHARED, and `make lab-site`)
 
-check-site: $(VENV)/installed ## Give the figures of docs/detection/baseline.md
+check-site: $(VENV)/installed ## Give its figures in docs/reference/measurements.md
 	RIMEWATCH_SHARED=$(SHARED) $(BIN)/python -m tests.detect.baseline.measure $(LAB_SITE)
 
 ##@ Measure the plant watch (needs both corpora in SHARED, tshark and root)
@@ -192,14 +192,14 @@ check-pairs: $(VENV)/installed ## Try every pair of attacks from one host: the s
 check-kinds: $(VENV)/installed ## Give the share of devices with a kind, and a sample to check
 	$(BIN)/python -m tests.site.census $(SHARED)/corpus-c
 
-check-plant: $(VENV)/installed ## Give the figures of docs/detection/plant.md
+check-plant: $(VENV)/installed ## Give its figures in docs/reference/measurements.md
 	$(BIN)/python -m tests.detect.plant.against_tshark $(INDUSTRIAL) $(SHARED)/corpus-[bc]/attack/ics_command/*
 	$(BIN)/python -m tests.detect.plant.halves $(INDUSTRIAL)
 	$(BIN)/pytest -s tests/lab/test_controllers.py
 
 ##@ Measure the traffic history (needs corpus-c in SHARED, tshark, tcpreplay and root)
 
-check-history: $(VENV)/installed ## Give the figures of docs/reference/history.md
+check-history: $(VENV)/installed ## Give its figures in docs/reference/measurements.md
 	$(BIN)/python -m tests.store.against_tshark $(SHARED)/corpus-c
 	rm -rf build/history
 	$(BIN)/python -m tests.benchmarks.history build/history/200
@@ -208,7 +208,7 @@ check-history: $(VENV)/installed ## Give the figures of docs/reference/history.m
 
 ##@ Measure the console (needs root, Chromium and its driver)
 
-check-console: $(VENV)/installed ## Give the figures of docs/reference/console.md, and picture every page in build/console
+check-console: $(VENV)/installed ## Give its figures in docs/reference/measurements.md, and picture every page in build/console
 	$(BIN)/pytest -s tests/console/check_console.py
 
 ##@ Measure the trainer

@@ -21,7 +21,7 @@ output:
   #   - mqtt://user:password@192.168.1.5
   # home_networks: [192.168.1.0/24]
 
-# Each incident's packets, without passwords: docs/reference/incidents.md
+# Each incident's packets, without passwords: docs/reference/evidence.md
 evidence:
   # max_mb: 50
 
@@ -30,13 +30,13 @@ telemetry:
   # prometheus:
   #   enabled: true
 
-# Your names for devices, and which matter most: docs/reference/devices.md
+# Your names for devices, and which matter most: docs/howto/devices.md
 # devices:
 #   - address: 192.168.1.20
 #     name: Boiler PLC
 #     critical: true
 
-# What is normal at this site: docs/detection/baseline.md
+# What is normal at this site: docs/howto/learning.md
 site:
   # learn_days: 8
   # baseline: /var/lib/rimewatch/by-hand.json

@@ -2,7 +2,6 @@ import re
 
 import msgspec
 import pytest
-import yaml
 
 from rimewatch.config import Config, load_config
 from rimewatch.errors import InputError
@@ -112,20 +111,6 @@ def test_the_example_holds_the_defaults_and_its_comments_are_valid_settings(load
     everything = load(re.sub(r"(?m)^( *)# (?= *(- |[a-z_]+:))", r"\1", EXAMPLE.read_text()))
     assert (len(everything.output.syslog), len(everything.site.rules)) == (3, 1)
     assert everything.telemetry.prometheus.enabled
-
-
-def keys(section, prefix=""):
-    for name in section.__struct_fields__:
-        value = getattr(section, name)
-        if isinstance(value, msgspec.Struct):
-            yield from keys(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, list(value) if isinstance(value, tuple) else value
-
-
-def test_the_manual_lists_every_key_with_its_default():
-    rows = re.findall(r"(?m)^\| `([\w.]+)` \| `(.*?)` \|", (REPO / "docs/reference/configuration.md").read_text())
-    assert {key: yaml.safe_load(default) for key, default in rows} == dict(keys(Config()))
 
 
 @pytest.mark.parametrize("name", ["007", "+7", "no", "On", "1e3", "0x1F", "1_000", "12:30", "2030-01-31", "1.10"])

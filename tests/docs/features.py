@@ -1,11 +1,9 @@
-"""Rewrite the tables of docs/reference/features.md from the catalogue. Run by `make features-doc`."""
+"""The tables of docs/reference/features.md, from the catalogue."""
 
 from rimewatch.meter.flow.catalogue import CONTEXT, MEASUREMENTS
 from rimewatch.output.flow_table import IDENTITY
-from tests.support.needs import REPO
+from tests.docs.pages import table
 
-PAGE = REPO / "docs/reference/features.md"
-MARK = "<!-- The rest is generated from meter/catalogue.py by `make features-doc`. -->\n"
 CONTEXT_INTRODUCTION = (
     "These describe the flow's conduct and what its hosts have lately done. A name ends in its window. A *target* is\n"
     "a host and port, and a *dead* one has had no real exchange with this source. *Junk* is flows that come to\n"
@@ -15,18 +13,12 @@ CONTEXT_INTRODUCTION = (
 )
 
 
-def table(features, first):
-    rows = [f"| {n} | `{f.name}` | {f.unit} | {f.meaning} |" for n, f in enumerate(features, first)]
-    return "\n".join(["| # | Name | Unit | Meaning |", "|---|---|---|---|", *rows])
+def _numbered(features, first):
+    rows = [(number, f"`{each.name}`", each.unit, each.meaning) for number, each in enumerate(features, first)]
+    return table(["#", "Name", "Unit", "Meaning"], rows)
 
 
-def page():
-    written = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    measurements = table(MEASUREMENTS, len(IDENTITY) + 1)
-    context = table(CONTEXT, len(IDENTITY) + len(MEASUREMENTS) + 1)
-    sections = ["## Measurements", measurements, "## Context", CONTEXT_INTRODUCTION, context]
-    return written + "\n\n".join([MARK.strip(), *sections]) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+def sections():
+    measurements = _numbered(MEASUREMENTS, len(IDENTITY) + 1)
+    context = _numbered(CONTEXT, len(IDENTITY) + len(MEASUREMENTS) + 1)
+    return ["## Measurements", measurements, "## Context", CONTEXT_INTRODUCTION, context]

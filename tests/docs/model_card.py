@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from rimewatch_trainer.captures.evaluation import sections
+from tests.docs.pages import table
 from tests.support.needs import REPO
 
 FOLDER = REPO / "models/default"
@@ -29,12 +30,6 @@ FIGURES = {
     "Attack captures that also blamed a bystander": "{blamed_a_bystander}",
     "Median incidents for an attack": "{median_incidents:g}",
 }
-
-
-def table(header, rows):
-    lines = (header, ["---"] * len(header), *rows)
-    cell = lambda value: "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)  # noqa: E731
-    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
 
 
 def page():

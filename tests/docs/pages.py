@@ -11,3 +11,10 @@ CODE_BLOCK = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
 
 def prose(page):
     return CODE_BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def table(header, rows):
+    def cell(value):
+        return "-" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value).replace("|", r"\|")
+
+    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in (header, ["---"] * len(header), *rows))

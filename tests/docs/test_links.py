@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.docs.pages import PAGES, prose
+from tests.docs.pages import DOCS, PAGES, prose
 from tests.support.needs import REPO
 
 SOURCES = ("agent/**/*.py", "trainer/**/*.py", "tests/**/*.py", "deploy/**/*", "Makefile")
@@ -37,3 +37,8 @@ def test_every_page_that_the_code_names_exists():
     named = {name for text in texts for name in re.findall(r"(?<![\w/])docs/[\w/-]+\.md", text)}
     assert named
     assert {name for name in named if not (REPO / name).is_file()} == set()
+
+
+def test_the_table_of_contents_leads_to_every_page():
+    contents = DOCS / "README.md"
+    assert set(DOCS.rglob("*.md")) - {path for _, path, _ in links(contents)} == {contents}

@@ -1,4 +1,4 @@
-"""The figures of `--stats`, and of the periodic line. docs/reference/operation.md defines them."""
+"""The figures of `--stats`, and of the periodic line. docs/reference/metrics.md defines them."""
 
 import re
 import resource

@@ -45,7 +45,7 @@ class SiteStatus(TypedDict):
 
 
 class Status(TypedDict):
-    """docs/reference/operation.md gives the meanings. Counts run from the start; the rest covers the last period."""
+    """docs/reference/metrics.md gives the meanings. Counts run from the start; the rest covers the last period."""
 
     version: str
     model: str

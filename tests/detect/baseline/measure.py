@@ -1,4 +1,4 @@
-"""Measure the baseline through the command line, and print the figures of docs/detection/baseline.md.
+"""Measure the baseline through the command line, and print its figures in docs/reference/measurements.md.
 
 usage: python -m tests.detect.baseline.measure LAB_RECORDINGS [quiet] [grafts] [beacons] [rules] [cost]
 """
