@@ -16,6 +16,7 @@ from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.model.bundle import SHIPPED, default_bundle
 from rimewatch.detect.registry import DETECTORS
 from rimewatch.errors import InputError
+from rimewatch.output.broker import FleetSettings
 from rimewatch.output.settings import OutputSettings
 from rimewatch.site.link_counts import HistorySettings
 from rimewatch.site.settings import KnownDevices, check_devices
@@ -55,6 +56,7 @@ class _Core(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     devices: KnownDevices = ()
     history: HistorySettings = HistorySettings()
     console: ConsoleSettings = ConsoleSettings()
+    fleet: FleetSettings | None = None
 
     def __post_init__(self) -> None:
         check_devices(self.devices)
@@ -134,7 +136,8 @@ def _anchored(config: Config, folder: Path) -> Config:
     site = replace(config.site, baseline=config.site.baseline and str(folder / config.site.baseline))
     lists = [config.indicators] if isinstance(config.indicators, str) else config.indicators or []
     indicators = [str(folder / name) for name in lists if name] or None
-    return replace(config, model=model, indicators=indicators, site=site, output=config.output.anchored(folder))
+    output, fleet = config.output.anchored(folder), config.fleet and config.fleet.anchored(folder)
+    return replace(config, model=model, indicators=indicators, site=site, output=output, fleet=fleet)
 
 
 def _explain(message: str) -> str:

@@ -177,7 +177,8 @@ def test_the_documented_keys_of_the_api_are_there(app, stop):
         assert [key for key in re.findall(r"`(\w+)`", re.sub(r"\(.*?\)+", "", keys)) if f'"{key}":' not in text] == []
 
 
-def test_the_console_imports_nothing_of_the_packet_path():
+def test_the_console_imports_nothing_of_the_packet_path_or_of_a_fleet():
     probe = "import sys, rimewatch.commands.console; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "onnxruntime", "rimewatch.config", "rimewatch.meter"} & set(modules)
+    assert [name for name in modules if re.search("fleet|paho|apprise|output.router", name)] == []

@@ -66,7 +66,7 @@ def logged_in(app, name="ada"):
     """A client, with its forms' token as `csrf`."""
     client = app.test_client()
     assert log_in(client, name).status_code == 303
-    client.csrf = re.search(r'name="csrf" value="(\w+)"', client.get("/").text)[1]
+    client.csrf = re.search(r'name="csrf" value="(\w+)"', client.get("/", follow_redirects=True).text)[1]
     return client
 
 

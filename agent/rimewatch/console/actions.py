@@ -33,7 +33,7 @@ def _until() -> float | None:
     return times.until(_field("until")) if _field("until") else None
 
 
-def _back(notice: Notice | None) -> Response:
+def go_back(notice: Notice | None) -> Response:
     """Return to the page of the form. A preview is for the script to show in the form itself."""
     if notice and "preview" in request.form:
         return jsonify(text=sentence(notice.text), lines=notice.lines, ok=notice.ok)
@@ -60,54 +60,54 @@ def _decide(action: actions.Action) -> Notice:
 
 @routes.errorhandler(InputError)
 def refused(error: InputError) -> Response:
-    return _back(Notice(str(error), ok=False))
+    return go_back(Notice(str(error), ok=False))
 
 
 @routes.post("/incidents/<id>/ack")
 def ack(id: str) -> Response:
-    return _back(_decide(actions.Ack(id, false_alarm="false_alarm" in request.form, note=_field("note"))))
+    return go_back(_decide(actions.Ack(id, false_alarm="false_alarm" in request.form, note=_field("note"))))
 
 
 @routes.post("/incidents/ack")
 def ack_several() -> Response:
     ids = request.form.getlist("incident")[:PAGE_ROWS]
     _decide_all([actions.Ack(id) for id in ids])
-    return _back(Notice(f"Marked {counted(len(ids), 'incident')} as handled. Each can be undone under Decisions."))
+    return go_back(Notice(f"Marked {counted(len(ids), 'incident')} as handled. Each can be undone under Decisions."))
 
 
 @routes.post("/incidents/<id>/note")
 def note(id: str) -> Response:
-    return _back(_decide(actions.Note(id, note=_field("note"))))
+    return go_back(_decide(actions.Note(id, note=_field("note"))))
 
 
 @routes.post("/incidents/<id>/mute")
 def mute(id: str) -> Response:
-    return _back(_decide(actions.Mute(id, _until(), note=_field("note"))))
+    return go_back(_decide(actions.Mute(id, _until(), note=_field("note"))))
 
 
 @routes.post("/incidents/<id>/accept")
 def accept(id: str) -> Response:
-    return _back(_decide(actions.Accept(incident=id, until=_until(), note=_field("note"))))
+    return go_back(_decide(actions.Accept(incident=id, until=_until(), note=_field("note"))))
 
 
 @routes.post("/changes/<int:number>/accept")
 def accept_change(number: int) -> Response:
-    return _back(_decide(actions.Accept(change=number)))
+    return go_back(_decide(actions.Accept(change=number)))
 
 
 @routes.post("/changes/<int:number>/dismiss")
 def dismiss_change(number: int) -> Response:
-    return _back(_decide(actions.Dismiss(change=number)))
+    return go_back(_decide(actions.Dismiss(change=number)))
 
 
 @routes.post("/proposals/<int:number>/accept")
 def accept_rule(number: int) -> Response:
-    return _back(_decide(actions.AcceptRule(number)))
+    return go_back(_decide(actions.AcceptRule(number)))
 
 
 @routes.post("/decisions/<int:number>/undo")
 def undo(number: int) -> Response:
-    return _back(_decide(actions.Undo(number)))
+    return go_back(_decide(actions.Undo(number)))
 
 
 @routes.post("/devices/<id>")
@@ -118,8 +118,8 @@ def edit_device(id: str) -> Response:
         if f"was_{name}" in request.form and _field(name) != _field(f"was_{name}"):
             setattr(edit, name, bool(_field(name)) if name in ("critical", "retired") else _field(name))
     if edit == actions.DeviceEdit(id):
-        return _back(Notice("Nothing was changed."))
-    return _back(_decide(actions.EditDevices([edit])))
+        return go_back(Notice("Nothing was changed."))
+    return go_back(_decide(actions.EditDevices([edit])))
 
 
 @routes.post("/devices/<id>/keep")
@@ -127,7 +127,7 @@ def keep_guest(id: str) -> Response:
     with looking() as site:
         if any(id in (each.device, each.peer) for each in queries.pending(site.db)):
             raise InputError("first accept or dismiss the changes that wait for this device")
-    return _back(_decide(actions.Accept(device=id)))
+    return go_back(_decide(actions.Accept(device=id)))
 
 
 @routes.post("/devices/<id>/maintenance")
@@ -136,7 +136,7 @@ def maintenance(id: str) -> Response:
         raise InputError("choose the machine that will do the work")
     starts = times.period(_field("from"), ahead=True).start if _field("from") else None
     until = (starts or time.time()) + times.duration_with_unit(_field("for"))
-    return _back(_decide(actions.Maintenance([id], _field("machine"), until, starts, note=_field("note"))))
+    return go_back(_decide(actions.Maintenance([id], _field("machine"), until, starts, note=_field("note"))))
 
 
 @routes.post("/devices.csv")
@@ -146,7 +146,7 @@ def import_assets() -> Response:
     with looking() as site:
         edited = assets.read(file.read(), list(site.devices.values()))
     notice = _decide(actions.EditDevices(edited.edits)) if edited.edits else Notice("The file changes nothing.")
-    return _back(notice._replace(lines=(*notice.lines, *edited.notes[:MAX_LINES])))
+    return go_back(notice._replace(lines=(*notice.lines, *edited.notes[:MAX_LINES])))
 
 
 @routes.post("/sensor/test")
@@ -163,20 +163,20 @@ def send_test() -> Response:
         for each in results
     )
     text = "The test message did not reach every destination." if failed else "A test message is on its way."
-    return _back(Notice(text, tuple(lines), ok=not failed))
+    return go_back(Notice(text, tuple(lines), ok=not failed))
 
 
 @routes.post("/sensor/promote")
 def promote() -> Response:
-    return _back(_decide(actions.Promote(note=_field("note"))))
+    return go_back(_decide(actions.Promote(note=_field("note"))))
 
 
 @routes.post("/sensor/rollback")
 def roll_back() -> Response:
-    return _back(_decide(actions.Rollback(note=_field("note"))))
+    return go_back(_decide(actions.Rollback(note=_field("note"))))
 
 
 @routes.post("/guide/hide")
 def hide_guide() -> Response:
     console().accounts.take_guide_step("hide")
-    return _back(None)
+    return go_back(None)

@@ -39,6 +39,10 @@ def create_app(console: Console, guards: Guards) -> Flask:
     app.after_request(add_headers)
     for part in (login, pages, actions):
         app.register_blueprint(part.routes)
+    if console.watch:
+        from rimewatch.console import fleet
+
+        app.register_blueprint(fleet.routes)
     app.register_error_handler(HTTPException, _refusal)
     app.register_error_handler(InputError, _refusal)
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sorted((VIEWS / "static").iterdir())))).hexdigest()[:8]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flask import current_app
 
@@ -17,6 +17,9 @@ from rimewatch.daemon import control
 from rimewatch.daemon.places import Places
 from rimewatch.errors import InputError
 from rimewatch.recent import Recent
+
+if TYPE_CHECKING:
+    from rimewatch.fleet.watch import Watch
 
 MAX_NOTICES = 64
 STATUS_S = 3  # however many requests come, the sensor is asked no more often
@@ -37,6 +40,7 @@ class Console:
     places: Places
     accounts: Accounts
     settings: ConsoleSettings
+    watch: "Watch | None" = None  # over other sites, if the configuration has `fleet`
     guesses: Guesses = field(default_factory=Guesses)
     notices: Recent[str, Notice] = field(default_factory=lambda: Recent(MAX_NOTICES))  # by session
     drawing: threading.Lock = field(default_factory=threading.Lock)  # one page at a time, to bound memory

@@ -4,12 +4,25 @@ import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from flask import Blueprint, Response, abort, g, jsonify, make_response, render_template, request, send_file
+from flask import (
+    Blueprint,
+    Response,
+    abort,
+    g,
+    jsonify,
+    make_response,
+    redirect,
+    render_template,
+    request,
+    send_file,
+    url_for,
+)
+from werkzeug.wrappers import Response as AnyResponse
 
 from rimewatch.console.context import console
 from rimewatch.console.login import require_operator
 from rimewatch.daemon import heap
-from rimewatch.store import queries
+from rimewatch.store import database, queries
 from rimewatch.views import assets
 from rimewatch.views.console import decisions, devices, home, incidents, links, sensor
 from rimewatch.views.console.site import Data, Query, Site, opened
@@ -47,20 +60,36 @@ def looking() -> Iterator[Site]:
         heap.trim()
 
 
+def _frame(site: Site) -> Data:
+    """What every page shows around its content. A console that only watches other sites has no pages of its own."""
+    frame = site.frame() | {"revision": _revision(site), "fleet": None, "has_sensor": True}
+    if watch := console().watch:
+        from rimewatch.views.console import fleet
+
+        frame |= {"fleet": fleet.frame(watch.fleet), "has_sensor": bool(site.status)}
+    return frame
+
+
 def _revision(site: Site) -> str:
-    return f"{queries.revision(site.db)}-{site.running:d}-{len(site.troubles)}-{len(site.devices)}"
+    revision = f"{queries.revision(site.db)}-{site.running:d}-{len(site.troubles)}-{len(site.devices)}"
+    return revision + (f"-{watch.fleet.revision}" if (watch := console().watch) else "")
 
 
-def _as_page(name: str, **ids: str) -> str:
-    is_redraw = "X-Redraw" in request.headers
-    notice = None if is_redraw else console().notices.pop(g.session, None)
-    if name in WITH_TRAFFIC and not is_redraw:  # a page that is left open must not wear the card
-        console().freshen_traffic()
+def draw(name: str, data_of: Callable[[Site], Data]) -> str:
+    """A page in its frame, by the name of its template."""
+    notice = None if "X-Redraw" in request.headers else console().notices.pop(g.session, None)
     with looking() as site:
         g.here = request.path + with_query(request.args, edit=None, page=request.args.get("page")).rstrip("?")
-        g.frame = site.frame() | {"revision": _revision(site)}
-        data = PAGES[name][1](site, request.args, **ids)
-        return render_template(f"console/{name}.html", page=data, notice=notice, steps=console().accounts.guide_steps)
+        g.frame, steps = _frame(site), console().accounts.guide_steps
+        return render_template(f"console/{name}.html", page=data_of(site), notice=notice, steps=steps)
+
+
+def _as_page(name: str, **ids: str) -> str | AnyResponse:
+    if name == "home" and console().watch and not (console().places.state / database.FILE_NAME).exists():
+        return redirect(url_for("fleet.sites"), 303)
+    if name in WITH_TRAFFIC and "X-Redraw" not in request.headers:  # a page that is left open must not wear the card
+        console().freshen_traffic()
+    return draw(name, lambda site: PAGES[name][1](site, request.args, **ids))
 
 
 def _as_json(name: str, **ids: str) -> Response:

@@ -6,7 +6,7 @@ import pickle
 import socket
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jinja2
 import msgspec
@@ -60,18 +60,24 @@ class CompiledTemplates(jinja2.BytecodeCache):
         pass
 
 
-def read_settings(config: Path | None) -> ConsoleSettings:
-    """The console reads its own section alone. The rest would bring in the detectors, and holds secrets."""
+def read_sections(config: Path | None, *names: str) -> dict[str, Any]:
+    """The console reads only the sections that it needs. The rest would bring in the detectors, and holds secrets."""
     if config is None:
-        return ConsoleSettings()
+        return {name: {} for name in names}
     from rimewatch.yamlfile import read_mapping
 
-    section = read_mapping(config).get("console") or {}
-    given = (
-        {key: value for key, value in section.items() if value is not None} if isinstance(section, dict) else section
-    )
+    def without_blanks(section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section or {}
+        return {key: value for key, value in section.items() if value is not None}
+
+    fields = read_mapping(config)
+    return {name: without_blanks(fields.get(name)) for name in names}
+
+
+def read_settings(config: Path | None) -> ConsoleSettings:
     try:
-        return msgspec.convert(given, ConsoleSettings, strict=False)
+        return msgspec.convert(read_sections(config, "console")["console"], ConsoleSettings, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{config}: under `console`: {error}") from None
 

@@ -9,6 +9,7 @@ import signal
 import ssl
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from rimewatch.console import certificate
@@ -16,7 +17,7 @@ from rimewatch.console.accounts import NAME, Accounts
 from rimewatch.console.app import create_app
 from rimewatch.console.context import Console
 from rimewatch.console.guards import Guards, address_of
-from rimewatch.console.preparation import CompiledTemplates, apart, lan_addresses, read_settings
+from rimewatch.console.preparation import CompiledTemplates, apart, lan_addresses, read_sections, read_settings
 from rimewatch.console.server import Server
 from rimewatch.console_settings import FOLDER_NAME, PORT, ConsoleSettings, console_url, listen_address, note_address
 from rimewatch.daemon import heap
@@ -24,6 +25,9 @@ from rimewatch.daemon.places import Places
 from rimewatch.errors import InputError
 from rimewatch.store import database
 from rimewatch.text import say
+
+if TYPE_CHECKING:
+    from rimewatch.fleet.watch import Watch
 
 EVERY_ADDRESS = ("0.0.0.0", "::")
 NICENESS = 15
@@ -48,7 +52,7 @@ def urls_of(hosts: list[str], port: int) -> list[str]:
 
 def serve(places: Places, config: Path | None, listen: str | None, *, trying: bool) -> None:
     """Serve until SIGTERM or Ctrl-C. Somebody who is `trying` a state folder on loopback needs no user."""
-    settings = apart(lambda: read_settings(config))
+    settings, has_fleet = apart(lambda: (read_settings(config), bool(read_sections(config, "fleet")["fleet"])))
     host, port = where_to_listen(settings, listen, trying=trying)
     accounts, link = Accounts(places.state / FOLDER_NAME), None
     heap.keep_large_blocks_apart()
@@ -56,7 +60,7 @@ def serve(places: Places, config: Path | None, listen: str | None, *, trying: bo
     with contextlib.suppress(PermissionError):  # the unit has done it, and forbids the call
         os.setpriority(os.PRIO_PROCESS, 0, NICENESS)  # before any thread starts, so that all inherit it
     with contextlib.ExitStack() as stack:
-        if trying and not accounts.users():
+        if trying and not has_fleet and not accounts.users():
             with database.reading(places.state):
                 pass  # a mistyped folder is refused now
         if not accounts.users():
@@ -65,7 +69,8 @@ def serve(places: Places, config: Path | None, listen: str | None, *, trying: bo
             accounts = Accounts(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rimewatch-"))))
             link = _visitor(accounts)
         guards, tls = Guards(settings), _tls(settings, config, accounts.folder, host)
-        app, hosts = create_app(Console(places, accounts, settings), guards), hosts_of(host)
+        watch = _watch(config, settings, places) if config and has_fleet else None
+        app, hosts = create_app(Console(places, accounts, settings, watch), guards), hosts_of(host)
         app.jinja_env.bytecode_cache = CompiledTemplates(app.jinja_env)
         server = Server((host, port), app, guards, tls)
         stack.callback(server.stop)
@@ -74,12 +79,22 @@ def serve(places: Places, config: Path | None, listen: str | None, *, trying: bo
             noted = console_url(ConsoleSettings(), places.state) or urls[0]
             is_name = not address_of(urlsplit(noted).hostname or "")
             note_address(accounts.folder, noted if is_name or noted in urls else urls[0])  # an address may have moved
+        if watch:
+            stack.enter_context(watch.running())
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         gc.freeze()
         with contextlib.suppress(KeyboardInterrupt):
             say([f"The console is at {' and '.join([settings.url] if settings.url else urls)}"])
             say([f"Log in, once, with {urls[0]}/login/{link}"] if link else [])
             server.serve()
+
+
+def _watch(config: Path, settings: ConsoleSettings, places: Places) -> "Watch":
+    from rimewatch.fleet import watch
+
+    fleet, output = watch.read_settings(apart(lambda: read_sections(config, "fleet", "output")), config)
+    folder = places.state / FOLDER_NAME / watch.FOLDER_NAME
+    return watch.Watch(folder, fleet, output, lambda: console_url(settings, places.state))
 
 
 def _visitor(accounts: Accounts) -> str:

@@ -1,4 +1,4 @@
-"""What the operator is told from the store unasked: the weekly digest, and Home Assistant's counts."""
+"""What the operator is told from the store unasked: the weekly digest, Home Assistant's counts and a fleet's report."""
 
 import logging
 import sqlite3
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rimewatch.daemon.digest import digest, last_due
+from rimewatch.daemon.fleet_report import FleetReporter
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
 from rimewatch.output.router import Router
@@ -37,13 +38,15 @@ class Briefing:
         self._digest_at, self._count_at = time.monotonic() + SETTLE_S, 0.0
         self._revision = ""
         self._unhandled: dict[int, int] | None = None
+        self._fleet = FleetReporter(outputs.origin, status)
 
-    def tick(self, troubles: list[str]) -> None:
-        """Call it about once a second."""
+    def tick(self, troubles: list[str], interval_s: float = 60) -> None:
+        """Call it about once a second. A fleet's console hears from it every `interval_s`, and at least each minute."""
         if self._written:
             event, self._memory["told_until"] = self._written.popleft()
             self._outputs.send(event)
-        self._outputs.origin.overview = Overview(self._unhandled, troubles)
+        for_fleet = self._fleet.messages(troubles, interval_s) if self._outputs.reports_to_fleet() else ()
+        self._outputs.origin.overview = Overview(self._unhandled, troubles, *for_fleet)
         if self._reader and self._reader.is_alive():
             return
         now, steady = time.time(), time.monotonic()
@@ -73,3 +76,5 @@ class Briefing:
     def _count(self, db: sqlite3.Connection) -> None:
         if (revision := queries.revision(db)) != self._revision:
             self._revision, self._unhandled = revision, queries.count_incidents(db, queries.UNHANDLED)
+        if self._outputs.reports_to_fleet():
+            self._fleet.read(db, revision)

@@ -181,7 +181,7 @@ class Service:
         if self._comeback and (back := self._comeback.news()):
             self._sensor.outputs.send(back)
         if self._briefing:
-            self._briefing.tick(self._troubles())
+            self._briefing.tick(self._troubles(), self._config.telemetry.interval_s)
         if self._sensor.statistics.period.seconds() >= self._config.telemetry.interval_s:
             log.info("%s", self._end_period(self._counters()))
         if now - self._beaten >= self._config.telemetry.heartbeat_s:

@@ -17,6 +17,10 @@ MAX_LISTED = 8
 TROUBLE_SEVERITY = 2
 COMMAND = "command"  # the subject of notes on what a controller was told
 STATES = {"run": "It was last told to run.", "stop": "It was last told to stop."}
+FLEET_TITLES = {  # of the warnings from a fleet's console, and of their ends
+    "site_silent": ("{site} has gone silent", "{site} is back"),
+    "fleet_deaf": ("Rimewatch at {here} cannot hear its sites", "Rimewatch at {here} hears its sites again"),
+}
 
 
 class Note(NamedTuple):
@@ -51,6 +55,10 @@ def _of_notice(event: Event, origin: Origin, where: str) -> Note:
         severity = 1 if stopped else TROUBLE_SEVERITY if ours["active"] else 4
         return Note(title, [where, text], severity, f"maintenance {severity}", origin.link("/decisions"), is_alert=True)
     over = ours.get("active") is False or kind == "sink_recovered"
+    if kind in FLEET_TITLES:
+        title = FLEET_TITLES[kind][over].format(site=inert(ours.get("site", "")), here=origin.site)
+        severity = 4 if over else TROUBLE_SEVERITY
+        return Note(title, [text, where], severity, f"{kind} {over}", origin.link("/sites"), is_alert=True)
     state = "is back" if kind == "restarted" else "is over a trouble" if over else "has a trouble"
     lines = [text, where, "See: rimewatch status"]
     severity = 4 if over else TROUBLE_SEVERITY

@@ -96,6 +96,9 @@ class Router:
     def shows_overview(self) -> bool:
         return any(sink.delivery.sink.shows_overview for sink in self._sinks())
 
+    def reports_to_fleet(self) -> bool:
+        return any(sink.delivery.sink.reports_to_fleet for sink in self._sinks())
+
     def counters(self) -> dict[str, int]:
         """`alerts` is the sum of `passed`, `summarised` (in a storm) and `folded` (scans from outside)."""
         return dict(self._storm.counts)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, defstruct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from rimewatch.errors import InputError
 from rimewatch.output.sink import Sink, SinkSettings
@@ -73,8 +73,6 @@ class OutputSettings(_SinkLists):
         """With every relative path taken from this folder."""
 
         def anchor(entry: Any) -> Any:
-            fields = {} if isinstance(entry, str) else asdict(entry)
-            paths = {key: str(folder / value) for key, value in fields.items() if value and key.endswith("_file")}
-            return replace(entry, **paths) if paths else entry
+            return entry if isinstance(entry, str) else entry.anchored(folder)
 
         return replace(self, **{kind.key: tuple(map(anchor, getattr(self, kind.key))) for kind in SINKS})

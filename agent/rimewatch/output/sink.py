@@ -4,13 +4,16 @@ import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
 
 from rimewatch.eve import Event
 from rimewatch.output.readable import SEVERITY_NAMES
+from rimewatch.output.site_report import IncidentList, SiteReport
 
 _SEVERITIES = {name: number for number, name in SEVERITY_NAMES.items()}
 LowestSeverity = Annotated[int, Meta(ge=1, le=4)] | Literal["high", "medium", "low", "info"]
@@ -23,10 +26,11 @@ class Filter(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     families: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
 
     def passes(self, alert: Event) -> bool:
+        return self.admits(alert["alert"]["severity"], alert["rimewatch"]["family"])
+
+    def admits(self, severity: int, family: str) -> bool:
         lowest = _SEVERITIES[self.lowest_severity] if isinstance(self.lowest_severity, str) else self.lowest_severity
-        return alert["alert"]["severity"] <= lowest and (
-            self.families is None or alert["rimewatch"]["family"] in self.families
-        )
+        return severity <= lowest and (self.families is None or family in self.families)
 
 
 class SinkSettings(Filter, frozen=True):
@@ -39,12 +43,19 @@ class SinkSettings(Filter, frozen=True):
         """What tells it from others of its kind. It is never shown, and a spool stays with it over reloads."""
         return self.url
 
+    def anchored(self, folder: Path) -> Self:
+        """With every relative path taken from this folder."""
+        paths = {key: str(folder / value) for key, value in asdict(self).items() if value and key.endswith("_file")}
+        return replace(self, **paths)
+
 
 class Overview(NamedTuple):
     """How things stand, for a sink that shows that beside its events."""
 
     unhandled: dict[int, int] | None  # incidents, by severity; None until they have been counted
     troubles: list[str]
+    report: SiteReport | None = None  # these two only while a sink `reports_to_fleet`
+    listing: IncidentList | None = None
 
 
 @dataclass
@@ -93,6 +104,7 @@ class Sink:
     default: ClassVar[tuple[str, ...]] = ()
     schemes: ClassVar[tuple[str, ...]] = ()  # the URLs that `--syslog` gives to it
     shows_overview = False  # it reads `origin.overview`, which is kept up only then
+    reports_to_fleet = False  # it reads the overview's report and listing too
     hears_of_itself = True  # that it failed and works again, which reaches it late
     retry_s = 0.25, 5.0  # the first pause after a failure, and the longest
 

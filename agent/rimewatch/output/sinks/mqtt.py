@@ -1,54 +1,30 @@
-"""MQTT: each event as EVE on one topic at QoS 1, and a retained status with a last will."""
+"""MQTT: each event as EVE on one topic at QoS 1, a retained status with a last will, and retained states."""
 
 import contextlib
+import os
 import re
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+
+import msgspec
 
 from rimewatch.eve import Event, to_json
 from rimewatch.output import home_assistant
+from rimewatch.output.broker import DEFAULT_PORTS, ROOT_TOPIC, BrokerSettings, Connection, HungUp, in_newest_version
 from rimewatch.output.importance import is_news
-from rimewatch.output.network import CONNECT_S, STALL_S, Peer, TlsSettings, resolve, tls_context
+from rimewatch.output.network import STALL_S, Peer, resolve, tls_context
 from rimewatch.output.shorten import ever_shorter
-from rimewatch.output.sink import Address, Link, Sink, address_of
+from rimewatch.output.sink import Link, Sink
+from rimewatch.output.site_report import LIST_TOPIC, REPORT_TOPIC
 
-KEEPALIVE_S = 30  # the broker publishes the will after one and a half times this
 HANG_UPS = 2
-_DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
-_UNSUPPORTED_VERSION = 0x84
 _HEADER_BYTES = 12  # of a publication, beside its topic and payload
 
 
-class MqttSettings(TlsSettings, frozen=True):
-    topic: str | None = None  # by default the URL's path, or else rimewatch/HOSTNAME
+class MqttSettings(BrokerSettings, frozen=True):
     home_assistant: bool = False
-
-    def __post_init__(self) -> None:
-        self.check_tls(self.address, "mqtts")
-        if not re.fullmatch(r"(?!\$)[^+#]{0,200}", self.named_topic) or not self.named_topic.isprintable():
-            raise ValueError("a topic may have 200 characters, with no `+`, `#` or leading `$`")
-
-    @property
-    def address(self) -> Address:
-        # With one of these marks in a password, a part of the password would be taken for the host, and shown.
-        if (address := address_of(self.url, _DEFAULT_PORTS)) and not re.search(r"[?#]|//.*/.*@", self.url):
-            return address
-        raise ValueError(
-            "expected mqtt://user:password@host:port/topic or mqtts://..., in which only the host is needed; "
-            "write / ? # in a password as %2F %3F %23"
-        )
-
-    @property
-    def named_topic(self) -> str:
-        return (self.topic or unquote(urlsplit(self.url).path)).strip("/")
-
-    @property
-    def identity(self) -> str:
-        return f"{self.address}/{self.named_topic}"
+    fleet: bool = False
 
 
 class Publication(NamedTuple):
@@ -61,14 +37,17 @@ class Publication(NamedTuple):
 class Mqtt(Sink):
     key = "mqtt"
     Settings = MqttSettings
-    schemes = tuple(_DEFAULT_PORTS)
+    schemes = tuple(DEFAULT_PORTS)
 
     def __init__(self, settings: MqttSettings, hostname: str) -> None:
         super().__init__(settings, hostname)
-        self.hang_ups = 0  # deliveries in a row at which the broker ended the link
+        self.hang_ups = {"events": 0, "states": 0}  # times in a row that the broker ended the link at these
+        # The same on each connection, so that a broken one ends at once, and its will cannot follow the next greeting.
+        self.client_id = f"rimewatch{os.urandom(7).hex()}"
         self._node = re.sub(r"[^\w-]", "_", hostname)
-        self.topic = settings.named_topic or f"rimewatch/{self._node}"
-        self.status_topic, self.shows_overview = f"{self.topic}/status", settings.home_assistant
+        self.topic = settings.named_topic or f"{ROOT_TOPIC}/{self._node}"
+        self.status_topic = f"{self.topic}/status"
+        self.shows_overview, self.reports_to_fleet = settings.home_assistant or settings.fleet, settings.fleet
         if settings.address.scheme == "mqtts":
             tls_context(settings)
 
@@ -88,10 +67,7 @@ class Mqtt(Sink):
         return resolve(self.settings.address)
 
     def connect(self, peer: Peer) -> Link:
-        try:
-            return _MqttLink(self, peer, version=5)  # only version 5 says when a broker's rules forbid a topic
-        except _OldBroker:
-            return _MqttLink(self, peer, version=4)  # as 3.1.1 is numbered on the wire
+        return in_newest_version(partial(_MqttLink, self, peer))
 
     def greeting(self) -> Iterator[Publication]:
         yield Publication(self.status_topic, "online", retain=True)
@@ -101,78 +77,55 @@ class Mqtt(Sink):
             yield Publication(topic, config, retain=True)
 
     def states(self) -> list[Publication]:
-        """Those of Home Assistant's entities that count something."""
-        overview = self.origin.overview if self.shows_overview and not self.visiting else None
-        counts = home_assistant.counts(overview) if overview else {}
-        return [Publication(f"{self.topic}/{name}", payload, retain=True) for name, payload in counts.items()]
+        """Those of Home Assistant's entities that count something, and the messages for a fleet's console."""
+        if self.visiting or not (overview := self.origin.overview):
+            return []
+        states = home_assistant.counts(overview) if self.settings.home_assistant else {}
+        if self.settings.fleet and overview.report and (listing := overview.listing):
+            wanted = [each for each in listing.incidents if self.settings.admits(each.severity, each.family)]
+            states[REPORT_TOPIC] = _ascii_json(overview.report)
+            states[LIST_TOPIC] = _ascii_json(msgspec.structs.replace(listing, incidents=wanted))
+        return [Publication(f"{self.topic}/{name}", payload, retain=True) for name, payload in states.items()]
 
 
-class _HungUp(OSError):
-    pass
-
-
-class _OldBroker(OSError):
-    pass
+def _ascii_json(message: msgspec.Struct) -> str:
+    return to_json(msgspec.to_builtins(message))
 
 
 class _MqttLink(Link):
-    """paho's client, driven from the sink's own thread. It keeps no session: the spool does that job."""
+    """It keeps no session at the broker: the spool does that job."""
 
     batch = 20  # also the most that paho keeps in flight
 
     def __init__(self, sink: Mqtt, peer: Peer, version: int) -> None:
-        from paho.mqtt import client as paho
-
         self._sink = sink
         self._receipts: dict[int, Any] = {}
-        self._welcome: Any = None
+        self._overview: object = None  # from which the states were last made
         self._states: list[Publication] = []  # as last published
-        self._in_flight, self._packet_bytes = self.batch, sys.maxsize  # until the broker states its limits
         sink.complaint = None
-        client = self._client = paho.Client(
-            paho.CallbackAPIVersion.VERSION2,
-            protocol=paho.MQTTProtocolVersion(version),
-            reconnect_on_failure=False,
-        )
-        client.connect_timeout = CONNECT_S
-        client.on_connect = self._take_welcome
+        self._broker = Connection(sink.settings, version, client_id=sink.client_id)
+        client = self._client = self._broker.client
         client.on_publish = lambda _client, _data, number, reason, _properties: self._receipts.update({number: reason})
-        self._secure(sink.settings)
         if not sink.visiting:
             client.will_set(sink.status_topic, "offline", qos=1, retain=True)
         try:
-            client.connect(peer.address[0], peer.address[1], KEEPALIVE_S)
-            self._await_welcome(version)
+            self._broker.open(peer)
+            self._in_flight = max(min(self._broker.receive_maximum, self.batch), 1)
+            self._packet_bytes = self._broker.packet_bytes
             self._publish([] if sink.visiting else list(sink.greeting()))
         except BaseException:
-            self._hang_up()
+            self._broker.hang_up()
             raise
 
     def deliver(self, messages: list[list[Publication]]) -> None:
-        """Some brokers state no size limit, and hang up. What ends the link again and again is tried shorter."""
-        sink, stated = self._sink, self._packet_bytes
-        publications = [publication for message in messages for publication in message]
-        if publications and sink.hang_ups >= HANG_UPS:
-            longest = max(len(each.payload) for each in publications)
-            self._packet_bytes = min(stated, longest >> sink.hang_ups - HANG_UPS + 1)
-        try:
-            self._publish(publications)
-            sink.hang_ups = 0
-        except _HungUp:
-            sink.hang_ups += 1
-            raise
-        finally:
-            self._packet_bytes = stated
+        self._publish_ever_shorter("events", [publication for message in messages for publication in message])
 
     def listen(self) -> None:
-        self._read(0)
-        if (states := self._sink.states()) != self._states:
-            self._publish([each for each in states if each not in self._states])
-            self._states = states
-
-    def _read(self, seconds: float) -> None:
-        if self._client.loop(seconds):
-            raise _HungUp("the broker closed the connection")
+        self._broker.read(0)
+        if (overview := self._sink.origin.overview) != self._overview:
+            states = self._sink.states()
+            self._publish_ever_shorter("states", [each for each in states if each not in self._states])
+            self._overview, self._states = overview, states
 
     def close(self) -> None:
         """After a goodbye the broker drops the will, so the sensor must say for itself that it has gone."""
@@ -180,34 +133,22 @@ class _MqttLink(Link):
             if not self._sink.visiting:
                 self._publish([Publication(self._sink.status_topic, "offline", retain=True)], patience_s=1)
             self._client.disconnect()
-        self._hang_up()
+        self._broker.hang_up()
 
-    def _secure(self, settings: MqttSettings) -> None:
-        url = urlsplit(settings.url)
-        if url.username:
-            self._client.username_pw_set(unquote(url.username), url.password and unquote(url.password))
-        if settings.address.scheme == "mqtts":
-            context: Any = tls_context(settings)
-            wrap, name = context.wrap_socket, settings.server_name or settings.address.host
-            # paho would check the certificate against the address that it is given.
-            context.wrap_socket = lambda connection, **options: wrap(connection, **options | {"server_hostname": name})
-            self._client.tls_set_context(context)
-
-    def _take_welcome(self, _client: Any, _data: Any, _flags: Any, reason: Any, properties: Any) -> None:
-        self._welcome = reason
-        self._in_flight = max(min(getattr(properties, "ReceiveMaximum", self.batch), self.batch), 1)
-        self._packet_bytes = getattr(properties, "MaximumPacketSize", sys.maxsize)
-
-    def _await_welcome(self, version: int) -> None:
+    def _publish_ever_shorter(self, kind: str, publications: list[Publication]) -> None:
+        """Some brokers state no size limit, and hang up. What ends the link again and again is tried shorter."""
+        hang_ups, stated = self._sink.hang_ups, self._packet_bytes
+        if publications and hang_ups[kind] >= HANG_UPS:
+            longest = max(len(each.payload) for each in publications)
+            self._packet_bytes = min(stated, longest >> hang_ups[kind] - HANG_UPS + 1)
         try:
-            self._wait(lambda: self._welcome is not None, CONNECT_S)
-        except OSError:
-            if self._welcome is None:
-                raise
-        if version == 5 and self._welcome.value == _UNSUPPORTED_VERSION:
-            raise _OldBroker
-        if self._welcome.is_failure:
-            raise OSError(f"the broker refused the connection: {str(self._welcome).lower()}")
+            self._publish(publications)
+            hang_ups[kind] = 0
+        except HungUp:
+            hang_ups[kind] += 1
+            raise
+        finally:
+            self._packet_bytes = stated
 
     def _publish(self, publications: list[Publication], patience_s: float = STALL_S) -> None:
         fitted = list(filter(None, map(self._fitted, publications)))
@@ -215,7 +156,7 @@ class _MqttLink(Link):
             self._receipts.clear()
             window = fitted[start : start + self._in_flight]
             sent = {self._client.publish(each.topic, each.payload, 1, each.retain).mid: each for each in window}
-            self._wait(partial(self._has_receipts, sent), patience_s)
+            self._broker.wait(partial(self._has_receipts, sent), patience_s)
             for number, publication in sent.items():
                 self._check(publication, self._receipts[number])
 
@@ -243,16 +184,3 @@ class _MqttLink(Link):
             if publication.event:
                 raise OSError(refusal)
             self._sink.complaint = refusal
-
-    def _wait(self, done: Callable[[], bool], seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while not done():
-            if time.monotonic() > deadline:
-                raise OSError("the broker did not answer in time")
-            self._read(0.25)
-
-    def _hang_up(self) -> None:
-        client = self._client
-        client.on_connect = client.on_publish = None  # they refer to this link, and would keep its sockets open
-        if connection := client.socket():
-            connection.close()

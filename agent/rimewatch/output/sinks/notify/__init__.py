@@ -17,7 +17,7 @@ SINGLES, DIGEST_S = 3, 600  # after so many incidents on one subject, the rest w
 # Commands to controllers wait for nothing. They go one by one, in order, unless many wait or have gone lately.
 COMMAND_SINGLES, COMMAND_DIGEST_S, IN_A_ROW = 20, 60, 5
 MAX_CONTACTS = 64
-ALWAYS = ("messages_lost", "maintenance")  # warnings that are about incidents
+ALWAYS = ("messages_lost", "maintenance", *notes.FLEET_TITLES)  # warnings that are about incidents, or other sites
 
 
 class NotifySettings(SinkSettings, frozen=True, kw_only=True):
