@@ -15,6 +15,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint8_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
 from cython.cimports.rimewatch.meter.core.addresses import is_host, is_link_local, is_private, same_campus, subnet_of
+from cython.cimports.rimewatch.meter.core.bits import fetch
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.core.protocol import ARP, ICMP6, SECOND, TCP
 from cython.cimports.rimewatch.meter.core.rows import first_row
@@ -51,6 +52,7 @@ SERVES = cython.declare(cython.int, 0)  # the budget for roles, beside those for
 
 BITS = cython.declare(cython.int, 14)
 WAYS = cython.declare(cython.int, 4)  # places that a key may have
+AHEAD = cython.declare(cython.Py_ssize_t, 8)  # packets, whose senders are being fetched from memory
 REFRESH_S = cython.declare(int64_t, 3600)  # a known sender is told again this often
 LONG_S = cython.declare(int64_t, 10)
 BURST = cython.declare(int64_t, 4096)  # a whole site may show itself at once, and after that ...
@@ -70,6 +72,7 @@ Sender = cython.struct(
     reach=uint8_t,
     proof=uint8_t,
 )
+Source = cython.struct(key=uint64_t, reach=cython.int)  # of a packet
 End = cython.struct(time=int64_t, stamp=int64_t, segment=uint64_t, mac=uint64_t, hi=uint64_t, lo=uint64_t)
 
 
@@ -167,11 +170,16 @@ class Senders:
         look: cython.Py_ssize_t = 0
         i: cython.Py_ssize_t
         self.listener, self.sighted, self.next_event = listener, listener.identities.sighted, next_event
+        sources = cython.declare(Source[8])
+        for i in range(min(AHEAD, packet_count)):
+            sources[i] = self.approach(sent + i)
         for i in range(packet_count):
             while look < look_count and looks[look].time <= sent[i].time:
                 self.take_snapshot(cython.address(looks[look]))
                 look += 1
-            self.take_packet(cython.address(sent[i]))
+            self.take_packet(sent + i, sources[i % 8].key, sources[i % 8].reach)
+            if i + AHEAD < packet_count:
+                sources[i % 8] = self.approach(sent + i + AHEAD)
         for i in range(look, look_count):
             self.take_snapshot(cython.address(looks[i]))
         self.listener = self.sighted = None
@@ -200,7 +208,7 @@ class Senders:
     @cython.exceptval(check=False)
     def place(self, key: uint64_t) -> cython.pointer[Sender]:
         """The entry under `key`, or else the one to replace: a lone packet's if possible, or the oldest."""
-        places: cython.pointer[Sender] = self.entries + WAYS * (key >> (66 - BITS))
+        places: cython.pointer[Sender] = self.places(key)
         way: cython.int
         for way in range(WAYS):
             if places[way].key == key:
@@ -214,12 +222,25 @@ class Senders:
 
     @cython.cfunc
     @cython.inline
-    @cython.exceptval(-1)
-    def take_packet(self, packet: cython.pointer[cython.const[Packet]]) -> cython.int:
+    @cython.exceptval(check=False)
+    def places(self, key: uint64_t) -> cython.pointer[Sender]:
+        return self.entries + WAYS * (key >> (66 - BITS))
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def approach(self, packet: cython.pointer[cython.const[Packet]]) -> Source:
         reach: cython.int = reach_of(packet)
-        hi: uint64_t = packet.src_hi if reach else 0
-        lo: uint64_t = packet.src_lo if reach else 0
-        key: uint64_t = key_of(packet.segment, packet.src_mac, hi, lo)
+        key: uint64_t = key_of(
+            packet.segment, packet.src_mac, packet.src_hi * (reach != 0), packet.src_lo * (reach != 0)
+        )
+        fetch(self.places(key), WAYS * cython.sizeof(Sender))
+        return Source(key, reach)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(-1)
+    def take_packet(self, packet: cython.pointer[cython.const[Packet]], key: uint64_t, reach: cython.int) -> cython.int:
         sender: cython.pointer[Sender] = self.place(key)
         proof: cython.int = max(sender.proof, REPEATED)
         if sender.key != key:
@@ -229,7 +250,9 @@ class Senders:
             proof = TALKED if packet.time >= (told_s + LONG_S) * SECOND else REPEATED
         sender.time, sender.stamp = packet.time, packet.stamp
         if proof > sender.proof or reach > sender.reach or packet.time >= cython.cast(int64_t, sender.due_s) * SECOND:
-            end: End = End(packet.time, packet.stamp, packet.segment, packet.src_mac, hi, lo)
+            end: End = End(packet.time, packet.stamp, packet.segment, packet.src_mac, packet.src_hi, packet.src_lo)
+            if not reach:
+                end.hi = end.lo = 0
             self.tell(sender, cython.address(end), reach, proof)
         return 0
 

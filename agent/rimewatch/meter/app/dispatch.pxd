@@ -10,6 +10,11 @@ cdef enum:
     PARTIALS = 512
     PATCHES = 64
     MAX_PARSERS = 64
+    OPENING = 8  # bytes of a message by which parsers are ruled out
+
+cdef struct PortUse:  # sets of parsers
+    uint64_t owners  # by their `ports`
+    uint64_t users  # by those, or by their `usual_ports`
 
 cdef struct Partial:  # the start of a message whose rest has yet to come
     uint64_t owner  # a flow and a direction, or 0
@@ -36,8 +41,9 @@ cdef class Dispatcher:
     cdef void* listed[MAX_PARSERS + 1]
     cdef uint64_t by_protocol[512]  # a bit for each place in the list
     cdef uint64_t framed, taps
-    cdef uint8_t by_port[65536]  # the place in `port_owners` of the parsers that list it
-    cdef uint64_t port_owners[256]
+    cdef uint8_t by_port[65536]  # a place in `port_uses`
+    cdef PortUse port_uses[256]
+    cdef uint64_t ruled_out[OPENING][256]  # by a byte in a place
     cdef public bint marks_harmless  # evidence is being kept
     cdef uint64_t partials_lost
 
@@ -52,4 +58,5 @@ cdef class Dispatcher:
     cdef int count_login(self, Message* message) except -1
     cdef int choose(self, Message* message, uint64_t among) except -1
     cdef uint64_t owners(self, Packet* packet) noexcept
+    cdef PortUse* use_of(self, int port) noexcept
     cdef int read_stream(self, Parser parser, Message* message) except -1

@@ -8,7 +8,15 @@ from collections.abc import Collection
 import cython
 from cython.cimports.libc.stdint import int32_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
-from cython.cimports.rimewatch.meter.app.dispatch import MAX_PARSERS, PARTIALS, PATCHES, Partial, Patch
+from cython.cimports.rimewatch.meter.app.dispatch import (
+    MAX_PARSERS,
+    OPENING,
+    PARTIALS,
+    PATCHES,
+    Partial,
+    Patch,
+    PortUse,
+)
 from cython.cimports.rimewatch.meter.app.logins.accounts import Accounts
 from cython.cimports.rimewatch.meter.app.logins.login import SURELY
 from cython.cimports.rimewatch.meter.app.parser import LONGEST_HELD, NEED_MORE, Counts, Message, Parser, Session
@@ -55,7 +63,7 @@ class Dispatcher:
         self.parsers, self.events = new_parsers(), []
         self.accounts = Accounts(budget_bytes, self.events)
         assert len(self.parsers) < MAX_PARSERS
-        owner_sets = {0: 0}
+        uses = {(0, 0): 0}
         for place, parser in enumerate(self.parsers):
             bit: uint64_t = 1 << place
             self.listed[place + 1] = cython.cast(cython.p_void, parser)
@@ -63,10 +71,14 @@ class Dispatcher:
             self.taps |= bit if parser.taps else 0
             for protocol in parser.protocols:
                 self.by_protocol[protocol] |= bit
-            for port in parser.ports:
-                owners: uint64_t = self.port_owners[self.by_port[port]] | bit
-                self.by_port[port] = owner_sets.setdefault(owners, len(owner_sets))
-                self.port_owners[self.by_port[port]] = owners
+            for port in parser.ports + parser.usual_ports:
+                use: PortUse = self.port_uses[self.by_port[port]]
+                use.owners, use.users = use.owners | (bit if port in parser.ports else 0), use.users | bit
+                self.by_port[port] = uses.setdefault((use.owners, use.users), len(uses))
+                self.port_uses[self.by_port[port]] = use
+            for at, allowed in parser.opens_with.items():
+                for byte in bytes(range(256)).translate(None, allowed + allowed.upper()):
+                    self.ruled_out[at][byte] |= bit
         split: cython.Py_ssize_t = PARTIALS * cython.sizeof(Partial)
         self.memory = mmap.mmap(-1, split + PATCHES * cython.sizeof(Patch), flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
@@ -175,7 +187,13 @@ class Dispatcher:
         return 0
 
     def choose(self, message: cython.pointer[Message], among: uint64_t) -> cython.int:
-        candidates: uint64_t = self.by_protocol[message.packet.proto & 511] & among
+        packet: cython.pointer[Packet] = message.packet
+        unlike: uint64_t = 0
+        at: cython.Py_ssize_t
+        for at in range(min(message.data.size, OPENING)):
+            unlike |= self.ruled_out[at][message.data.bytes[at]]
+        unlike &= ~(self.use_of(packet.src_port).users | self.use_of(packet.dst_port).users)
+        candidates: uint64_t = self.by_protocol[packet.proto & 511] & among & ~unlike
         while candidates:
             place: cython.int = lowest_bit(candidates) + 1
             if cython.cast(Parser, self.listed[place]).recognise(message):
@@ -185,8 +203,11 @@ class Dispatcher:
 
     def owners(self, packet: cython.pointer[Packet]) -> uint64_t:
         """The parsers that list one of its ports. Only they are offered a flow however late."""
-        of_source: uint64_t = self.port_owners[self.by_port[packet.src_port]]
-        return (of_source | self.port_owners[self.by_port[packet.dst_port]]) & self.by_protocol[packet.proto & 511]
+        listing: uint64_t = self.use_of(packet.src_port).owners | self.use_of(packet.dst_port).owners
+        return listing & self.by_protocol[packet.proto & 511]
+
+    def use_of(self, port: cython.int) -> cython.pointer[PortUse]:
+        return self.port_uses + self.by_port[port]
 
     def read_stream(self, parser: Parser, message: cython.pointer[Message]) -> cython.int:
         """Parse each message that this segment completes. After a gap, a segment is taken to begin a message."""

@@ -18,6 +18,10 @@ class Parser:
 
     protocols: tuple[int, ...] = (TCP,)
     ports: tuple[int, ...] = ()  # a flow on one of these is offered however late, as it may be older than the sensor
+    # So that few parsers are asked about a message: for some of its first eight places, every byte that `recognise`
+    # could accept there. Letters stand for both cases. It does not hold on `ports`, nor on `usual_ports`.
+    opens_with: dict[int, bytes] = {}
+    usual_ports: tuple[int, ...] = ()
     emits: tuple[type, ...] = ()  # subclasses of AppEvent
     framed = False  # TCP data is cut into messages by `measure`. Otherwise each segment is one.
     taps = False  # `tap` is called

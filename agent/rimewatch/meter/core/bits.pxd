@@ -9,3 +9,9 @@ cdef inline uint64_t fold(uint64_t a, uint64_t b) noexcept:
     """Both halves of the product, in which every bit of either word has a say."""
     cdef uint128_t product = <uint128_t>a * b
     return <uint64_t>product ^ <uint64_t>(product >> 64)
+
+cdef inline void fetch(const void* start, size_t size) noexcept:
+    """Start to fetch so many bytes from memory."""
+    cdef size_t line
+    for line in range(0, size, 64):
+        prefetch(<const char*>start + line)

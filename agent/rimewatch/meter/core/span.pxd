@@ -3,8 +3,12 @@
 # `words` is one word in lower case, or several with `|` between them. Letters match in either case.
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memchr, strchr, strlen
 
 ctypedef const char* Words
+
+cdef enum:
+    STRETCH = 256
 
 cdef struct Span:
     const uint8_t* bytes
@@ -49,32 +53,56 @@ cdef inline uint64_t be64(Span span, Py_ssize_t at) noexcept:
 cdef inline int lower(int letter) noexcept:
     return letter + 32 if 65 <= letter <= 90 else letter
 
+cdef inline Py_ssize_t matched(Span span, Words word) noexcept:
+    """The length of the first word, if the bytes begin with it."""
+    cdef Py_ssize_t i = 0
+    while word[i] and word[i] != c'|':
+        if i == span.size or <uint8_t>word[i] != lower(span.bytes[i]):
+            return 0
+        i += 1
+    return i
+
 cdef inline Py_ssize_t starts(Span span, Words words) noexcept:
     """The length of the first of the words that the bytes begin with, or 0."""
-    cdef Py_ssize_t i
-    while True:
-        i = 0
-        while words[i] and words[i] != c'|' and i < span.size and <uint8_t>words[i] == lower(span.bytes[i]):
-            i += 1
-        if not words[i] or words[i] == c'|':
-            return i
-        while words[i] and words[i] != c'|':
-            i += 1
-        if not words[i]:
-            return 0
-        words += i + 1
+    if not strchr(words, c'|'):  # the compiler answers this for a literal
+        return matched(span, words)
+    cdef Py_ssize_t size
+    cdef int initial = lower(u8(span, 0))
+    cdef Words word = strchr(words, initial) if initial else NULL
+    while word:
+        if word == words or word[-1] == c'|':
+            size = matched(span, word)
+            if size:
+                return size
+        word = strchr(word + 1, initial)
+    return 0
+
+cdef inline Py_ssize_t index_of(Span span, Py_ssize_t at, int byte) noexcept:
+    """The place of the first such byte from `at` on, or else the span's size."""
+    cdef const uint8_t* found = <const uint8_t*>memchr(span.bytes + at, byte, span.size - at) if at < span.size else NULL
+    return found - span.bytes if found else span.size
 
 cdef inline Py_ssize_t find(Span span, Words words) noexcept:
     """Where the earliest of the words ends, or -1."""
-    cdef Py_ssize_t at, size
-    cdef uint64_t initials = 1ULL << (words[0] & 31)  # most places are passed over by their first byte alone
-    cdef Words rest = words
-    while rest[0]:
-        if rest[0] == c'|':
-            initials |= 1ULL << (rest[1] & 31)
-        rest += 1
+    cdef Py_ssize_t at = 0, size
+    if not strchr(words, c'|') and not c'a' <= words[0] <= c'z':
+        while True:
+            at = index_of(span, at, <uint8_t>words[0])
+            if at == span.size:
+                return -1
+            size = matched(after(span, at), words)
+            if size:
+                return at + size
+            at += 1
+    cdef uint32_t firsts = 0, seconds = 0  # most places are passed over by the low bits of their first two bytes
+    cdef Words word = words
+    while word:
+        firsts |= 1U << (word[0] & 31)
+        seconds |= 1U << (word[1] & 31) if word[1] and word[1] != c'|' else ~0U
+        word = strchr(word, c'|')
+        word += word != NULL
     for at in range(span.size):
-        if initials >> (span.bytes[at] & 31) & 1:
+        if firsts >> (span.bytes[at] & 31) & seconds >> (span.bytes[at + (at + 1 < span.size)] & 31) & 1:
             size = starts(Span(span.bytes + at, span.size - at), words)
             if size:
                 return at + size
@@ -85,13 +113,14 @@ cdef inline bint holds(Span span, Words words) noexcept:
 
 cdef inline Span until(Span span, const char* stops) noexcept:
     """The bytes before the first that is one of `stops`."""
-    cdef Py_ssize_t at, i
-    for at in range(span.size):
-        i = 0
-        while stops[i]:
-            if span.bytes[at] == <uint8_t>stops[i]:
-                return Span(span.bytes, at)
-            i += 1
+    cdef Py_ssize_t at = 0, end, i
+    while at < span.size:  # a stretch at a time, or a stop that is absent would cost the whole span at each call
+        end = min(at + STRETCH, span.size)
+        for i in range(<Py_ssize_t>strlen(stops)):
+            end = index_of(first(span, end), at, <uint8_t>stops[i])
+        if end < at + STRETCH:
+            return first(span, end)
+        at = end
     return span
 
 cdef inline uint32_t digest(uint32_t total, Span span) noexcept:

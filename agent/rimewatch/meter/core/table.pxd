@@ -49,8 +49,11 @@ cdef class Table:
     cdef uint64_t inserted
     cdef uint16_t tick  # in quarters of an hour. While it stands still, nothing is forgotten.
 
-    cdef void approach(self, Key* key) noexcept
-    cdef void expect(self, Key* key) noexcept
+    cdef uint32_t approach(self, Key* key) noexcept
+    cdef bint expect(self, uint32_t hashed) noexcept
+    cdef Slot* search(self, Key* key, uint32_t hashed) noexcept
+    cdef void enter(self, Slot* slot) noexcept
+    cdef void grow(self) noexcept
     cdef void enqueue(self, Slot* slot, int tier) noexcept
     cdef void dequeue(self, Slot* slot) noexcept
     cdef Slot* find(self, Key* key) noexcept

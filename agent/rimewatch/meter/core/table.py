@@ -5,6 +5,7 @@
 Entries queue by age in three tiers. The established tier may fill three quarters of the table, and only
 another established entry demotes one. Which entry goes never depends on the hash.
 The buckets are probed in a row and hold the hashes, so a search touches no entry but the one that it finds.
+They grow in number with the entries, so that a small network's lie close together.
 """
 
 import mmap
@@ -13,12 +14,13 @@ import os
 import cython
 from cython.cimports.libc.stdint import uint32_t, uint64_t
 from cython.cimports.libc.string import memset
-from cython.cimports.rimewatch.meter.core.bits import fold, prefetch
+from cython.cimports.rimewatch.meter.core.bits import fetch, fold, prefetch
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Bucket, Key, Slot
 
 SHORT_MEMORY = cython.declare(cython.ushort, 2 * 4)  # in ticks: as long as an hour's window fades
 LONG_MEMORY = cython.declare(cython.ushort, 8 * 24 * 4)  # a weekly job's targets stay known
-BUCKETS_EACH = 3  # fewer, and searches run on for longer than they can be predicted
+FIRST_BUCKETS = 512
+BUCKETS_EACH = cython.declare(cython.int, 3)  # fewer, and searches run on for longer than they can be predicted
 MOST_BYTES = 1 << 34  # that places can tell apart
 
 
@@ -69,21 +71,12 @@ def place_of(table: Table, slot: cython.pointer[Slot]) -> uint32_t:  # noqa: F82
     return cython.cast(cython.pointer[Bucket], slot) - table.buckets
 
 
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def fetch(table: Table, place: uint32_t) -> cython.void:  # noqa: F821
-    line: cython.size_t
-    for line in range(0, table.stride, 64):
-        prefetch(cython.cast(cython.p_char, at(table, place)) + line)
-
-
 class Table:
     def __init__(self, stride: int, budget_bytes: float) -> None:
         self.stride = stride
         self.capacity = max(16, min(int(budget_bytes), MOST_BYTES) // (stride + BUCKETS_EACH * cython.sizeof(Bucket)))
-        self.bucket_count = BUCKETS_EACH * self.capacity
-        index_bytes = self.bucket_count * cython.sizeof(Bucket)
+        self.bucket_count = min(FIRST_BUCKETS, BUCKETS_EACH * self.capacity)
+        index_bytes = BUCKETS_EACH * self.capacity * cython.sizeof(Bucket)
         # Anonymous pages cost nothing until they are written, so a quiet network keeps the process small.
         self.memory = mmap.mmap(-1, index_bytes + self.capacity * stride, flags=mmap.MAP_PRIVATE)
         view: cython.uchar[::1] = self.memory
@@ -114,19 +107,26 @@ class Table:
             self.newest[slot.tier] = slot.older
         self.sizes[slot.tier] -= 1
 
-    def approach(self, key: cython.pointer[Key]) -> cython.void:
-        """Start to fetch a key's bucket from memory, so that the waits of several searches overlap."""
-        prefetch(self.buckets + home(self, hash_of(self, key)))
-
-    def expect(self, key: cython.pointer[Key]) -> cython.void:
-        """Start to fetch the entry itself, some packets before it is needed."""
+    def approach(self, key: cython.pointer[Key]) -> uint32_t:
+        """Start to fetch a key's bucket from memory, so that the waits of several searches overlap. Gives its hash."""
         hashed: uint32_t = hash_of(self, key)
-        bucket: Bucket = self.buckets[home(self, hashed)]
-        if bucket.hash == hashed:
-            fetch(self, bucket.place)
+        prefetch(self.buckets + home(self, hashed))
+        return hashed
+
+    def expect(self, hashed: uint32_t) -> cython.bint:
+        """Start to fetch the entry itself, some time before it is needed. False if there seems to be none."""
+        bucket: uint64_t = home(self, hashed)
+        while self.buckets[bucket].place:
+            if self.buckets[bucket].hash == hashed:
+                fetch(at(self, self.buckets[bucket].place), self.stride)
+                return True
+            bucket = after(self, bucket)
+        return False
 
     def find(self, key: cython.pointer[Key]) -> cython.pointer[Slot]:
-        hashed: uint32_t = hash_of(self, key)
+        return self.search(key, hash_of(self, key))
+
+    def search(self, key: cython.pointer[Key], hashed: uint32_t) -> cython.pointer[Slot]:
         bucket: uint64_t = home(self, hashed)
         while self.buckets[bucket].place:
             slot: cython.pointer[Slot] = at(self, self.buckets[bucket].place)
@@ -152,6 +152,8 @@ class Table:
         slot: cython.pointer[Slot] = self.victim()
         if slot:
             self.remove(slot)
+        if BUCKETS_EACH * self.used >= self.bucket_count:
+            self.grow()
         if self.spare:
             slot = at(self, self.spare)
             self.spare = slot.newer
@@ -162,12 +164,24 @@ class Table:
         self.inserted += 1
         self.used += 1
         slot.key, slot.serial, slot.hash = key[0], self.inserted, hash_of(self, key)
+        self.enter(slot)
+        self.enqueue(slot, tier)
+        return slot
+
+    def enter(self, slot: cython.pointer[Slot]) -> cython.void:
         bucket: uint64_t = home(self, slot.hash)
         while self.buckets[bucket].place:
             bucket = after(self, bucket)
         self.buckets[bucket] = Bucket(hash=slot.hash, place=place_of(self, slot))
-        self.enqueue(slot, tier)
-        return slot
+
+    def grow(self) -> cython.void:
+        self.bucket_count = min(4 * self.bucket_count, BUCKETS_EACH * self.capacity)
+        memset(self.buckets, 0, self.bucket_count * cython.sizeof(Bucket))
+        i: cython.Py_ssize_t
+        for i in range(self.touched):
+            slot = cython.cast(cython.pointer[Slot], self.entries + i * self.stride)
+            if slot.serial:
+                self.enter(slot)
 
     def remove(self, slot: cython.pointer[Slot]) -> cython.void:
         hole: uint64_t = home(self, slot.hash)
@@ -183,7 +197,7 @@ class Table:
         self.dequeue(slot)
         if slot.newer:  # likely the next to go
             prefetch(self.buckets + home(self, at(self, slot.newer).hash))
-            fetch(self, at(self, slot.newer).newer)
+            fetch(at(self, at(self, slot.newer).newer), self.stride)
         slot.serial, slot.newer, self.spare = 0, self.spare, place_of(self, slot)
         self.used -= 1
 

@@ -26,12 +26,17 @@ class Copies:
     def __init__(self, memory_bytes: float) -> None:
         self.seen = Recent(cython.sizeof(Sighting), memory_bytes)
 
-    def is_copy(self, c: Cursor) -> cython.bint:
+    def approach(self, c: Cursor) -> uint64_t:
+        """The key for `is_copy`, which is best called a few packets later."""
+        key: uint64_t = fingerprint(self.seen, c)
+        self.seen.approach(key)
+        return key
+
+    def is_copy(self, c: Cursor, key: uint64_t) -> cython.bint:
         packet: cython.pointer[Packet] = c.packet
         if llabs(packet.stamp - self.aged_at) > 2 * FORWARD_WINDOW:
             self.aged_at = packet.stamp
             self.seen.age()
-        key: uint64_t = fingerprint(self.seen, c)
         link: uint64_t = packet.src_mac ^ packet.dst_mac << 16
         sighting = cython.cast(cython.pointer[Sighting], self.seen.find(key))
         _: cython.int

@@ -8,6 +8,7 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.rimewatch.meter.core.addresses import is_group
+from cython.cimports.rimewatch.meter.core.bits import fetch
 from cython.cimports.rimewatch.meter.core.rows import first_row
 from cython.cimports.rimewatch.meter.decode.carriers import Carriers
 from cython.cimports.rimewatch.meter.decode.copies import Copies
@@ -41,6 +42,17 @@ SKIPS = ("not_ip", "truncated", "malformed", "unknown_link", "encrypted", "too_d
 NO_PACKET = cython.declare(Packet)
 NO_DETAIL = cython.declare(Detail)
 
+GROUP = cython.declare(cython.Py_ssize_t, 16)  # frames dissected before any is looked up, so that waits overlap
+Dissected = cython.struct(
+    packet=Packet,
+    detail=Detail,
+    outcome=cython.int,
+    copy_key=uint64_t,
+    pair_key=uint64_t,
+    carrier_hi=uint64_t,  # the source of the outermost tunnel
+    carrier_lo=uint64_t,
+)
+
 
 @cython.final
 @cython.cclass
@@ -48,7 +60,8 @@ class Decoder:
     carriers = cython.declare(Carriers, visibility="readonly")
     repeats: cython.Py_ssize_t  # they lie at the end of `rows`
     cursor: Cursor
-    outermost: Packet  # of the tunnels around the cursor's packet
+    group: Dissected[16]
+    count: cython.Py_ssize_t  # of the packets in `rows`
     copies: Copies  # None when copies are kept
     segments: Segments
     fragments: Fragments
@@ -77,28 +90,25 @@ class Decoder:
         if len(self.rows) < len(frames.index):
             self.packets = self.rows = np.empty(len(frames.index), PACKET)
         c: Cursor = self.cursor
-        count: cython.Py_ssize_t = 0
-        number: cython.Py_ssize_t
-        c.data, self.repeats = frames.data, 0
-        if self.copies is not None:
-            self.copies.seen.warm(len(frames.index))
+        total: cython.Py_ssize_t = len(frames.index)
+        start: cython.Py_ssize_t = 0
+        i: cython.Py_ssize_t
+        c.data, self.count, self.repeats = frames.data, 0, 0
         try:
-            for number in range(len(frames.index)):
-                c.packet = cython.address(self.packets[count])
-                outcome: cython.int = self.dissect(c, index[number])
-                if outcome == DECODED:
-                    outcome = self.admit(c)
-                self.outcomes[outcome - DECODED] += 1
-                if outcome == DECODED or (outcome == NOT_IP and c.packet.proto == PROTO_LINK):
-                    count += 1
-                    if c.packet.tunnelled:
-                        self.carriers.note(c.packet, self.outermost.src_hi, self.outermost.src_lo)
-                elif outcome == COPY and is_group(c.packet.dst_hi, c.packet.dst_lo, c.packet.dst_mac):
-                    self.repeats += 1
-                    self.packets[self.packets.shape[0] - self.repeats] = c.packet[0]
+            while start < total:
+                size: cython.Py_ssize_t = min(GROUP, total - start)
+                for i in range(size):
+                    if start + i + GROUP < total and index[start + i + GROUP].offset < c.data.shape[0]:
+                        fetch(cython.address(c.data[index[start + i + GROUP].offset]), 128)
+                    self.dissect(c, index[start + i], self.group + i)
+                for i in range(size):
+                    self.segments.pairs.expect(self.group[i].pair_key)
+                for i in range(size):
+                    self.take(c, self.group + i)
+                start += size
         finally:
             c.data = None  # a ring cannot be unmapped while a view of it is held
-        return self.rows[:count]
+        return self.rows[: self.count]
 
     def repeated_broadcasts(self) -> Rows | None:
         """The last batch's copies of packets to a group, if it had any."""
@@ -116,17 +126,34 @@ class Decoder:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1)
+    def take(self, c: Cursor, frame: cython.pointer[Dissected]) -> cython.int:
+        c.packet, c.detail = cython.address(frame.packet), frame.detail
+        outcome: cython.int = self.admit(c, frame) if frame.outcome == DECODED else frame.outcome
+        self.outcomes[outcome - DECODED] += 1
+        if outcome == DECODED or (outcome == NOT_IP and c.packet.proto == PROTO_LINK):
+            self.packets[self.count] = frame.packet
+            self.count += 1
+            if c.packet.tunnelled:
+                self.carriers.note(c.packet, frame.carrier_hi, frame.carrier_lo)
+        elif outcome == COPY and is_group(c.packet.dst_hi, c.packet.dst_lo, c.packet.dst_mac):
+            self.repeats += 1
+            self.packets[self.packets.shape[0] - self.repeats] = frame.packet
+        return 0
+
+    @cython.cfunc
+    @cython.inline
     @cython.exceptval(check=False)
-    def admit(self, c: Cursor) -> cython.int:
+    def admit(self, c: Cursor, frame: cython.pointer[Dissected]) -> cython.int:
         packet: cython.pointer[Packet] = c.packet
         packet.ttl = c.detail.ttl
         self.tcp_packets += packet.proto == TCP
         self.udp_packets += packet.proto == UDP
-        if self.copies is not None and self.copies.is_copy(c):
+        if self.copies is not None and self.copies.is_copy(c, frame.copy_key):
             if self.copies.original_segment != packet.segment:
                 self.segments.link(packet, self.copies.original_segment)
             return COPY
-        self.segments.reconcile(packet)
+        self.segments.reconcile(packet, frame.pair_key)
         if packet.fragment:
             self.fragments.join(c)
         return DECODED
@@ -134,20 +161,22 @@ class Decoder:
     @cython.cfunc
     @cython.inline
     @cython.exceptval(-1)
-    def dissect(self, c: Cursor, frame: Frame) -> cython.int:
-        c.at = frame.offset
+    def dissect(self, c: Cursor, frame: Frame, into: cython.pointer[Dissected]) -> cython.int:
+        c.packet, c.at = cython.address(into.packet), frame.offset
         c.end = c.at + frame.captured
         c.wire_end = c.at + max(frame.length, frame.captured)
         clear(c)
         outcome: cython.int = open_network(c, open_tags(c, open_link(c, frame.link), frame.vlan))
         c.packet.stamp = frame.stamp
-        if outcome != DECODED or c.packet.proto == TCP:
-            return outcome
-        return self.unwrap(c)
+        into.outcome = outcome if outcome != DECODED or c.packet.proto == TCP else self.unwrap(c, into)
+        into.detail, into.pair_key = c.detail, self.segments.approach(c.packet)
+        if self.copies is not None:
+            into.copy_key = self.copies.approach(c)
+        return 0
 
     @cython.cfunc
     @cython.exceptval(-1)
-    def unwrap(self, c: Cursor) -> cython.int:
+    def unwrap(self, c: Cursor, into: cython.pointer[Dissected]) -> cython.int:
         """Replace a tunnel's packet with the one inside it. The outer one stands unless that is read and believed."""
         _: cython.int
         for _ in range(MAX_TUNNELS):
@@ -167,7 +196,7 @@ class Decoder:
             if outcome in (DECODED, NOT_IP) and not self.carriers.believes(cython.address(outer)):
                 outcome = 0
             elif not outer.tunnelled:
-                self.outermost = outer
+                into.carrier_hi, into.carrier_lo = outer.src_hi, outer.src_lo
             if outcome == NOT_IP:  # a mirror also carries spanning tree and the like
                 self.overhead.note(cython.address(outer), detail.ident)
                 return NOT_IP

@@ -19,7 +19,8 @@ cdef class Recent:
     cdef void* find_older(self, void* entry) noexcept
     cdef void* add(self, uint64_t key) noexcept
     cdef void* renew(self, void* entry) noexcept
-    cdef void warm(self, Py_ssize_t searches) noexcept
+    cdef void approach(self, uint64_t key) noexcept
+    cdef void expect(self, uint64_t key) noexcept
     cdef void age(self) noexcept
     cdef void* keep(self, void* found, uint64_t key) noexcept
 

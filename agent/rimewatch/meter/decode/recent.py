@@ -13,11 +13,10 @@ import cython
 import numpy as np
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memmove
-from cython.cimports.rimewatch.meter.core.bits import prefetch
+from cython.cimports.rimewatch.meter.core.bits import fetch, prefetch
 from cython.cimports.rimewatch.meter.decode.entries import Node
 
 BUCKETS_PER_ENTRY = 2
-WORTH_WARMING = cython.declare(cython.int, 128)  # buckets that stream in while one search waits for memory
 
 
 class Recent:
@@ -73,12 +72,13 @@ class Recent:
         """Renew what `find` gave, or add an entry if it gave none."""
         return self.renew(found) if found else self.add(key)
 
-    def warm(self, searches: cython.Py_ssize_t) -> cython.void:
-        """Fetch the buckets in a row, if that is cheaper than waiting for each of so many searches."""
-        i: cython.Py_ssize_t
-        if searches * WORTH_WARMING >= self.buckets.shape[0]:
-            for i in range(0, self.buckets.shape[0], 8):  # a cache line
-                prefetch(cython.address(self.buckets[i]))
+    def approach(self, key: uint64_t) -> cython.void:
+        """Start to fetch a key's bucket from memory, so that the waits of several searches overlap."""
+        prefetch(cython.address(self.buckets[key & self.bucket_mask]))
+
+    def expect(self, key: uint64_t) -> cython.void:
+        """Likewise its newest entry, once the bucket has come."""
+        fetch(self.node(self.buckets[key & self.bucket_mask]), self.stride + 8)
 
     def age(self) -> cython.void:
         """Forget what was not added or renewed since the last call. Short chains save a search its cache misses."""

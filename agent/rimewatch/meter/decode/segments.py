@@ -21,8 +21,13 @@ class Segments:
     def __init__(self, memory_bytes: float) -> None:
         self.pairs = Recent(cython.sizeof(Pair), memory_bytes)
 
-    def reconcile(self, packet: cython.pointer[Packet]) -> cython.void:
+    def approach(self, packet: cython.pointer[Packet]) -> uint64_t:
+        """The key for `reconcile`, which is best called a few packets later."""
         key: uint64_t = pair_key(self.pairs, packet)
+        self.pairs.approach(key)
+        return key
+
+    def reconcile(self, packet: cython.pointer[Packet], key: uint64_t) -> cython.void:
         found: cython.p_void = self.pairs.find(key)
         pair = cython.cast(cython.pointer[Pair], self.pairs.keep(found, key))
         if not found or not is_fresh(pair.asked, packet):

@@ -8,9 +8,11 @@ A new connection counts as dead at once, and is taken back when it turns into a 
 import cython
 from cython.cimports.libc.stdint import int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.rimewatch.meter.app.names.resolved_addresses import Named
+from cython.cimports.rimewatch.meter.core.bits import fetch
 from cython.cimports.rimewatch.meter.core.protocol import ACK, SECOND, SYN, TCP, UDP
 from cython.cimports.rimewatch.meter.core.table import CROWD, ESTABLISHED, PROBATION, Key, Link, Slot, Table
 from cython.cimports.rimewatch.meter.core.window import add, renew, retract, total
+from cython.cimports.rimewatch.meter.flow.context import Keys
 from cython.cimports.rimewatch.meter.flow.entries import (
     BRIEF,
     HOUR,
@@ -60,6 +62,16 @@ def host_key(key: cython.pointer[Key], target: cython.bint) -> Key:
     if target:
         return Key(a_hi=key.b_hi, a_lo=key.b_lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=key.segment)
     return Key(a_hi=key.a_hi, a_lo=key.a_lo, b_hi=0, b_lo=0, ports=0, proto=0, segment=key.segment)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def keys_of(key: cython.pointer[Key]) -> Keys:
+    keys: Keys = Keys(host_key(key, False), host_key(key, True), key[0], key[0], key[0])
+    keys.sweep.b_hi = keys.sweep.b_lo = 0
+    keys.pair.ports, keys.pair.proto = 0, key.proto == UDP
+    return keys
 
 
 @cython.cfunc
@@ -130,6 +142,18 @@ class Context:
         self.askers = Table(cython.sizeof(Asker), 0.015 * budget_bytes)
         self.visitors = Table(cython.sizeof(Visitor), 0.01 * budget_bytes)
 
+    def approach(self, packet: cython.pointer[Packet]) -> cython.void:
+        """Start to fetch the buckets of the connection that a packet will probably begin."""
+        key: Key = Key(
+            packet.src_hi, packet.src_lo, packet.dst_hi, packet.dst_lo, packet.dst_port, packet.proto, packet.segment
+        )
+        keys: Keys = keys_of(cython.address(key))
+        self.sources.approach(cython.address(keys.source))
+        self.destinations.approach(cython.address(keys.destination))
+        self.channels.approach(cython.address(keys.channel))
+        self.sweeps.approach(cython.address(keys.sweep))
+        self.pairs.approach(cython.address(keys.pair))
+
     def tier_for(self, key: cython.pointer[Key]) -> cython.int:
         """CROWD for what looks like one more source of a flood that is under way."""
         host: Key = host_key(key, True)
@@ -141,22 +165,17 @@ class Context:
     def attach(self, links: cython.pointer[Links], now: int64_t, tier: cython.int) -> cython.void:
         self.sources.tick = self.destinations.tick = self.pairs.tick = now // (HOUR // 4)
         self.sweeps.tick = self.channels.tick = self.askers.tick = self.visitors.tick = self.sources.tick
-        source_key: Key = host_key(cython.address(links.key), False)
-        sweep_key: Key = links.key
-        pair_key: Key = links.key
-        sweep_key.b_hi = sweep_key.b_lo = 0
-        pair_key.ports, pair_key.proto = 0, is_udp(links)
-        self.sources.approach(cython.address(source_key))
-        self.channels.approach(cython.address(links.key))
-        self.sweeps.approach(cython.address(sweep_key))
-        self.pairs.approach(cython.address(pair_key))
-        links.source = link_to(self.sources, source_key, tier, False)
+        keys: Keys = keys_of(cython.address(links.key))
+        self.channels.expect(self.channels.approach(cython.address(keys.channel)))
+        self.sweeps.expect(self.sweeps.approach(cython.address(keys.sweep)))
+        self.pairs.expect(self.pairs.approach(cython.address(keys.pair)))
+        links.source = link_to(self.sources, keys.source, tier, False)
         source = cython.cast(cython.pointer[Source], links.source.slot)
         scanning: cython.bint = source.dead_1h.current + source.dead_1h.previous > SCAN_TARGETS
-        links.destination = link_to(self.destinations, host_key(cython.address(links.key), True), PROBATION, scanning)
-        links.channel = link_to(self.channels, links.key, tier, scanning)
-        links.sweep = link_lightly(self.sweeps, sweep_key, tier, scanning)
-        links.pair = link_lightly(self.pairs, pair_key, tier, scanning)
+        links.destination = link_to(self.destinations, keys.destination, PROBATION, scanning)
+        links.channel = link_to(self.channels, keys.channel, tier, scanning)
+        links.sweep = link_lightly(self.sweeps, keys.sweep, tier, scanning)
+        links.pair = link_lightly(self.pairs, keys.pair, tier, scanning)
 
     def open(
         self, links: cython.pointer[Links], packet: cython.pointer[Packet], now: int64_t, probing: cython.bint
@@ -296,6 +315,14 @@ class Context:
 def is_beside_crowd(destination: cython.pointer[Destination], port: uint32_t) -> cython.bint:
     """Whether most new flows to the destination go to one port, and that is another."""
     return destination.votes >= 16 and destination.popular_port != port
+
+
+def fetch_entries(links: cython.pointer[Links]) -> cython.void:
+    fetch(links.source.slot, cython.sizeof(Source))
+    fetch(links.destination.slot, cython.sizeof(Destination))
+    fetch(links.channel.slot, cython.sizeof(Channel))
+    fetch(links.sweep.slot, cython.sizeof(Sweep))
+    fetch(links.pair.slot, cython.sizeof(Pair))
 
 
 def is_linked(links: cython.pointer[Links]) -> cython.bint:

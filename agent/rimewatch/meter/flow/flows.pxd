@@ -5,7 +5,7 @@ from rimewatch.meter.app.parser cimport Session
 from rimewatch.meter.flow.connection cimport Connection, Identity
 from rimewatch.meter.flow.cic_stats cimport Record
 from rimewatch.meter.flow.traffic cimport Tally
-from rimewatch.meter.core.table cimport Slot
+from rimewatch.meter.core.table cimport Key, Slot
 from rimewatch.meter.core.timers cimport Timer
 
 cdef struct Flow:
@@ -35,3 +35,8 @@ cdef struct Stub:  # what an expired record leaves for its continuation
     uint8_t closed
     uint8_t over  # CICFlowMeter's CLOSED
     uint8_t has_data
+
+cdef struct Upcoming:  # a packet whose flow is being fetched
+    Key key
+    uint32_t hash
+    int sender  # its end of the key

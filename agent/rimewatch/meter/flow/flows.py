@@ -7,6 +7,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.meter.app.dispatch import Dispatcher
+from cython.cimports.rimewatch.meter.core.bits import fetch
 from cython.cimports.rimewatch.meter.core.clock import ORIGIN, Clock, time_of
 from cython.cimports.rimewatch.meter.core.octets import Octets
 from cython.cimports.rimewatch.meter.core.protocol import ACK, ARP, FIN, ICMP, ICMP6, LINK, RST, SECOND, SYN, TCP, UDP
@@ -28,9 +29,9 @@ from cython.cimports.rimewatch.meter.flow.connection import (
     take_error,
     track,
 )
-from cython.cimports.rimewatch.meter.flow.context import Context, admit, count_held
+from cython.cimports.rimewatch.meter.flow.context import Context, admit, count_held, fetch_entries
 from cython.cimports.rimewatch.meter.flow.covert import Covert
-from cython.cimports.rimewatch.meter.flow.flows import Flow, Stub
+from cython.cimports.rimewatch.meter.flow.flows import Flow, Stub, Upcoming
 from cython.cimports.rimewatch.meter.flow.keys import read_key, read_quoted_key, sort_ends
 from cython.cimports.rimewatch.meter.flow.original import Original, add_to_original
 from cython.cimports.rimewatch.meter.flow.progress import REPLY, is_icmp_error, is_stalled
@@ -125,24 +126,40 @@ class FlowTable:
         first = cython.cast(cython.pointer[Packet], first_row(packets, cython.sizeof(Packet)))
         i: cython.Py_ssize_t
         count: cython.Py_ssize_t = len(packets)
-        keys = cython.declare(Key[8])  # of the packets ahead
-        memset(keys, 0, cython.sizeof(keys))
+        ahead = cython.declare(Upcoming[8])
         try:
+            for i in range(min(2 * AHEAD, count)):
+                self.approach(first + i, ahead + i)
             for i in range(count):
                 if i + 2 * AHEAD < count:
-                    read_key(first + i + 2 * AHEAD, keys + (i + 2 * AHEAD) % 8)
-                    self.flows.approach(keys + (i + 2 * AHEAD) % 8)
-                    self.flows.expect(keys + (i + AHEAD) % 8)
+                    self.approach(first + i + 2 * AHEAD, ahead + (i + 2 * AHEAD) % 8)
+                if i + AHEAD < count and not self.flows.expect(ahead[(i + AHEAD) % 8].hash):
+                    self.expect_new(first + i + AHEAD, ahead + (i + AHEAD) % 8)
                 if not self.run_until(self.clock(first[i].stamp)):
                     return i
                 first[i].time = self.now
                 if self.watches:
                     self.parsers.see(first + i)
                 if first[i].proto != LINK:
-                    self.add(first + i, self.clock(first[i].stamp))
+                    self.add(first + i, ahead + i % 8, self.clock(first[i].stamp))
             return len(packets)
         finally:
             self.payload.data = b""  # a capture ring cannot be closed while a view of it is held
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def approach(self, packet: cython.pointer[Packet], upcoming: cython.pointer[Upcoming]) -> cython.void:
+        upcoming.sender = read_key(packet, cython.address(upcoming.key))
+        upcoming.hash = self.flows.approach(cython.address(upcoming.key))
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def expect_new(self, packet: cython.pointer[Packet], upcoming: cython.pointer[Upcoming]) -> cython.void:
+        if packet.proto < ARP:
+            self.stubs.approach(cython.address(upcoming.key))
+            if self.watches:
+                self.context.approach(packet)
 
     @cython.ccall
     @cython.exceptval(check=False)
@@ -172,6 +189,7 @@ class FlowTable:
                 self.now = max(self.now, min(time, self.now + ORIGIN))
                 return True
             self.now = max(self.now, timer.due)
+            fetch(cython.cast(cython.p_char, timer) - cython.sizeof(Slot), cython.sizeof(Flow))
             self.fire(cython.cast(cython.pointer[Flow], cython.cast(cython.p_char, timer) - cython.sizeof(Slot)))
         return False
 
@@ -187,10 +205,10 @@ class FlowTable:
 
     @cython.cfunc
     @cython.exceptval(-1)
-    def add(self, packet: cython.pointer[Packet], at: int64_t) -> cython.int:
-        key = cython.declare(Key)
-        sender: cython.int = read_key(packet, cython.address(key))
-        flow: cython.pointer[Flow] = cython.cast(cython.pointer[Flow], self.flows.find(cython.address(key)))
+    def add(self, packet: cython.pointer[Packet], found: cython.pointer[Upcoming], at: int64_t) -> cython.int:
+        key: cython.pointer[Key] = cython.address(found.key)
+        sender: cython.int = found.sender
+        flow: cython.pointer[Flow] = cython.cast(cython.pointer[Flow], self.flows.search(key, found.hash))
         if flow and ends_record(flow, packet):
             self.end(flow, False)
             flow = cython.NULL
@@ -198,7 +216,7 @@ class FlowTable:
             announces: cython.bint = packet.icmp_type != 1 or packet.src_lo == packet.dst_lo
             if packet.proto == ARP and (announces or self.snapshots is None):
                 return 0
-            flow = self.open(packet, cython.address(key), sender, at)
+            flow = self.open(packet, key, sender, at)
         add_packet(cython.address(flow.record), packet, at, sender != flow.forward)
         if self.settled is not None and packet.proto != ARP:
             if self.settled.wants_original and flow.record.detail:
@@ -436,6 +454,7 @@ class FlowTable:
     @cython.exceptval(-1)
     def snapshot(self, flow: cython.pointer[Flow]) -> cython.int:
         connection: cython.pointer[Connection] = cython.address(flow.connection)
+        fetch_entries(cython.address(connection.links))
         first: cython.bint = not connection.identity.sampled
         progress = cython.address(connection.progress)
         review(connection, self.context, self.now)

@@ -107,6 +107,7 @@ def tagged(data: Span, tag: cython.int) -> Span:
 @cython.final
 @cython.cclass
 class Ads(Industrial):
+    opens_with = {0: b"\0\3", 1: b"\0\x66"}
     title = "ADS"
     protocols = (TCP, UDP)
     ports = (48898, 48899)

@@ -163,6 +163,7 @@ def harmless_apdu(apdu: Span) -> cython.Py_ssize_t:
 @cython.final
 @cython.cclass
 class Bacnet(Industrial):
+    opens_with = {0: b"\x81\x82"}
     title = "BACnet"
     protocols = (UDP,)
     ports = (47808,)

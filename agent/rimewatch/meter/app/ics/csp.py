@@ -80,6 +80,7 @@ def pccc_in(data: Span) -> Span:
 @cython.final
 @cython.cclass
 class Csp(Industrial):
+    opens_with = {0: b"\1\2"}
     title = "CSP"
     ports = (2222,)
     functions = PCCC_FUNCTIONS

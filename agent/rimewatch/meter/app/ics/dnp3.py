@@ -117,6 +117,7 @@ def is_alone(objects: Span) -> cython.bint:
 @cython.final
 @cython.cclass
 class Dnp3(Industrial):
+    opens_with = {0: b"\5"}
     title = "DNP3"
     protocols = (TCP, UDP)
     ports = (20000,)

@@ -183,6 +183,7 @@ def harmless_cip(cip: Span, depth: cython.int) -> cython.Py_ssize_t:
 @cython.final
 @cython.cclass
 class Enip(Industrial):
+    opens_with = {0: b"\x63\x65\x6f\x70", 1: b"\0"}
     title = "EtherNet/IP"
     protocols = (TCP, UDP)
     ports = (44818,)

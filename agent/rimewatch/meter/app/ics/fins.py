@@ -92,6 +92,7 @@ def is_frame(frame: Span) -> cython.bint:
 @cython.final
 @cython.cclass
 class Fins(Industrial):
+    opens_with = {0: b"f\0\1\x40\x41\x80\x81\xc0\xc1", 1: b"i\0"}
     title = "FINS"
     protocols = (TCP, UDP)
     ports = (9600,)

@@ -71,6 +71,7 @@ FUNCTIONS = {
 @cython.final
 @cython.cclass
 class Iec104(Industrial):
+    opens_with = {0: b"\x68"}
     title = "IEC 104"
     ports = (2404,)
     functions = FUNCTIONS

@@ -102,7 +102,7 @@ class Industrial(Parser):
     emits = EVENTS
     framed = True
     title = ""
-    functions: dict[int, Function] = {}  # noqa: RUF012  (by code; one that is not listed is taken for a read)
+    functions: dict[int, Function] = {}  # by code; one that is not listed is taken for a read
 
     def __init__(self) -> None:
         self.port, self.via = self.ports[0] if self.ports else -1, ""

@@ -33,6 +33,7 @@ class IsoTransport(Parser):
     """It cuts the stream into messages, and gives each to the parser that knows its first byte."""
 
     ports = (102,)
+    opens_with = {0: b"\3"}
     emits = EVENTS
     framed = True
 

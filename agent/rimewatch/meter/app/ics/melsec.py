@@ -125,6 +125,7 @@ def outcome_of(end_code: cython.int) -> cython.int:
 @cython.final
 @cython.cclass
 class Slmp(Industrial):
+    opens_with = {0: b"\x50\x54\xd0\xd45d"}
     title = "SLMP"
     protocols = (TCP, UDP)
     functions = FUNCTIONS
@@ -205,6 +206,7 @@ class Slmp(Industrial):
 class Melsoft(Industrial):
     """With no address set up, a tool and the one controller on its cable both broadcast. Each then stands for that."""
 
+    opens_with = {0: b"\x51\x57\xd1\xd7"}
     title = "MELSOFT"
     protocols = (TCP, UDP)
     ports = (5007, 5006, 5560, 5562)

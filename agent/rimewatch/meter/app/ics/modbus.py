@@ -103,6 +103,7 @@ def is_rtu(data: Span) -> cython.bint:
 @cython.final
 @cython.cclass
 class Modbus(Industrial):
+    opens_with = {2: b"\0", 3: b"\0"}
     title = "Modbus"
     protocols = (TCP, UDP)
     ports = (502,)

@@ -100,6 +100,7 @@ def is_to_broker(message: cython.pointer[Message]) -> cython.bint:
 @cython.final
 @cython.cclass
 class Mqtt(Industrial):
+    opens_with = {0: b"\x10"}
     title = "MQTT"
     ports = (PORT,)
     functions = FUNCTIONS

@@ -190,6 +190,7 @@ def call_code(method: uint32_t) -> cython.int:
 @cython.final
 @cython.cclass
 class OpcUa(Industrial):
+    opens_with = {0: b"haomcer", 3: b"fca"}
     title = "OPC UA"
     ports = (4840,)
     functions = FUNCTIONS

@@ -158,6 +158,8 @@ def server_of(message: cython.pointer[Message]) -> str:
 @cython.cclass
 class Dhcp(Parser):
     protocols = (UDP,)
+    opens_with = {0: b""}
+    usual_ports = (67, 68)
     emits = (Lease, HostName, Statement, Discover, Offer, Refusal, Choice)
 
     names: Repeats

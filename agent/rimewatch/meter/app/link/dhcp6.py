@@ -50,6 +50,8 @@ def option(rest: Span, code: cython.int) -> Span:
 @cython.cclass
 class Dhcp6(Parser):
     protocols = (UDP,)
+    opens_with = {0: b""}
+    usual_ports = (CLIENT_PORT, SERVER_PORT)
     emits = (Solicit, Offer6, Statement)
 
     requests: Repeats

@@ -46,6 +46,8 @@ def field(rest: Span, kind: cython.int, kind_bytes: cython.int, counted: cython.
 @cython.cclass
 class Discovery(Parser):
     protocols = (UDP, LINK)
+    opens_with = {0: b"\xaa"}
+    usual_ports = (SSDP, MIKROTIK, UBIQUITI)
     emits = (Statement,)
 
     repeats: Repeats

@@ -17,6 +17,8 @@ def untagged(line: Span) -> Span:
 @cython.final
 @cython.cclass
 class Imap(LineLogin):
+    opens_with = {0: b"*"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return not message.from_client and starts(message.data, b"* ok") != 0

@@ -51,6 +51,8 @@ def body_of(message: cython.pointer[Message]) -> Span:
 @cython.cclass
 class Kerberos(Parser):
     protocols = (TCP, UDP)
+    opens_with = {0: b""}
+    usual_ports = (PORT,)
 
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:

@@ -17,6 +17,8 @@ ER_ACCESS_DENIED_ERROR = cython.declare(cython.int, 1045)
 @cython.final
 @cython.cclass
 class Mysql(Parser):
+    opens_with = {2: b"\0", 4: b"\x0a"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return not message.from_client and be16(message.data, 2) == 0 and u8(message.data, 4) == PROTOCOL_VERSION

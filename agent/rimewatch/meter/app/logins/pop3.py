@@ -11,6 +11,8 @@ from cython.cimports.rimewatch.meter.core.span import Span, starts
 @cython.final
 @cython.cclass
 class Pop3(LineLogin):
+    opens_with = {0: b"+"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return not message.from_client and starts(message.data, b"+ok") != 0

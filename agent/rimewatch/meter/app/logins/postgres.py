@@ -26,6 +26,8 @@ def authentication_ok(data: Span) -> cython.bint:
 @cython.final
 @cython.cclass
 class Postgres(Parser):
+    opens_with = {5: b"\3\xd2"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         code: uint32_t = be32(message.data, 4)

@@ -17,6 +17,8 @@ SESSION_TURN = cython.declare(cython.int, 8)  # CredSSP has refused by then, and
 @cython.final
 @cython.cclass
 class Rdp(Parser):
+    opens_with = {0: b"\3", 1: b"\0"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         data: Span = first(message.data, 64)

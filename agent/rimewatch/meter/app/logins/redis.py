@@ -11,6 +11,9 @@ from cython.cimports.rimewatch.meter.core.span import Span, first, holds, starts
 @cython.final
 @cython.cclass
 class Redis(LineLogin):
+    opens_with = {0: b"*a"}
+    usual_ports = (6379,)
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return message.from_client and (message.server_port == 6379 or self.login_in(message.data).size > 0)

@@ -34,6 +34,7 @@ def nonce_of(header: Span) -> uint64_t:
 @cython.cclass
 class Sip(Parser):
     protocols = (UDP, TCP)
+    opens_with = {0: b"r"}
 
     challenges: Cache
 

@@ -19,6 +19,8 @@ STATUS_ACCOUNT_LOCKED_OUT = cython.declare(uint32_t, 0xC0000234)
 @cython.final
 @cython.cclass
 class Smb(Parser):
+    opens_with = {4: b"\xfe\xff"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return starts(after(message.data, 4), b"\xfesmb|\xffsmb") != 0

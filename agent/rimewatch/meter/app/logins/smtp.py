@@ -11,6 +11,8 @@ from cython.cimports.rimewatch.meter.core.span import Span, first, holds, starts
 @cython.final
 @cython.cclass
 class Smtp(LineLogin):
+    opens_with = {0: b"eha2"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         data: Span = first(message.data, 64)

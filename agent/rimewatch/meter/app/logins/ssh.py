@@ -16,6 +16,8 @@ KEY_EXCHANGE_BYTES = cython.declare(cython.uint, 400)  # the least that a server
 @cython.final
 @cython.cclass
 class Ssh(Parser):
+    opens_with = {0: b"s"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return starts(message.data, b"ssh-") or (message.server_port == 22 and not message.data.size)

@@ -18,6 +18,8 @@ FAILED = cython.declare(uint32_t, 1)
 @cython.final
 @cython.cclass
 class Vnc(Parser):
+    opens_with = {0: b"r"}
+
     @cython.cfunc
     def recognise(self, message: cython.pointer[Message]) -> cython.bint:
         return starts(message.data, b"rfb 00") != 0

@@ -70,6 +70,8 @@ def skip_name(data: Span, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
 @cython.cclass
 class Dns(Parser):
     protocols = (UDP, TCP)
+    opens_with = {0: b""}
+    usual_ports = (53,)
     emits = (Resolved, DataInNames, Conflict, InwardAnswer)
     framed = True
 

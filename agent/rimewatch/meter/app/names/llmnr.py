@@ -28,6 +28,8 @@ REFRESH = cython.declare(int64_t, 300 * SECOND)
 @cython.cclass
 class Llmnr(Parser):
     protocols = (UDP,)
+    opens_with = {0: b""}
+    usual_ports = (PORT,)
     emits = (LocalName,)
 
     repeats: Repeats

@@ -78,6 +78,8 @@ def speaks_for_itself(message: cython.pointer[Message], at: cython.Py_ssize_t, c
 @cython.cclass
 class Mdns(Parser):
     protocols = (UDP,)
+    opens_with = {0: b""}
+    usual_ports = (PORT,)
     emits = (LocalName, Statement)
 
     questions: Cache

@@ -39,6 +39,8 @@ WINDOWS_SERVER = cython.declare(cython.int, 0x8018)  # which may be a domain con
 @cython.cclass
 class Netbios(Parser):
     protocols = (UDP,)
+    opens_with = {0: b""}
+    usual_ports = (NAME_SERVICE, DATAGRAM_SERVICE)
     emits = (LocalName, Statement)
 
     repeats: Repeats

@@ -35,6 +35,7 @@ def text_of(name: Span) -> str:
 @cython.final
 @cython.cclass
 class ServerNames(Parser):
+    opens_with = {0: b"\x16gphc"}
     emits = (Resolved,)
 
     named = cython.declare(Named, visibility="public")  # the flow table shares DNS's

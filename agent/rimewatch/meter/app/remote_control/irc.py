@@ -37,6 +37,7 @@ def is_generated(line: Span) -> cython.bint:
 @cython.final
 @cython.cclass
 class Irc(ControlParser):
+    opens_with = {0: b"punjc"}
     emits = (Chatting,)
 
     @cython.cfunc

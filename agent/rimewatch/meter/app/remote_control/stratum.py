@@ -53,6 +53,7 @@ def deed(call: Span) -> str:
 @cython.final
 @cython.cclass
 class Stratum(ControlParser):
+    opens_with = {0: b"{p"}
     emits = (Mining,)
     framed = True
 

@@ -182,6 +182,7 @@ def conclude(message: cython.pointer[Message], verdict: cython.int) -> cython.in
 @cython.final
 @cython.cclass
 class Http(Parser):
+    opens_with = {0: b"gphod"}
     emits = (Statement, Exploit, Spoils, Callback, Forwarded)
     taps = True
 
