@@ -6,12 +6,12 @@ import json
 import socket
 import struct
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 Event = dict[str, Any]  # a Suricata EVE object; docs/reference/alerts.md lists the fields
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH = datetime(1970, 1, 1)
 _LAST_STAMP = 253_402_300_799_999_999  # the end of the year 9999; a damaged capture can claim any time
 
 _WITH_PORTS = {6, 17, 132}  # TCP, UDP and SCTP
@@ -25,7 +25,7 @@ _COUNTERPART = {proto: dict(pairs) | {b: a for a, b in pairs} for proto, pairs i
 def timestamp(stamp_us: int) -> str:
     """Microseconds since 1970, written as Suricata does, in UTC."""
     moment = _EPOCH + timedelta(microseconds=min(max(int(stamp_us), 0), _LAST_STAMP))
-    return f"{moment:%Y-%m-%dT%H:%M:%S.%f}+0000"
+    return moment.isoformat(timespec="microseconds") + "+0000"
 
 
 def now() -> str:
@@ -57,13 +57,16 @@ def _packed(address: str) -> bytes:
 def to_json(event: Event) -> str:
     """One line of ASCII. JSON has no NaN or infinity, so those become null."""
     try:
-        return json.dumps(event, separators=(",", ":"), allow_nan=False, default=_plain)
+        return _encode(event)
     except ValueError:
         return to_json(json.loads(json.dumps(event, default=_plain), parse_constant=lambda _: None))
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)  # numpy's numbers, paths and addresses
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, default=_plain).encode
 
 
 def notice(event_type: str, message: str, **details: Any) -> Event:

@@ -17,7 +17,7 @@ def devices():
 
 def test_records_restore_the_same_devices(devices):
     devices.note(devices.look_up(PLC.ip), Notes(name="Filler", zone="hall", critical=True))
-    stored = msgspec.json.encode(devices.take_changes().devices)
+    stored = b"[%s]" % b",".join(value for _, _, value in devices.take_changes().devices)
     again = Directory()
     again.restore(msgspec.json.decode(stored, type=list[DeviceRecord]))
     assert len(again.describe()) == 5 and again.describe() == devices.describe()
@@ -28,7 +28,7 @@ def test_only_changed_devices_are_given_again(devices):
     assert len(devices.take_changes().devices) == 5
     assert devices.take_changes() == ([], [], [])
     devices.note(devices.look_up(HMI.ip), Notes(owner="Kim"))
-    assert [each.notes.owner for each in devices.take_changes().devices] == ["Kim"]
+    assert [msgspec.json.decode(value)["notes"] for _, _, value in devices.take_changes().devices] == [{"owner": "Kim"}]
 
 
 @pytest.mark.parametrize("text", ["Office-7", LAPTOP.ip, LAPTOP.mac.upper(), LAPTOP.mac.replace(":", "-")])

@@ -5,22 +5,20 @@ incident's first and latest findings, and between alerts it is swept now and the
 """
 
 import time
-from bisect import bisect_right
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from rimewatch.capture.evidence import pcapng
 from rimewatch.capture.evidence.history import History
+from rimewatch.capture.evidence.selection import Selection
 from rimewatch.capture.evidence.settings import EvidenceSettings
 from rimewatch.capture.evidence.store import Store, file_name
 from rimewatch.capture.evidence.writer import File, Writer
-from rimewatch.daemon.evidence_filter import Selection, stamp_of
+from rimewatch.daemon.evidence_filter import selection_of, stamp_of
 from rimewatch.eve import Event
-from rimewatch.meter.layout import SECOND, Frames, Rows
+from rimewatch.meter.layout import NEVER, SECOND, Frames, Rows
 
 # Shares of an incident's cap. What they leave is for its later alerts, and the last of it for a rise in severity.
 BEFORE_OPENING = 1 / 4
@@ -37,8 +35,6 @@ MOST_FOLLOWED = 32  # at once; further incidents get only what led up to each al
 SLACK = 256  # bytes of a cap that are left for the headers of link types
 TROUBLE_S = 600  # for which a loss is reported
 CLOSING_S = 10  # for which a stop waits for the disk
-FOREVER = 1 << 62
-NO_FLAGS = np.zeros(0, bool)
 
 
 @dataclass
@@ -101,15 +97,14 @@ class Evidence:
     def advance(self, stamp: int) -> None:
         if not (self._alerts or self._followed):
             return
-        entries = cache(self._entries)  # a ring that has wrapped is copied
         while self._alerts:
-            self._take(self._alerts.pop(0), entries)
+            self._take(self._alerts.pop(0))
         rings = self._history.spared, self._history.bulk
         churned = any(ring.churned(*mark) for ring, mark in zip(rings, self._marks, strict=True))
         if self._followed and (churned or abs(stamp - self._swept_at) >= SWEEP_EVERY):
-            fresh = entries(fresh=True)
+            fresh = self._entries(fresh=True)
             for incident, case in list(self._followed.items()):
-                self._follow(incident, case, fresh, FOREVER)
+                self._follow(incident, case, fresh, NEVER)
             self._marks, self._swept_at = [(ring.count, ring.passed) for ring in rings], stamp
 
     def flush(self) -> None:
@@ -132,22 +127,22 @@ class Evidence:
         allowance = self._store.allowance(name)
         cap = int(self._cap * (1 if allowance > self._store.max_bytes / 2 else BRIEF))
         header = pcapng.section(f"{alert['alert']['signature']}, incident {ours['incident']}")
-        case = Case(File(name, family), cap - SLACK, alert["alert"]["severity"], Selection.of(alert))
+        case = Case(File(name, family), cap - SLACK, alert["alert"]["severity"], selection_of(alert))
         if self._write(case, header):
             self._cases[ours["incident"]] = case
             self._files += 1
 
-    def _take(self, alert: Event, entries: Callable[..., list[Rows]]) -> None:
+    def _take(self, alert: Event) -> None:
         ours, severity = alert["rimewatch"], alert["alert"]["severity"]
         case, until = self._cases[ours["incident"]], stamp_of(alert["timestamp"])
         if ours["incident"] in self._followed:
-            self._follow(ours["incident"], case, entries(fresh=True), until)
+            self._follow(ours["incident"], case, self._entries(fresh=True), until)
         share, limit = BEFORE_UPDATE, case.cap * (1 - FOR_RISES)
         if ours["state"] == "open" or severity < case.severity:
             share, limit = BEFORE_OPENING, case.cap
-        case.selection, case.severity = Selection.of(alert), severity
+        case.selection, case.severity = selection_of(alert), severity
         if (room := min(case.cap * share, limit - case.file.size)) > pcapng.PACKET_OVERHEAD:
-            self._look_back(case, entries(fresh=False), room, alert, until)
+            self._look_back(case, self._entries(fresh=False), room, alert, until)
         if ours["state"] == "open" and len(self._followed) < MOST_FOLLOWED // (2 if ours.get("muted") else 1):
             case.following = case.cap * FOLLOWING, case.cap * FOLLOWING_CONTEXT
             self._followed[ours["incident"]] = case
@@ -157,64 +152,53 @@ class Evidence:
 
     def _entries(self, *, fresh: bool) -> list[Rows]:
         rings = self._history.spared, self._history.bulk
-        return [ring.since(count * fresh) for ring, (count, _) in zip(rings, self._marks, strict=True)]
+        return [
+            piece for ring, (count, _) in zip(rings, self._marks, strict=True) for piece in ring.since(count * fresh)
+        ]
 
-    def _find(self, case: Case, entries: list[Rows], after: int, until: int) -> tuple[Rows, Rows, Rows]:
-        """The case's entries in order of arrival, which ring each is in, and whether it is offending."""
-        rings = [case.selection.candidates(rows[bisect_right(rows["serial"], after) :]) for rows in entries]
-        if not any(map(len, rings)):
-            return rings[0], NO_FLAGS, NO_FLAGS
-        found, offending = [], []
-        for rows in rings:
-            offends, context = case.selection.masks(rows)
-            wanted = np.flatnonzero((offends | context) & (rows["stamp"] <= until))
-            found.append(rows.take(wanted))
-            offending.append(offends[wanted])
-        rows = np.concatenate(found, dtype=found[0].dtype)
-        order = np.argsort(rows["serial"], kind="stable")
-        case.swept = max(case.swept, int(rows["serial"].max(initial=0)))
-        return rows.take(order), order >= len(found[0]), np.concatenate(offending)[order]
+    def _find(self, case: Case, entries: list[Rows], after: int, until: int) -> Rows:
+        if len(rows := case.selection.find(entries, after, until)):
+            case.swept = max(case.swept, int(rows["serial"][-1]))
+        return rows
 
     def _look_back(self, case: Case, entries: list[Rows], room: float, alert: Event, until: int) -> None:
-        rows, in_bulk, offending = self._find(case, entries, case.written, until)
-        if not len(rows):
+        if not len(rows := self._find(case, entries, case.written, until)):
             return
         start, end = (stamp_of(alert["rimewatch"][edge]) for edge in ("start", "end"))
-        chosen = np.zeros(len(rows), bool)
+        chosen, offending, sizes = np.zeros(len(rows), bool), rows["offends"] == 1, _bytes(rows)
         # What was spared goes first where there is too much: in a busy conversation it shows the whole stretch of time.
         latest = np.argsort(abs(rows["stamp"] - end), kind="stable")
-        earliest = np.lexsort((abs(rows["stamp"] - start), in_bulk))
+        earliest = np.lexsort((abs(rows["stamp"] - start), rows["in_bulk"]))
         for order, among, share in (
             (latest, offending, 1 / 2),
             (earliest, offending, 1 - CONTEXT),
             (latest, ~offending, 1),
         ):
-            left = room * share - _bytes(rows[chosen]).sum()
-            chosen[_fitting(rows, order[(among & ~chosen)[order]], min(left, room / 2))] = True
-        self._append(case, rows[chosen], in_bulk[chosen])
+            left = room * share - sizes[chosen].sum()
+            chosen[_fitting(sizes, order[(among & ~chosen)[order]], min(left, room / 2))] = True
+        self._append(case, rows.compress(chosen))
 
     def _follow(self, incident: str, case: Case, entries: list[Rows], until: int) -> None:
-        rows, in_bulk, offending = self._find(case, entries, case.swept, until)
-        if not len(rows):
+        if not len(rows := self._find(case, entries, case.swept, until)):
             return
-        chosen, left = np.zeros(len(rows), bool), []
+        chosen, sizes, left = np.zeros(len(rows), bool), _bytes(rows), []
         room = case.cap * (1 - FOR_RISES) - case.file.size
-        for among, allowed in zip((offending, ~offending), case.following, strict=True):
-            places = _fitting(rows, np.flatnonzero(among), min(allowed, room))
-            chosen[places] = True
-            spent = int(_bytes(rows[places]).sum())
+        for offends, allowed in zip((1, 0), case.following, strict=True):
+            (among,) = (rows["offends"] == offends).nonzero()
+            chosen[places := _fitting(sizes, among, min(allowed, room))] = True
+            spent = int(sizes[places].sum())
             room -= spent
-            left.append(allowed - spent if len(places) == among.sum() else 0)
+            left.append(allowed - spent if len(places) == len(among) else 0)
         case.following = left[0], left[1]
-        self._append(case, rows[chosen], in_bulk[chosen])
+        self._append(case, rows.compress(chosen))
         if not left[0]:
             del self._followed[incident]
 
-    def _append(self, case: Case, rows: Rows, in_bulk: Rows) -> None:
-        blocks, links = [], list(case.links)
-        fields = rows[["stamp", "at", "kept", "length", "link", "vlan"]].tolist()
-        for (stamp, at, kept, length, link, vlan), bulk in zip(fields, in_bulk.tolist(), strict=True):
-            frame = (self._history.bulk if bulk else self._history.spared).frame(at, kept)
+    def _append(self, case: Case, rows: Rows) -> None:
+        blocks, links, rings = [], list(case.links), (self._history.spared, self._history.bulk)
+        columns = (rows[name].tolist() for name in ("stamp", "at", "kept", "length", "link", "vlan", "in_bulk"))
+        for stamp, at, kept, length, link, vlan, in_bulk in zip(*columns, strict=True):
+            frame = rings[in_bulk].frame(at, kept)
             if vlan and link == pcapng.LINK_ETHERNET:
                 frame, length = pcapng.with_tag(frame, vlan), length + 4
             if link not in links:
@@ -245,6 +229,6 @@ def _bytes(rows: Rows) -> Rows:
     return rows["kept"].astype(np.int64) + pcapng.PACKET_OVERHEAD
 
 
-def _fitting(rows: Rows, places: Rows, room: float) -> Rows:
+def _fitting(sizes: Rows, places: Rows, room: float) -> Rows:
     """As many of the first places as fit."""
-    return places[np.cumsum(_bytes(rows)[places]) <= room]
+    return places[sizes[places].cumsum() <= room]

@@ -112,7 +112,10 @@ class Device:
     def name_at(self, time: int | None) -> str | None:
         if name := self.stated.name:
             return name
-        return next((name for since, name in reversed(self.names) if time is None or since <= time), None)
+        for since, name in reversed(self.names):
+            if time is None or since <= time:
+                return name
+        return None
 
     @property
     def name(self) -> str | None:
@@ -120,6 +123,8 @@ class Device:
 
     @property
     def macs(self) -> tuple[int, ...]:
+        if not (self.ports or self.former_macs):
+            return (self.mac,) if self.mac else ()
         return tuple(dict.fromkeys(filter(None, (self.mac, *self.ports, *self.former_macs))))
 
     @property
@@ -143,7 +148,7 @@ class Device:
 
     @property
     def stated(self) -> Notes:
-        return self.notes.under(self.known)
+        return self.notes if self.known is None else self.notes.under(self.known)
 
     def best_guess(self) -> Guess:
         """By what it says, what it does, and failing those its maker."""
@@ -152,7 +157,7 @@ class Device:
             return best
         for role in sorted(BY_ROLE.keys() & self._roles) if self._roles else ():
             best = best.with_(BY_ROLE[role])
-        return best if best.rank else read("maker", self.vendor or "")[0]
+        return best if best.rank else read("maker", maker(self.mac) or "")[0]
 
     @property
     def kind(self) -> str:
@@ -210,13 +215,21 @@ class Device:
             name=self.names[-1][1] if self.names else "",
             name_source=self.source,
             roles=sorted(self._roles or ()),
-            facts=msgspec.to_builtins(self._facts or {}),
+            facts=msgspec.to_builtins(self._facts) if self._facts else {},
             shared=self.shared,
             is_pc=self.is_pc,
             kind=guess.kind,
             kind_basis=guess.basis,
             guess=self.guess,
-            **{field: getattr(self, field) for field in SAVED_AS_THEY_ARE},
+            mac=self.mac,
+            via=self.via,
+            ports=self.ports,
+            former_macs=self.former_macs,
+            segments=self.segments,
+            client_id=self.client_id,
+            known=self.known,
+            notes=self.notes,
+            seen=self.seen,
         )
 
     def restore(self, record: DeviceRecord) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from zlib import crc32
 
-import msgspec
+from msgspec.json import encode
 
 from rimewatch.meter.app.link.dhcp import Discover, HostName, Lease, Offer
 from rimewatch.meter.app.link.lldp import Chassis
@@ -154,7 +154,8 @@ class Directory(Lookups):
 
     def touch(self, device: Device) -> None:
         """Have a change saved that did not come of a packet from the device."""
-        self._touched.add(device.id)
+        if device.id in self._saved:
+            self._touched.add(device.id)
 
     def record(self, device: Device) -> DeviceRecord:
         return self.identities.record(device)
@@ -170,20 +171,21 @@ class Directory(Lookups):
             self._settle()
         self.identities.changed.clear()
 
-    def take_changes(self, seen_every_s: int = 600) -> Changes:
+    def take_changes(self, seen_every_s: int = 600, *, everything: bool = False) -> Changes:
         """What has changed since the last call; at the first, everything.
 
         A device that has only gone on sending is given once in `seen_every_s`.
         """
-        devices, records = self.identities.devices, []
-        for device in self:
-            seen, digest = self._saved.get(device.id, (0, None))
-            if device.confirmed and (device.last_seen != seen or digest is None or device.id in self._touched):
-                record = self.record(device)
-                coarse = msgspec.structs.replace(record, last_seen=record.last_seen // (seen_every_s * SECOND or 1))
-                self._saved[device.id] = record.last_seen, (fresh := crc32(msgspec.msgpack.encode(coarse)))
+        devices, records, period = self.identities.devices, [], seen_every_s * SECOND or 1
+        for id, device in devices.items():
+            seen, digest = (0, None) if everything else self._saved.get(id, (0, None))
+            if device.confirmed and (device.last_seen != seen or digest is None or id in self._touched):
+                record = self.identities.record(device)
+                seen, record.last_seen = record.last_seen, record.last_seen // period
+                self._saved[id] = seen, (fresh := crc32(encode(record)))
                 if fresh != digest:
-                    records.append(record)
+                    record.last_seen = seen
+                    records.append((id, seen, encode(record)))
         merged, self._merged, self._touched = self._merged, [], set()
         gone = self._saved.keys() - devices.keys()
         for id in gone:
@@ -199,10 +201,12 @@ class Directory(Lookups):
     def serves(self, segment: int, mac: int, ip: str, proto: int, port: int) -> None:
         if (role := roles.SERVED.get((proto, port))) and (device := self.holder_behind(segment, ip, mac)):
             device.roles.add(role)
+            self.touch(device)
 
     def browses(self, segment: int, mac: int, ip: str) -> None:
         if device := self.holder_behind(segment, ip, mac):
             device.guess = device.guess.with_(BROWSES)
+            self.touch(device)
 
     def catch_up(self, time: int) -> int:
         """Take the events before `time`, so each follows the sighting of its own packet. Returns when the next is."""
@@ -273,8 +277,8 @@ class Directory(Lookups):
         """Match new and moved devices with the configuration. An entry for a MAC comes before one for an address."""
         for device in self.identities.changed:
             device.known = self._known_as(device) if self._known else None
-            if device.id in self._saved:
-                self._touched.add(device.id)
+            if self._saved:
+                self.touch(device)
         self.identities.changed.clear()
 
     def _known_as(self, device: Device) -> Known | None:

@@ -1,24 +1,24 @@
+# cython: language_level=3, auto_pickle=False
+# mypy: disable-error-code="has-type, attr-defined, index, assignment"
 """Names the two ends of what the meter has counted, and folds what is not worth a row of its own.
 
 Each host answers for its own links, so a scan, a flood or a peer-to-peer node folds no other host's.
 """
 
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache
-from operator import itemgetter
+from operator import attrgetter
+
+import cython
+from cython.cimports.libc.stdint import int64_t, uint64_t
+from cython.cimports.rimewatch.meter.core.address_text import address
+from cython.cimports.rimewatch.site.device import Device
 
 from rimewatch.meter.flow.traffic import Counted
-from rimewatch.meter.layout import address
-from rimewatch.site.device import Device
 from rimewatch.site.directory import Directory
 from rimewatch.site.link_counts import ANY, MANY, OUTSIDE, Counts, End, LinkHour
 from rimewatch.times import HOUR
 
 PROTOCOLS = {1: "icmp", 2: "igmp", 6: "tcp", 17: "udp", 47: "gre", 50: "esp", 58: "icmp", 132: "sctp"}
 WITH_PORTS = (6, 17, 132)
-GROUP_BIT = 1 << 40
 
 # What one host may have in an hour.
 PROBES = 24  # links that were never answered
@@ -36,196 +36,244 @@ def is_personal(device: Device) -> bool:
     return device.is_pc and not device.shared
 
 
-@dataclass(slots=True)
+@cython.final
+@cython.no_gc
+@cython.cclass
 class Side:
-    end: End
+    end: object
     address: str
-    device: Device | None = None
-    is_known: bool = field(init=False)  # not a sender that may be forged
-    host: str = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.is_known = self.device is not None and (self.device.confirmed or self.device.known is not None)
-        self.host = self.device.id if self.device else self.address
-
-    @property
-    def folded(self) -> "Side":
-        return Side(OUTSIDE if self.end.kind == "outside" else MANY, ANY)
-
-    @property
-    def usual(self) -> "Side":
-        """Under the device's own address, since it may send from any number of forged ones."""
-        if self.device is None or self.address in self.device.addresses:
-            return self
-        return Side(self.end, self.device.address or ANY, self.device)
+    host: str
+    device: Device
+    is_known: cython.bint  # not a sender that may be forged
+    is_outside: cython.bint
+    is_group: cython.bint
+    is_personal: cython.bint
 
 
-@dataclass(slots=True)
+@cython.cfunc
+def new_side(kind: str, key: str, ip: str, device: Device | None) -> Side:
+    side: Side = Side.__new__(Side)
+    side.end, side.address, side.host, side.device = tuple.__new__(End, (kind, key)), ip, ip, device
+    side.is_outside, side.is_group = kind == "outside", kind == "group"
+    if device is not None:
+        side.host, side.is_known = device.id, device.confirmed or device.known is not None
+        side.is_personal = is_personal(device)
+    return side
+
+
+ALL_OUTSIDE = cython.declare(Side, new_side(OUTSIDE.kind, ANY, ANY, None))
+ALL_OTHERS = cython.declare(Side, new_side(MANY.kind, ANY, ANY, None))
+
+
+@cython.cfunc
+def cut_down(side: Side, folds: cython.bint) -> Side:
+    """Folded away, or else under the device's own address, since it may send from any number of forged ones."""
+    if folds:
+        return ALL_OUTSIDE if side.is_outside else ALL_OTHERS
+    if side.device is None or side.address in side.device.addresses:
+        return side
+    return new_side("device", side.host, side.device.address or ANY, side.device)
+
+
+@cython.final
+@cython.no_gc
+@cython.cclass
 class Row:
     client: Side
     server: Side
     service: str
-    counts: Counts
-    talked: bool
+    counts: object
+    bytes = cython.declare(int64_t, visibility="readonly")
+    talked: cython.bint
+    key: object
+    same: list  # the others with its key, if it stands for them
+    # The quotas that it counts towards, as hashes. It may have none of its own.
+    pair: object
+    own: object
 
-    @property
-    def key(self) -> int:
-        return hash((self.client.address, self.server.address, self.service))
-
-    @property
-    def is_clients(self) -> bool:
+    @cython.cfunc
+    def is_clients(self) -> cython.bint:
         """Whether the client answers for it. A stranger's link with a device is that device's."""
         return self.client.is_known or not (self.server.is_known or self.client.address == ANY)
 
-    @property
+    @cython.cfunc
     def owner(self) -> Side:
-        return self.client if self.is_clients else self.server
+        return self.client if self.is_clients() else self.server
 
-    @property
+    @cython.cfunc
     def peer(self) -> Side:
-        return self.server if self.is_clients else self.client
+        return self.server if self.is_clients() else self.client
 
-    def quotas(self) -> list[tuple[object, int]]:
-        """The counts that it adds to, each with its limit."""
-        is_clients = self.is_clients
-        owner, peer = (self.client, self.server) if is_clients else (self.server, self.client)
-        is_probe = not self.talked and (not self.counts.bytes or not peer.is_known) and peer.end.kind != "group"
-        pair, own = (self.client.host, self.server.host, is_probe), (owner.host, is_clients, is_probe)
-        if is_probe:
-            return [(pair, PROBES), (own, PROBES)]
-        return [(pair, SERVICES)] if peer.is_known else [(pair, SERVICES), (own, STRANGERS)]
+    @cython.cfunc
+    def stands_out(self) -> cython.bint:
+        is_named = self.peer().is_outside and self.peer().end.key != self.peer().address
+        return self.talked and bool(is_named or self.bytes >= BULKY or self.counts.writes + self.counts.commands)
 
-    @property
-    def stands_out(self) -> bool:
-        is_named = self.peer.end.kind == "outside" and self.peer.end.key != self.peer.address
-        return self.talked and bool(is_named or self.counts.bytes >= BULKY or self.counts.writes + self.counts.commands)
+    @cython.cfunc
+    def fold(self, owner: cython.bint, peer: cython.bint, port: cython.bint) -> cython.int:
+        client, server = (owner, peer) if self.is_clients() else (peer, owner)
+        self.client, self.server = cut_down(self.client, client), cut_down(self.server, server)
+        if port and "/" in self.service:
+            self.service = f"{self.service.partition('/')[0]}/{ANY}"
+        return 0
 
 
+@cython.final
+@cython.cclass
 class Links:
+    keeps_browsing = cython.declare(cython.bint, visibility="public")
+    folded = cython.declare(int64_t, visibility="readonly")
+    _devices: object
+    _sides: dict  # within one call of `rows`
+    _hour: int64_t
+    _kept: set  # the links that have a row in this hour ...
+    _regular: set  # ... and those that had one in the hour before
+    _used: dict  # of each quota in this hour
+    _crowded: set  # the quotas that are exceeded in this hour ...
+    _were_crowded: set  # ... and were in the one before
+
     def __init__(self, devices: Directory) -> None:
-        self._devices = devices
-        self.keeps_browsing = False
-        self.folded = 0
-        self._hour = -1
-        self._kept: set[int] = set()  # the links that have a row in this hour ...
-        self._regular: set[int] = set()  # ... and those that had one in the hour before
-        self._used: Counter[object] = Counter()  # of each quota in this hour
-        self._crowded: set[object] = set()  # the quotas that are exceeded in this hour ...
-        self._were_crowded: set[object] = set()  # ... and were in the one before
+        self._devices, self._hour, self._sides, self._used = devices, -1, {}, {}
+        self._kept, self._regular, self._crowded, self._were_crowded = set(), set(), set(), set()
 
     def rows(self, counted: list[Counted]) -> list[LinkHour]:
-        by_hour: dict[int, list[Row]] = {}
-        side = cache(self._side)
-        for each in counted:
-            row = self._row(each, side)
+        """It empties `counted` as it goes, to spare memory."""
+        by_hour: dict = {}
+        counted.reverse()
+        while counted:
+            row: Row = self._row(counted.pop())
             by_hour.setdefault(row.counts.first // HOUR, []).append(row)
-        merged: dict[object, LinkHour] = {}
+        self._sides.clear()
+        links: list = []
         for hour, rows in sorted(by_hour.items()):
             self._fold(hour, rows)
+            merged: dict = {}
             for row in rows:
                 key = row.client.end, row.server.end, row.service, row.client.address, row.server.address
-                if known := merged.get((hour, key)):
-                    known.counts.add(row.counts)
+                if (known := merged.setdefault(key, row.counts)) is row.counts:
+                    links.append(tuple.__new__(LinkHour, (*key, known)))
                 else:
-                    merged[hour, key] = LinkHour(*key, row.counts)
-        return list(merged.values())
+                    known.add(row.counts)
+        return links
 
-    def _row(self, each: Counted, side: Callable[..., Side]) -> Row:
-        client, server = (
-            side(each.segment, each.client, each.client_mac),
-            side(each.segment, each.server, each.server_mac),
-        )
-        client, server = self._beside(client, server), self._beside(server, client)
-        service = PROTOCOLS.get(each.proto) or f"ip/{each.proto}"
-        if each.proto in WITH_PORTS:
-            service += f"/{ANY if each.port is None else each.port}"
-        row = Row(client, server, service, Counts(*each.counts), each.talked)
-        if not self.keeps_browsing:
-            for own, other in (client, server), (server, client):
-                if other.end.kind == "outside" and own.device and is_personal(own.device):
-                    row.client, row.server = (own, other.folded) if own is client else (other.folded, own)
-                    row.service = ANY
+    @cython.cfunc
+    def _row(self, each: object) -> Row:
+        row: Row = Row.__new__(Row)
+        client = self._side(each.segment, each.client, each.client_mac)
+        server = self._side(each.segment, each.server, each.server_mac)
+        row.client, row.server = self._beside(client, server), self._beside(server, client)
+        row.counts, row.talked = Counts(*each.counts), each.talked
+        row.bytes = row.counts.to_server + row.counts.to_client
+        row.service = PROTOCOLS.get(each.proto) or f"ip/{each.proto}"
+        if not self.keeps_browsing and row.server.is_outside and row.client.is_personal:
+            row.server, row.service = ALL_OUTSIDE, ANY
+        elif not self.keeps_browsing and row.client.is_outside and row.server.is_personal:
+            row.client, row.service = ALL_OUTSIDE, ANY
+        elif each.proto in WITH_PORTS:
+            row.service = f"{row.service}/{ANY if each.port is None else each.port}"
+        row.key = hash((row.client.address, row.server.address, row.service))
         return row
 
-    def _side(self, segment: int, halves: tuple[int, int] | None, mac: int) -> Side:
+    @cython.cfunc
+    def _side(self, segment: object, halves: object, mac: object) -> Side:
         if not halves:
-            return Side(MANY, ANY)
-        ip = address(*halves)
-        first = ip.partition("." if "." in ip else ":")[0]
-        is_group = int(first) >= 224 if "." in ip else len(first) == 4 and first.startswith("ff")
-        if is_group or (mac & GROUP_BIT and not self._devices.at(segment, ip)):
-            return Side(End("group", ip), ip)
-        device = self._devices.find(segment, ip, mac)
-        if device and (device.mac == mac or ip in device.addresses):
-            return Side(End("device", device.id), ip, device)
-        if self._devices.is_outside(ip):
-            return Side(End("outside", self._devices.hostnames.domain(ip) or ip), ip)
-        return Side(End("address", ip), ip)
-
-    def _beside(self, side: Side, peer: Side) -> Side:
-        """On a site with public addresses, those near a device's own are inside."""
-        if side.end.kind == "outside" and peer.device and not self._devices.is_outside(side.address, peer.address):
-            return Side(End("address", side.address), side.address)
+            return ALL_OTHERS
+        if (side := self._sides.get(key := (segment, halves, mac))) is None:
+            side = self._sides[key] = self._name(segment, halves[0], halves[1], mac)
         return side
 
-    def _fold(self, hour: int, rows: list[Row]) -> None:
+    @cython.cfunc
+    def _name(self, segment: object, hi: uint64_t, lo: uint64_t, mac: uint64_t) -> Side:
+        ip = address(hi, lo)
+        is_group = hi >> 56 == 0xFF or (not hi and lo >> 29 == 0x7FFFF)
+        if is_group or (mac >> 40 & 1 and not self._devices.at(segment, ip)):
+            return new_side("group", ip, ip, None)
+        device: Device | None = self._devices.find(segment, ip, mac)
+        if device is not None and (device.mac == mac or ip in device.addresses):
+            return new_side("device", device.id, ip, device)
+        if self._devices.is_outside(ip):
+            return new_side("outside", self._devices.hostnames.domain(ip) or ip, ip, None)
+        return new_side("address", ip, ip, None)
+
+    @cython.cfunc
+    def _beside(self, side: Side, peer: Side) -> Side:
+        """On a site with public addresses, those near a device's own are inside."""
+        if side.is_outside and peer.device is not None and not self._devices.is_outside(side.address, peer.address):
+            return new_side("address", side.address, side.address, None)
+        return side
+
+    @cython.cfunc
+    def _fold(self, hour: int64_t, rows: list) -> cython.int:
         """A link keeps its row for the hour. A host over a quota folds all its new links, not just the last."""
         if hour != self._hour and hour != self._hour - 1:  # a flow may still bring the end of the hour before
             self._hour, self._regular, self._were_crowded = hour, self._kept, self._crowded
-            self._kept, self._used, self._crowded = set(), Counter(), set()
-        new: dict[int, list[Row]] = {}
+            self._kept, self._used, self._crowded = set(), {}, set()
+        new: dict = {}  # for each key, the row that counts for most
+        row: Row
+        other: Row
         for row in rows:
-            if (key := row.key) in self._regular and (row.talked or row.counts.bytes):
-                self._kept.add(key)
-            elif key not in self._kept:
-                new.setdefault(key, []).append(row)
-        asked = []
-        for key, same in new.items():
-            row = max(same, key=lambda row: (row.talked, row.counts.bytes)) if len(same) > 1 else same[0]
-            asked.append((row.counts.bytes, key, same, row, quotas := row.quotas()))
-            for quota, limit in quotas:
-                if (used := self._used.get(quota, 0)) or len(self._used) < 3 * MOST_LINKS:
-                    self._used[quota] = used + 1
-                    if used >= limit:
-                        self._crowded.add(quota)
-        for _, key, same, row, quotas in sorted(asked, key=itemgetter(0), reverse=True):
-            if folds := self._folds(row, quotas):
+            if row.key in self._regular and (row.talked or row.bytes):
+                self._kept.add(row.key)
+            elif row.key not in self._kept and (other := new.setdefault(row.key, row)) is not row:
+                same, other.same = other.same or [], None
+                if (row.talked, row.bytes) <= (other.talked, other.bytes):
+                    row, other = other, row
+                same.append(other)
+                new[row.key], row.same = row, same
+        for row in new.values():
+            self._charge(row)
+        for row in sorted(new.values(), key=attrgetter("bytes"), reverse=True):
+            if folds := self._folds(row):
                 self.folded += 1
-                for each in same:
-                    _fold_row(each, *folds)
+                for other in (row, *(row.same or ())):
+                    other.fold(folds[0], folds[1], folds[2])
             else:
-                self._kept.add(key)
+                self._kept.add(row.key)
+        return 0
 
-    def _folds(self, row: Row, quotas: list[tuple[object, int]]) -> tuple[bool, bool, bool] | None:
+    @cython.cfunc
+    def _charge(self, row: Row) -> cython.int:
+        peer = row.peer()
+        is_probe: cython.bint = not row.talked and (not row.bytes or not peer.is_known) and not peer.is_group
+        row.pair = self._count((row.client.host, row.server.host, is_probe), PROBES if is_probe else SERVICES)
+        if is_probe or not peer.is_known:
+            row.own = self._count((row.owner().host, row.is_clients(), is_probe), PROBES if is_probe else STRANGERS)
+        return 0
+
+    @cython.cfunc
+    def _count(self, name: tuple, limit: cython.int) -> object:
+        quota: object = hash(name)
+        if (used := self._used.get(quota, 0)) or len(self._used) < 3 * MOST_LINKS:
+            self._used[quota] = used + 1
+            if used >= limit:
+                self._crowded.add(quota)
+        return quota
+
+    @cython.cfunc
+    def _folds(self, row: Row) -> tuple | None:
         """Whether to fold its owner, its peer and its port; or None if it gets a row."""
         if row.service == ANY:
             return None
-        pair, *others = [quota in self._crowded or quota in self._were_crowded for quota, _ in quotas]
-        if not row.owner.is_known and not self._allows(None, UNOWNED):
+        pair = row.pair in self._crowded or row.pair in self._were_crowded
+        own, owner = row.own in self._crowded or row.own in self._were_crowded, row.owner()
+        if not owner.is_known and not self._allows(None, UNOWNED, None):
             return True, True, True
         if len(self._kept) >= MOST_LINKS:
             return False, True, True
-        if not (pair or any(others)) or (row.stands_out and self._allows((row.owner.host, "notable"), NOTABLE)):
+        if not (pair or own) or (row.stands_out() and self._allows((owner.host, "notable"), NOTABLE, None)):
             return None
-        if pair and self._allows((row.owner.host, "peers"), FOLDED_ROWS, row.peer.host):
+        if pair and self._allows((owner.host, "peers"), FOLDED_ROWS, row.peer().host):
             return False, False, True
-        return False, True, not self._allows((row.owner.host, "ports"), FOLDED_ROWS, row.service)
+        return False, True, not self._allows((owner.host, "ports"), FOLDED_ROWS, row.service)
 
-    def _allows(self, quota: object, limit: int, value: str | None = None) -> bool:
+    @cython.cfunc
+    def _allows(self, quota: object, limit: cython.int, value: str | None) -> cython.bint:
         """Count one more if there is room. A `value` counts once, however often it comes."""
         if value is not None and (quota, value) in self._used:
             return True
-        if self._used[quota] >= limit:
+        if (used := self._used.get(quota, 0)) >= limit:
             return False
-        self._used[quota] += 1
+        self._used[quota] = used + 1
         if value is not None:
             self._used[quota, value] = 1
         return True
-
-
-def _fold_row(row: Row, owner: bool, peer: bool, port: bool) -> None:
-    client, server = (owner, peer) if row.is_clients else (peer, owner)
-    row.client = row.client.folded if client else row.client.usual
-    row.server = row.server.folded if server else row.server.usual
-    if port and "/" in row.service:
-        row.service = f"{row.service.partition('/')[0]}/{ANY}"

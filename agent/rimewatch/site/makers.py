@@ -47,10 +47,15 @@ def are_siblings(one: int, other: int, apart: int) -> bool:
     return one >> 8 == other >> 8 and abs(one - other) <= apart and one >> 24 != 0 and not one & LOCALLY_ADMINISTERED
 
 
+@lru_cache(maxsize=1024)
+def _block_owner(block: int) -> str | None:
+    return _owner(block.to_bytes(3).hex(":").upper())
+
+
 def maker(mac: int) -> str | None:
     if not mac or mac & LOCALLY_ADMINISTERED:
         return None
-    owner = _owner(mac.to_bytes(6)[:3].hex(":").upper())
+    owner = _block_owner(mac >> 24)
     if owner not in (None, SUBDIVIDED):
         return owner
     for bits in (36, 28):

@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from socket import AF_INET, AF_INET6, inet_pton
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -45,11 +45,11 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
 NO_NOTES = Notes()
 
 
-@lru_cache(maxsize=1024)  # the same ones are saved again and again
 def _check_address(text: str) -> None:
-    if "%" in text:
-        raise ValueError(f"{text!r} is not an address")
-    ipaddress.ip_address(text)
+    try:
+        inet_pton(AF_INET6 if ":" in text else AF_INET, text)
+    except OSError:
+        raise ValueError(f"{text!r} is not an address") from None
 
 
 class Address(msgspec.Struct):
@@ -150,12 +150,13 @@ class Changes(NamedTuple):
 
     merged: list[tuple[str, str]]  # an id that is gone, and that of the device which it turned out to be
     removed: list[str]  # forgotten for lack of room
-    devices: list[DeviceRecord]  # new or changed
+    devices: list[tuple[str, int, bytes]]  # new or changed: the id, when it was last seen, and the record as JSON
 
 
 def by_preference(addresses: list[str]) -> list[str]:
     """As people know a device by them: the latest first, IPv4 before IPv6, and link-local last."""
-    latest_first = addresses[::-1]
+    if len(latest_first := addresses[::-1]) < 2:
+        return latest_first
     return sorted(latest_first, key=lambda each: (each.startswith(("169.254.", "fe80:")), ":" in each))
 
 

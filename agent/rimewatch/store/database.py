@@ -4,7 +4,8 @@ import contextlib
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,7 @@ FILE_NAME = "state.db"
 COPY_NAME = "state.db.good"
 DAMAGED_NAME = "state.db.damaged"
 CACHE_KB = 512
+ROWS_AT_ONCE = 32
 PRECIOUS = dict.fromkeys(("devices", "habits", "changes", "memory", "sensor"), "key") | {"decisions": "id"}
 
 
@@ -104,6 +106,20 @@ def refresh_copy(db: sqlite3.Connection, path: Path) -> None:
             db.execute(f"UPDATE good.incidents AS copy SET handled = {ours} WHERE handled IS NOT {ours}")
     finally:
         db.execute("DETACH good")
+
+
+def insert(db: sqlite3.Connection, statement: str, rows: Iterable[Sequence[object]]) -> None:
+    """Run a statement in which `{}` stands for rows of VALUES.
+
+    `executemany` gives up the interpreter's lock for each row, and must then take it back from the capture loop.
+    """
+    rows = iter(rows)
+    while some := list(islice(rows, ROWS_AT_ONCE)):
+        row = f"({','.join('?' * len(some[0]))})"
+        if len(some) < ROWS_AT_ONCE:  # each length would be a statement to prepare and keep
+            db.executemany(statement.format(row), some)
+        else:
+            db.execute(statement.format(",".join([row] * ROWS_AT_ONCE)), list(chain.from_iterable(some)))
 
 
 def check(db: sqlite3.Connection) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.json import decode, encode
+from msgspec.json import Decoder, decode, encode
 
 from rimewatch.detect.baseline.baseline import Baseline
 from rimewatch.detect.baseline.changes import ChangeLog
@@ -28,6 +28,7 @@ from rimewatch.store.writer import Job, Writer
 HABITS_EVERY = 600 * SECOND  # what a power cut may cost, against the wear of an SD card
 FIRST_SAVE_S = 2
 AGES_EVERY_S = 86400
+POLL_S = 5  # for a change to the baseline's file
 SIGHTINGS_EVERY_S = 65  # just over a period, so that they usually share its commit
 DEVICES_EVERY_S = 30  # at the least
 DEVICES_A_SECOND = 10  # that are looked at for changes
@@ -68,7 +69,7 @@ class Keeper:
     def __init__(self, folder: Path, logs: Path, describe: incidents.Describe, *, live: bool = True) -> None:
         self.folder, self.writer, self._describe = folder, Writer(folder, live=live), describe
         self._memory, self._habits, self._changes = map(rows.Mirror, ("memory", "habits", "changes"))
-        self._devices_at = self._sightings_at = 0.0
+        self._devices_at = self._sightings_at = self._polled_at = 0.0
         self._networks = b""
         self._ages_at = 0.0 if live else math.inf  # when next to forget what is long past
         self._habits_at: tuple[int, bool] | None = None  # the engine's time, and whether anything was being learned
@@ -103,7 +104,7 @@ class Keeper:
         """Once the detectors are configured. Until then nothing is written."""
         is_new = not (self.folder / database.FILE_NAME).exists()
         self.save(*self._first, saved=(saved := threading.Event()), first=True)
-        self.writer.start(self._imports.poll)
+        self.writer.start()
         saved.wait(FIRST_SAVE_S * is_new)  # so that commands find it once the daemon says that it is ready
 
     def counters(self) -> dict[str, int]:
@@ -149,6 +150,9 @@ class Keeper:
             jobs += self._device_jobs(False)
         if now - self._sightings_at >= SIGHTINGS_EVERY_S:
             jobs += self._sighting_jobs()
+        if now - self._polled_at >= POLL_S:
+            self._polled_at = now
+            self.writer.delegate(self._imports.poll)
         if jobs:
             self.writer.submit(partial(_run_all, jobs), "state")
 
@@ -209,20 +213,21 @@ class Keeper:
 
     def _device_jobs(self, anew: bool) -> list[Job]:
         directory, self._devices_at = self.site.devices, time.monotonic()
-        changes = directory.take_changes(seen_every_s=86400)
-        records = [directory.record(device) for device in directory if device.confirmed] if anew else changes.devices
-        values, networks = list(map(encode, records)), encode(sorted(directory.networks.learned))
+        changes = directory.take_changes(seen_every_s=86400, everything=anew)
+        networks = encode(sorted(directory.networks.learned))
         if not (anew or any(changes) or networks != self._networks):
             return []
         self._networks = networks
-        return [partial(_write_devices, changes=changes, values=values, networks=networks, anew=anew)]
+        return [partial(_write_devices, changes=changes, networks=networks, anew=anew)]
 
     def _sighting_jobs(self) -> list[Job]:
         """When each device was last heard is kept apart, so that it costs a page and not every device's record."""
         self._sightings_at = time.monotonic()
-        seen = [(device.last_seen, device.id) for device in self.site.devices if device.confirmed]
-        update = "UPDATE sightings SET last_seen = ?1 WHERE device = ?2 AND last_seen != ?1"
-        return [lambda db: db.executemany(update, seen), *self._memory.update(rows.of_memory(self.site.memory))]
+        seen = encode({device.id: device.last_seen for device in self.site.devices if device.confirmed}).decode()
+        update = """INSERT INTO sightings SELECT key, value FROM json_each(?)
+            WHERE key IN (SELECT device FROM sightings)
+            ON CONFLICT (device) DO UPDATE SET last_seen = excluded.last_seen WHERE last_seen != excluded.last_seen"""
+        return [lambda db: db.execute(update, (seen,)), *self._memory.update(rows.of_memory(self.site.memory))]
 
     def _baseline_jobs(self, at_once: bool) -> list[Job]:
         if not (watch := self.site.detector(BaselineDetector).watch):
@@ -245,25 +250,26 @@ def _run_all(jobs: Iterable[Job], db: sqlite3.Connection) -> None:
         job(db)
 
 
-def _write_devices(db: sqlite3.Connection, changes: Changes, values: list[bytes], networks: bytes, anew: bool) -> None:
+def _write_devices(db: sqlite3.Connection, changes: Changes, networks: bytes, anew: bool) -> None:
+    values = {id: value for id, _, value in changes.devices}
     for gone, kept in changes.merged:
         for table, column in schema.NAMING_DEVICES:
             db.execute(f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {column} = ?", (kept, gone))
-    records = [decode(value, type=DeviceRecord) for value in values]
+    read = Decoder(DeviceRecord).decode
+    stored = "SELECT key, value FROM devices WHERE key IN (SELECT value FROM json_each(?))"
     renamed = {
-        record.id: record.shown_name
-        for record in records
-        for (before,) in db.execute("SELECT value FROM devices WHERE key = ?", (record.id,))
-        if decode(before, type=DeviceRecord).stated.name != record.stated.name
+        id: record.shown_name
+        for id, before in db.execute(stored, (encode(list(values)).decode(),))
+        if (record := read(values[id])).stated.name != read(before).stated.name
     }
     if renamed:
         incidents.rename(db, renamed)
     if anew:
         db.execute("DELETE FROM devices")
     db.executemany("DELETE FROM devices WHERE key = ?", zip([*changes.removed, *dict(changes.merged)]))
-    for value, record in zip(values, records, strict=True):
-        db.execute("REPLACE INTO devices VALUES (?, ?, ?)", (record.id, value.decode(), to_json(record.describe())))
-        db.execute("REPLACE INTO sightings VALUES (?, ?)", (record.id, record.last_seen))
+    described = ((id, value.decode(), to_json(read(value).describe())) for id, value in values.items())
+    database.insert(db, "REPLACE INTO devices VALUES {}", described)
+    database.insert(db, "REPLACE INTO sightings VALUES {}", (each[:2] for each in changes.devices))
     if anew or changes.removed or changes.merged:
         db.execute("DELETE FROM sightings WHERE device NOT IN (SELECT key FROM devices)")
     rows.put(db, "sensor", [("networks", networks)])

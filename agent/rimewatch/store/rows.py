@@ -9,6 +9,7 @@ from msgspec.json import decode, encode
 
 from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.detect.baseline.changes import Change, ChangeLog
+from rimewatch.store import database
 from rimewatch.store.writer import Job
 
 Rows = dict[str, bytes]
@@ -20,7 +21,7 @@ def read(db: sqlite3.Connection, table: str) -> Rows:
 
 def put(db: sqlite3.Connection, table: str, rows: Iterable[tuple[str, bytes]]) -> None:
     upsert = "ON CONFLICT (key) DO UPDATE SET value = excluded.value WHERE value != excluded.value"
-    db.executemany(f"INSERT INTO {table} VALUES (?, CAST(? AS TEXT)) {upsert}", rows)
+    database.insert(db, f"INSERT INTO {table} VALUES {{}} {upsert}", ((key, value.decode()) for key, value in rows))
 
 
 class Mirror:

@@ -2,9 +2,12 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from rimewatch.site.link_counts import ANY, OUTSIDE, Counts, End, HistorySettings, LinkHour
+from msgspec.structs import astuple
+
+from rimewatch.site.link_counts import ANY, OUTSIDE, End, HistorySettings, LinkHour
+from rimewatch.store import database
 from rimewatch.store.traffic import BORDER, SITE, SPANS, TOTAL, days, end_of
 from rimewatch.times import DAY, HOUR
 
@@ -15,31 +18,51 @@ _ADD_UP = """ON CONFLICT (span, hour, link, addresses) DO UPDATE SET
     connections = connections + excluded.connections,
     to_server = to_server + excluded.to_server, to_client = to_client + excluded.to_client,
     reads = reads + excluded.reads, writes = writes + excluded.writes, commands = commands + excluded.commands"""
+# A known link is written once a day.
+_WIDEN = """ON CONFLICT (client, server, service) DO UPDATE
+    SET first = min(first, excluded.first), last_day = max(last_day, excluded.last_day)
+    WHERE excluded.first < first OR excluded.last_day > last_day"""
+
+_COUNTS = "first, last, connections, to_server, to_client, reads, writes, commands"
+# The totals that each row counts towards, with the bytes that each sent and received.
+_SHARES = f"""
+    SELECT '{SITE}' AS whose, first, last, to_server AS sent, to_client AS received FROM named
+    UNION ALL SELECT client, first, last, to_server, to_client FROM named WHERE client GLOB 'device *'
+    UNION ALL SELECT server, first, last, to_client, to_server FROM named WHERE server GLOB 'device *'
+    UNION ALL SELECT '{BORDER}', first, last, to_server, to_client FROM named
+        WHERE server GLOB 'outside *' AND client NOT GLOB 'outside *'
+    UNION ALL SELECT '{BORDER}', first, last, to_client, to_server FROM named
+        WHERE client GLOB 'outside *' AND server NOT GLOB 'outside *'"""
+_ADD_NAMED = (
+    f"""INSERT INTO named SELECT whose, '', '{TOTAL}', '', min(first), max(last), 0, sum(sent), sum(received), 0, 0, 0
+        FROM ({_SHARES}) GROUP BY whose, first / {HOUR}""",
+    f"""INSERT INTO links SELECT NULL, client, server, service, addresses, first, last / {DAY} FROM named WHERE true
+        {_WIDEN}""",
+    f"""INSERT INTO numbered SELECT id, iif(n.addresses = links.addresses, '', n.addresses), n.{_COUNTS}
+        FROM named n CROSS JOIN links USING (client, server, service)
+        ORDER BY n.first / {HOUR}, id""",  # the table's order, which fills its pages
+    *(
+        f"""INSERT INTO traffic SELECT {span}, first / {span * HOUR} * {span}, link, iif({span} = 1, addresses, ''),
+            first % {span * HOUR}, last % {span * HOUR}, connections, to_server, to_client, reads, writes, commands
+            FROM numbered WHERE true {_ADD_UP}"""
+        for span in SPANS
+    ),
+    "DELETE FROM named",
+    "DELETE FROM numbered",
+)
 
 
 def add(db: sqlite3.Connection, rows: Iterable[LinkHour]) -> None:
-    hourly: list[tuple[int, str, Counts]] = []
-    totals: dict[tuple[str, int], Counts] = {}
-    for row in rows:
-        counts, addresses = row.counts, f"{row.client_address} {row.server_address}"
-        link, usual = _link(db, str(row.client), str(row.server), row.service, addresses, counts.first, counts.last)
-        hourly.append((link, "" if addresses == usual else addresses, counts))
-        for whose, sent, received in _shares(row):
-            share = Counts(counts.first, counts.last, 0, sent, received)
-            if (total := totals.setdefault((whose, counts.first // HOUR), share)) is not share:
-                total.add(share)
-    for (whose, _), total in totals.items():
-        hourly.append((_link(db, whose, "", TOTAL, "", total.first, total.last)[0], "", total))
-    hourly.sort(key=lambda row: (row[2].first // HOUR, row[0]))  # in the table's order, which fills its pages
-    for span in SPANS:
-        db.executemany(
-            f"""INSERT INTO traffic VALUES ({span}, ?3 / {span * HOUR} * {span}, ?1, iif({span} = 1, ?2, ''),
-                ?3 % {span * HOUR}, ?4 % {span * HOUR}, ?5, ?6, ?7, ?8, ?9, ?10) {_ADD_UP}""",
-            [
-                (link, where, c.first, c.last, c.connections, c.to_server, c.to_client, c.reads, c.writes, c.commands)
-                for link, where, c in hourly
-            ],
-        )
+    """The rows go through two temporary tables, so that a few statements do the work for all of them."""
+    db.execute(f"CREATE TEMP TABLE IF NOT EXISTS named (client TEXT, server TEXT, service TEXT, addresses, {_COUNTS})")
+    db.execute(f"CREATE TEMP TABLE IF NOT EXISTS numbered (link, addresses, {_COUNTS})")
+    values = (
+        (" ".join(client), " ".join(server), service, f"{client_address} {server_address}", *astuple(counts))
+        for client, server, service, client_address, server_address, counts in rows
+    )
+    database.insert(db, "INSERT INTO named VALUES {}", values)
+    for statement in _ADD_NAMED:
+        db.execute(statement)
 
 
 def merge(db: sqlite3.Connection, gone: str, kept: str) -> None:
@@ -78,36 +101,6 @@ def prune(db: sqlite3.Connection, settings: HistorySettings) -> None:
             _drop(db, spans, day)
 
 
-def _shares(row: LinkHour) -> Iterator[tuple[str, int, int]]:
-    """The totals that a row counts towards, with the bytes that each sent and received."""
-    out, back = row.counts.to_server, row.counts.to_client
-    yield SITE, out, back
-    for own, other, sent, received in (row.client, row.server, out, back), (row.server, row.client, back, out):
-        if own.kind == "device":
-            yield str(own), sent, received
-        if other.kind == "outside" != own.kind:
-            yield BORDER, sent, received
-
-
-def _link(
-    db: sqlite3.Connection, client: str, server: str, service: str, addresses: str, first: int, last: int
-) -> tuple[int, str]:
-    """The id and usual addresses of a link, which is made if need be. A known one is written once a day."""
-    found = db.execute(
-        "SELECT id, addresses, first, last_day FROM links WHERE client = ? AND server = ? AND service = ?",
-        (client, server, service),
-    ).fetchone()
-    if not found:
-        values = client, server, service, addresses, first, last // DAY
-        return db.execute("INSERT INTO links VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0, addresses
-    if first < found[2] or last // DAY > found[3]:
-        db.execute(
-            "UPDATE links SET first = min(first, ?), last_day = max(last_day, ?) WHERE id = ?",
-            (first, last // DAY, found[0]),
-        )
-    return found[0], found[1]
-
-
 def _links_of(db: sqlite3.Connection, end: str) -> list[tuple[int, str, str, str, str]]:
     query = "SELECT id, client, server, service, addresses FROM links WHERE client = ?1 OR server = ?1"
     return db.execute(query, (end,)).fetchall()
@@ -125,7 +118,11 @@ def _move(
 ) -> None:
     """Add all of one link's counts to another's, and remove it."""
     first, last_day = db.execute("SELECT first, last_day FROM links WHERE id = ?", (old,)).fetchone()
-    new, usual = _link(db, client, server, service, addresses, first, last_day * DAY)
+    ends = client, server, service
+    db.execute(f"INSERT INTO links VALUES (NULL, ?, ?, ?, ?, ?, ?) {_WIDEN}", (*ends, addresses, first, last_day))
+    new, usual = db.execute(
+        "SELECT id, addresses FROM links WHERE (client, server, service) = (?, ?, ?)", ends
+    ).fetchone()
     lived = [hour for day in days(db) if first // DAY <= day // 24 <= last_day for hour in range(day, day + 24)]
     own = "iif(addresses = '', :addresses, addresses)" if keeps_addresses else ":addresses"
     for span in SPANS:

@@ -20,7 +20,7 @@ Job = Callable[[sqlite3.Connection], object]
 
 MAX_WAITING = 2000  # jobs of one kind
 GATHER_S = 0.2  # so that a burst is one transaction
-RETRY_S = CHORE_S = 5
+RETRY_S = 5
 TRIM_S, TRIM_JOBS = 3600, 2000  # whichever comes first
 COPY_BYTES_A_DAY = 20 << 20  # a large store is copied less often, as the disk may be an SD card
 DAMAGE_TOLD_S = 86400
@@ -51,12 +51,11 @@ class Writer:
         self._turn = threading.Condition()
         self._hurry = threading.Event()
         self._closing = False
+        self._chore: Callable[[], None] | None = None
         self._trimmed_at, self._untrimmed = -math.inf, 0
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
 
-    def start(self, chore: Callable[[], None] = lambda: None) -> None:
-        """The `chore` may wait for the disk too, but needs no transaction. It is done every few seconds."""
-        self._chore = chore
+    def start(self) -> None:
         if not self._closing:
             self._thread.start()
 
@@ -80,6 +79,12 @@ class Writer:
             self._waiting.append(Work(job, kind, saved))
             if saved:
                 self._hurry.set()
+            self._turn.notify_all()
+
+    def delegate(self, chore: Callable[[], None]) -> None:
+        """Have something done that may wait for the disk, but needs no transaction. Only the latest waits."""
+        with self._turn:
+            self._chore = chore
             self._turn.notify_all()
 
     @property
@@ -106,27 +111,31 @@ class Writer:
             self._thread.join(CLOSE_S if self._live else None)
 
     def _run(self) -> None:
-        closing, chore_due = False, time.monotonic() + 1
+        closing = False
         while not closing:
             with self._turn:
-                has_work = self._turn.wait_for(lambda: self._waiting or self._closing, chore_due - time.monotonic())
-            if time.monotonic() >= chore_due:
-                chore_due = time.monotonic() + CHORE_S
-                try:
-                    self._chore()
-                except Exception:
-                    log.exception("the store's chore failed")
-            if not has_work:
+                self._turn.wait_for(lambda: self._waiting or self._closing or self._chore)
+            self._do_chore()
+            if not (self._waiting or self._closing):
                 continue
             self._hurry.wait(RETRY_S if self._failure else GATHER_S)
             with self._turn:
                 self._hurry.clear()
                 batch, closing = self._waiting.copy(), self._closing
+            self._do_chore()
             if self._attempt(batch):
                 self._done(batch)
                 self._keep_copy(closing or any(work.saved and work.kind == "state" for work in batch))
         if self._db:
             database.close(self._db, self.folder)
+
+    def _do_chore(self) -> None:
+        chore, self._chore = self._chore, None
+        try:
+            if chore:
+                chore()
+        except Exception:
+            log.exception("a chore of the store failed")
 
     def _attempt(self, batch: list[Work]) -> bool:
         path = self.folder / database.FILE_NAME

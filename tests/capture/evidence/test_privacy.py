@@ -56,7 +56,7 @@ def kept_of(batches, payloads=False):
         for _ in meter.feed(batch.data, packets):
             pass
         history.keep(batch, packets)
-        entries = [(entry, ring) for ring in (history.spared, history.bulk) for entry in ring.since(0)]
+        entries = [(entry, ring) for ring in (history.spared, history.bulk) for rows in ring.since(0) for entry in rows]
         for entry, ring in sorted(entries, key=lambda each: each[0]["serial"]):
             yield ring.frame(entry["at"], entry["kept"])
 

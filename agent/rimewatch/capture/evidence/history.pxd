@@ -16,3 +16,5 @@ cdef struct Entry:
     uint16_t src_port
     uint16_t dst_port
     uint8_t bare
+    uint8_t in_bulk
+    uint8_t offends

@@ -29,6 +29,8 @@ ENTRY = np.dtype(
         ("length", "u4"),  # of the frame on the wire
         *((name, "u2") for name in ("kept", "link", "vlan", "proto", "src_port", "dst_port")),
         ("bare", "u1"),  # it had no payload
+        ("in_bulk", "u1"),  # which ring it is in
+        ("offends", "u1"),  # only in what a `Selection` has found
     ],
     align=True,
 )
@@ -82,19 +84,20 @@ class Ring:
         self.entries = self.rows
         self.data = np.zeros(RING_BYTES, np.uint8)
 
-    def since(self, count: int64_t) -> Rows:
-        """The entries that came after the first `count`, as far as their frames are still here."""
+    def since(self, count: int64_t) -> list[Rows]:
+        """The entries that came after the first `count`, as far as their frames are still here, in pieces."""
         count = max(count, self.count - RING_ENTRIES)
         while count < self.count and self.entries[count % RING_ENTRIES].at < self.passed - RING_BYTES:
             count += 1
         start: int64_t = count % RING_ENTRIES
         end: int64_t = start + self.count - count
         if end <= RING_ENTRIES:
-            return self.rows[start:end]
-        return np.concatenate([self.rows[start:], self.rows[: end - RING_ENTRIES]], dtype=ENTRY)
+            return [self.rows[start:end]]
+        return [self.rows[start:], self.rows[: end - RING_ENTRIES]]
 
     def frame(self, at: int64_t, kept: int64_t) -> bytes:
-        return bytes(self.data[at % RING_BYTES : at % RING_BYTES + kept])
+        place: int64_t = at % RING_BYTES
+        return cython.cast(cython.p_char, cython.address(self.data[place]))[: min(kept, RING_BYTES - place)]
 
     def churned(self, count: int64_t, passed: int64_t) -> bool:
         """Whether a quarter of the ring has been written since it stood there."""
@@ -165,10 +168,10 @@ class History:
         src: uint32_t = fold(packet.src_hi, packet.src_lo)
         dst: uint32_t = fold(packet.dst_hi, packet.dst_lo)
         kept = min(kept, MOST_KEPT)
-        entry: cython.pointer[Entry] = (
-            self.spared.add(start, kept) if self.spares(packet, src, dst) else self.bulk.add(start, kept)
-        )
+        in_bulk: cython.bint = not self.spares(packet, src, dst)
+        entry: cython.pointer[Entry] = self.bulk.add(start, kept) if in_bulk else self.spared.add(start, kept)
         self.serial += 1
+        entry.in_bulk = in_bulk
         entry.serial, entry.stamp, entry.length = self.serial, frame.stamp, max(frame.length, frame.captured)
         entry.link, entry.vlan, entry.bare = frame.link, frame.vlan, packet.length == 0
         entry.src, entry.dst, entry.src_mac = src, dst, fold(0, packet.src_mac)

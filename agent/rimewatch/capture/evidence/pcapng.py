@@ -8,6 +8,7 @@ SECTION, INTERFACE, PACKET = 0x0A0D0D0A, 1, 6
 COMMENT, APPLICATION = 1, 4
 LINK_ETHERNET = 1
 PACKET_OVERHEAD = 40  # at most: the block's own 32 bytes, a VLAN tag and padding
+_PACKET_HEAD = struct.Struct("<7I").pack
 
 
 def section(comment: str) -> bytes:
@@ -22,7 +23,9 @@ def interface(link: int) -> bytes:
 
 def packet(interface_number: int, stamp: int, frame: bytes, length: int) -> bytes:
     high, low = divmod(max(stamp, 0), 1 << 32)
-    return _block(PACKET, struct.pack("<5I", interface_number, high, low, len(frame), length & 0xFFFFFFFF) + frame)
+    size = 32 + len(frame) + (padding := -len(frame) % 4)
+    head = _PACKET_HEAD(PACKET, size, interface_number, high, low, len(frame), length & 0xFFFFFFFF)
+    return head + frame + (size << 8 * padding).to_bytes(padding + 4, "little")
 
 
 def with_tag(frame: bytes, vlan: int) -> bytes:

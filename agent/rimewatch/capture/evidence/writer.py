@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rimewatch.capture.evidence.store import Store
 
 MAX_WAITING = 8 << 20  # bytes; one family's may be half of them
+LINGER_S = 60  # for which the thread waits for more
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Writer:
         self._held: Counter[str] = Counter()  # bytes of those, by family
         self._changed = threading.Condition()  # guards both, and is never held during a write
         self._errors: deque[OSError] = deque()
+        self._has_thread = False
 
     def append(self, file: File, data: bytes) -> None:
         """Raises OSError if it is refused. What the disk then makes of it comes from `errors`."""
@@ -42,8 +44,10 @@ class Writer:
         with self._changed:
             self._held[file.family] += len(data)
             self._waiting.append((file, data, new))
-            if len(self._waiting) == 1:
+            self._changed.notify_all()
+            if not self._has_thread:
                 threading.Thread(target=self._drain, name="evidence", daemon=True).start()
+                self._has_thread = True
 
     def errors(self) -> Iterator[OSError]:
         """One for each file that has failed since the last call."""
@@ -64,6 +68,8 @@ class Writer:
                 self._held[file.family] -= len(data)
                 if not self._waiting:
                     self._changed.notify_all()
+                if not self._changed.wait_for(lambda: self._waiting, LINGER_S):
+                    self._has_thread = False
                     return
 
     def _write(self, file: File, data: bytes, new: bool) -> None:

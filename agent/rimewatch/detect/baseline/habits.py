@@ -166,6 +166,8 @@ def dials_addresses(device: Profile) -> bool:
 
 
 def turns_anywhere(device: Profile) -> bool:
+    if sum(map(len, device.uses.values())) <= VARIED_PEERS:
+        return False
     found: set[str] = set()
     for service, peers in device.uses.items():
         if service not in COMMONS and not service.endswith("/high"):

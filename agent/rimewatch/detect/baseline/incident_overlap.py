@@ -24,6 +24,7 @@ class Mask:
         self.incident, self.family, self.segment = incident, first.family.name, first.segment
         self.source = "" if first.family.key == "destination" else first.src_ip  # "" where it is not keyed on one
         self.target = "" if first.family.key == "source" else first.dest_ip
+        self.name = " ".join(str(part) for part in (self.family, self.segment, self.source, self.target) if part)
         self.taints = self.family not in NOT_HOSTILE  # nothing that its source does meanwhile is learned
         self._is_outside = is_outside
         self._flows: set[tuple[str, str, int]] = set()

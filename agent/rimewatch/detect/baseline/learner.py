@@ -64,16 +64,16 @@ class Learner:
         if server.outside and device.browses:
             return
         service, before = habits.service_of(contact.proto, contact.dst_port), self._habits
-        if server.domain:
-            self._add(device, device.uses, service, server.domain, contact)
+        if domain := server.domain:
+            self._add(device, device.uses, service, domain, contact)
         listed = device.uses.get(service, [])
-        limit = habits.NAMED_NETWORKS if server.domain or service in habits.COMMONS else habits.MAX_NETWORKS
+        limit = habits.NAMED_NETWORKS if domain or service in habits.COMMONS else habits.MAX_NETWORKS
         if server.name not in listed:
             networks = list(filter(habits.is_network, listed)) if server.outside else []
-            if server.domain and len(networks) == limit:  # the latest are those that it may have cached
+            if domain and len(networks) == limit:  # the latest are those that it may have cached
                 self._remove(device.uses, service, networks.pop(0))
             if len(networks) < limit:
-                self._add(device, device.uses, service, server.name, contact, telling=not server.domain)
+                self._add(device, device.uses, service, server.name, contact, telling=not domain)
         if server.outside and self._habits > before and habits.turns_anywhere(device):
             named = sum(habits.is_domain(peer) for peers in device.uses.values() for peer in peers)
             device.hides_names = named < habits.VARIED_PEERS // 2

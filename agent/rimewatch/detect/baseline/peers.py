@@ -2,8 +2,9 @@
 
 from array import array
 from bisect import bisect_left
-from dataclasses import dataclass
 from zlib import crc32
+
+import msgspec
 
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import Baseline, Profile
@@ -22,8 +23,7 @@ MAX_DOMAINS = 32_768
 NAMING = 10 * SECOND  # a name counts for a contact that began this long before
 
 
-@dataclass(slots=True)
-class Peer:
+class Peer(msgspec.Struct, gc=False):
     address: str
     name: str  # as habits list it: a device's id, a local address or an outside network
     outside: bool = False
@@ -86,12 +86,12 @@ class Peers:
         for device in filter(None, map(self.directory.by_id, self.profiles)):
             self.watch(device)
 
-    def watch(self, device: Device, *addresses: str) -> None:
-        """Have the prefilter pass on what may be news about a device, at these addresses or all of its own."""
+    def watch(self, device: Device, address: str = "") -> None:
+        """Have the prefilter pass on what may be news about a device, at this address or all of its own."""
         if profile := self.profiles.get(device.id):
             verdict = None if self._baseline.learning or profile.relearn_s else profile.verdict
-            for address in [each for each in addresses if each in device.addresses] or device.addresses or ("",):
-                self._focus.add(address, device.mac or device.via, bool(device.mac) and not device.shared, verdict)
+            for each in (address,) if address in device.addresses else device.addresses or ("",):
+                self._focus.add(each, device.mac or device.via, bool(device.mac) and not device.shared, verdict)
 
     def at(self, segment: int, address: str, mac: int, time: int, other: str) -> Peer:
         """One end of a contact with the address `other`."""

@@ -2,12 +2,11 @@
 # mypy: disable-error-code="valid-type, attr-defined, has-type, index"
 """Which snapshots a baseline could learn from or find fault with. The rest never reach Python."""
 
-from socket import AF_INET, AF_INET6, inet_pton
-
 import cython
 from cython.cimports.libc.stdint import uint64_t
 from cython.cimports.libc.string import memset
 from cython.cimports.rimewatch.detect.baseline.prefilter import host_key
+from cython.cimports.rimewatch.meter.core.address_text import parse
 from cython.cimports.rimewatch.meter.core.addresses import is_private
 from cython.cimports.rimewatch.meter.core.cache import Cache, CacheEntry, mix
 from cython.cimports.rimewatch.meter.layout import Sample
@@ -25,16 +24,13 @@ LEVELS: dict = {"too little seen": OUTSIDE_CLIENTS, "varied": CLIENTS, "steady":
 
 
 def address_key(address: str) -> uint64_t:
-    try:
-        raw: bytes = inet_pton(AF_INET6, address) if ":" in address else b"\xff\xff" + inet_pton(AF_INET, address)
-    except (OSError, ValueError):  # a slip in a file edited by hand matches nothing
+    halves = cython.declare(uint64_t[2])
+    if not address:
         return 1
-    halves = cython.declare(uint64_t[2], [0, 0])
-    place: cython.int = 16 - len(raw)
-    octet: cython.uchar
-    for octet in raw:
-        halves[place >> 3] = halves[place >> 3] << 8 | octet
-        place += 1
+    try:
+        parse(address, halves, halves + 1)
+    except ValueError:  # a slip in a file edited by hand matches nothing
+        return 1
     return host_key(halves[0], halves[1])
 
 

@@ -77,7 +77,7 @@ class Proposer:
     def follow(self, mask: Mask, findings: Sequence[Finding], opened: bool) -> bool:
         """Take in an incident's findings, and tell whether it recurs."""
         begins = opened and not mask.incident.is_folded  # a crowd's drafts would only push out each other
-        draft = self._drafts.get(_name(mask)) or (self._begin(mask, findings[-1]) if begins else None)
+        draft = self._drafts.get(mask.name) or (self._begin(mask, findings[-1]) if begins else None)
         if draft is None:
             return False
         # What a mute or a maintenance window covers has had its answer, and a break-in is no habit.
@@ -89,14 +89,17 @@ class Proposer:
                 draft.sources.add(finding.src_ip)
         return draft.proposal.recurs
 
-    def take_probes(self, mask: Mask, packets: Rows) -> None:
+    def take_probes(self, masks: Iterable[Mask], packets: Rows) -> None:
         """Findings are only a sample of a fast scan, so its other ports and targets are read from its packets."""
-        if mask.family != "scan" or not mask.source or not (draft := self._drafts.get(_name(mask))):
-            return
-        hi, lo = halves(mask.source)
-        if not (sent := packets["src_lo"] == lo).any():
-            return
-        own = packets[sent]
+        senders = None
+        for mask in masks:
+            if mask.family == "scan" and mask.source and (draft := self._drafts.get(mask.name)):
+                senders = packets["src_lo"].copy() if senders is None else senders  # contiguous, so quick to search
+                hi, lo = halves(mask.source)
+                if len(sent := (senders == lo).nonzero()[0]):
+                    self._take_probes(mask, draft, packets.take(sent), hi)
+
+    def _take_probes(self, mask: Mask, draft: Draft, own: Rows, hi: int) -> None:
         own = own[(own["src_hi"] == hi) & (own["time"] <= mask.incident.ends)]
         tcp, scanned_by = own["proto"] == TCP, mask.incident.latest.proto
         probing = tcp & (own["flags"] & SYN_ACK == SYN)
@@ -108,17 +111,22 @@ class Proposer:
         draft.talked.update(islice(_flows(own[tcp & (own["length"] > 0)]), MAX_FLOWS - len(draft.talked)))
 
     def update_rules(self) -> None:
+        devices: list[str] | None = None
         for draft in self._drafts.values():
             if (size := len(draft.tried) + len(draft.talked) + len(draft.sources)) != draft.size:
-                draft.size, draft.proposal.rule = size, self._rule(draft)
+                devices = self._addresses() if devices is None else devices
+                draft.size, draft.proposal.rule = size, self._rule(draft, devices)
 
-    def _rule(self, draft: Draft) -> Rule:
+    def _addresses(self) -> list[str]:
+        learned = filter(None, (self._directory.by_id(profile.id) for profile in self._baseline.devices))
+        return [each for device in learned for each in device.addresses]
+
+    def _rule(self, draft: Draft, addresses: list[str]) -> Rule:
         rule, targets = draft.proposal.rule, draft.targets()
         stored = draft.stored or {"source": (), "destination": (), "port": ()}
         ports = sorted({*stored["port"], *(port for _, port in targets)})
         any_port = len(ports) > MAX_PORTS or (draft.stored and not stored["port"])
-        learned = filter(None, (self._directory.by_id(profile.id) for profile in self._baseline.devices))
-        devices = [each for device in learned for each in device.addresses if each != rule.source]
+        devices = [each for each in addresses if each != rule.source]
         return replace(
             rule,
             source=narrowest([*stored["source"], *draft.sources], devices) if draft.sources else rule.source,
@@ -137,17 +145,13 @@ class Proposer:
         rule = Rule(mask.family, source, first.dest_ip, port_of(first), kind=first.kind or None)
         number = max((proposal.number for proposal in proposals), default=0) + 1
         example = next((reason.text for reason in finding.reasons()), "")
-        proposals.append(Proposal(number=number, key=_name(mask), rule=rule, example=example))
-        return self._drafts.setdefault(_name(mask), Draft(proposals[-1], stored=False))
+        proposals.append(Proposal(number=number, key=mask.name, rule=rule, example=example))
+        return self._drafts.setdefault(mask.name, Draft(proposals[-1], stored=False))
 
 
 def _is_break_in(finding: Finding) -> bool:
     is_shell = finding.family.name == "c2" and finding.family.severity == 1
     return is_shell or (bool(finding.succeeded) and finding.family.name != "ics_command")
-
-
-def _name(mask: Mask) -> str:
-    return " ".join(str(part) for part in (mask.family, mask.segment, mask.source, mask.target) if part)
 
 
 def _flows(packets: Rows) -> Iterable[tuple[str, int]]:

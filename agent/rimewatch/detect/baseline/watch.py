@@ -216,8 +216,7 @@ class Watch:
             self._clock_offset = stamp - time
             self.meter.count(packets)
             if self._masks.any and self.baseline.learning:
-                for mask in self._masks:
-                    self._proposer.take_probes(mask, packets)
+                self._proposer.take_probes(self._masks, packets)
         if len(rows):
             self._minute_open = True
             self.meter.sift(rows, self._fresh)

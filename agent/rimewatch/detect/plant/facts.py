@@ -14,6 +14,7 @@ def note_exchange(devices: Directory, request: Request, accepted: bool) -> None:
     device = devices.find(request.segment, request.dest_ip, request.dst_mac, request.time)
     if device is None:
         return
+    devices.touch(device)
     if role := ROLES.get(request.protocol, "plc"):
         device.roles.add(role)
     _list(device, "protocols", request.protocol)
