@@ -51,9 +51,8 @@ def _value(action):
 
 def _option(action):
     """Its row in a table."""
-    return f"`{', '.join(action.option_strings)} {_value(action)}".replace("` ", "`").strip() + "`", action.help % vars(
-        action
-    )
+    spelling = f"{', '.join(action.option_strings)} {_value(action)}".strip()
+    return f"`{spelling}`", action.help % vars(action)
 
 
 def commands():

@@ -45,9 +45,7 @@ def test_an_option_that_the_text_gives_a_command_is_one_of_its_own():
 
 
 def test_every_make_target_exists():
-    texts = [
-        page.read_text(encoding="utf-8") for page in PAGES if page.name != "CHANGELOG.md"
-    ]  # it names those that went
+    texts = [page.read_text(encoding="utf-8") for page in PAGES if page.name != "CHANGELOG.md"]  # it names old ones
     named = {name for text in texts for name in re.findall(r"(?m)(?:^|`|sudo )make ([a-z-]+)", text)}
     targets = set(re.findall(r"(?m)^([a-z-]+):", (REPO / "Makefile").read_text()))
     assert "demo" in named
