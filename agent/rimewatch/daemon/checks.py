@@ -16,7 +16,7 @@ from rimewatch.detect.model.bundle import Bundle, default_bundle
 from rimewatch.engine import Engine
 from rimewatch.errors import InputError
 from rimewatch.eve import Event
-from rimewatch.output import readable, router
+from rimewatch.output import router
 from rimewatch.sensor import Options, assemble
 
 LISTEN_S = 10
@@ -127,7 +127,7 @@ def _detect(engine: Engine, alerts: list[Event]) -> Iterator[Result]:
         return
     if not alerts:
         raise InputError(f"the model raised no incident for a scan of {PORTS} ports")
-    yield Result("ok", "detection", readable.line(alerts[0]))
+    yield Result("ok", "detection", "it caught the built-in scan, which exists only in memory")
 
 
 def _deliver(config: Config, urls: Sequence[str], alerts: list[Event]) -> Iterator[Result]:
