@@ -18,7 +18,8 @@ PASSED_ON = ("mDNS", "user agent")  # reflectors, proxies and NAT say these for 
 
 def classify(device: Device, source: str, text: str) -> None:
     guess, facts = read(source, text)
-    device.guess = device.guess.with_(guess)
+    if guess.rank and guess is not device.guess:
+        device.guess = device.guess.with_(guess)
     # What a controller has said in its own protocol is more exact.
     if facts and device.guess.kind == guess.kind and not ("protocols" in device.facts and "model" in device.facts):
         device.facts.update(facts)

@@ -52,9 +52,12 @@ class Gateways:
         if claim.kind not in QUESTIONS or claim.target == claim.address:
             return
         place = claim.segment, claim.dest_ip
-        if place not in self._askers and not self._devices.at(*place) and not is_customary(place[1]):
+        if (askers := self._askers.get(place)) is not None:
+            self._askers.move_to_end(place)
+        elif self._devices.at(*place) or is_customary(place[1]):
+            askers = self._askers.put(place, {})
+        else:
             return  # a sweep must not push out the addresses that matter
-        askers = self._askers.fetch(place, dict)
         if claim.sender in askers or len(askers) >= MAX_ASKERS:
             return
         askers[claim.sender] = claim.time

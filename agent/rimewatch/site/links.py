@@ -11,6 +11,7 @@ import cython
 from cython.cimports.libc.stdint import int64_t, uint64_t
 from cython.cimports.rimewatch.meter.core.address_text import address
 from cython.cimports.rimewatch.site.device import Device
+from cython.cimports.rimewatch.site.tally import Tally
 
 from rimewatch.meter.flow.traffic import Counted
 from rimewatch.site.directory import Directory
@@ -85,11 +86,12 @@ class Row:
     counts: object
     bytes = cython.declare(int64_t, visibility="readonly")
     talked: cython.bint
-    key: object
+    key: cython.Py_hash_t
     same: list  # the others with its key, if it stands for them
-    # The quotas that it counts towards, as hashes. It may have none of its own.
-    pair: object
-    own: object
+    # The quotas that it counts towards, as hashes. If its peer is a device that answers, its owner's is 0.
+    pair: cython.Py_hash_t
+    own: cython.Py_hash_t
+    is_probe: cython.bint
 
     @cython.cfunc
     def is_clients(self) -> cython.bint:
@@ -126,15 +128,14 @@ class Links:
     _devices: object
     _sides: dict  # within one call of `rows`
     _hour: int64_t
-    _kept: set  # the links that have a row in this hour ...
-    _regular: set  # ... and those that had one in the hour before
-    _used: dict  # of each quota in this hour
-    _crowded: set  # the quotas that are exceeded in this hour ...
-    _were_crowded: set  # ... and were in the one before
+    _kept: Tally  # the links that have a row in this hour ...
+    _regular: Tally  # ... and those that had one in the hour before
+    _used: Tally  # of each quota in this hour ...
+    _used_before: Tally  # ... and in the one before
 
     def __init__(self, devices: Directory) -> None:
-        self._devices, self._hour, self._sides, self._used = devices, -1, {}, {}
-        self._kept, self._regular, self._crowded, self._were_crowded = set(), set(), set(), set()
+        self._devices, self._hour, self._sides = devices, -1, {}
+        self._kept, self._regular, self._used, self._used_before = Tally(), Tally(), Tally(), Tally()
 
     def rows(self, counted: list[Counted]) -> list[LinkHour]:
         """It empties `counted` as it goes, to spare memory."""
@@ -206,15 +207,15 @@ class Links:
     def _fold(self, hour: int64_t, rows: list) -> cython.int:
         """A link keeps its row for the hour. A host over a quota folds all its new links, not just the last."""
         if hour != self._hour and hour != self._hour - 1:  # a flow may still bring the end of the hour before
-            self._hour, self._regular, self._were_crowded = hour, self._kept, self._crowded
-            self._kept, self._used, self._crowded = set(), {}, set()
+            self._hour, self._regular, self._used_before = hour, self._kept, self._used
+            self._kept, self._used = Tally(), Tally()
         new: dict = {}  # for each key, the row that counts for most
         row: Row
         other: Row
         for row in rows:
-            if row.key in self._regular and (row.talked or row.bytes):
+            if self._regular.count(row.key) and (row.talked or row.bytes):
                 self._kept.add(row.key)
-            elif row.key not in self._kept and (other := new.setdefault(row.key, row)) is not row:
+            elif not self._kept.count(row.key) and (other := new.setdefault(row.key, row)) is not row:
                 same, other.same = other.same or [], None
                 if (row.talked, row.bytes) <= (other.talked, other.bytes):
                     row, other = other, row
@@ -234,31 +235,32 @@ class Links:
     @cython.cfunc
     def _charge(self, row: Row) -> cython.int:
         peer = row.peer()
-        is_probe: cython.bint = not row.talked and (not row.bytes or not peer.is_known) and not peer.is_group
-        row.pair = self._count((row.client.host, row.server.host, is_probe), PROBES if is_probe else SERVICES)
-        if is_probe or not peer.is_known:
-            row.own = self._count((row.owner().host, row.is_clients(), is_probe), PROBES if is_probe else STRANGERS)
+        row.is_probe = not row.talked and (not row.bytes or not peer.is_known) and not peer.is_group
+        row.pair = self._count(hash((row.client.host, row.server.host, row.is_probe)))
+        if row.is_probe or not peer.is_known:
+            row.own = self._count(hash((row.owner().host, row.is_clients(), row.is_probe)))
         return 0
 
     @cython.cfunc
-    def _count(self, name: tuple, limit: cython.int) -> object:
-        quota: object = hash(name)
-        if (used := self._used.get(quota, 0)) or len(self._used) < 3 * MOST_LINKS:
-            self._used[quota] = used + 1
-            if used >= limit:
-                self._crowded.add(quota)
+    def _count(self, quota: cython.Py_hash_t) -> cython.Py_hash_t:
+        if self._used.size < 3 * MOST_LINKS or self._used.count(quota):
+            self._used.add(quota)
         return quota
+
+    @cython.cfunc
+    def _is_crowded(self, quota: cython.Py_hash_t, limit: cython.int) -> cython.bint:
+        return max(self._used.count(quota), self._used_before.count(quota)) > limit
 
     @cython.cfunc
     def _folds(self, row: Row) -> tuple | None:
         """Whether to fold its owner, its peer and its port; or None if it gets a row."""
         if row.service == ANY:
             return None
-        pair = row.pair in self._crowded or row.pair in self._were_crowded
-        own, owner = row.own in self._crowded or row.own in self._were_crowded, row.owner()
-        if not owner.is_known and not self._allows(None, UNOWNED, None):
+        pair, owner = self._is_crowded(row.pair, PROBES if row.is_probe else SERVICES), row.owner()
+        own = row.own != 0 and self._is_crowded(row.own, PROBES if row.is_probe else STRANGERS)
+        if not owner.is_known and not self._allows("unowned", UNOWNED, None):
             return True, True, True
-        if len(self._kept) >= MOST_LINKS:
+        if self._kept.size >= MOST_LINKS:
             return False, True, True
         if not (pair or own) or (row.stands_out() and self._allows((owner.host, "notable"), NOTABLE, None)):
             return None
@@ -269,11 +271,11 @@ class Links:
     @cython.cfunc
     def _allows(self, quota: object, limit: cython.int, value: str | None) -> cython.bint:
         """Count one more if there is room. A `value` counts once, however often it comes."""
-        if value is not None and (quota, value) in self._used:
+        if value is not None and self._used.count(hash((quota, value))):
             return True
-        if (used := self._used.get(quota, 0)) >= limit:
+        if self._used.count(hash(quota)) >= limit:
             return False
-        self._used[quota] = used + 1
+        self._used.add(hash(quota))
         if value is not None:
-            self._used[quota, value] = 1
+            self._used.add(hash((quota, value)))
         return True
