@@ -211,6 +211,9 @@ check-history: $(VENV)/installed ## Give its figures in docs/reference/measureme
 check-console: $(VENV)/installed ## Give its figures in docs/reference/measurements.md, and picture every page in build/console
 	$(BIN)/pytest -s tests/console/check_console.py
 
+check-fleet: $(VENV)/installed ## Picture a fleet's pages in build/console, and time them with full tables
+	$(BIN)/pytest -s tests/fleet/check_pages.py
+
 ##@ Measure the trainer
 
 METHODS ?= build/methods

@@ -8,11 +8,13 @@ from types import SimpleNamespace
 import pytest
 from selenium.webdriver.support.select import Select
 
+from rimewatch.cli import main
 from rimewatch.daemon import control, places
 from rimewatch.store import database, queries
 from rimewatch_trainer.simulator import s7
 from rimewatch_trainer.simulator.scene import EPOCH, Scene
 from tests.support.agent import Agent, rimewatch
+from tests.support.bundles import tiny_bundle
 from tests.support.console import Browser, add_users, serving
 from tests.support.inboxes import Webhook
 from tests.support.needs import need_root, need_tools
@@ -238,6 +240,25 @@ def test_incidents_are_searched_and_the_map_leads_to_a_devices_links(site, brows
     browser.follow("Filler PLC", "//*[@class='map']")
     assert "Links of Filler PLC" in browser.text() and "commands" in browser.text("table")
     assert browser.faults() == []
+
+
+def test_a_model_on_trial_is_promoted_and_rolled_back_by_its_buttons(site, browser, tmp_path):
+    def models():
+        return [(each["role"], each["label"].partition("@")[0]) for each in site.agent.status()["lineup"]["models"]]
+
+    [shipped] = models()
+    browser.follow("Sensor", "//nav")
+    assert "Promote" not in browser.text() and "Roll back" not in browser.text()
+    assert main(["model", "add", str(tiny_bundle(tmp_path)), "--shadow", "--state", str(site.agent.state)]) == 0
+    browser.press("Promote")  # it has come by itself
+    browser.wait_for_text("Use the model tiny@", "details[open] .preview")
+    assert models() == [shipped, ("shadow", "tiny")]
+    browser.follow("Promote it")
+    assert (models(), "On trial" in browser.text()) == ([("live", "tiny")], False)
+    browser.press("Roll back")
+    browser.wait_for_text("Go back from the model tiny@", "details[open] .preview")
+    browser.follow("Roll back", "//details[@open]/form")
+    assert (models(), latest_decision(site).by, "Roll back" in browser.text()) == ([shipped], "ada", False)
 
 
 def test_no_page_shows_a_secret_of_the_configuration(site, browser):

@@ -1,5 +1,6 @@
 """What an operator meets on a first visit: words that need no terminal, and a warning before a bad decision."""
 
+import re
 import shutil
 import time
 
@@ -68,6 +69,26 @@ def test_a_change_that_would_trust_an_attacker_says_so_unless_that_was_a_false_a
     assert "Look first" in page and "Done: Mark as handled: " in page
     post(client, "/decisions/1/undo")
     assert "Look first" not in post(client, f"/incidents/{stop.id}/ack", false_alarm="1")
+
+
+def test_home_remembers_a_stopped_controller_after_its_incident_is_handled_until_it_runs(client, state, capsys):
+    def home():
+        data = client.get("/api/v1/home").json
+        return data["state"]["sentence"], [each["incident"]["id"] for each in data["stopped"]]
+
+    stop = incident(state, "ics_command")
+    with database.reading(state) as db:
+        post(client, "/incidents/ack", incident=[each.id for each in queries.incidents(db)])
+    assert home() == (f"{stop.dest_ip} is still stopped.", [stop.id]) and "It runs again" in client.get("/").text
+    assert main(["device", stop.dest_ip, "--state", str(state)]) == 0
+    assert re.search("Last told to:? +stop", capsys.readouterr().out)
+    undo = re.search(r"/decisions/(\d+)/undo", post(client, f"/incidents/{stop.id}/running"))[1]
+    assert home()[1] == [] and "Running, as an operator" in client.get(f"/devices/{stop.dest_device}").text
+    assert main(["undo", undo, "--state", str(state)]) == 0 and home()[1] == [stop.id]
+    plant = week.Plant(0)  # somebody else starts it, in an incident of its own
+    plant.command("hmi", "filler", (5 * HOUR, s7.start()))
+    plant.scene.write(state.parent / "start.pcap")
+    assert main(["replay", str(state.parent / "start.pcap"), "--state", str(state)]) == 0 and home()[1] == []
 
 
 def test_an_incident_says_each_thing_once_sends_nobody_to_a_terminal_and_charts_no_future(client, state):

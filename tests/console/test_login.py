@@ -1,6 +1,7 @@
 """Users, sessions, guessing, and the guards against other sites."""
 
 import io
+import re
 import sqlite3
 import stat
 import time
@@ -53,9 +54,25 @@ def test_a_link_from_a_message_leads_through_the_login_and_never_off_the_site(ap
         assert log_in(client, query_string={"next": elsewhere}).location == "/"
 
 
+def session_cookie(client):
+    return next(cookie for cookie in client._cookies.values() if cookie.key.startswith("rimewatch_session"))
+
+
+@pytest.mark.parametrize("other", ["http://localhost:8478", "http://localhost:8477/hall"])
+def test_logging_in_and_out_of_another_console_on_the_host_leaves_this_one_logged_in(app, tmp_path, other):
+    here, there = app.test_client(), app_of(tmp_path / "other", url=other).test_client()
+    there._cookies = here._cookies  # one browser
+    log_in(here, base_url="http://localhost:8477"), log_in(there, base_url=other)
+    page = there.get("/", base_url=other).text
+    assert here.get("/", base_url="http://localhost:8477").status_code == 200
+    there.post("/logout", base_url=other, data={"csrf": re.search(r'name="csrf" value="(\w+)"', page)[1]})
+    assert here.get("/", base_url="http://localhost:8477").status_code == 200
+    assert there.get("/", base_url=other).status_code == 303
+
+
 def test_a_session_ends_on_logout_and_its_cookie_is_then_worthless(app):
     client, thief = logged_in(app), app.test_client()
-    thief.set_cookie("rimewatch_session", client.get_cookie("rimewatch_session").value)
+    thief.set_cookie((cookie := session_cookie(client)).key, cookie.value)
     assert is_in(thief)
     client.post("/logout", data={"csrf": client.csrf})
     assert not is_in(thief)
@@ -84,7 +101,7 @@ def test_over_https_the_cookies_are_secure_and_closed_to_scripts(app):
 
 
 def test_no_secret_is_stored_and_only_the_owner_can_read_the_file(app, command, tmp_path):
-    session, token = logged_in(app).get_cookie("rimewatch_session").value, command("token", "grafana")[1].strip()
+    session, token = session_cookie(logged_in(app)).value, command("token", "grafana")[1].strip()
     path = tmp_path / "console/accounts.db"
     assert not any(secret.encode() in path.read_bytes() for secret in (PASSWORD, session, token))
     assert stat.S_IMODE(path.stat().st_mode) == 0o600

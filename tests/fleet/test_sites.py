@@ -36,7 +36,7 @@ def at(seconds):
 def report(seconds=0, **fields):
     plain = {"format": 1, "timestamp": at(seconds), "run": "a", "every_s": 60, "name": "Hall 3", "console": None}
     plain |= {"version": "0.2.0", "model": "m", "shadow": None, "troubles": [], "devices": 5, "partly_seen": 0}
-    return plain | {"unhandled": [0, 0, 0, 0]} | fields
+    return plain | {"stopped": [], "unhandled": [0, 0, 0, 0]} | fields
 
 
 def listing(seconds, *numbers, handled=(), complete=True, **fields):
@@ -230,7 +230,11 @@ def test_a_sites_words_stay_text_on_the_pages_and_on_the_phone_and_only_an_opera
     app = create_app(Console(places.find(tmp_path), add_users(tmp_path), plain, watching), Guards(plain))
     app.jinja_env.bytecode_cache, fleet.fault, key = COMPILED, None, HOSTILE.replace("/", " ")
     texts = dict.fromkeys(("name", "version", "model", "shadow"), HOSTILE)
-    hear(fleet, f"{key}/site", report(**texts, troubles=[HOSTILE], console="javascript:alert(1)", unhandled=[1] * 4))
+    hear(
+        fleet,
+        f"{key}/site",
+        report(**texts, troubles=[HOSTILE], stopped=[HOSTILE], console="javascript:alert(1)", unhandled=[1] * 4),
+    )
     hear(fleet, f"{key}/incidents", listing(1, 1, headline=HOSTILE, family=HOSTILE))
     hear(fleet, "pi/site", report(name="@all http://evil.example", console="https://10.0.0.2:8477"))
     hear(fleet, "pi/incidents", listing(1, 1, id="../../logout"))

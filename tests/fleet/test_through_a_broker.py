@@ -23,9 +23,10 @@ def test_fifty_sites_lose_no_incident_to_a_broker_that_forgets_and_the_one_that_
             console.send_signal(signal.SIGSTOP)
             try:
                 broker.stop(signal.SIGKILL)
-                for sensor in sensors:
+                for sensor in sensors[1:]:
                     sensor.find(2, severity=1)
                 sensors[3].handle(1)
+                sensors[0].find(2, severity=1, family="ics_command", last_told="stop", dest_name="Filler")
                 sensors[7].troubles = ["no packet on eth0"]
                 broker.start()
                 wait_until(lambda: all(map(Sensor.has_sent_all, sensors)), "the sensors' spools to drain", 60)
@@ -41,7 +42,7 @@ def test_fifty_sites_lose_no_incident_to_a_broker_that_forgets_and_the_one_that_
             }
             wait_until(lambda: console.api("/sites/incidents?show=handled")["total"] == 1, "the handled one")
             wait_until(lambda: sum(sum(row["unhandled"].values()) for row in rows().values()) == 99, "the counts")
-            assert rows()["pi7"]["troubles"] == ["no packet on eth0"]
+            assert (rows()["pi7"]["troubles"], rows()["pi0"]["stopped"]) == (["no packet on eth0"], ["Filler"])
             assert {(row["version"], row["model"]) for row in rows().values()} == {("0.2.0", "default@0123abcd")}
 
             sensors[21].stop()

@@ -29,10 +29,11 @@ class Sensor:
         self.outputs = Router(chosen, state_dir=folder, logs_dir=None, console_url=lambda: console)
         self.briefing = Briefing(folder, self.outputs, {}, STATUS.copy)
 
-    def find(self, number, **fields):
+    def find(self, number, family="scan", **fields):
         event = alert(number, **fields) | {"timestamp": eve.now()}
-        event["rimewatch"] |= {"start": event["timestamp"], "incident": f"{number:024x}"}
-        incidents.record(self._db, json.dumps(event), (None, None), lambda _: incidents.Wording("", "", [], ""))
+        event["rimewatch"] |= {"family": family, "start": event["timestamp"], "incident": f"{number:024x}"}
+        words = incidents.Wording("", fields.get("dest_name", ""), [], "")
+        incidents.record(self._db, json.dumps(event), (None, None), lambda _: words)
         self.outputs.send(event)
 
     def handle(self, number):

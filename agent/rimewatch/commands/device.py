@@ -13,7 +13,7 @@ from rimewatch.decisions.actions import DeviceEdit, EditDevices
 from rimewatch.errors import InputError
 from rimewatch.eve import to_json
 from rimewatch.site.kinds import KINDS, SEEN
-from rimewatch.store import queries, traffic
+from rimewatch.store import controllers, queries, traffic
 from rimewatch.text import columns, local_time, say
 from rimewatch.views import titles
 from rimewatch.views.change_log import FAMILY, recorded_changes
@@ -55,6 +55,7 @@ def _all_about(
 ) -> Iterator[str]:
     yield titles.device(devices[id])
     facts = _facts(devices[id], devices, (queries.habits(db, id) or {}).get("verdict"))
+    facts["Last told to"] = next((each.mode for each in controllers.last_told(db, id)), "")
     yield from (f"  {line}" for line in columns([(name, value) for name, value in facts.items() if value]))
 
     which = queries.Filter(since=round(since * SECOND) if since else None, device=id)
@@ -93,7 +94,6 @@ def _facts(device: queries.Described, devices: dict[str, queries.Described], ver
         "VLANs": ", ".join(map(str, device["vlans"])),
         "Roles": ", ".join(map(titles.word, device["roles"])),
         "Speaks": ", ".join(device.get("protocols", ())),
-        "Last told to": device.get("last_told", ""),
         "Read by": titles.hosts(device.get("readers", ()), devices),
         "Written by": titles.hosts(device.get("writers", ()), devices),
         "Habits": verdict or "",

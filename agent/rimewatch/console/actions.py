@@ -80,6 +80,11 @@ def note(id: str) -> Response:
     return go_back(_decide(actions.Note(id, note=_field("note"))))
 
 
+@routes.post("/incidents/<id>/running")
+def running(id: str) -> Response:
+    return go_back(_decide(actions.Running(id)))
+
+
 @routes.post("/incidents/<id>/mute")
 def mute(id: str) -> Response:
     return go_back(_decide(actions.Mute(id, _until(), note=_field("note"))))

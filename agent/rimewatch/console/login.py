@@ -110,8 +110,12 @@ def _enter(user: User, *, known_browser: bool) -> Response:
 
 
 def _cookie_name(kind: KeyKind) -> str:
-    """With the prefix, a browser lets no plain page and no other host set it."""
-    return f"{'__Host-' * request.is_secure}rimewatch_{kind}"
+    """With the prefix, a browser lets no plain page and no other host set it.
+
+    A browser keeps one set of cookies for all ports and paths of a host, so the name tells its consoles apart.
+    """
+    place = hashlib.sha256(f"{request.host}{request.script_root}".encode()).hexdigest()[:8]
+    return f"{'__Host-' * request.is_secure}rimewatch_{kind}_{place}"
 
 
 def _cookie(kind: KeyKind) -> str:

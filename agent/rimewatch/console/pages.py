@@ -60,13 +60,18 @@ def looking() -> Iterator[Site]:
         heap.trim()
 
 
+def _has_sensor() -> bool:
+    """A console that only watches other sites has no pages of its own."""
+    return not console().watch or (console().places.state / database.FILE_NAME).exists()
+
+
 def _frame(site: Site) -> Data:
-    """What every page shows around its content. A console that only watches other sites has no pages of its own."""
-    frame = site.frame() | {"revision": _revision(site), "fleet": None, "has_sensor": True}
+    """What every page shows around its content."""
+    frame = site.frame() | {"revision": _revision(site), "fleet": None, "has_sensor": _has_sensor()}
     if watch := console().watch:
         from rimewatch.views.console import fleet
 
-        frame |= {"fleet": fleet.frame(watch.fleet), "has_sensor": bool(site.status)}
+        frame["fleet"] = fleet.frame(watch.fleet)
     return frame
 
 
@@ -85,7 +90,7 @@ def draw(name: str, data_of: Callable[[Site], Data]) -> str:
 
 
 def _as_page(name: str, **ids: str) -> str | AnyResponse:
-    if name == "home" and console().watch and not (console().places.state / database.FILE_NAME).exists():
+    if name == "home" and not _has_sensor():
         return redirect(url_for("fleet.sites"), 303)
     if name in WITH_TRAFFIC and "X-Redraw" not in request.headers:  # a page that is left open must not wear the card
         console().freshen_traffic()

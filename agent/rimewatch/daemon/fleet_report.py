@@ -10,11 +10,11 @@ from rimewatch import eve
 from rimewatch.output.sink import Origin
 from rimewatch.output.site_report import LONGEST_PAUSE_S, IncidentList, ListedIncident, SiteReport
 from rimewatch.site.kinds import BOTH_WAYS
-from rimewatch.store import queries
+from rimewatch.store import controllers, queries
 
 MAX_UNHANDLED = 50  # the worst. As they are handled the rest move up, so each is listed in the end.
 MAX_HANDLED = 20  # the latest
-MAX_TROUBLES = 10
+MAX_NAMED = 10  # troubles, and stopped controllers
 MAX_TEXT = 300
 
 
@@ -22,6 +22,7 @@ class _Stored(NamedTuple):
     revision: str
     read_at: float
     unhandled: dict[int, int]
+    stopped: list[str]
     devices: int
     partly_seen: int
     listing: IncidentList
@@ -56,7 +57,8 @@ class FleetReporter:
             listing = before.listing
         seen = [each.seen for each in queries.brief_devices(db) if not each.retired]
         partly_seen = len(seen) - seen.count(BOTH_WAYS)
-        self._stored = _Stored(revision, time.monotonic(), unhandled, len(seen), partly_seen, listing)
+        stopped = [each.incident.target for each in controllers.stopped(db) if not each.incident.muted][:MAX_NAMED]
+        self._stored = _Stored(revision, time.monotonic(), unhandled, stopped, len(seen), partly_seen, listing)
 
     def _write(self, stored: _Stored, troubles: list[str], every_s: float) -> SiteReport:
         status = self._status()
@@ -71,7 +73,8 @@ class FleetReporter:
             version=status["version"],
             model=", ".join(each["label"] for each in models if each["role"] == "live"),
             shadow=next((each["label"] for each in models if each["role"] == "shadow"), None),
-            troubles=[each[:MAX_TEXT] for each in troubles[:MAX_TROUBLES]],
+            troubles=[each[:MAX_TEXT] for each in troubles[:MAX_NAMED]],
+            stopped=stored.stopped,
             devices=stored.devices,
             partly_seen=stored.partly_seen,
             unhandled=(high, medium, low, notes),

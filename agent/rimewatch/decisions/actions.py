@@ -27,6 +27,12 @@ class Note(_Action, tag="note"):
     incident: str
 
 
+class Running(_Action, tag="running"):
+    """The controller that an incident left stopped runs again. A start at its own panel shows on no wire."""
+
+    incident: str
+
+
 class Mute(_Action, tag="mute"):
     incident: str
     until: Moment | None = None  # None is for good
@@ -120,6 +126,5 @@ class Undo(_Action, tag="undo"):
 
 
 ModelAction = AddModel | Promote | Rollback
-Action = (
-    ModelAction | Ack | Note | Mute | Maintenance | Accept | Dismiss | AcceptRule | Relearn | Teach | EditDevices | Undo
-)
+BaselineAction = Accept | Dismiss | AcceptRule | Relearn | Teach
+Action = ModelAction | BaselineAction | Ack | Note | Running | Mute | Maintenance | EditDevices | Undo

@@ -15,6 +15,7 @@ from rimewatch.decisions.actions import (
     Note,
     Promote,
     Rollback,
+    Running,
     Undo,
 )
 from rimewatch.decisions.effects import Effect
@@ -38,6 +39,10 @@ def plan(db: sqlite3.Connection, action: Action, by: str, now: int) -> tuple[Dec
             if not action.note.strip():
                 raise InputError("the note is empty")
             decision, effect = Decision(kind="note", summary=f"Add a note to {incident.short_id}"), Effect()
+        case Running() if incident:
+            if queries.alert(db, incident.id)["rimewatch"].get("last_told") != "stop":
+                raise InputError("that incident left no controller stopped")
+            decision, effect = Decision(kind="running", summary=f"Take {incident.target} as running again"), Effect()
         case Mute() if incident:
             decision, effect = silence.mute(db, action, incident, id, now)
         case Maintenance():

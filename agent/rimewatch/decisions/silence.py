@@ -13,6 +13,7 @@ from rimewatch.incidents.rules import MAC, DecidedRule
 from rimewatch.meter.layout import SECOND
 from rimewatch.site.record import DeviceRecord, look_up
 from rimewatch.store import queries
+from rimewatch.store.controllers import last_told
 from rimewatch.store.queries import Decision, Incident
 from rimewatch.text import counted, local_time
 
@@ -125,7 +126,7 @@ def window_summary(db: sqlite3.Connection, window: Decision, rule: DecidedRule, 
         ours = alert["rimewatch"]
         name = ours.get("dest_name") or alert["dest_ip"]
         done.setdefault(name, []).extend(command["action"] for command in ours.get("commands", ()))
-        if ours.get("last_told") == "stop" and _last_told(db, alert["dest_ip"]) == "stop":
+        if ours.get("last_told") == "stop" and _is_stopped(db, alert["dest_ip"]):
             stopped.append(name)
     silent = [
         record.label
@@ -147,11 +148,10 @@ def window_summary(db: sqlite3.Connection, window: Decision, rule: DecidedRule, 
     )
 
 
-def _last_told(db: sqlite3.Connection, address: str) -> str | None:
-    """By anyone, as somebody else may have started it again."""
-    query = "SELECT id FROM incidents WHERE dest_ip = ? AND family = 'ics_command' ORDER BY end DESC LIMIT 50"
-    told = (queries.alert(db, id)["rimewatch"].get("last_told") for (id,) in db.execute(query, (address,)).fetchall())
-    return next(filter(None, told), None)
+def _is_stopped(db: sqlite3.Connection, address: str) -> bool:
+    """Somebody else may have started it again."""
+    last = next(last_told(db, address), None)
+    return bool(last and last.mode == "stop" and not last.runs_anyway)
 
 
 def _device(known: list[DeviceRecord], typed: str) -> DeviceRecord | str:

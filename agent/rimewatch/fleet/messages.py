@@ -27,7 +27,7 @@ STATUS_TOPIC = "status"
 STATE_TOPICS = (STATUS_TOPIC, REPORT_TOPIC, LIST_TOPIC)
 MAX_BYTES = 256 << 10
 MAX_NAME, MAX_TEXT = 100, 300
-MAX_TROUBLES, MAX_LISTED = 10, 200
+MAX_NAMED, MAX_LISTED = 10, 200
 LAST_SECOND = 32_503_680_000  # the year 3000
 
 
@@ -163,7 +163,8 @@ def _report(report: SiteReport) -> SiteReport:
         timestamp=_checked(report.timestamp),
         shadow=report.shadow and report.shadow[:MAX_NAME],
         console=console,
-        troubles=[each[:MAX_TEXT] for each in report.troubles[:MAX_TROUBLES]],
+        troubles=[each[:MAX_TEXT] for each in report.troubles[:MAX_NAMED]],
+        stopped=[each[:MAX_NAME] for each in report.stopped[:MAX_NAMED]],
     )
 
 

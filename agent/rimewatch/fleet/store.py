@@ -82,7 +82,7 @@ class Filter(NamedTuple):
     severity: int | None = None  # this or worse
     text: str | None = None
 
-    def where(self) -> tuple[str, dict[str, Any]]:
+    def source(self) -> tuple[str, dict[str, Any]]:
         tests = {
             "handled": "handled = :handled",
             "site": "site = :site",
@@ -90,7 +90,8 @@ class Filter(NamedTuple):
             "text": "instr(lower(site || ' ' || id || ' ' || family || ' ' || headline), lower(:text))",
         }
         given = {name: value for name, value in self._asdict().items() if value is not None}
-        return " AND ".join(tests[name] for name in given) or "1", given
+        table = "incidents NOT INDEXED" if self.text else "incidents"  # a search reads every row anyway
+        return f"FROM {table} WHERE {' AND '.join(tests[name] for name in given) or 1}", given
 
 
 class Store:
@@ -168,14 +169,14 @@ class Store:
 
     def incidents(self, which: Filter, limit: int = -1, offset: int = 0) -> list[Incident]:
         """The unhandled come worst first, and any others latest first."""
-        where, values = which.where()
+        source, values = which.source()
         order = "severity, start DESC" if which.handled is False else "start DESC"
-        query = f"SELECT {', '.join(Incident._fields)} FROM incidents WHERE {where} ORDER BY {order}"
+        query = f"SELECT {', '.join(Incident._fields)} {source} ORDER BY {order}"
         return list(map(Incident._make, self.db.execute(f"{query} LIMIT {limit:d} OFFSET {offset:d}", values)))
 
     def count(self, which: Filter) -> int:
-        where, values = which.where()
-        return self.db.execute(f"SELECT count(*) FROM incidents WHERE {where}", values).fetchone()[0]
+        source, values = which.source()
+        return self.db.execute(f"SELECT count(*) {source}", values).fetchone()[0]
 
     def unhandled(self, site: str) -> tuple[int, ...]:
         """How many there are of each severity, from high to note."""

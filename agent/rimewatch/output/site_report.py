@@ -29,6 +29,7 @@ class SiteReport(Struct, frozen=True, kw_only=True):
     model: str
     shadow: str | None
     troubles: list[str]
+    stopped: list[str]  # controllers, unless that was planned
     devices: Count
     partly_seen: Count  # devices, of which one direction or only broadcasts are seen
     unhandled: tuple[Count, Count, Count, Count]  # by severity, from high to note

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rimewatch.site.kinds import PERSONAL
-from rimewatch.store import queries, traffic
+from rimewatch.store import controllers, queries, traffic
 from rimewatch.store.queries import Brief
 from rimewatch.views import change_log, titles
 from rimewatch.views.console.site import (
@@ -134,12 +134,12 @@ def _controller(site: Site, device: Data) -> Data:
     which = queries.Filter(family=change_log.FAMILY, device=device["id"])
     latest = queries.incidents(site.db, which, "latest", MAX_LOG)
     its = [each for each in latest if each.dest_device == device["id"]]
-    told = [ours for each in its if (ours := queries.alert(site.db, each.id)["rimewatch"]).get("last_told")]
     log = change_log.recorded_changes(site.db, its, site.devices)[:MAX_LOG]
-    last = max(told, key=lambda ours: ours["commands"][-1]["at"], default=None)
+    last = next(controllers.last_told(site.db, device["id"]), None)
     return {
-        "last_told": last and last["last_told"],
-        "last_told_at": last and last["commands"][-1]["at"],
+        "last_told": last and last.mode,
+        "last_told_at": last and last.at,
+        "runs_anyway": bool(last and last.runs_anyway),
         "log": [each._asdict() | {"moment": moment(each.moment)} for each in log],
         "machines": [name for _, name in heapq.nsmallest(MAX_SUGGESTIONS, machines)],
         "readers": hosts(device.get("readers", [])),

@@ -14,7 +14,7 @@ from rimewatch.views.console.site import Data, Query, chosen, moment, paging, ro
 SHOWS = {"unhandled": False, "handled": True, "all": None}
 SEVERITIES = ("high", "medium", "low", "info")
 # What makes a site need somebody, the worst first, with its colour. Notes ask for nothing.
-NEEDS = {"silent": "sev1", "serious": "sev1", "incidents": "warn", "troubles": "warn"}
+NEEDS = {"silent": "sev1", "serious": "sev1", "incidents": "warn", "stopped": "warn", "troubles": "warn"}
 SHARED = "two sensors publish under this name; give each a hostname of its own"
 
 
@@ -55,7 +55,7 @@ def incidents(fleet: Fleet, query: Query) -> Data:
     which = Filter(SHOWS[show], query.get("site") or None, int(severity) if severity else None, words or None)
     with fleet.lock:
         page = paging(query, fleet.store.count(which))
-        found = fleet.store.incidents(which, page["size"], rows_of(page).start)
+        found = fleet.store.incidents(which, page["size"], rows_of(page).start) if page["total"] else []
         known = sorted(fleet.known(), key=lambda site: site.name.casefold())
         waiting = sum(sum(_unhandled(fleet, site)) for site in known if which.site in (None, site.key))
         is_whole_list = show == "unhandled" and not (severity or words)
@@ -78,7 +78,13 @@ def _troubles(fleet: Fleet, site: Site) -> list[str]:
 
 def _need(fleet: Fleet, site: Site) -> str | None:
     high, medium, low, _ = _unhandled(fleet, site)
-    facts = site.paged, high, medium + low, _troubles(fleet, site) or not site.online
+    facts = (
+        site.paged,
+        high,
+        medium + low,
+        site.report and site.report.stopped,
+        _troubles(fleet, site) or not site.online,
+    )
     return next((need for need, fact in zip(NEEDS, facts, strict=True) if fact), None)
 
 
@@ -92,6 +98,7 @@ def _site_row(fleet: Fleet, site: Site) -> Data:
         "heard": moment(site.heard) if site.heard else None,
         "reports": site.report is not None,
         "unhandled": dict(zip(SEVERITIES, _unhandled(fleet, site), strict=True)),
+        "stopped": site.report.stopped if site.report else [],
         "troubles": _troubles(fleet, site),
         **{field: getattr(site.report, field, None) for field in fields},
     }
@@ -115,21 +122,19 @@ def _state(rows: list[Data], fault: str | None) -> Data:
     counts = (sum(row["unhandled"].values()) - row["unhandled"]["info"] for row in rows)
     incidents = sum(waiting := list(filter(None, counts)))
     troubled = sum(bool(row["troubles"]) or row["state"] == "offline" for row in rows if row["state"] != "silent")
-    facts = [
-        f"{counted(needs['silent'], 'site')} {'is' if needs['silent'] == 1 else 'are'} silent." * bool(needs["silent"]),
-        f"{counted(incidents, 'incident')} at {counted(len(waiting), 'site')} need{'s' * (incidents == 1)} you."
-        * bool(incidents),
-        f"{counted(troubled, 'sensor')} {'has' if troubled == 1 else 'have'} a trouble." * bool(troubled),
-    ]
+    silent, stopped = needs["silent"], sum(len(row["stopped"]) for row in rows)
+    places = counted(len(waiting), "site")
+    sentences = (
+        (silent, f"{counted(silent, 'site')} {'is' if silent == 1 else 'are'} silent."),
+        (incidents, f"{counted(incidents, 'incident')} at {places} {'needs' if incidents == 1 else 'need'} you."),
+        (stopped, f"{counted(stopped, 'controller')} {'is' if stopped == 1 else 'are'} still stopped."),
+        (troubled, f"{counted(troubled, 'sensor')} {'has' if troubled == 1 else 'have'} a trouble."),
+    )
+    facts = [sentence for count, sentence in sentences if count]
     level = "urgent" if needs["silent"] or needs["serious"] else "attention"
-    if not any(facts):
-        if fault:
-            level, facts = "unknown", ["Nothing is known of the sites just now."]
-        else:
-            level, facts = ("well", ["All is well."]) if rows else ("unknown", ["Listening for the first sites."])
-    sentence, *rest = filter(None, [*facts, f"Watching {counted(len(rows), 'site')}."])
-    return {
-        "level": level,
-        "sentence": sentence,
-        "detail": " ".join(rest),
-    }
+    if fault and not facts:
+        level, facts = "unknown", ["Nothing is known of the sites just now."]
+    elif not facts:
+        level, facts = ("well", ["All is well."]) if rows else ("unknown", ["Listening for the first sites."])
+    watching = f"Watching {counted(len(rows), 'site')}." if rows else "They usually show within a minute."
+    return {"level": level, "sentence": facts[0], "detail": " ".join([*facts[1:], watching])}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from rimewatch.store import queries, traffic
+from rimewatch.store import controllers, queries, traffic
 from rimewatch.text import counted
 from rimewatch.times import DAY
 from rimewatch.views.console.site import SECOND, Data, Query, Site, change_row, decision_row, incident_row, volume_data
@@ -18,8 +18,11 @@ def page(site: Site, query: Query) -> Data:
     changes = [each for each in queries.pending(db) if not _is_unhandled(site, each.incident)]
     seen = Counter(each.seen for each in site.devices.briefly() if not each.retired)
     week = queries.count_incidents(db, queries.Filter(since=int(week_ago * SECOND)))
+    stopped = controllers.stopped(db)
     return {
-        "state": _state(site, waiting, len(changes), seen.total()),
+        "state": _state(site, waiting, len(changes), seen.total(), stopped),
+        "stopped": [_stopped_row(site, each) for each in stopped[:SHOWN]],
+        "stopped_count": len(stopped),
         "unhandled": sum(waiting.values()),
         "incidents": [incident_row(site, each) for each in incidents],
         "pending": len(changes),
@@ -36,11 +39,14 @@ def page(site: Site, query: Query) -> Data:
     }
 
 
-def _state(site: Site, waiting: dict[int, int], changes: int, devices: int) -> Data:
+def _state(
+    site: Site, waiting: dict[int, int], changes: int, devices: int, stopped: list[controllers.LastTold]
+) -> Data:
     """`level` is urgent, attention, unknown or well."""
     notes = waiting.get(MILDEST, 0)
     incidents, serious = sum(waiting.values()) - notes, waiting.get(1, 0)
     watching = f"{'Watching' if site.running else 'The sensor knew'} {counted(devices, 'device')}."
+    unplanned = [each for each in stopped if not each.incident.muted]
     if incidents:
         level = "urgent" if serious else "attention"
         if serious == incidents:
@@ -48,6 +54,9 @@ def _state(site: Site, waiting: dict[int, int], changes: int, devices: int) -> D
         else:
             of_them = f", and {serious:,} {'is' if serious == 1 else 'are'} serious" if serious else ""
             sentence = f"{counted(incidents, 'incident')} {_need(incidents)} you{of_them}."
+    elif unplanned:
+        which = f"{len(unplanned):,} controllers are" if unplanned[1:] else f"{_controller(site, unplanned[0])} is"
+        level, sentence = "attention", f"{which} still stopped."
     elif site.troubles:
         level, sentence = "attention", "No incident needs you, but the sensor does."
     elif changes:
@@ -59,9 +68,18 @@ def _state(site: Site, waiting: dict[int, int], changes: int, devices: int) -> D
     elif not devices:
         level, sentence, watching = "unknown", "Listening for the first devices.", "They usually show within a minute."
     else:
-        level, sentence = "well", "All is well."
+        level, sentence = "well", "Nothing needs you." if stopped else "All is well."
     detail = watching + (f" {counted(notes, 'note')} to read when you have time." if notes else "")
     return {"level": level, "sentence": sentence, "detail": detail}
+
+
+def _controller(site: Site, stop: controllers.LastTold) -> str:
+    device = stop.incident.dest_device
+    return site.name(device) if device and device in site.devices else stop.incident.dest_ip
+
+
+def _stopped_row(site: Site, stop: controllers.LastTold) -> Data:
+    return {"name": _controller(site, stop), "at": stop.at, "incident": incident_row(site, stop.incident)}
 
 
 def _is_unhandled(site: Site, incident: str | None) -> bool:
