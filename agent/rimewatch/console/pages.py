@@ -1,6 +1,7 @@
 """The routes that show something. Each page is also JSON under /api/v1."""
 
 import contextlib
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -76,8 +77,11 @@ def _frame(site: Site) -> Data:
 
 
 def _revision(site: Site) -> str:
-    revision = f"{queries.revision(site.db)}-{site.running:d}-{len(site.troubles)}-{len(site.devices)}"
-    return revision + (f"-{watch.fleet.revision}" if (watch := console().watch) else "")
+    """It covers what a page takes from the sensor's status too, which may be some seconds behind the store."""
+    models = (f"{each['role']}:{each['label']}" for each in site.status.get("lineup", {}).get("models", ()))
+    fleet = watch.fleet.revision if (watch := console().watch) else 0
+    parts = queries.revision(site.db), int(site.running), len(site.troubles), len(site.devices), fleet
+    return "-".join(map(str, (*parts, zlib.crc32(" ".join(models).encode()))))
 
 
 def draw(name: str, data_of: Callable[[Site], Data]) -> str:

@@ -78,13 +78,8 @@ def _troubles(fleet: Fleet, site: Site) -> list[str]:
 
 def _need(fleet: Fleet, site: Site) -> str | None:
     high, medium, low, _ = _unhandled(fleet, site)
-    facts = (
-        site.paged,
-        high,
-        medium + low,
-        site.report and site.report.stopped,
-        _troubles(fleet, site) or not site.online,
-    )
+    stopped = site.report and site.report.stopped
+    facts = site.paged, high, medium + low, stopped, _troubles(fleet, site) or not site.online
     return next((need for need, fact in zip(NEEDS, facts, strict=True) if fact), None)
 
 

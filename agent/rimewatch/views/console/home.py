@@ -3,6 +3,7 @@
 from collections import Counter
 
 from rimewatch.store import controllers, queries, traffic
+from rimewatch.store.controllers import LastTold
 from rimewatch.text import counted
 from rimewatch.times import DAY
 from rimewatch.views.console.site import SECOND, Data, Query, Site, change_row, decision_row, incident_row, volume_data
@@ -39,9 +40,7 @@ def page(site: Site, query: Query) -> Data:
     }
 
 
-def _state(
-    site: Site, waiting: dict[int, int], changes: int, devices: int, stopped: list[controllers.LastTold]
-) -> Data:
+def _state(site: Site, waiting: dict[int, int], changes: int, devices: int, stopped: list[LastTold]) -> Data:
     """`level` is urgent, attention, unknown or well."""
     notes = waiting.get(MILDEST, 0)
     incidents, serious = sum(waiting.values()) - notes, waiting.get(1, 0)
@@ -73,12 +72,12 @@ def _state(
     return {"level": level, "sentence": sentence, "detail": detail}
 
 
-def _controller(site: Site, stop: controllers.LastTold) -> str:
+def _controller(site: Site, stop: LastTold) -> str:
     device = stop.incident.dest_device
     return site.name(device) if device and device in site.devices else stop.incident.dest_ip
 
 
-def _stopped_row(site: Site, stop: controllers.LastTold) -> Data:
+def _stopped_row(site: Site, stop: LastTold) -> Data:
     return {"name": _controller(site, stop), "at": stop.at, "incident": incident_row(site, stop.incident)}
 
 
