@@ -1,6 +1,7 @@
 """When many like incidents open together, tell the first ones singly and the rest as one."""
 
 import itertools
+from functools import lru_cache
 from zlib import crc32
 
 from rimewatch.incidents.finding import Finding, Reason
@@ -27,6 +28,11 @@ def size_class(weight: int) -> int:
     return max((weight.bit_length() - 3) // 2, 0)
 
 
+@lru_cache(maxsize=256)
+def _lane(likeness: Likeness, size: int) -> int:
+    return crc32(repr((likeness, size)).encode())
+
+
 class Admission:
     """Who is told singly. Each size has its own allowance, so a large scan stands out from many small ones."""
 
@@ -37,7 +43,7 @@ class Admission:
 
     def admits(self, likeness: Likeness, time: int, size: int = 0) -> bool:
         shares = self._standouts if size else self._openings
-        return shares.affords(crc32(repr((likeness, size)).encode()), next(self._serials), time)
+        return shares.affords(_lane(likeness, size), next(self._serials), time)
 
 
 class Crowd:

@@ -41,20 +41,16 @@ def key_of(finding: Finding) -> Key:
     return finding.family.name, finding.segment, subject
 
 
-def _new_id() -> str:
-    return os.urandom(12).hex()
-
-
 class Side:
     """The addresses on one side of an incident."""
 
     def __init__(self) -> None:
-        self.weights: Counter[str] = Counter()
+        self.weights: dict[str, int] = {}
         self.reported = 0
 
     def add(self, address: str, weight: int, reported: int) -> None:
         if address in self.weights or len(self.weights) < ADDRESSES:
-            self.weights[address] += max(weight, 1)
+            self.weights[address] = self.weights.get(address, 0) + max(weight, 1)
         self.reported = max(self.reported, reported)
 
     def count(self) -> int:
@@ -65,8 +61,10 @@ class Side:
 
 
 class Incident:
+    news: News  # only once it is told singly
+
     def __init__(self, evidence: Sequence[Finding], crowd: Crowd | None = None) -> None:
-        self.id = _new_id()
+        self.id = ""  # until it is opened, or folded
         self.first = self.latest = self.typical = evidence[0]
         self.start = self.end = self.first.stamp
         self.flows = self.weight = 0  # the weight also counts findings that stand for no flow
@@ -76,7 +74,7 @@ class Incident:
         self.reported: Event = {}  # its latest alert
         self.sources, self.targets = Side(), Side()
         self._lasting: dict[tuple[str, float | str], tuple[int, Reason]] = {}  # each with its severity
-        self.commands, self.news = CommandLog(), News(evidence)
+        self.commands = CommandLog()
         for finding in evidence:
             self.add(finding)
         self.opened_at = self.reported_at = self.latest.time
@@ -87,6 +85,7 @@ class Incident:
         late = 0 < self.end - finding.stamp <= LATEST
         self.start = min(self.start, finding.stamp) if late else self.start
         self.latest, self.end = finding, self.end if late else finding.stamp
+        self.ends: int = finding.time + round(finding.family.quiet_s * SECOND)
         counted = self._counted[finding.counted_by] = self._counted.get(finding.counted_by, 0) + finding.flows
         self.flows = max(self.flows, counted)
         self.weight += max(finding.flows, 1)
@@ -99,8 +98,8 @@ class Incident:
         # Quote the gravest finding. Among equals quote the busiest source, so that a bystander who is caught up in a
         # flood is not the one named.
         weights, typical = self.sources.weights, self.typical
-        ours = -finding.rank, weights[finding.src_ip], finding.score + 0.01
-        if ours >= (-typical.rank, weights[typical.src_ip], typical.score):
+        ours = -finding.rank, weights.get(finding.src_ip, 0), finding.score + 0.01
+        if ours >= (-typical.rank, weights.get(typical.src_ip, 0), typical.score):
             self.typical = finding
         if self.crowd:  # commands to many controllers make no one story
             return
@@ -121,10 +120,6 @@ class Incident:
     @property
     def severity(self) -> int:
         return self.typical.rank
-
-    @property
-    def ends(self) -> int:
-        return self.latest.time + round(self.latest.family.quiet_s * SECOND)
 
     def event(self, quoted: Finding, state: str, time: int) -> Event:
         counts = max(self.flows, 1), self.sources.count(), self.targets.count()
@@ -230,8 +225,9 @@ class Incidents:
 
     def _findings(self) -> Iterator[Finding]:
         incidents = *self.open.values(), *(member for member, _ in self._members.values())
-        kept = ((each.first, each.typical, each.latest, each.news.waiting) for each in incidents)
-        return filter(None, itertools.chain(*kept, *self._suspects.values()))
+        kept = ((each.first, each.typical, each.latest) for each in incidents)
+        waiting = (each.news.waiting for each in self.open.values())
+        return filter(None, itertools.chain(*kept, waiting, *self._suspects.values()))
 
     def _suspect(self, key: Key, finding: Finding) -> None:
         evidence = self._suspects.pop((key, finding.model), deque())
@@ -243,7 +239,7 @@ class Incidents:
             return
         incident = Incident(evidence)
         if self._admission.admits(likeness := self._likeness(incident.typical), finding.time):
-            self._open(key, incident)
+            self._open(key, incident, evidence)
         else:
             self._fold(key, incident, likeness, evidence, is_new=True)
         for listener in self.listeners:
@@ -274,11 +270,10 @@ class Incidents:
         if (likeness != before and self._admission.admits(likeness, finding.time)) or (
             grown > size and self._admission.admits(likeness, finding.time, grown)
         ):
-            member.id, member.is_folded = _new_id(), False
-            member.news, member.reported_at = News([finding]), finding.time
+            member.is_folded, member.reported_at = False, finding.time
             if finding.rank == member.severity:
                 member.typical = finding
-            self._open(key, member)
+            self._open(key, member, [finding])
         else:
             self._fold(key, member, likeness, [finding], is_new=False)
 
@@ -290,14 +285,15 @@ class Incidents:
             for finding in findings:
                 self._join(crowd_key, whole, finding)
         else:
-            self._open(crowd_key, whole := Incident(findings, Crowd()))
+            self._open(crowd_key, whole := Incident(findings, Crowd()), findings)
         member.id, member.is_folded = whole.id, True
         self._members.put(key, (member, like))
 
     def _likeness(self, finding: Finding) -> Likeness:
         return likeness_of(finding, is_outside=self._devices is not None and self._devices.is_outside(finding.src_ip))
 
-    def _open(self, key: Key, incident: Incident) -> None:
+    def _open(self, key: Key, incident: Incident, evidence: Sequence[Finding]) -> None:
+        incident.id, incident.news = os.urandom(12).hex(), News(evidence)
         if len(self.open) >= self.capacity:
             self.close_now(self._expendable(), incident.latest.time)
             self.closed_early += 1

@@ -16,13 +16,14 @@ class Hostnames(Recent[str, str]):
         self._before: Recent[str, tuple[int, str]] = Recent(MAX_HOSTNAMES // 4)  # the name until a time
 
     def resolved(self, answer: Resolved) -> None:
-        if (before := self.get(answer.address, "")) != answer.name:
-            self._before.put(answer.address, (answer.time, before))
-        self.put(answer.address, answer.name)
+        address, name = answer.address, answer.name
+        if (before := self.get(address, "")) != name:
+            self._before.put(address, (answer.time, before))
+        self.put(address, name)
         if answer.by_client:
-            self.claimed.put(answer.address, None)
-        else:
-            self.claimed.pop(answer.address, None)
+            self.claimed.put(address, None)
+        elif address in self.claimed:
+            del self.claimed[address]
 
     def at(self, address: str, time: int) -> str:
         """Its name at a time within the present step, or nothing."""

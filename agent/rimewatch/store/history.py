@@ -21,6 +21,7 @@ HURRIED_SAVE = 30 * SECOND  # the least pause after which an incident brings a s
 PRUNE_EVERY = 3600 * SECOND
 MOST_WAITING = 8192  # rows in the meter
 MOST_QUEUED = 10_000  # rows that wait for a failing disk
+ROWS_A_JOB = 2  # by which a replay weighs a save, so that it does not run far ahead of the disk
 STILL_NEW = 8 * DAY * SECOND
 
 
@@ -28,6 +29,7 @@ class History:
     def __init__(self, devices: Directory, meter: Meter, writer: Writer, *, live: bool) -> None:
         self._devices, self._meter, self._writer = devices, meter, writer
         self._links, self._settings = Links(devices), HistorySettings()
+        self._is_live = live
         self._longest_pause = LIVE_SAVE if live else REPLAY_SAVE
         self._pause = FIRST_SAVE if live else REPLAY_SAVE
         self._time = self._stamp = self._saved_at = self._due = self._prune_due = 0
@@ -65,7 +67,8 @@ class History:
         if prunes:
             self._prune_due = self._time + PRUNE_EVERY
         if (personal := self._newly_personal()) or rows or prunes:
-            self._writer.submit(partial(_write, rows, personal, self._settings if prunes else None), "traffic")
+            job = partial(_write, rows, personal, self._settings if prunes else None)
+            self._writer.submit(job, "traffic", weight=1 if self._is_live else 1 + len(rows) // ROWS_A_JOB)
 
     def counters(self) -> dict[str, int]:
         return {"links_folded": self._links.folded + self._meter.traffic_folded, "links_unsaved": self._unsaved}

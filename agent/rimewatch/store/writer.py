@@ -32,6 +32,7 @@ class Work(NamedTuple):
     job: Job
     kind: str
     saved: threading.Event | None
+    weight: int
 
 
 class Writer:
@@ -63,20 +64,21 @@ class Writer:
         """Before `start`: never touch the file."""
         self._failure, self._closing = trouble, True
 
-    def submit(self, job: Job, kind: str, saved: threading.Event | None = None) -> None:
+    def submit(self, job: Job, kind: str, saved: threading.Event | None = None, *, weight: int = 1) -> None:
         """Have `job(db)` run soon inside a transaction, in the order given. It must not commit.
 
         It runs on another thread, and again if the disk failed, so give it data that nothing else will change.
-        `saved` is set once the work would outlast a power cut.
+        `saved` is set once the work would outlast a power cut. A job with a `weight` takes the room of so many.
         """
         with self._turn:
             while not self._live and not self._failure and self._counts[kind] >= MAX_WAITING:
+                self._hurry.set()
                 self._turn.wait(1)
             if self._counts[kind] >= MAX_WAITING:
                 self.lost[kind] += 1
                 return
-            self._counts[kind] += 1
-            self._waiting.append(Work(job, kind, saved))
+            self._counts[kind] += weight
+            self._waiting.append(Work(job, kind, saved, weight))
             if saved:
                 self._hurry.set()
             self._turn.notify_all()
@@ -193,7 +195,8 @@ class Writer:
     def _done(self, batch: list[Work]) -> None:
         with self._turn:
             del self._waiting[: len(batch)]
-            self._counts -= Counter(work.kind for work in batch)
+            for work in batch:
+                self._counts[work.kind] -= work.weight
             self._turn.notify_all()
         for work in batch:
             if work.saved:

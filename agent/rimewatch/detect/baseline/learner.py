@@ -1,14 +1,10 @@
 """Adds what devices do to their habits, and takes it out again if it turns out to have led into an incident."""
 
-from collections import deque
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
-
 from rimewatch.detect.baseline import habits
 from rimewatch.detect.baseline.baseline import MAX_DEVICES, Baseline, Habits, Profile
 from rimewatch.detect.baseline.contacts import Contact
 from rimewatch.detect.baseline.incident_overlap import Mask
+from rimewatch.detect.baseline.journal import Journal
 from rimewatch.detect.baseline.peers import Peer, Peers
 from rimewatch.meter.layout import SECOND
 from rimewatch.site.device import Device
@@ -16,20 +12,14 @@ from rimewatch.site.device import Device
 MAX_HABITS = 16_000  # in all; past that, a device gets room only up to its ...
 OWN_SHARE = 16  # ... so that no crowd can use up another's
 RESIDENT_MINUTES = 1440  # active for this long, a device with a random MAC is no visitor
-JOURNAL = 1024
 JUST_BEFORE = 300 * SECOND  # all that an attacker began in this time before its first finding is forgotten
 LONG_BEFORE = 3600 * SECOND  # and in this time, its probes and its use of the service attacked
-
-
-class Entry(NamedTuple):
-    contact: Contact
-    undo: Callable[[], object]
 
 
 class Learner:
     def __init__(self, baseline: Baseline, peers: Peers) -> None:
         self._baseline, self._peers = baseline, peers
-        self._journal: deque[Entry] = deque(maxlen=JOURNAL)
+        self._journal = Journal()
         self.recount()
 
     def recount(self) -> None:
@@ -40,8 +30,11 @@ class Learner:
 
     def admit(self, device: Device) -> Profile | None:
         """Its profile, begun now if need be. The earliest random MAC gives way, though to another only if it left."""
-        baseline, profiles, is_visitor = self._baseline, self._peers.profiles, habits.is_visitor(device)
-        while device.id not in profiles and len(profiles) >= MAX_DEVICES and self._visitors:
+        baseline, profiles = self._baseline, self._peers.profiles
+        if device.id in profiles or (baseline.full and len(profiles) >= MAX_DEVICES and not self._visitors):
+            return profiles.get(device.id)
+        is_visitor = habits.is_visitor(device)
+        while len(profiles) >= MAX_DEVICES and self._visitors:
             visitor = next(iter(self._visitors.values()))
             if visitor.active_minutes >= RESIDENT_MINUTES:
                 del self._visitors[visitor.id]
@@ -49,9 +42,9 @@ class Learner:
                 break
             else:
                 self._drop(visitor)
-        if device.id not in profiles and len(profiles) >= MAX_DEVICES:
+        if len(profiles) >= MAX_DEVICES:
             baseline.full |= not is_visitor
-        elif device.id not in profiles:
+        else:
             now = baseline.observed_s
             profiles[device.id] = profile = Profile(id=device.id, first_s=now, last_s=now, changed_s=now)
             baseline.devices.append(profile)
@@ -77,7 +70,7 @@ class Learner:
         if server.outside and self._habits > before and habits.turns_anywhere(device):
             named = sum(habits.is_domain(peer) for peers in device.uses.values() for peer in peers)
             device.hides_names = named < habits.VARIED_PEERS // 2
-            self._journal.append(Entry(contact, partial(self._restore, device, dict(device.uses))))
+            self._journal.add(contact, self._restore, device, dict(device.uses))
             inside = {key: [p for p in peers if not habits.is_outside(p)] for key, peers in device.uses.items()}
             self._replace_uses(device, {key: peers for key, peers in inside.items() if peers})
             device.browses = True
@@ -106,10 +99,10 @@ class Learner:
             return
         share = 1 / device.active_minutes if device.usual_bytes else 1
         device.usual_bytes = round(device.usual_bytes ** (1 - share) * max(total.sent, 1) ** share, 3)
-        for peak, value in (("peak_bytes", total.sent), ("peak_peers", total.peers)):
-            if value > getattr(device, peak):
-                self._journal.append(Entry(total, partial(_lower, device, peak, value, getattr(device, peak))))
-                setattr(device, peak, value)
+        if total.sent > device.peak_bytes:
+            self._raise(device, "peak_bytes", total.sent, total)
+        if total.peers > device.peak_peers:
+            self._raise(device, "peak_peers", total.peers, total)
 
     def conclude(self, device: Profile) -> None:
         device.verdict = habits.verdict_on(device, self._peers.directory.by_id(device.id))
@@ -118,29 +111,25 @@ class Learner:
 
     def forget(self, mask: Mask, ports: set[int], wholly: bool) -> list[Contact]:
         """Undo what was learned from the run-up to an incident that opened on these ports, or only its own flows."""
-        began, address = mask.incident.first.time, mask.source
-        undone: dict[int, Contact] = {}  # by the entry's identity
-        own = [each for each in self._journal if each.contact.src == address] if address else self._journal
-        for entry in reversed(own):
-            contact = entry.contact
-            involved = mask.target in ("", contact.dst)
+        began = mask.incident.first.time
+
+        def led_to_it(contact: Contact) -> bool:
             alike = mask.source and contact.opened and (not contact.talked or contact.dst_port in ports)
-            recent = began - contact.time <= (LONG_BEFORE if alike else JUST_BEFORE)
-            if (
-                involved
-                and recent
-                and (wholly or mask.covers(contact.src, contact.dst, contact.dst_port, contact.talked))
-            ):
-                entry.undo()
-                undone[id(entry)] = contact
-        if undone:
-            self._journal = deque((each for each in self._journal if id(each) not in undone), maxlen=JOURNAL)
+            if mask.target not in ("", contact.dst) or began - contact.time > (LONG_BEFORE if alike else JUST_BEFORE):
+                return False
+            return wholly or mask.covers(contact.src, contact.dst, contact.dst_port, contact.talked)
+
+        undone = self._journal.undo(mask.source, led_to_it)
         source = self._peers.directory.at(mask.segment, mask.source, began) if wholly and mask.source else None
         profile = self._peers.profiles.get(source.id) if source and self._baseline.learning else None
         is_recent = profile and (self._baseline.observed_s - profile.first_s) * SECOND <= LONG_BEFORE
         if profile and is_recent and not profile.habit_count():  # all that is known of it is this incident
             self._drop(profile)
-        return list(undone.values())
+        return undone
+
+    def _raise(self, device: Profile, peak: str, value: int, total: Contact) -> None:
+        self._journal.add(total, _lower, device, peak, value, getattr(device, peak))
+        setattr(device, peak, value)
 
     def _add(
         self, device: Profile, table: Habits, service: str, peer: str, contact: Contact, telling: bool = True
@@ -151,14 +140,14 @@ class Learner:
         crowded_out = self._habits >= MAX_HABITS and device.habit_count() >= OWN_SHARE
         if crowded_out or (not listed and len(table) >= habits.MAX_SERVICES):
             if not device.overflowed:
-                self._journal.append(Entry(contact, partial(setattr, device, "overflowed", False)))
+                self._journal.add(contact, setattr, device, "overflowed", False)
             device.overflowed = True
             return
         if telling and service not in habits.COMMONS and not service.endswith("/high"):
             device.changed_s = self._baseline.observed_s
         table[service] = [*listed, peer]
         self._habits += 1
-        self._journal.append(Entry(contact, partial(self._remove, table, service, peer)))
+        self._journal.add(contact, self._remove, table, service, peer)
 
     def _remove(self, table: Habits, service: str, peer: str) -> None:
         self._habits -= peer in table.get(service, ())

@@ -75,6 +75,7 @@ class Peers:
 
     def __init__(self, directory: Directory, focus: Focus) -> None:
         self.directory, self._focus = directory, focus
+        self._answered: tuple[object, ...] = ()
         self.now = 0  # the directory is ahead by the rest of a step, so alerts ask how things stood at this time
         self._resolvers: Recent[tuple[int, int], None] = Recent(MAX_RESOLVERS)
 
@@ -158,6 +159,10 @@ class Peers:
         return halves(address) in self._resolvers
 
     def resolved(self, answer: Resolved) -> None:
+        """An answer's addresses come one after another, and only the first tells anything here."""
+        if self._answered == (key := (answer.time, answer.name, answer.src_lo)):
+            return
+        self._answered = key
         if not answer.by_client:
             self._resolvers.put((answer.src_hi, answer.src_lo), None)
         if self._baseline.learning:

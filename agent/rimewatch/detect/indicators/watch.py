@@ -1,6 +1,5 @@
 """Judges each contact with something listed by what came of it, and names the host that wanted it."""
 
-import ipaddress
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from rimewatch.detect.indicators.files import ListFiles
 from rimewatch.errors import InputError
 from rimewatch.incidents.finding import Family, Finding, Reason, Severity
 from rimewatch.meter.app.indicators.contacts import Listed, Outcome
-from rimewatch.meter.layout import NEVER, SECOND, Step
+from rimewatch.meter.layout import NEVER, SECOND, Step, address
 from rimewatch.recent import Recent
 
 WAIT = 3 * SECOND  # for an answer, before a contact counts as unanswered
@@ -45,8 +44,10 @@ WORDS: dict[int, tuple[Severity, str, str]] = {  # severity, reason and headline
 def _entry(event: Listed) -> str:
     if event.name:
         return event.name[event.entry :]
-    length = event.entry if ":" in event.dest_ip else event.entry - 96
-    return event.dest_ip if event.entry == 128 else str(ipaddress.ip_network((event.dest_ip, length), strict=False))
+    if event.entry == 128:
+        return event.dest_ip
+    hi, lo = divmod((event.dst_hi << 64 | event.dst_lo) >> 128 - event.entry << 128 - event.entry, 1 << 64)
+    return f"{address(hi, lo)}/{event.entry if ':' in event.dest_ip else event.entry - 96}"
 
 
 class IndicatorWatch(Detector):
@@ -97,7 +98,8 @@ class IndicatorWatch(Detector):
                 self._unanswered.pop(key, None)
                 yield finding
             elif key not in self._unanswered:
-                self._unanswered.put(key, replace(finding, time=event.time + WAIT))
+                finding.time += WAIT
+                self._unanswered.put(key, finding)
         yield from self._give_up(step.time)
         self.wakes_at = 0 if self._unanswered else NEVER
 
