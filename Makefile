@@ -101,6 +101,9 @@ check-arm: $(VENV)/installed ## Compare an emulated arm64 build with this machin
 soak: $(VENV)/installed ## Watch memory and descriptors over a long run
 	$(BIN)/pytest -s tests/daemon/soak.py
 
+soak-site: $(VENV)/installed ## Watch the memory of sensor and console, and the store, over two hours of 50 devices
+	$(BIN)/pytest -s tests/daemon/site_soak.py
+
 check-caps: $(VENV)/installed ## Watch memory and evidence under a two-million-flow flood, and over 500 reloads
 	$(BIN)/pytest -s tests/daemon/check_caps.py
 

@@ -83,7 +83,7 @@ class Evidence:
 
     @staticmethod
     def portions(frames: Frames) -> list[Frames]:
-        """A file's batch in parts that the rings can hold until they are next swept."""
+        """A batch in parts that the rings can hold until they are next swept."""
         ends = np.maximum(frames.index["captured"], PORTION_BYTES // PORTION_FRAMES).cumsum()
         cuts = np.flatnonzero(np.diff(ends // PORTION_BYTES)) + 1
         return [Frames(frames.data, index) for index in np.split(frames.index, cuts)]

@@ -82,7 +82,7 @@ class MeasuredSensor(Sensor):
         if not self._evidence:
             self.engine.feed(frames)
             return
-        for part in [frames] if self._live else self._evidence.portions(frames):
+        for part in [frames] if self._live and not self._config.evidence.payloads else self._evidence.portions(frames):
             self._evidence.keep(part, self.engine.feed(part))
 
     def advance(self, stamp: int) -> None:

@@ -1,5 +1,6 @@
 """One interface, captured through scapy, for systems without AF_PACKET. Far slower than the ring."""
 
+import math
 import socket
 import time
 
@@ -41,6 +42,9 @@ class ScapyTap:
 
     def fileno(self) -> int:
         return self._socket.fileno()
+
+    def patience_s(self) -> float:
+        return 0 if self._socket.select([self._socket], 0) else math.inf
 
     def read(self) -> Frames:
         data = bytearray()

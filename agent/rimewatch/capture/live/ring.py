@@ -3,9 +3,12 @@
 import contextlib
 import errno
 import fcntl
+import math
 import mmap
+import select
 import socket
 import struct
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +17,7 @@ from rimewatch.capture.batch import NO_FRAMES
 from rimewatch.capture.live import blocks, bpf
 from rimewatch.capture.live.settings import CaptureSettings
 from rimewatch.capture.live.tap import KERNEL_LAG_S, SNAP_BYTES
-from rimewatch.meter.layout import FRAME, Frames
+from rimewatch.meter.layout import FRAME, SECOND, Frames
 
 ANY = "any"  # every interface, as in tcpdump
 
@@ -33,15 +36,17 @@ LINKS = {1: 1, 772: 1, 801: 105, 803: 127}  # hardware type -> link type: Ethern
 SWITCH_TAGS = {"brcm": 281, "mtk": 281, "brcm-prepend": 282, "dsa": 284, "edsa": 285}
 INTERFACES = Path("/sys/class/net")
 
-# Python is entered once for each block, when it is full or `batch_ms` old. A ring has at least BLOCKS.
+# The kernel hands over a block when it is full or `batch_ms` old, so a slow link can wait for as many periods as there
+# are blocks. The engine is entered once for up to a quarter of the ring, and the rest takes a burst meanwhile.
 BLOCKS = 16
+LARGEST_BATCH = 2 << 20
 SMALLEST_BLOCK, LARGEST_BLOCK = 64 << 10, 1 << 20  # whole numbers of pages of 4, 16 or 64 KB
 MERGED_BATCH_MS = 50  # at most, with several interfaces: one's frames wait in memory until the others' have come
 SMALLEST_ENTRY = 64  # no frame takes less room in a block
 
 
 class Ring:
-    """A `Tap`. Frames are metered where the kernel put them, one block at a time, and their payloads never copied."""
+    """A `Tap`. Frames are metered where the kernel put them, a few blocks at a time, and never copied."""
 
     def __init__(self, name: str, settings: CaptureSettings) -> None:
         self.name = name
@@ -49,24 +54,28 @@ class Ring:
         self._link = _link_type(name)
         self._promiscuous = False
         self._next = 0
-        self._lent: memoryview | None = None  # the block of the last `read`
+        self._lent: memoryview | None = None  # the blocks of the last `read`
         self._batch_ms = settings.batch_ms if len(settings.names) == 1 else min(settings.batch_ms, MERGED_BATCH_MS)
         # Protocol 0 receives nothing until `bind`, so no packet of another interface gets in.
         self._socket = socket.socket(
             socket.AF_PACKET, socket.SOCK_DGRAM if self._link == LINK_COOKED else socket.SOCK_RAW, 0
         )
+        self._arrivals = select.epoll()  # the socket stays readable while we hold a block, so only its edges will do
         try:
+            self._arrivals.register(self._socket, select.EPOLLIN | select.EPOLLET)
             self.adjust(settings)
             self._memory = self._map(settings)
             self._bind()
         except BaseException:
+            self._arrivals.close()
             self._socket.close()
             raise
 
     def _map(self, settings: CaptureSettings) -> mmap.mmap:
         size = max(settings.buffer_mb // max(len(settings.names), 1), 1) << 20
         self._block_bytes = min(max(1 << (size // BLOCKS).bit_length() - 1, SMALLEST_BLOCK), LARGEST_BLOCK)
-        self._index = np.empty(self._block_bytes // SMALLEST_ENTRY, FRAME)
+        self._batch_bytes = min(BLOCKS // 4 * self._block_bytes, LARGEST_BATCH)
+        self._index = np.empty(self._batch_bytes // SMALLEST_ENTRY, FRAME)
         request = (self._block_bytes, size // self._block_bytes, SNAP_BYTES, size // SNAP_BYTES, self._batch_ms, 0, 0)
         # One stamp on arrival, shared with any tcpdump beside us, in place of a later one for each socket.
         self._socket.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
@@ -81,7 +90,7 @@ class Ring:
         import ctypes  # Python's `bind` has no way to say "interface 0"
 
         address = struct.pack("HHi12x", socket.AF_PACKET, socket.htons(ALL_PROTOCOLS), 0)
-        if ctypes.CDLL(None, use_errno=True).bind(self.fileno(), address, len(address)):
+        if ctypes.CDLL(None, use_errno=True).bind(self._socket.fileno(), address, len(address)):
             raise OSError(ctypes.get_errno(), "cannot bind to every interface")
 
     def adjust(self, settings: CaptureSettings) -> None:
@@ -96,31 +105,40 @@ class Ring:
             self._promiscuous = settings.promiscuous
 
     def fileno(self) -> int:
-        return self._socket.fileno()
+        return self._arrivals.fileno()
+
+    def patience_s(self) -> float:
+        if any(events & select.EPOLLERR for _, events in self._arrivals.poll(0, 1)):
+            self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)  # "link down", which stays until it is read
+            return 0
+        size, first = self._ready()
+        if not size:
+            return math.inf
+        age_s = time.time() - first / SECOND
+        return max(self._batch_ms / 1000 - age_s, 0) if age_s >= 0 else 0  # or the clock has been set back
 
     def read(self) -> Frames:
         self.release()
-        block = self._block()
-        if not blocks.is_ready(block):
+        if not (size := self._ready()[0]):
             self.backlogged = False
-            self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)  # an unread "link down" wakes every poll
             return NO_FRAMES
-        count, end = blocks.index_block(block, self._link, self._index)
-        self._lent, self._next = block, (self._next + self._block_bytes) % len(self._memory)
-        self.backlogged = blocks.is_ready(self._block())
-        return Frames(block[:end], self._index[:count])
+        self._lent = memoryview(self._memory)[self._next : self._next + size]
+        self._next = (self._next + size) % len(self._memory)
+        count, end = blocks.index_blocks(self._lent, self._block_bytes, self._link, self._index)
+        self.backlogged = self._ready()[0] > 0
+        return Frames(self._lent[:end], self._index[:count])
 
     def release(self) -> None:
         if self._lent is not None:
-            blocks.hand_back(self._lent)
+            blocks.hand_back(self._lent, self._block_bytes)
             self._lent = None
 
     def lag_s(self) -> float:
         """The kernel hands over a part-filled block after one or two timer periods."""
-        return KERNEL_LAG_S + (0 if blocks.is_empty(self._block()) else 2 * self._batch_ms / 1000)
+        return KERNEL_LAG_S + (0 if blocks.is_empty(self._memory, self._next) else 2 * self._batch_ms / 1000)
 
-    def _block(self) -> memoryview:
-        return memoryview(self._memory)[self._next : self._next + self._block_bytes]
+    def _ready(self) -> tuple[int, int]:
+        return blocks.ready(self._memory, self._next, self._block_bytes, self._batch_bytes)
 
     def take_drops(self) -> int:
         _packets, drops, _freezes = struct.unpack("3I", self._socket.getsockopt(SOL_PACKET, STATISTICS, 12))
@@ -141,6 +159,7 @@ class Ring:
         self._lent = None
         with contextlib.suppress(BufferError):  # the last batch is still held, and the ring goes when that does
             self._memory.close()
+        self._arrivals.close()
         self._socket.close()
 
 

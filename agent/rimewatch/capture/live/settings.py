@@ -15,7 +15,7 @@ class CaptureSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     interfaces: Annotated[tuple[InterfaceName, ...], Meta(max_length=MAX_INTERFACES)] | InterfaceName = ()
     filter: Annotated[str, Meta(max_length=8192)] = ""
     promiscuous: bool = True
-    buffer_mb: Annotated[int, Meta(ge=1, le=1024)] = 16
+    buffer_mb: Annotated[int, Meta(ge=1, le=1024)] = 8
     batch_ms: Annotated[int, Meta(ge=1, le=1000)] = 400
     method: Literal["auto", "scapy"] = "auto"
     tunnel_senders: Annotated[tuple[str, ...], Meta(max_length=256)] = ()

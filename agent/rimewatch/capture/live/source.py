@@ -139,7 +139,14 @@ class LiveCapture:
         idle = all_up and time.monotonic() - self._heard >= IDLE_AFTER_S
         timeout = MERGE_WAIT_S if self._merger else IDLE_WAIT_S if idle else QUIET_WAIT_S
         descriptors = [*wake_for, *(tap.fileno() for tap in taps)]
-        self.readable = select.select(descriptors, [], [], min(timeout, longest_s))[0]
+        deadline, has_waited = time.monotonic() + min(timeout, longest_s), False
+        while True:
+            left = max(min([deadline - time.monotonic(), *(tap.patience_s() for tap in taps)]), 0)
+            if has_waited and not left:
+                return
+            self.readable, has_waited = select.select(descriptors, [], [], left)[0], True
+            if not self.readable or not set(wake_for).isdisjoint(self.readable):
+                return
 
     def _collect(self) -> Batch:
         arrived = [self._read(interface) for interface in self.interfaces.values()]

@@ -17,6 +17,9 @@ class Tap(Protocol):
     def adjust(self, settings: CaptureSettings) -> None:
         """Apply a new filter and promiscuous mode."""
 
+    def patience_s(self) -> float:
+        """How long what has arrived may wait for more: 0 if it is due, and infinite if there is nothing."""
+
     def read(self) -> Frames:
         """Return some of what has arrived, without waiting. It is valid until the next `read` or `release`."""
 
