@@ -78,8 +78,7 @@ def test_home_remembers_a_stopped_controller_after_its_incident_is_handled_until
 
     stop = incident(state, "ics_command")
     with database.reading(state) as db:
-        waiting = queries.incidents(db, queries.Filter(severity=3))
-    assert [main(["ack", each.id, "--state", str(state)]) for each in waiting] == [0] * len(waiting)
+        post(client, "/incidents/ack", incident=[each.id for each in queries.incidents(db)])
     assert home() == (f"{stop.dest_ip} is still stopped.", [stop.id]) and "It runs again" in client.get("/").text
     assert main(["device", stop.dest_ip, "--state", str(state)]) == 0
     assert re.search("Last told to:? +stop", capsys.readouterr().out)

@@ -43,9 +43,11 @@ def decide(places: Places, actions: Sequence[Action], by: str, *, preview: bool)
 
 
 def _apply(job: Job) -> list[Decision] | str:
+    from rimewatch.daemon import offline
+
     places = Places(*map(Path, job.folders))
     try:
-        return [control.decide(places, action, job.by, preview=job.preview) for action in job.actions]
+        return offline.decide(places, job.actions, job.by, job.preview)
     except InputError as error:
         return str(error)
 

@@ -72,7 +72,7 @@ def decide(places: Places, action: Action, by: str, *, preview: bool = False) ->
         return msgspec.convert(ask(places.socket, request), Decision)
     from rimewatch.daemon import offline
 
-    return offline.decide(places, action, by, preview)
+    return offline.decide(places, [action], by, preview)[0]
 
 
 def ask(path: Path, request: Request) -> Any:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,18 +38,20 @@ def reading(places: Places) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-def decide(places: Places, action: Action, by: str, preview: bool) -> Decision:
+def decide(places: Places, actions: Sequence[Action], by: str, preview: bool) -> list[Decision]:
+    """In order, up to the first that is refused. The site is loaded once for them all."""
     from rimewatch.decisions.desk import Desk
     from rimewatch.decisions.plan import plan
 
     with reading(places) as db:
         if preview:
-            return plan(db, action, by, time.time_ns() // 1000)[0]
+            return [plan(db, action, by, time.time_ns() // 1000)[0] for action in actions]
     if not os.access(places.state / database.FILE_NAME, os.W_OK):
         raise InputError(f"{places.state}: the sensor is not running, and this user may only read its state; use sudo")
     try:
         with _opened(places) as keeper:
-            return Desk(keeper).decide(action, by, lambda function: function())
+            desk = Desk(keeper)
+            return [desk.decide(action, by, lambda function: function()) for action in actions]
     except BlockingIOError as error:
         raise InputError(f"{places.state}: {error.strerror}, which takes no decisions now; try again") from None
 

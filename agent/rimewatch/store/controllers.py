@@ -1,13 +1,10 @@
 """Whether each controller runs, to judge by the last stop or start that anybody gave it."""
 
 import sqlite3
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from rimewatch.store.queries import Incident
-
-SEARCHED = 50  # of one controller's incidents, the latest first
 
 
 class LastTold(NamedTuple):
@@ -19,17 +16,17 @@ class LastTold(NamedTuple):
 
 def last_told(db: sqlite3.Connection, controller: str | None = None) -> Iterator[LastTold]:
     """For each controller that was ever stopped or started, the latest first; or for one, by its id or address."""
-    latest = """SELECT coalesce(dest_device, dest_ip), id FROM incidents
-        WHERE family = 'ics_command' AND (?1 IS NULL OR ?1 IN (dest_device, dest_ip)) ORDER BY end DESC"""
-    told = """SELECT json_extract(alert, '$.rimewatch.last_told'), json_extract(alert, '$.rimewatch.commands[#-1].at')
-        FROM alerts WHERE incident = ? AND instr(alert, '"last_told"')"""
-    searched = Counter[str]()
-    for key, id in db.execute(latest, (controller,)):
-        searched[key] += 1
-        if searched[key] <= SEARCHED and (row := db.execute(told, (id,)).fetchone()) and row[0]:
-            searched[key] = SEARCHED
-            incident = Incident._make(db.execute("SELECT * FROM incidents WHERE id = ?", (id,)).fetchone())
-            yield LastTold(row[0], row[1], incident, row[0] == "stop" and _runs_anyway(db, incident))
+    # The test of `alert` is spelt as in its index. With max(), SQLite takes the other columns from that same row.
+    latest = """SELECT id, max(end) FROM alerts CROSS JOIN incidents ON id = incident
+        WHERE instr(alert, '"last_told"') AND family = 'ics_command' AND (?1 IS NULL OR ?1 IN (dest_device, dest_ip))
+        GROUP BY coalesce(dest_device, dest_ip) ORDER BY 2 DESC"""
+    told = """SELECT json_extract(alert, '$.rimewatch.last_told'), json_extract(alert, '$.rimewatch.commands[#-1].at'),
+        incidents.* FROM incidents JOIN alerts ON incident = id WHERE id = ?"""
+    for id, _ in db.execute(latest, (controller,)):
+        mode, at, *columns = db.execute(told, (id,)).fetchone()
+        incident = Incident._make(columns)
+        if mode:
+            yield LastTold(mode, at, incident, mode == "stop" and _runs_anyway(db, incident))
 
 
 def stopped(db: sqlite3.Connection) -> list[LastTold]:

@@ -26,9 +26,11 @@ CREATE TABLE IF NOT EXISTS incidents (
     dest_ip TEXT NOT NULL, src_device TEXT, dest_device TEXT, muted TEXT, handled INTEGER
 );
 CREATE INDEX IF NOT EXISTS incidents_by_start ON incidents (start);
+CREATE INDEX IF NOT EXISTS incidents_to_do ON incidents (handled IS NOT NULL, muted IS NOT NULL, severity, start DESC);
 CREATE TABLE IF NOT EXISTS alerts (
     incident TEXT PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, alert TEXT NOT NULL
 );
+CREATE INDEX IF NOT EXISTS alerts_with_mode ON alerts (incident) WHERE instr(alert, '"last_told"');
 CREATE TABLE IF NOT EXISTS events (
     incident TEXT NOT NULL REFERENCES incidents ON DELETE CASCADE, stamp INTEGER NOT NULL, state TEXT NOT NULL,
     severity INTEGER NOT NULL, news INTEGER NOT NULL, text TEXT NOT NULL, signature INTEGER NOT NULL, class TEXT,

@@ -12,7 +12,7 @@ SHOWN = 30
 
 def page(site: Site, query: Query) -> Data:
     db = site.db
-    changes, in_force = queries.pending(db), queries.in_force(db, int(time.time() * SECOND))
+    changes, in_force = site.pending, queries.in_force(db, int(time.time() * SECOND))
     journal = paging(query, db.execute("SELECT count(*) FROM decisions").fetchone()[0], SHOWN)
     return journal | {
         "pending": len(changes),

@@ -92,7 +92,7 @@ def page(site: Site, query: Query, id: str) -> Data:
         "habits": _habits(site, id),
         "incident_count": sum(queries.count_incidents(db, its).values()),
         "incidents": [incident_row(site, each) for each in queries.incidents(db, its, "latest", MAX_INCIDENTS)],
-        "changes": [change_row(site, each) for each in queries.pending(db) if each.device == id][:MAX_INCIDENTS],
+        "changes": [change_row(site, each) for each in site.pending if each.device == id][:MAX_INCIDENTS],
         "in_force": [decision_row(each) for each in queries.in_force(db, int(site.now * SECOND)) if id in each.devices][
             :MAX_INCIDENTS
         ],

@@ -16,7 +16,7 @@ def page(site: Site, query: Query) -> Data:
     db, week_ago = site.db, site.now - 7 * DAY
     waiting = queries.count_incidents(db, queries.UNHANDLED)
     incidents = queries.incidents(db, queries.UNHANDLED, "worst", SHOWN)
-    changes = [each for each in queries.pending(db) if not _is_unhandled(site, each.incident)]
+    changes = [each for each in site.pending if not _is_unhandled(site, each.incident)]
     seen = Counter(each.seen for each in site.devices.briefly() if not each.retired)
     week = queries.count_incidents(db, queries.Filter(since=int(week_ago * SECOND)))
     stopped = controllers.stopped(db)

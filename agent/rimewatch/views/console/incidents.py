@@ -56,7 +56,7 @@ def listing(site: Site, query: Query) -> Data:
         which = which._replace(text=None, device=named)
     page = paging(query, sum(queries.count_incidents(site.db, which).values()))
     order = "worst" if show == "unhandled" else "latest"
-    found = queries.incidents(site.db, which, order, page["size"], rows_of(page).start)
+    found = queries.incidents(site.db, which, order, page["size"], rows_of(page).start) if page["total"] else []
     told = stories(found) if show == "unhandled" else sorted(stories(found), key=lambda story: -story.end)
     return page | {
         "show": show,
@@ -112,7 +112,7 @@ def page(site: Site, query: Query, id: str, evidence: Path) -> Data:
         "last_told": ours.get("last_told"),
         "handled_by": ours.get("handled"),
         "devices": [site.devices[each] for each in parties if each],
-        "changes": [change_row(site, each) for each in queries.pending(db) if each.incident == incident.id],
+        "changes": [change_row(site, each) for each in site.pending if each.incident == incident.id],
         "decisions": list(map(decision_row, queries.decisions(db, incident=incident.id, limit=MAX_STEPS)[::-1])),
         "related": [incident_row(site, each) for each in related if each.id != incident.id][:MAX_RELATED],
         "traffic": _traffic(site, parties[0], incident.start / SECOND) if parties and parties[0] else None,

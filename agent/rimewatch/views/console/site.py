@@ -97,6 +97,10 @@ class Site:
         return bool(self.status.get("replay")) and not self.running
 
     @cached_property
+    def pending(self) -> list[queries.Pending]:
+        return queries.pending(self.db)
+
+    @cached_property
     def attacks(self) -> dict[str, str]:
         """By device, its worst of the last month."""
         return queries.attacks_by_source(self.db, int((self.now - PERIODS["30d"]) * SECOND))
@@ -134,7 +138,7 @@ class Site:
             "stopped_at": None if self.running or not self.status.get("stamp") else moment(self.now),
             "unhandled": sum(waiting.values()),
             "worst_severity": min(waiting, default=None),
-            "pending": len(queries.pending(self.db)),
+            "pending": len(self.pending),
             "troubles": len(self.troubles),
         }
 
