@@ -3,9 +3,11 @@
 import pytest
 
 from rimewatch.config import Config
+from rimewatch.eve import moment_of
 from rimewatch.sensor import Options, assemble
 from tests.support import costly
-from tests.support.captures import frames
+from tests.support.captures import START, frames
+from tests.support.more_industrial import fins
 
 
 def replay(packets, batch=4096):
@@ -41,3 +43,15 @@ def test_folding_does_not_depend_on_batches():
 
     assert told(97) == (whole := told(4096))
     assert any(folded for *_, folded in whole)
+
+
+def test_news_of_a_busy_crowd_is_put_off_and_that_of_a_quiet_incident_is_not():
+    def order(time, command):
+        return START + time, costly.udp(costly.ENGINEER, costly.PLC, (9600, 9600), fins(command, over_tcp=False)[0])
+
+    packets = sorted([*costly.noise("stops-and-starts", 8000, per_second=40), order(-1, 0x0402), order(150, 0x0401)])
+    alerts, counters = replay(packets)
+    assert counters["parsers"]["news_put_off"]
+    own = [a for a in alerts if a["src_ip"] == costly.dotted(costly.ENGINEER) and a["rimewatch"].get("news")]
+    assert [round(moment_of(alert).timestamp() - START) for alert in own] in ([150], [151])
+    assert [a["timestamp"] for a in replay(packets, 97)[0]] == [a["timestamp"] for a in alerts]

@@ -180,6 +180,7 @@ class Engine:
         counters["parsers"] |= (
             self.devices.counters()
             | {"entries_evicted": Recent.all_evicted, "incidents_folded": incidents.folded}
+            | {"news_put_off": incidents.news_put_off}
             | self.devices.coverage.counters()
             | (self.history.counters() if self.history else {})
         )

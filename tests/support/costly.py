@@ -173,7 +173,7 @@ def dns_answers(n):
 def arp_spoofers(n):
     """Two hundred hosts announce themselves, and others keep telling them that the router is elsewhere."""
     victim, spoofer = 300 + n % 200, FIRST + n // 8 % 3000
-    yield ether(victim, EVERYONE, 0x0806, b"\0\1\x08\0\6\4\0\1" + mac(victim) + ip(victim) + bytes(6) + ip(ROUTER))
+    yield announcement(victim)
     yield ether(
         ROUTER, mac(victim), 0x0806, b"\0\1\x08\0\6\4\0\2" + mac(ROUTER) + ip(ROUTER) + mac(victim) + ip(victim)
     )
@@ -199,6 +199,70 @@ def new_links(n):
 def new_tunnels(n):
     for inner in connection(FIRST + n % 100, SERVER, 8080, [(b"ping", b"pong")]):
         yield udp(300 + n % 200, ROUTER, (40000, 4789), pack("!II", 0x08000000, (n + 1) << 8) + inner)
+
+
+def with_mac(frame, old, new):
+    return frame[:12].replace(old, new) + frame[12:]
+
+
+def announcement(host):
+    return ether(host, EVERYONE, 0x0806, b"\0\1\x08\0\6\4\0\1" + mac(host) + ip(host) + bytes(6) + ip(ROUTER))
+
+
+def bootp(source, operation, client, options, given=bytes(4)):
+    body = pack("!BBBBIQ", operation, 1, 6, 0, client, 0) + given + bytes(8) + mac(client) + bytes(202)
+    frame = udp(source, b"\xff" * 4, (68, 67)[:: 3 - 2 * operation], body + b"\x63\x82\x53\x63" + options + b"\xff")
+    return EVERYONE + frame[6:]
+
+
+@kind
+def merging_devices(n):
+    """Each host is learned behind the router, and then shows its own MAC."""
+    host, earlier = FIRST + n, FIRST + n - 1000
+    for frame in connection(host, SERVER, 8080, [(b"ping", b"pong")]):
+        yield with_mac(frame, mac(host), mac(ROUTER))
+    if earlier >= FIRST:
+        yield from [announcement(earlier)] * 2
+
+
+@kind
+def late_pcs(n):
+    """Each host calls twenty others outside, and later turns out to be a PC, whose links are then folded."""
+    for target in range(OUTSIDE + 20 * n, OUTSIDE + 20 * n + 20):
+        yield udp(FIRST + n, target, (40000, 4444), b"hello")
+        yield udp(target, FIRST + n, (4444, 40000), b"hello")
+    yield bootp(FIRST + max(n - 400, 0), 1, FIRST + max(n - 400, 0), b"\x35\x01\x03\x0c\x07desktop")
+    if n % 100 == 0:  # an incident brings the history's save forward
+        yield from forged_stops(50_000 + n)
+
+
+@kind
+def false_dhcp_servers(n):
+    for server in (SERVER, FIRST + n % 1000):
+        options = b"\x35\x01\x02\x36\x04" + ip(server) + b"\x03\x04" + ip(server) + b"\x06\x04" + ip(server)
+        yield bootp(server, 2, 50_000 + n, options, ip(300 + n % 200))
+
+
+@kind
+def scattered_scans(n):
+    """Among two thousand devices, so that the rules proposed for the scanners must leave each of those out."""
+    if n < 2000:
+        yield from new_devices(2 * n)
+    for target in range(20 * n, 20 * n + 20 * (n >= 2000)):
+        yield tcp(300 + n % 60, FIRST + 1 + target * 14 % 4000, (50000, 22), SYN, (100, 0))
+
+
+@kind
+def stops_and_starts(n):
+    """Each order is news to an incident that is told singly."""
+    yield udp(FIRST + n % 64, 300 + n % 64, (9600, 9600), fins(0x0401 + n // 64 % 2, over_tcp=False)[0])
+
+
+@kind
+def listed_newcomers(n):
+    """Two packets make a device, a link, two habits and an incident."""
+    yield udp(FIRST + n, OUTSIDE + n, (40000, 1024 + n % 997), b"hello")
+    yield udp(OUTSIDE + n, FIRST + n, (1024 + n % 997, 40000), b"hello")
 
 
 def noise(name, packets, per_second=100):

@@ -1,6 +1,8 @@
 """The commands that a controller was given during one incident, in order."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from rimewatch.eve import timestamp
@@ -10,13 +12,16 @@ MOST = 32
 OUTCOMES = {True: "accepted", False: "refused", None: "unanswered"}
 
 
-@dataclass(slots=True)
+_stamp, _mildness = attrgetter("stamp"), attrgetter("mildness")
+
+
+@dataclass(slots=True, eq=False)
 class Entry:
     stamp: int
     kind: str
     command: Command
     succeeded: bool | None
-    severity: int
+    mildness: int
     times: int = 1
 
 
@@ -28,19 +33,20 @@ class CommandLog:
         self._omitted = 0
 
     def add(self, finding: Finding, command: Command) -> None:
-        new = Entry(finding.stamp - command.waited, finding.kind, command, finding.succeeded, finding.family.severity)
-        for entry in self._entries:
-            if (entry.stamp, entry.command.action, entry.succeeded) == (new.stamp, command.action, None):
+        mildness = 2 * finding.family.severity + (not command.mode)
+        new = Entry(finding.stamp - command.waited, finding.kind, command, finding.succeeded, mildness)
+        place = bisect_right(self._entries, new.stamp, key=_stamp)  # an unanswered one is heard of late
+        for entry in self._entries[bisect_left(self._entries, new.stamp, key=_stamp) : place]:
+            if entry.command.action == command.action and entry.succeeded is None:
                 entry.succeeded = new.succeeded  # its answer came late
                 return
-        place = sum(entry.stamp <= new.stamp for entry in self._entries)  # an unanswered one is heard of late
         before = self._entries[place - 1] if place else None
         if before and (before.command.action, before.succeeded) == (command.action, new.succeeded):
             before.times += 1
             return
         self._entries.insert(place, new)
         if len(self._entries) > MOST:
-            mildest = max(self._entries[:-1], key=lambda entry: (entry.severity, not entry.command.mode))
+            mildest = max(self._entries[:-1], key=_mildness)
             self._entries.remove(mildest)
             self._omitted += mildest.times
 

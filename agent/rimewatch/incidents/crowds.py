@@ -10,6 +10,7 @@ from rimewatch.text import counted
 
 SINGLY, THEN_EVERY_S = 32, 60  # openings of one likeness
 STANDOUTS, STANDOUT_EVERY_S = 4, 300  # of one likeness and size
+NEWS, NEWS_EVERY_S = 128, 10  # of one signature, from incidents that have had about as much
 LISTED = 24  # sources that a crowd names
 COUNTED = 4096  # of each side
 
@@ -39,11 +40,16 @@ class Admission:
     def __init__(self) -> None:
         self._openings = Shares(SINGLY, 1 / THEN_EVERY_S)
         self._standouts = Shares(STANDOUTS, 1 / STANDOUT_EVERY_S)
+        self._news = Shares(NEWS, 1 / NEWS_EVERY_S)
         self._serials = itertools.count()
 
     def admits(self, likeness: Likeness, time: int, size: int = 0) -> bool:
         shares = self._standouts if size else self._openings
         return shares.affords(_lane(likeness, size), next(self._serials), time)
+
+    def admits_news(self, signature: int, subject: object, time: int) -> bool:
+        """An incident that has had little news is not held up by a crowd that has had much."""
+        return self._news.affords(signature, crc32(repr(subject).encode()), time)
 
 
 class Crowd:

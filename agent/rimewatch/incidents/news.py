@@ -74,6 +74,11 @@ class News:
                 self._targets_due = time + self._targets_wait
         return finding
 
+    def put_off(self, until: int) -> None:
+        """Tell nothing before then, unless it is graver."""
+        self.due, self._targets_due = until, max(self._targets_due, until)
+        self._rested_at = max(self._rested_at, until + (BURST - 1) * REFILL)
+
     def _put(self, finding: Finding, due: int, *, for_targets: bool) -> None:
         """Of two that wait, quote an act before a target, then the graver, then the later."""
         if self.waiting is None:

@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import math
 import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +14,7 @@ from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.incidents.headline import worded
 from rimewatch.incidents.news import News
 from rimewatch.incidents.parties import names
-from rimewatch.meter.layout import SECOND
+from rimewatch.meter.layout import NEVER, SECOND
 from rimewatch.recent import Recent
 from rimewatch.site.directory import Directory
 
@@ -152,7 +151,7 @@ class Incidents:
 
     def __init__(self, emit: Callable[[Event], None] | None, capacity: int, devices: Directory | None = None) -> None:
         self.listeners: list[Listener] = []
-        self.opened = self.closed_early = self.folded = 0
+        self.opened = self.closed_early = self.folded = self.news_put_off = 0
         self.capacity = capacity
         self.open: OrderedDict[Key, Incident] = OrderedDict()  # the longest quiet comes first
         self.telling: Incident | None = None  # the one whose alert `emit` has just been given
@@ -165,7 +164,7 @@ class Incidents:
         self._order = itertools.count()
         self._contacts: Recent[tuple[int, str, str], Key] = Recent(4 * capacity)
         self._with_news: dict[Key, Incident] = {}  # those whose news is put off
-        self._next_news = math.inf  # none of it is due before this
+        self._next_news = NEVER  # none of it is due before this
 
     def add(self, finding: Finding) -> None:
         self.advance(finding.time)
@@ -186,13 +185,13 @@ class Incidents:
 
     def advance(self, time: int) -> None:
         """Tell the news that was put off until then, and close what has gone quiet."""
-        if self._next_news <= time:
-            for due, key in sorted((each.news.due, key) for key, each in self._with_news.items()):
-                if due <= time:
-                    self._close_quiet(due)
-                    if key in self._with_news:
-                        self._tell_news(key, due)
-            self._next_news = min((each.news.due for each in self._with_news.values()), default=math.inf)
+        while self._next_news <= time:
+            due, key = min(((each.news.due, key) for key, each in self._with_news.items()), default=(NEVER, None))
+            self._next_news = due
+            if key and due <= time:
+                self._close_quiet(due)
+                if key in self._with_news:
+                    self._offer_news(key, due)
         self._close_quiet(time)
 
     def finish(self) -> None:
@@ -254,9 +253,8 @@ class Incidents:
         reminds = (finding.reminds or incident.crowd) and finding.time - incident.reported_at >= incident.wait
         if reminds:
             incident.reported_at, incident.wait = finding.time, min(2 * incident.wait, LONGEST_WAIT)
-        if incident.news.waiting and incident.news.due <= finding.time:
-            self._tell_news(key, finding.time)
-        elif reminds:
+        has_told = incident.news.waiting and incident.news.due <= finding.time and self._offer_news(key, finding.time)
+        if reminds and not has_told:
             self._report(incident, "update", finding.time)
         if incident.news.waiting:
             self._with_news[key] = incident
@@ -320,6 +318,17 @@ class Incidents:
         if key in self._with_news:
             self._tell_news(key, time)
         self._report(self.open.pop(key), "close", time)
+
+    def _offer_news(self, key: Key, time: int) -> bool:
+        """Tell it, unless too many like incidents have news. Then it waits, and is merged with the next."""
+        incident = self.open[key]
+        is_graver = incident.reported and incident.severity < incident.reported["alert"]["severity"]
+        if is_graver or not self._emit or self._admission.admits_news(incident.first.family.signature_id, key, time):
+            self._tell_news(key, time)
+            return True
+        incident.news.put_off(time + FIRST_UPDATE)
+        self.news_put_off += 1
+        return False
 
     def _tell_news(self, key: Key, time: int) -> None:
         incident = self.open[key]

@@ -89,8 +89,7 @@ class History:
 
 
 def _write(rows: list[LinkHour], personal: list[str], limits: HistorySettings | None, db: sqlite3.Connection) -> None:
-    for device in personal:
-        traffic_writer.forget_browsing(db, device)
+    traffic_writer.forget_browsing(db, personal)
     traffic_writer.add(db, rows)
     if limits:
         traffic_writer.prune(db, limits)

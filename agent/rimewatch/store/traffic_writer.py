@@ -3,12 +3,13 @@
 import json
 import sqlite3
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec.structs import astuple
 
 from rimewatch.site.link_counts import ANY, OUTSIDE, End, HistorySettings, LinkHour
 from rimewatch.store import database
-from rimewatch.store.traffic import BORDER, SITE, SPANS, TOTAL, days, end_of
+from rimewatch.store.traffic import BORDER, SITE, SPANS, TOTAL, days
 from rimewatch.times import DAY, HOUR
 
 QUARTER_DAYS_KEPT = 8  # days. Periods that start earlier are long, and counted in whole days, or else in hours.
@@ -52,6 +53,21 @@ _ADD_NAMED = (
 )
 
 
+_LINKS_OF = "SELECT id, client, server, service, addresses, first, last_day FROM links WHERE client = ?1 OR server = ?1"
+
+
+class Move(NamedTuple):
+    """A link, and the one that is to take its counts."""
+
+    old: int
+    client: str
+    server: str
+    service: str
+    addresses: str
+    first: int
+    last_day: int
+
+
 def add(db: sqlite3.Connection, rows: Iterable[LinkHour]) -> None:
     """The rows go through two temporary tables, so that a few statements do the work for all of them."""
     db.execute(f"CREATE TEMP TABLE IF NOT EXISTS named (client TEXT, server TEXT, service TEXT, addresses, {_COUNTS})")
@@ -68,18 +84,23 @@ def add(db: sqlite3.Connection, rows: Iterable[LinkHour]) -> None:
 def merge(db: sqlite3.Connection, gone: str, kept: str) -> None:
     """Two devices have turned out to be one."""
     old, new = str(End("device", gone)), str(End("device", kept))
-    for link, client, server, service, addresses in _links_of(db, old):
-        _move(db, link, new if client == old else client, new if server == old else server, service, addresses)
+    moves = [
+        Move(link, new if client == old else client, new if server == old else server, service, addresses, *times)
+        for link, client, server, service, addresses, *times in db.execute(_LINKS_OF, (old,))
+    ]
+    _move(db, moves, keeps_addresses=True)
 
 
-def forget_browsing(db: sqlite3.Connection, device: str) -> None:
-    """A device has turned out to be a PC or a phone: keep only the totals of what it did outside."""
-    own = str(End("device", device))
-    for link, client, server, service, addresses in _links_of(db, own):
-        is_client = client == own
-        if end_of(server if is_client else client).kind == "outside" and service != ANY:
-            ends = [(own, addresses.split()[not is_client]), (str(OUTSIDE), ANY)][:: 1 if is_client else -1]
-            _move(db, link, ends[0][0], ends[1][0], ANY, f"{ends[0][1]} {ends[1][1]}", keeps_addresses=False)
+def forget_browsing(db: sqlite3.Connection, devices: Iterable[str]) -> None:
+    """Devices have turned out to be PCs or phones: keep only the totals of what they did outside."""
+    moves = []
+    for own in (str(End("device", device)) for device in devices):
+        for link, client, server, service, addresses, *times in db.execute(_LINKS_OF, (own,)):
+            is_client = client == own
+            if (server if is_client else client).startswith("outside ") and service != ANY:
+                ends = [(own, addresses.split()[not is_client]), (str(OUTSIDE), ANY)][:: 1 if is_client else -1]
+                moves.append(Move(link, ends[0][0], ends[1][0], ANY, f"{ends[0][1]} {ends[1][1]}", *times))
+    _move(db, moves, keeps_addresses=False)
 
 
 def prune(db: sqlite3.Connection, settings: HistorySettings) -> None:
@@ -101,41 +122,33 @@ def prune(db: sqlite3.Connection, settings: HistorySettings) -> None:
             _drop(db, spans, day)
 
 
-def _links_of(db: sqlite3.Connection, end: str) -> list[tuple[int, str, str, str, str]]:
-    query = "SELECT id, client, server, service, addresses FROM links WHERE client = ?1 OR server = ?1"
-    return db.execute(query, (end,)).fetchall()
-
-
-def _move(
-    db: sqlite3.Connection,
-    old: int,
-    client: str,
-    server: str,
-    service: str,
-    addresses: str,
-    *,
-    keeps_addresses: bool = True,
-) -> None:
-    """Add all of one link's counts to another's, and remove it."""
-    first, last_day = db.execute("SELECT first, last_day FROM links WHERE id = ?", (old,)).fetchone()
-    ends = client, server, service
-    db.execute(f"INSERT INTO links VALUES (NULL, ?, ?, ?, ?, ?, ?) {_WIDEN}", (*ends, addresses, first, last_day))
-    new, usual = db.execute(
-        "SELECT id, addresses FROM links WHERE (client, server, service) = (?, ?, ?)", ends
-    ).fetchone()
-    lived = [hour for day in days(db) if first // DAY <= day // 24 <= last_day for hour in range(day, day + 24)]
-    own = "iif(addresses = '', :addresses, addresses)" if keeps_addresses else ":addresses"
+def _move(db: sqlite3.Connection, moves: list[Move], *, keeps_addresses: bool) -> None:
+    """Add all of each link's counts to another's, and remove it."""
+    if not moves:
+        return
+    db.execute(f"CREATE TEMP TABLE IF NOT EXISTS moves ({', '.join(Move._fields)})")
+    db.execute(f"CREATE TEMP TABLE IF NOT EXISTS moved (span, hour, old, was, link, addresses, {_COUNTS})")
+    database.insert(db, "INSERT INTO moves VALUES {}", moves)
+    db.execute(f"INSERT INTO links SELECT NULL, {', '.join(Move._fields[1:])} FROM moves WHERE true {_WIDEN}")
+    first_day, last_day = min(each.first for each in moves) // DAY, max(each.last_day for each in moves)
+    lived = [hour for day in days(db) if first_day <= day // 24 <= last_day for hour in range(day, day + 24)]
+    own = "iif(t.addresses = '', m.addresses, t.addresses)" if keeps_addresses else "m.addresses"
     for span in SPANS:
-        starts = json.dumps(sorted({hour // span * span for hour in lived}))
-        given = {"span": span, "starts": starts, "old": old, "new": new, "addresses": addresses, "usual": usual}
-        rows = "FROM traffic WHERE span = :span AND hour IN (SELECT value FROM json_each(:starts)) AND link = :old"
         db.execute(
-            f"""INSERT INTO traffic SELECT span, hour, :new, iif(span > 1 OR {own} = :usual, '', {own}),
-                first, last, connections, to_server, to_client, reads, writes, commands {rows} {_ADD_UP}""",
-            given,
+            f"""WITH starts AS MATERIALIZED (SELECT value AS start FROM json_each(:starts)
+                WHERE EXISTS (SELECT 1 FROM traffic WHERE span = :span AND hour = value))
+            INSERT INTO moved SELECT span, hour, old, t.addresses, new.id,
+                iif(span > 1 OR {own} = new.addresses, '', {own}), t.{_COUNTS}
+            FROM moves m CROSS JOIN links new USING (client, server, service) CROSS JOIN starts CROSS JOIN traffic t
+            WHERE start + :span > m.first / {HOUR} AND start / 24 <= m.last_day
+                AND span = :span AND hour = start AND link = old""",
+            {"span": span, "starts": json.dumps(sorted({hour // span * span for hour in lived}))},
         )
-        db.execute(f"DELETE {rows}", given)
-    db.execute("DELETE FROM links WHERE id = ?", (old,))
+    db.execute("DELETE FROM traffic WHERE (span, hour, link, addresses) IN (SELECT span, hour, old, was FROM moved)")
+    db.execute(f"INSERT INTO traffic SELECT span, hour, link, addresses, {_COUNTS} FROM moved WHERE true {_ADD_UP}")
+    db.execute("DELETE FROM links WHERE id IN (SELECT old FROM moves)")
+    db.execute("DELETE FROM moves")
+    db.execute("DELETE FROM moved")
 
 
 def _drop(db: sqlite3.Connection, spans: Iterable[int], before: int) -> None:

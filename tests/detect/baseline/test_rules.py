@@ -5,7 +5,7 @@ import msgspec
 import pytest
 import yaml
 
-from rimewatch.detect.baseline.proposals import narrowest
+from rimewatch.detect.baseline.networks import narrowest, number
 from rimewatch.detect.baseline.settings import SiteSettings
 from rimewatch.detect.model.families import class_family
 from rimewatch.incidents.finding import Finding
@@ -92,5 +92,16 @@ def test_a_proposal_widens_no_further_than_it_must(addresses, wanted):
 
 def test_a_widened_proposal_spares_the_devices_that_were_not_scanned():
     scanned = [f"10.0.1.{last}" for last in range(1, 255, 2)]
-    covered = {str(each) for text in narrowest(scanned, ["10.0.1.20", "10.0.1.21"]) for each in ip_network(text)}
+    covered = {
+        str(each)
+        for text in narrowest(scanned, [number("10.0.1.20"), number("10.0.1.21")])
+        for each in ip_network(text)
+    }
     assert covered >= set(scanned) and "10.0.1.20" not in covered
+
+
+def test_gaps_that_hold_hundreds_of_devices_are_not_filled():
+    scanned = [f"10.0.{third}.1" for third in range(40)]
+    devices = [number(f"10.0.{third}.{last}") for third in range(40) for last in range(2, 12)]
+    assert narrowest(scanned, []) == ("10.0.0.0/18",)
+    assert narrowest(scanned, devices) == tuple(scanned)

@@ -120,16 +120,23 @@ class Baseline(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     def rename(self, old: str, id: str) -> None:
         """Give a device another id wherever it is named. If a device has that id, the two become one."""
-        part, whole = self.profile(old), self.profile(id)
+        self.rename_own(old, id, self.profile(old), self.profile(id))
+        self.rename_peers({old: id})
+
+    def rename_peers(self, ids: dict[str, str]) -> None:
+        """The part of `rename` that goes through every device's habits, and so is best done for many at once."""
+        for device in self.devices:
+            for peers in device.peer_lists():
+                if not ids.keys().isdisjoint(peers):
+                    peers[:] = dict.fromkeys(ids.get(peer, peer) for peer in peers)
+
+    def rename_own(self, old: str, id: str, part: Profile | None, whole: Profile | None) -> None:
+        """The rest of `rename`, given the profiles that have the two ids."""
         if part and whole:
             _absorb(whole, part)
             self.devices[:] = [other for other in self.devices if other is not part]
         elif part:
             part.id = id
-        for device in self.devices:
-            for peers in device.peer_lists():
-                if old in peers:
-                    peers[:] = dict.fromkeys(id if peer == old else peer for peer in peers)
         for exposure in self.exposures:
             exposure.device = id if exposure.device == old else exposure.device
         for values in self.sections.values():

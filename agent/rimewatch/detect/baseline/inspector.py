@@ -101,7 +101,7 @@ class Inspector:
         is_proven = end.device and (contact.talked or (address == contact.src and end.device.confirmed))
         if end.device and is_proven and end.profile is None and self._baseline.learning:
             end.profile = self.learner.admit(end.device)
-        elif end.device and end.profile:
+        elif end.device and end.profile and not self._baseline.learning:  # until then, all of a device is passed on
             self._peers.watch(end.device, address)
         return end
 

@@ -137,7 +137,7 @@ class Learner:
         listed = table.get(service, [])
         if peer in listed or len(listed) >= habits.MAX_PEERS:
             return
-        crowded_out = self._habits >= MAX_HABITS and device.habit_count() >= OWN_SHARE
+        crowded_out = self._habits >= MAX_HABITS and (len(table) >= OWN_SHARE or device.habit_count() >= OWN_SHARE)
         if crowded_out or (not listed and len(table) >= habits.MAX_SERVICES):
             if not device.overflowed:
                 self._journal.add(contact, setattr, device, "overflowed", False)

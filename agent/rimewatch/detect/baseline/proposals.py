@@ -2,29 +2,27 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
 from itertools import islice
+from operator import itemgetter
 
 from msgspec.structs import replace
 
 from rimewatch.detect.baseline.baseline import Baseline, Proposal
 from rimewatch.detect.baseline.habits import TCP, UDP
 from rimewatch.detect.baseline.incident_overlap import Mask
+from rimewatch.detect.baseline.networks import narrowest, number
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.rules import Rule, port_of
 from rimewatch.meter.layout import ARP, SECOND, Rows, address, halves
 from rimewatch.site.directory import Directory
 
 MAX_PROPOSALS = 64
-MAX_LISTED = 16  # addresses and networks, before the gaps between them are filled
 MAX_PORTS = 32  # before the rule names none
 MAX_FLOWS = 2048  # remembered for one proposal
 MAX_WATCHED = 64  # targets of one proposal, for a return
 SWEPT = 3  # hosts tried on one port
 SYN, SYN_ACK = 0x02, 0x12
 PAUSE = 3 * SECOND  # between two bursts
-
-Network = IPv4Network | IPv6Network
 
 
 class Draft:
@@ -62,10 +60,15 @@ class Draft:
         """Those tried in vain, and those that answered in the midst of a sweep."""
         clients = {host for host, _ in self.talked}
         vain = {(host, port) for host, port in self.tried - self.talked if port or host not in clients}
-        for host, port in self.tried & self.talked:
-            swept = [halves(other) for other, same in vain if same == port]
-            if len(swept) >= SWEPT and min(swept) < halves(host) < max(swept):
-                vain.add((host, port))
+        answered = self.tried & self.talked
+        swept: dict[int, list[int]] = {port: [] for _, port in answered}
+        for host, port in vain:
+            if port in swept:
+                swept[port].append(number(host))
+        spans = {port: (min(hosts), max(hosts)) for port, hosts in swept.items() if len(hosts) >= SWEPT}
+        vain.update(
+            (host, port) for host, port in answered if port in spans and spans[port][0] < number(host) < spans[port][1]
+        )
         return vain or self.tried
 
 
@@ -111,22 +114,24 @@ class Proposer:
         draft.talked.update(islice(_flows(own[tcp & (own["length"] > 0)]), MAX_FLOWS - len(draft.talked)))
 
     def update_rules(self) -> None:
-        devices: list[str] | None = None
+        devices: dict[str, int] | None = None
         for draft in self._drafts.values():
             if (size := len(draft.tried) + len(draft.talked) + len(draft.sources)) != draft.size:
                 devices = self._addresses() if devices is None else devices
                 draft.size, draft.proposal.rule = size, self._rule(draft, devices)
 
-    def _addresses(self) -> list[str]:
+    def _addresses(self) -> dict[str, int]:
+        """Those of the devices, in order, each with its number."""
         learned = filter(None, (self._directory.by_id(profile.id) for profile in self._baseline.devices))
-        return [each for device in learned for each in device.addresses]
+        numbers = {each: number(each) for device in learned for each in device.addresses}
+        return dict(sorted(numbers.items(), key=itemgetter(1)))
 
-    def _rule(self, draft: Draft, addresses: list[str]) -> Rule:
+    def _rule(self, draft: Draft, addresses: dict[str, int]) -> Rule:
         rule, targets = draft.proposal.rule, draft.targets()
         stored = draft.stored or {"source": (), "destination": (), "port": ()}
         ports = sorted({*stored["port"], *(port for _, port in targets)})
         any_port = len(ports) > MAX_PORTS or (draft.stored and not stored["port"])
-        devices = [each for each in addresses if each != rule.source]
+        devices = [place for each, place in addresses.items() if each != rule.source]
         return replace(
             rule,
             source=narrowest([*stored["source"], *draft.sources], devices) if draft.sources else rule.source,
@@ -143,9 +148,9 @@ class Proposer:
             del self._drafts[idle.key]
         source = first.key if first.key and first.key == first.src_mac else first.src_ip
         rule = Rule(mask.family, source, first.dest_ip, port_of(first), kind=first.kind or None)
-        number = max((proposal.number for proposal in proposals), default=0) + 1
+        serial = max((proposal.number for proposal in proposals), default=0) + 1
         example = next((reason.text for reason in finding.reasons()), "")
-        proposals.append(Proposal(number=number, key=mask.name, rule=rule, example=example))
+        proposals.append(Proposal(number=serial, key=mask.name, rule=rule, example=example))
         return self._drafts.setdefault(mask.name, Draft(proposals[-1], stored=False))
 
 
@@ -157,35 +162,3 @@ def _is_break_in(finding: Finding) -> bool:
 def _flows(packets: Rows) -> Iterable[tuple[str, int]]:
     distinct = list(dict.fromkeys(packets[["dst_hi", "dst_lo", "dst_port"]].tolist()))[:MAX_FLOWS]
     return ((address(hi, lo), port) for hi, lo, port in distinct)
-
-
-def narrowest(wanted: Iterable[str], devices: Iterable[str]) -> tuple[str, ...]:
-    """A short list of addresses and networks that holds `wanted`. It takes in none of the other `devices`."""
-    exact = networks = _collapsed([ip_network(text, strict=False) for text in wanted])
-    for group in (_subnet, lambda network: network.version):
-        if len(networks) > MAX_LISTED:
-            networks = _merged(networks, [group(network) for network in networks])
-    for spared in map(ip_network, devices if networks is not exact else ()):
-        around = next((network for network in networks if spared.network_address in network), None)
-        if around and not any(spared.network_address in network for network in exact):
-            networks = [other for other in networks if other != around] + list(around.address_exclude(spared))  # type: ignore[arg-type]
-    return tuple(str(each if each.num_addresses > 1 else each.network_address) for each in _collapsed(networks))
-
-
-def _collapsed(networks: list[Network]) -> list[Network]:
-    versions = ([network for network in networks if network.version == version] for version in (4, 6))
-    return [network for alike in versions for network in collapse_addresses(alike)]  # type: ignore[type-var]
-
-
-def _subnet(network: Network) -> int:
-    return int(network.network_address) >> (8 if network.version == 4 else 64) << 3 | network.version
-
-
-def _merged(networks: list[Network], groups: list[int]) -> list[Network]:
-    merged: dict[int, Network] = {}
-    for network, group in zip(networks, groups, strict=True):
-        whole = merged.get(group, network)
-        while network.network_address not in whole or network.broadcast_address not in whole:
-            whole = whole.supernet()
-        merged[group] = whole
-    return list(merged.values())

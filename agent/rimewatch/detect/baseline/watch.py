@@ -28,7 +28,7 @@ from rimewatch.incidents.tracker import Incident
 from rimewatch.meter.app.names.dns import Resolved
 from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND, Rows, Step
-from rimewatch.site.device import Merged
+from rimewatch.site.device import Device, Merged
 from rimewatch.site.directory import FEW_STRAYS, Directory
 from rimewatch.site.record import mac_text
 
@@ -58,6 +58,7 @@ class Watch:
         self._heard = self._minute_open = self._ended = False
         self.edited = False  # the baseline has changed though nothing is learned; whoever saves it clears this
         self._joined: set[tuple[str, int]] = set()  # the MACs that the operator has given to devices
+        self._merged: list[tuple[str, str]] = []  # ids that other devices' habits may still name, and the new ones
         self._told: dict[int, Change] = {}  # by the identity of a finding that is being tracked
         self._news: list[Any] = []  # the directory's, until it is old enough to be judged
         self._fresh: list[Any] = []  # contacts and beats
@@ -68,6 +69,7 @@ class Watch:
 
     def adopt(self, baseline: Baseline, log: ChangeLog) -> None:
         """Judge by this baseline from now on. The devices of one that comes from a file join the directory."""
+        self._finish_merges()
         self.baseline, records, baseline.site = baseline, baseline.site, []
         self._directory.restore(replace(record, known=None) for record in records)  # our own configuration counts
         for record in records:
@@ -122,6 +124,7 @@ class Watch:
 
     def summarise(self) -> Baseline:
         """The baseline, with what is being learned brought up to date."""
+        self._finish_merges()
         for profile in self.baseline.devices if self.baseline.learning else self._relearning:
             profile.verdict = habits.verdict_on(profile, self._directory.by_id(profile.id))
         if self.baseline.learning:
@@ -228,14 +231,31 @@ class Watch:
             elif type(event) is not Merged:
                 self._news.append(event)
             elif event.gone in self.peers.profiles:
-                self.baseline.rename(event.gone, event.device.id)
-                self._inspector.learner.recount()
-                self.peers.watch(event.device)
-                self.silence.watch(self.baseline)
-                self.edited = True
+                self._merge(event.gone, event.device)
+
+    def _merge(self, gone: str, device: Device) -> None:
+        profiles = self.peers.profiles
+        self.baseline.rename_own(gone, device.id, part := profiles.pop(gone), profiles.get(device.id))
+        profiles.setdefault(device.id, part)
+        self.peers.watch(device)
+        self._merged.append((gone, device.id))
+        self.edited = True
+
+    def _finish_merges(self) -> None:
+        """Each would go through the whole baseline, so they wait until that is next judged by or saved."""
+        if not self._merged:
+            return
+        ids: dict[str, str] = {}
+        while self._merged:
+            gone, kept = self._merged.pop()
+            ids[gone] = ids.get(kept, kept)
+        self.baseline.rename_peers(ids)
+        self._inspector.learner.recount()
+        self.silence.watch(self.baseline)
 
     def _tick(self, now: int, ends_minute: bool) -> None:
         self.reporter.now = self.peers.now = now
+        self._finish_merges()
         self._count_time(now)
         inspector = self._inspector
         self._masks.settle(now - 2 * MINUTE)

@@ -42,6 +42,7 @@ class Rivals:
         if new.offer or new.is_remembered or not (old.is_remembered or self._usual.is_settled(new.since)):
             return None
         new.rival = old
+        self._servers.remember(new)
         text = f"clients take addresses from a new DHCP server, {new.address}, while {old.address} still serves"
         return accuse(self._devices, new, choice, [Reason("dhcp_server", new.address, text)], DHCP_SERVER, 2)
 
@@ -55,6 +56,7 @@ class Rivals:
         if offer.relayed or not is_another or refusal.src_ip not in offer.routers:
             return None
         server.asked = True
+        self._servers.remember(server)
         text = f"{offer.server} grants {offer.address} to a client, and the gateway {refusal.src_ip} refuses it"
         return accuse(self._devices, server, now or refusal, [Reason("dhcp_refused", offer.address, text)], TWO_SERVERS)
 
@@ -98,10 +100,13 @@ class Rivals:
             return None
         if came_later and (routers or is_new or false.address not in false.offer.resolvers):
             false.rival = true
+            self._servers.remember(false)
             return accuse(self._devices, false, offer, routers + resolvers, DHCP_SERVER, 1 if routers else 2)
         if false.asked:
             return None
-        true.asked = false.asked = True
+        for each in (true, false):
+            each.asked = True
+            self._servers.remember(each)
         both = " and ".join(f"{each.address} ({each.sender})" for each in (false, true))
         doubt = Reason("dhcp_servers", true.address, f"the two are {both}, and neither is known to be new")
         return accuse(self._devices, false, offer, [*routers, *resolvers, doubt], TWO_SERVERS)

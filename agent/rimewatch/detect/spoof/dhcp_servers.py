@@ -1,6 +1,5 @@
 """The DHCP servers that have been heard, or that clients have named, and what each hands out."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rimewatch.detect.spoof.usual import Usual
@@ -65,9 +64,6 @@ class Servers:
         kept = {"addresses": sorted(server.addresses), "segment": server.segment, "asked": server.asked} | ways
         self._usual.keep("dhcp_servers", server.name, kept)
 
-    def all(self) -> list[Server]:
-        return list(self._all.values())
-
     def trusted(self) -> list[Server]:
         return [server for server in self._all.values() if not server.rival]
 
@@ -76,7 +72,8 @@ class Servers:
 
     def offering(self, offer: Offer) -> Server:
         new = Server(mac(offer.src_mac) or offer.server, subnet(offer.address), offer.server, offer.segment, offer.time)
-        server = self._all.fetch(new.name, lambda: self._join(new, lambda other: other.sender == new.sender))
+        servers = dict.values(self._all)  # in any order, which is quicker
+        server = self._all.fetch(new.name, lambda: _join(new, [each for each in servers if each.sender == new.sender]))
         note(self._by_address.put((offer.server, new.subnet), server).addresses, offer.server, offer.time, MEMORY, WAYS)
         server.offer, server.address, server.last = offer, offer.server, offer.time
         server.relayed |= offer.relayed
@@ -88,13 +85,16 @@ class Servers:
     def chosen(self, choice: Choice) -> Server:
         new = Server(choice.server, subnet(choice.address), choice.server, choice.segment, choice.time)
         new.addresses[choice.server] = choice.time
-        place = choice.server, new.subnet
-        server = self._by_address.fetch(place, lambda: self._join(new, lambda other: choice.server in other.addresses))
+        place, servers = (choice.server, new.subnet), dict.values(self._all)
+        server = self._by_address.fetch(
+            place, lambda: _join(new, [each for each in servers if place[0] in each.addresses])
+        )
         self._all.put(server.name, server).last = choice.time
         return server
 
-    def _join(self, new: Server, is_same: Callable[[Server], bool]) -> Server:
-        """A server that turns to another part of its pool is as old as ever."""
-        if same := [other for other in self.trusted() if is_same(other)]:
-            new.since, new.asked = min(other.since for other in same), any(other.asked for other in same)
-        return new
+
+def _join(new: Server, same: list[Server]) -> Server:
+    """A server that turns to another part of its pool is as old as ever."""
+    if same := [other for other in same if not other.rival]:
+        new.since, new.asked = min(other.since for other in same), any(other.asked for other in same)
+    return new

@@ -7,7 +7,7 @@ from rimewatch.detect.arp.watch import ArpWatch
 from rimewatch.detect.detector import Detector, Site
 from rimewatch.detect.spoof.defections import Defections
 from rimewatch.detect.spoof.dhcp import Rivals
-from rimewatch.detect.spoof.dhcp_servers import Server, Servers
+from rimewatch.detect.spoof.dhcp_servers import Servers
 from rimewatch.detect.spoof.families import ADVICE
 from rimewatch.detect.spoof.names import DnsAnswers, LocalNames
 from rimewatch.detect.spoof.neighbours import Neighbours
@@ -40,7 +40,7 @@ class SpoofWatch(Detector):
         self._judges: dict[type, Callable[[Any], Finding | None]] = {
             Offer: self._offer,
             Choice: self._choice,
-            Refusal: self._refusal,
+            Refusal: self._rivals.refused,
             Discover: self._starvation.take,
             RouterAdvert: routers.take,
             Solicit: routers.solicited,
@@ -76,21 +76,14 @@ class SpoofWatch(Detector):
         self._starvation.offered(offer)
         if offer.dst_port != CLIENT_PORT:  # on its way to a relay, which will pass it on
             return None
-        server = self._servers.offering(offer)
-        return self._remember(self._rivals.offered(server, offer), server)
+        found = self._rivals.offered(server := self._servers.offering(offer), offer)
+        self._servers.remember(server)
+        return found
 
     def _choice(self, choice: Choice) -> Finding | None:
-        server = self._servers.chosen(choice)
-        self._defections.chosen(server, choice)
-        return self._remember(self._rivals.chosen(server, choice), server)
-
-    def _refusal(self, refusal: Refusal) -> Finding | None:
-        return self._remember(self._rivals.refused(refusal))
-
-    def _remember(self, found: Finding | None, *servers: Server) -> Finding | None:
-        """A finding may have changed the standing of any server."""
-        for server in self._servers.all() if found else servers:
-            self._servers.remember(server)
+        self._defections.chosen(server := self._servers.chosen(choice), choice)
+        found = self._rivals.chosen(server, choice)
+        self._servers.remember(server)
         return found
 
     def _inward(self, answer: InwardAnswer) -> Finding | None:
