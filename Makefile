@@ -125,12 +125,12 @@ bench: $(VENV)/installed ## Time replay beside its peers; BENCH="peers flood" ru
 
 RELEASED ?= build/released/bin/rimewatch
 
-bench-live: $(VENV)/installed $(RELEASED) ## Time live capture beside release 0.1.0 and softflowd (needs root and tcpreplay)
+bench-live: $(VENV)/installed $(RELEASED) ## Time live capture beside the previous release and softflowd (needs root and tcpreplay)
 	$(BIN)/python -m tests.benchmarks.live $(BENCH) --released $(RELEASED)
 
 build/released/bin/rimewatch:
 	$(PYTHON) -m venv build/released
-	build/released/bin/pip install --quiet git+file://$(CURDIR)@17e4f14
+	build/released/bin/pip install --quiet git+file://$(CURDIR)@ea2f954
 
 ##@ Make traffic (the lab needs root, and the servers and tools of docs/contributing/lab.md)
 

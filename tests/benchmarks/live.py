@@ -16,16 +16,26 @@ import time
 from pathlib import Path
 
 from tests.benchmarks.measure import table
-from tests.support.agent import Agent, scan
+from tests.support.agent import RIMEWATCH, Agent, scan
 from tests.support.netns import Network, stop
 from tests.support.rsyslog import Rsyslog
 
 RATES = (50_000, 100_000, 200_000, 400_000, 800_000)
 SECONDS = 8  # long enough that the ring cannot hide a reader that is too slow
 IDLE_S = 30
-ORDINARY_RATES = (1_600, 16_000)
-WARM_S, ROUND_S, ROUNDS = 10, 8, 5
+RELEASED = "ea2f954"
+ORDINARY_RATES = {1_600: RELEASED, 16_000: "softflowd"}  # and the peer to beat at each
+WARM_S, ROUND_S, ROUNDS = 10, 8, 14
 SCANS = 5
+GIGABIT_RATE, CUT = 91_000, 256  # packets a second, of which eight in nine are full
+CUTTING = f"""
+import os, sys
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+from rimewatch.capture.live import bpf
+from rimewatch.cli import main
+bpf.ACCEPT_ALL = bpf.INSTRUCTION.pack(0x06, 0, 0, {CUT})
+sys.exit(main())
+"""
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 CLIENTS = [f"10.1.0.{last}" for last in range(1, 201)]
 SERVERS = [f"10.2.0.{last}" for last in range(1, 21)]
@@ -39,10 +49,10 @@ EXCHANGE = [
 ]
 
 
-def connection(number):
+def connection(number, exchange=EXCHANGE):
     ends = [(CLIENTS[number % len(CLIENTS)], 10_000 + number), (SERVERS[number // 7 % len(SERVERS)], 443)]
     sent = [number * 7919, number * 104729 % 2**31]
-    for step, (from_client, flags, size) in enumerate(EXCHANGE):
+    for step, (from_client, flags, size) in enumerate(exchange):
         me, peer = (0, 1) if from_client else (1, 0)
         addresses = socket.inet_aton(ends[me][0]) + socket.inet_aton(ends[peer][0])
         ip = struct.pack("!BxHHHBB2x", 0x45, 40 + size, (number + step) & 0xFFFF, 0x4000, 64, 6) + addresses
@@ -51,12 +61,19 @@ def connection(number):
         yield bytes([2, 0, 0, 0, 0, peer, 2, 0, 0, 0, 0, me, 8, 0]) + ip + tcp + bytes(size)
 
 
-def write_traffic(path):
+def write_frames(path, frames):
     with path.open("wb") as file:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
-        for first in range(0, FLOWS, AT_ONCE):
-            for frames in zip(*map(connection, range(first, first + AT_ONCE)), strict=True):
-                file.writelines(struct.pack("<4I", 0, 0, len(frame), len(frame)) + frame for frame in frames)
+        file.writelines(struct.pack("<4I", 0, 0, len(frame), len(frame)) + frame for frame in frames)
+
+
+def write_traffic(path):
+    groups = (map(connection, range(first, first + AT_ONCE)) for first in range(0, FLOWS, AT_ONCE))
+    write_frames(path, (frame for group in groups for turn in zip(*group, strict=True) for frame in turn))
+
+
+def write_stream(path):
+    write_frames(path, connection(0, EXCHANGE[:4] + 6000 * (8 * [(False, DATA, 1460)] + [(True, ACK, 0)])))
 
 
 def cpu_seconds(process):
@@ -88,14 +105,14 @@ def side_by_side(sender, sensor, traffic, folder, rate, released):
         "with the sample log": Agent(
             sensor, folder / "samples", "-i", "eth0", config={"telemetry": {"sample_log": True}}
         ),
-        "0.1.0": Agent(sensor, folder / "released", "-i", "eth0", program=[released]),
+        RELEASED: Agent(sensor, folder / "released", "-i", "eth0", program=[released]),
     }
     processes = {name: agent.start().process for name, agent in agents.items()}
     with sensor.entered(), socket.socket(type=socket.SOCK_DGRAM) as collector:  # softflowd must export somewhere
         collector.bind(("127.0.0.1", 0))
         export = "-n", f"127.0.0.1:{collector.getsockname()[1]}", "-v", "9", "-m", "65536"
         processes["softflowd"] = sensor.start("softflowd", "-d", "-i", "eth0", "-c", "none", *export, **QUIET)
-        limits = f"--pps={rate}", "--pps-multi=8", f"--limit={rate * (WARM_S + ROUNDS * ROUND_S + 1)}", "--loop=2"
+        limits = f"--pps={rate}", "--pps-multi=8", f"--limit={rate * (WARM_S + ROUNDS * ROUND_S + 1)}", "--loop=3"
         sending = sender.start("tcpreplay", "--timer=nano", "--intf1=eth0", *limits, traffic, **QUIET)
         time.sleep(WARM_S)
         rounds = [shares(processes, ROUND_S) for _ in range(ROUNDS)]
@@ -115,24 +132,38 @@ def shares(processes, seconds):
 def ordinary(network, folder, released):
     sender, sensor = link(network)
     rows = []
-    for rate in ORDINARY_RATES:
+    for rate, peer in ORDINARY_RATES.items():
         rounds = side_by_side(sender, sensor, folder / "traffic.pcap", folder / f"at-{rate}", rate, released)
         rows.append([f"{rate:,}", *(f"{statistics.median(each[name] for each in rounds):.2%}" for name in rounds[0])])
-        of_released, logging, of_softflowd = (
-            statistics.median(each[ours] / each[other] for each in rounds)
-            for ours, other in (
-                ("Rimewatch", "0.1.0"),
-                ("with the sample log", "Rimewatch"),
-                ("Rimewatch", "softflowd"),
-            )
-        )
-        said = f"at {rate:,} packets/s:"
-        yield (
-            f"{said} {of_released:.2f} of 0.1.0's CPU (target: 1/3), {of_softflowd:.1f} of softflowd's",
-            of_released <= 1 / 3,
-        )
+        rows[-1].append(f"{statistics.mean(each['Rimewatch'] for each in rounds):.2%}")
+        times = {other: statistics.median(each["Rimewatch"] / each[other] for each in rounds) for other in rounds[0]}
+        said, logging = f"at {rate:,} packets/s:", 1 / times["with the sample log"]
+        ratios = f"{times[RELEASED]:.2f} of {RELEASED}'s CPU, {times['softflowd']:.2f} of softflowd's"
+        yield f"{said} {ratios} (target: no more than {peer}'s)", times[peer] <= 1
         yield f"{said} the sample log adds {logging - 1:.0%} (target: 25%)", logging <= 1.25
-    table(["Packets a second", *rounds[0]], rows)
+    table(["Packets a second", *rounds[0], "Rimewatch, in all rounds"], rows)
+
+
+def gigabit(network, folder, _):
+    """What a sensor adds to the machine's work, and what it would if the kernel cut every frame short."""
+    sender, sensor = link(network)
+    write_stream(stream := folder / "stream.pcap")
+    programs = {"none": None, "whole frames": RIMEWATCH, f"cut to {CUT} bytes": [sys.executable, "-c", CUTTING]}
+    used = {name: [] for name in programs}
+    for turn, (name, program) in enumerate(3 * list(programs.items())):
+        agent = program and Agent(sensor, folder / f"gigabit-{turn}", "-i", "eth0", program=program).start()
+        limits = f"--pps={GIGABIT_RATE}", "--pps-multi=64", f"--limit={GIGABIT_RATE * 7}", "--loop=20"
+        sending = sender.start("tcpreplay", "--preload-pcap", "--timer=nano", "--intf1=eth0", *limits, stream, **QUIET)
+        time.sleep(2)
+        # On a veth pair the kernel fills the ring in the sender's time.
+        share = shares({"sender": sending} | ({"agent": agent.process} if agent else {}), 4)
+        sending.wait(60)
+        used[name].append((share["sender"], share.get("agent", 0), agent.stop()["kernel_drops"] if agent else 0))
+    medians = {name: [statistics.median(column) for column in zip(*runs, strict=True)] for name, runs in used.items()}
+    rows = [[name, f"{kernel:.1%}", f"{own:.1%}"] for name, (kernel, own, _) in medians.items()]
+    table(["Sensor", "The sender and the kernel", "The sensor"], rows)
+    drops = sum(dropped for *_, dropped in used["whole frames"])
+    yield f"a gigabit stream: {drops} packets dropped (target: none)", not drops
 
 
 def fastest(network, folder, _):
@@ -189,10 +220,10 @@ def idle(network, folder, _):
 
 
 def main():
-    parts = {part.__name__: part for part in (idle, ordinary, fastest)}
+    parts = {part.__name__: part for part in (idle, ordinary, gigabit, fastest)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(parts)}")
-    parser.add_argument("--released", type=Path, required=True, help="the `rimewatch` command of release 0.1.0")
+    parser.add_argument("--released", type=Path, required=True, help=f"the `rimewatch` command of commit {RELEASED}")
     args, missed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as folder:
         if args.parts != ["idle"]:
