@@ -82,19 +82,23 @@ clean: ## Delete what was built
 
 ##@ Package, and check the installed product
 
-export WHEELS ?= dist/wheels
+export DIST ?= dist
+export DEB_WORK ?= build/deb
 
-wheels: ## Build the wheels of an offline install into WHEELS
-	PYTHON=$(PYTHON) deploy/build-wheels.sh $(WHEELS) $(WHEEL_TARGETS)
+deb: ## Build the Debian package into DIST, for this machine or for TARGETS, such as "arm64:13 arm64:12 amd64:13"
+	deploy/debian/build.sh $(DIST) $(DEB_WORK) $(TARGETS)
 
-check-package: $(VENV)/installed ## Install outside the checkout, and replay the demo
+check-package: $(VENV)/installed ## Install a wheel and a git URL outside the checkout, and use replay and the console
 	$(BIN)/pytest -s tests/deploy/check_package.py
 
-check-service: $(VENV)/installed ## Run the installer and the service under systemd (needs root)
-	$(BIN)/pytest -s tests/deploy/check_service.py
+check-service: $(VENV)/installed ## Install, upgrade and purge the Debian 12 and 13 packages under systemd (needs root)
+	$(BIN)/pytest -s tests/deploy/check_service.py tests/deploy/check_upgrade.py
 
-check-arm: $(VENV)/installed ## Compare an emulated arm64 build with this machine's
+check-arm: $(VENV)/installed ## Compare the arm64 packages, under emulation, with this machine's build
 	$(BIN)/pytest -s tests/deploy/check_arm.py
+
+check-image: $(VENV)/installed ## Build the container image, and run its Compose file on a test network (needs root)
+	$(BIN)/pytest -s tests/deploy/check_image.py
 
 ##@ Check the daemon and its delivery (needs root)
 

@@ -3,9 +3,12 @@
 import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
+from Cython.Utils import file_generated_by_this_cython
 from setuptools import Extension, find_packages, setup
 from setuptools.command.build_py import build_py
 
@@ -38,7 +41,12 @@ def workers():
     return max(1, min(len(os.sched_getaffinity(0)), (free_mb - OTHERS_MB) // WORKER_MB))
 
 
-extensions = [Extension(SHARED, ["build/cython/_cython.c"], extra_compile_args=FLAGS)] + [
+# cythonize would generate this itself, and then hold 160 MB more for as long as its workers run.
+if not file_generated_by_this_cython(support := Path("build/cython/_cython.c")):
+    support.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run([sys.executable, "-m", "cython", f"--generate-shared={support}"], check=True)
+
+extensions = [Extension(SHARED, [support.name], extra_compile_args=FLAGS)] + [
     Extension(".".join(path.relative_to(AGENT).with_suffix("").parts), [str(path)], extra_compile_args=FLAGS)
     for path in sorted(AGENT.rglob("*.py"))
     if path.read_text(encoding="utf-8").startswith(MARKER)

@@ -16,7 +16,7 @@ from rimewatch.errors import InputError
 from rimewatch.text import columns, say
 
 CONFIG = Path("/etc/rimewatch/rimewatch.yaml")
-UNIT = Path("/etc/systemd/system/rimewatch-console.service")
+UNIT = Path("/usr/lib/systemd/system/rimewatch-console.service")
 JOBS = {
     "user": "user NAME adds a user or sets a password",
     "token": "token NAME makes a read-only token for the API",
@@ -92,9 +92,11 @@ def _password(args: argparse.Namespace) -> str:
 
 
 def _start_service(args: argparse.Namespace, found: places.Places) -> None:
-    """The unit waits for the first user."""
-    if found.state == places.SERVICE_STATE and UNIT.exists() and os.geteuid() == 0:
-        if subprocess.run(["systemctl", "start", UNIT.name], check=False).returncode == 0:
+    """The unit waits for the first user. So does the image's console, which then starts by itself."""
+    installed = found.state == places.SERVICE_STATE and UNIT.exists()
+    in_image = installed and "RIMEWATCH_IMAGE" in os.environ
+    if in_image or (installed and os.geteuid() == 0):
+        if in_image or subprocess.run(["systemctl", "start", UNIT.name], check=False).returncode == 0:
             say([f"Open {_url(args, found)} in a browser. It will warn once of a certificate that it does not know."])
     else:
         say([f"To serve the console, run `rimewatch console{f' --state {args.state}' if args.state else ''}`."])
