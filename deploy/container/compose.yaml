@@ -19,6 +19,7 @@ services:
     build:
       context: ../..
       dockerfile: deploy/container/Containerfile
+    container_name: rimewatch
     cap_add: [NET_RAW] # taken up from a file, which no-new-privileges would forbid
     stop_grace_period: 15s
     environment:
@@ -27,6 +28,7 @@ services:
 
   console:
     <<: *shared
+    container_name: rimewatch-console
     command: [console]
     pull_policy: never
     depends_on: [sensor]

@@ -74,6 +74,8 @@ install_program() {
     rm -rf "${site:?}"/bin "$site"/*.dist-info/direct_url.json "$site"/numpy/{,*/}tests \
         "$site"/onnxruntime/{datasets,quantization,tools,transformers,capi/libonnxruntime.so*}
     find "$site" -type f -exec chmod 644 {} +
+    # Notifications then trust what the system does: a site's own authority, and roots that are kept up to date.
+    ln -sf /etc/ssl/certs/ca-certificates.crt "$site/certifi/cacert.pem"
 
     mkdir -p "$root/$PREFIX/bin" "$root/usr/bin"
     printf 'home = /usr/bin\ninclude-system-site-packages = false\n' >"$root/$PREFIX/pyvenv.cfg"
@@ -95,6 +97,7 @@ install_the_rest() (
     cp -r "$work/manual/." "$root/usr/share"
     mkdir -p "$documents"
     cp -r ../README.md ../CHANGELOG.md ../docs "$documents"
+    install -D -t "$documents/models/default" -m 644 ../models/default/MODEL_CARD.md
     "$tools" debian/licences.py "$root/$PREFIX/lib/python$python/site-packages" "$documents"
     printf 'rimewatch (%s) unstable; urgency=medium\n\n  * See CHANGELOG.md.\n\n -- %s  %s\n' "$full_version" \
         "$(sed -n 's/^Maintainer: //p' debian/control)" "$(date -Ru)" | gzip -9n >"$documents/changelog.gz"

@@ -33,6 +33,7 @@ def test_it_installs_with_no_index_or_compiler_and_sees_a_scan_through_the_mirro
     assert machine.say("rimewatch --version") == f"rimewatch {version_of(machine.package)}"
     assert "local took the test alert" in machine.say("rimewatch check --send")
     assert machine.say("dpkg --verify rimewatch") == ""
+    assert machine.say("realpath $(/usr/lib/rimewatch/bin/python -m certifi)") == "/etc/ssl/certs/ca-certificates.crt"
 
 
 def test_it_has_manual_pages_completion_and_licences(machine):
