@@ -191,7 +191,8 @@ def test_new_containers_keep_everything_and_so_does_a_backup(home):
     home.stop()
     with (home.volume / "backup.tar.gz").open("rb") as file:
         home.create("new-volume")
-        home.watcher.run("sh", "-c", "cat > b.tar.gz && rimewatch restore b.tar.gz", input=None, stdin=file)
+        home.watcher.run("dd", "of=backup.tar.gz", input=None, stdin=file)
+    home.watcher.run("rimewatch", "restore", "backup.tar.gz")
     home.start()
     assert kept() == before
 
