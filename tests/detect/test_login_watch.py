@@ -84,6 +84,22 @@ def test_a_hub_with_an_outdated_password_is_one_incident():
     assert ([family for family, *_ in opened(events)], events[-1]["rimewatch"]["targets"]) == (["malfunction"], 8)
 
 
+@pytest.mark.parametrize("name", ["http_basic", "http_digest", "ftp", "ssh"])
+@pytest.mark.parametrize(
+    ("then", "gravest"), [("the same again", 3), ("other passwords", 2), ("one host accepts", 1), ("outsider", 2)]
+)
+def test_one_password_on_dozens_of_hosts_pages_only_for_what_no_hub_would_do(name, then, gravest):
+    scene = Scene(5)
+    client, cameras = scene.remote() if then == "outsider" else scene.host(), fleet(scene, 40, (name,))
+    for number, camera in enumerate(cameras):
+        accepts = then == "one host accepts" and camera is cameras[-1]
+        camera.session(client, number / 4, [("viewer", "outdated")], succeeds=accepts)
+        for turn in range(1, 0 if accepts else 8):
+            at, password = (turn * 30, "outdated") if then != "other passwords" else (10 + turn, f"guess{turn}")
+            camera.session(client, at + number / 4, [("viewer", password)])
+    assert min(alert["alert"]["severity"] for alert in alerts(scene)) == gravest
+
+
 @pytest.mark.parametrize("name", ["ftp", "http_basic", "http_form", "redis"])
 @pytest.mark.parametrize("pause", [0.01, 0.2])
 def test_guessing_on_one_connection_is_not_excused_by_its_success(name, pause):

@@ -143,13 +143,15 @@ class ModelDetector:
             if self.reads != "snapshots":  # a record is dated by its last packet, not by when it was written
                 row = row._replace(stamp=min(row.stamp, row.start + int(given[place, end])))
             icmp, sample = row.proto in ICMP_PROTOCOLS, values[place].astype(np.float32)
-            family = self._families[verdict]
+            family, source = self._families[verdict], address(row.src_hi, row.src_lo)
             yield Finding(
                 family=family,
-                severity=severity_of(family.name, row, partial(self._value, values[place])),
+                severity=severity_of(
+                    family.name, row, partial(self._value, values[place]), not self.is_outside(source)
+                ),
                 time=row.time,
                 stamp=row.stamp,
-                src_ip=address(row.src_hi, row.src_lo),
+                src_ip=source,
                 dest_ip=address(row.dst_hi, row.dst_lo),
                 proto=row.proto,
                 score=score,

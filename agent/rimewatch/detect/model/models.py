@@ -11,6 +11,7 @@ from rimewatch.detect.model.detector import TCP, ModelDetector
 from rimewatch.detect.model.families import KNOWN
 from rimewatch.detect.model.gateway_sweeps import FEATURE, GatewaySweeps
 from rimewatch.detect.model.kept_rows import DRIFTS, Kept, KeptRows
+from rimewatch.detect.model.port_floods import PortFloods
 from rimewatch.detect.model.shadow import Comparison
 from rimewatch.incidents.finding import Finding
 from rimewatch.incidents.tracker import Incident
@@ -85,6 +86,7 @@ class Models(Detector):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._gateway_sweeps, self._shadow_sweeps = GatewaySweeps(site), GatewaySweeps(site)
+        self._port_floods = PortFloods()
         self._kept: dict[str, KeptRows] = {}  # by label
         self._comparison: Comparison | None = None
         self._compared: list[str] = []
@@ -124,7 +126,7 @@ class Models(Detector):
         findings = self._judge(step, self._models, self._gateway_sweeps)
         if self._comparison:
             self._comparison.take(step, findings, self._judge(step, self._shadows, self._shadow_sweeps))
-        return findings
+        return findings and findings + self._port_floods.among(findings)
 
     def follow(self, incident: Incident, findings: Sequence[Finding], opened: bool) -> None:
         for finding in findings:
