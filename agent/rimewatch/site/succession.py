@@ -10,6 +10,7 @@ from rimewatch.meter.layout import SECOND
 from rimewatch.recent import Recent
 from rimewatch.site.device import Device, Source, Succession, Twin
 from rimewatch.site.makers import are_siblings
+from rimewatch.site.networks import subnet
 from rimewatch.site.senders import Reach
 from rimewatch.site.table import MAX_DEVICES, DeviceTable
 
@@ -108,8 +109,11 @@ class Successions:
                 if alike:
                     return None
                 alike = each
-        is_clone = alike and newcomer.mac >> 24 == alike.mac >> 24 and not newcomer.random_mac
-        return alike if alike and (not is_clone or alike.is_pc) else None
+        if not alike or newcomer.mac >> 24 != alike.mac >> 24 or newcomer.random_mac:
+            return alike
+        # A PC may have two adapters from one maker, but each office or lab has its own "pc1".
+        is_beside = newcomer.address and subnet(newcomer.address) in map(subnet, alike.addresses)
+        return alike if alike.is_pc and is_beside else None
 
     def _switch(self, device: Device, mac: int, switch: Switch, segment: int, basis: str) -> None:
         self._table.news.append(Succession(*switch, segment, device, device.mac, mac, basis))

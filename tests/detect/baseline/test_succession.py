@@ -106,6 +106,13 @@ def test_a_laptop_on_its_wifi_and_its_dock_at_once_pages_nobody(home):
     assert (TWIN, 3) in alerts and min(severity for _, severity in alerts) == 3
 
 
+@pytest.mark.parametrize(("address", "is_the_same"), [("10.1.0.78", True), ("10.1.7.78", False)])
+def test_a_pc_of_the_same_name_and_maker_is_another_one_in_another_subnet(home, address, is_the_same):
+    namesake = Host(address, LAPTOP.mac[:9] + "77:77:77")
+    alerts = dict(later(home, lease(3700, namesake, "desktop-7k2m9qa") + arrival(3701, namesake)))
+    assert (NOTE in alerts, NEW in alerts) == (is_the_same, not is_the_same)
+
+
 def test_a_name_that_many_devices_have_proves_nothing(bench):
     bench.learn(routine(0, 10) + hub(0, 600, name="raspberrypi"))
     assert NOTE not in dict(later(bench, hub(3600, 200, Host("10.1.0.77", RANDOM), "raspberrypi")))
