@@ -41,12 +41,13 @@ def test_blocks_in_a_row_make_one_batch():
     ("statuses", "start", "taken", "waits"),
     [
         ([FULL, FULL, KERNELS, FULL, FULL], 0, 2, True),
-        ([FULL, TIMED_OUT, KERNELS, KERNELS, KERNELS], 0, 2, False),
+        ([FULL, TIMED_OUT, KERNELS, KERNELS, KERNELS], 0, 2, True),
+        ([TIMED_OUT, KERNELS, KERNELS, KERNELS, KERNELS], 0, 1, False),
         ([FULL, FULL, FULL, FULL, KERNELS], 0, 3, False),
         ([FULL, KERNELS, KERNELS, KERNELS, FULL], 4, 1, False),
     ],
 )
-def test_full_blocks_wait_for_more_until_the_link_pauses_or_the_batch_or_ring_ends(statuses, start, taken, waits):
+def test_full_blocks_wait_for_more_until_the_batch_or_ring_ends(statuses, start, taken, waits):
     ring = bytearray().join(block(status=status) for status in statuses)
     assert blocks.ready(ring, start * SIZE, SIZE, 3 * SIZE) == (taken * SIZE, 1_700_000_000_123_456 * waits)
 

@@ -88,12 +88,10 @@ def ready(memory: uint8_t[::1], start: int64_t, size: int64_t, most: int64_t) ->
     """
     end: int64_t = start
     stop: int64_t = min(start + most, memory.shape[0])
-    has_paused: cython.bint = False
     while end < stop and _u32(memory, end + BLOCK_STATUS) & STATUS_USER:
-        has_paused |= _u32(memory, end + BLOCK_STATUS) & STATUS_TIMED_OUT != 0
         end += size
     fence()
-    if has_paused or end in (start, stop):
+    if end in (start, stop) or _u32(memory, start + BLOCK_STATUS) & STATUS_TIMED_OUT:
         return end - start, 0
     return end - start, _stamp(memory, start + _u32(memory, start + BLOCK_FIRST))
 
