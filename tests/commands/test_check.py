@@ -10,8 +10,11 @@ import pytest
 from rimewatch.cli import main
 from rimewatch.config import Config
 from rimewatch.daemon import account, checks
+from rimewatch.detect.model.bundle import Bundle
 from rimewatch.errors import InputError
 from rimewatch.files import write_atomically
+from rimewatch.store import lineup
+from rimewatch.store.queries import Lineup
 from tests.golden.outputs import CASES
 from tests.support.agent import rimewatch
 from tests.support.bundles import tiny_bundle
@@ -107,6 +110,18 @@ def test_the_services_own_files_and_hidden_folders_are_checked(tmp_path):
             account.check_usable(state, state)
     with pytest.raises(InputError, match="cannot see"):
         account.check_visible(Config(model=str(tmp_path)))
+
+
+def test_a_model_that_root_adds_belongs_to_the_service(tmp_path, request):
+    need_root()
+    bundle, umask = Bundle(tiny_bundle(tmp_path / "model")), os.umask(0o077)
+    request.addfinalizer(lambda: os.umask(umask))
+    with tempfile.TemporaryDirectory() as name:
+        shutil.chown(state := Path(name), "nobody")
+        added = lineup.install(state, bundle, Lineup())
+        with account.acting_as("nobody"):
+            account.check_usable(state, state)
+            assert lineup.load(state, added).label == bundle.label
 
 
 def test_each_destination_that_fails_has_a_line_of_its_own(check, tmp_path, caplog):

@@ -29,7 +29,9 @@ def install(state: Path, bundle: Bundle, lineup: Lineup) -> str:
         for file in FILES:
             shutil.copyfile(bundle.folder / file, fresh / file)
         Bundle(fresh)  # it may have been torn since it was read
-    hand_over(state / FOLDER_NAME, state)
+    added = state / FOLDER_NAME / name
+    for path in (*(added / file for file in FILES), added, added.parent):
+        hand_over(path, state)
     wanted = {name, lineup.live, lineup.shadow, *lineup.earlier}
     unused = [folder for folder in (state / FOLDER_NAME).iterdir() if folder.name not in wanted]
     for folder in sorted(unused, key=lambda folder: folder.stat().st_mtime)[:-SPARE]:
