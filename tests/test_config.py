@@ -32,6 +32,7 @@ def test_the_defaults_need_no_editing(load, text):
         ("telemetry: {prometheus: {prot: 1}}", "unknown key `telemetry.prometheus.prot`"),
         ("output: {syslog: [{url: local, fromat: cef}]}", "unknown key `output.syslog[0].fromat`"),
         ("memory_mb: 200\nmodel: m\nmemory_mb: 300", "line 3: repeated key `memory_mb`"),
+        ("output:\n  hostname: a\noutput:\n  site_name: b", "`output`; move the lines under it to the first"),
         ("capture:\n  filter: tcp\n  filter: udp", "line 3: repeated key `filter`"),
         ("capture: {fliter: tcp}", "did you mean `filter`?"),
         ("notify: []", "it belongs at `output.notify`"),

@@ -20,7 +20,8 @@ class _Loader(yaml.SafeLoader):
             if key.tag != "tag:yaml.org,2002:str":
                 raise yaml.MarkedYAMLError(problem="expected the name of a setting", problem_mark=key.start_mark)
             if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"repeated key `{key.value}`", problem_mark=key.start_mark)
+                remedy = "; move the lines under it to the first" * isinstance(value, yaml.CollectionNode)
+                raise yaml.MarkedYAMLError(problem=f"repeated key `{key.value}`{remedy}", problem_mark=key.start_mark)
             seen.add(key.value)
             if key.value in WORDS and isinstance(value, yaml.ScalarNode) and not value.tag.endswith(":null"):
                 value.tag = "tag:yaml.org,2002:str"
