@@ -97,6 +97,9 @@ check-service: $(VENV)/installed ## Install, upgrade and purge the Debian 12 and
 check-arm: $(VENV)/installed ## Compare the arm64 packages, under emulation, with this machine's build
 	$(BIN)/pytest -s tests/deploy/check_arm.py
 
+check-first-hour: $(VENV)/installed ## Type the commands of docs/first-hour.md into Debian 12 and 13, and time them (needs root)
+	$(BIN)/pytest -s tests/docs/check_first_hour.py
+
 check-image: $(VENV)/installed ## Build the container image, and run its Compose file on a test network (needs root)
 	$(BIN)/pytest -s tests/deploy/check_image.py
 
