@@ -84,7 +84,9 @@ def _finish(sensor: MeasuredSensor) -> None:
 
         print("", *map(printable, lineup.lines(figures)), sep="\n", file=sys.stderr)
     troubles = map(sensor.troubles().get, [("sensor", "evidence"), ("model", "rehearsal")])
-    for cause in filter(None, (why_nothing(counters), *troubles)):
+    is_all_link_level = counters["skipped"].keys() <= {"not_ip", "duplicate"}  # as GOOSE is, which gives no flows
+    unread = None if counters["incidents"] and is_all_link_level else why_nothing(counters)
+    for cause in filter(None, (unread, *troubles)):
         log.warning("%s", cause)
     for kind, trouble in sensor.keeper.troubles().items() if sensor.keeper else ():
         if kind == "unsaved":

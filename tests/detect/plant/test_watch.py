@@ -123,6 +123,20 @@ def test_an_outside_client_of_our_broker(watch, client, broker, exchange, signat
     assert [alert["alert"]["signature_id"] for alert in found] == ([signature] * 2 if signature else [])
 
 
+@pytest.mark.parametrize(
+    ("topic", "quoted"),
+    [
+        (b"channels/1234567890/publish/QW8E7R6T5Y4U3I2O", "channels/1234567890/publish/…3I2O"),
+        (b"/4jggokgpepnvsb2uv4s40d59ov/lamp/cmd", "/…59ov/lamp/cmd"),
+        (b"zigbee2mqtt/livingroomlights/set", "zigbee2mqtt/livingroomlights/set"),
+    ],
+)
+def test_a_key_in_a_topic_is_not_quoted(watch, topic, quoted):
+    found = watch(Line("MQTT", STRANGER).exchange(wire.mqtt_publish(topic, qos=0)))
+    assert f"topic {quoted}" in found[0]["rimewatch"]["reasons"][0]["text"]
+    assert (topic.decode() in str(found)) == (topic.decode() == quoted)
+
+
 def refused_function(code):
     return wire.modbus(bytes([code, 0, 0]), bytes([code | 128, 1]))
 

@@ -1,5 +1,6 @@
 """Findings about a client and a controller, in the operator's words."""
 
+import re
 from typing import Literal, TypeVar
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from rimewatch.meter.layout import LINK, AppEvent, halves, mac
 from rimewatch.site.directory import Directory
 
 E = TypeVar("E", bound=AppEvent)
+TOKEN = re.compile(r"(?=(?:[a-z]*\d){2})(?=\d*[a-z])[a-z\d]{6,}([a-z\d]{4})", re.IGNORECASE)  # mixed, and ten or more
 
 NO_ADDRESS = "0.0.0.0"
 OUTCOMES = {True: "it accepted", False: "it refused", None: "no answer was seen"}
@@ -59,8 +61,13 @@ def parties(devices: Directory, event: AppEvent) -> tuple[str, str]:
     return client or address_of(event.src_ip, event.src_mac), (name or address) + (f" ({details})" if details else "")
 
 
+def quotable(request: Request, place: str) -> str:
+    """Some services want their key in an MQTT topic, so what looks like one is given by its end alone."""
+    return TOKEN.sub(r"…\1", place) if request.protocol == "MQTT" else place
+
+
 def action_of(request: Request) -> str:
-    return (request.function.action or "write {}").format(request.target)
+    return (request.function.action or "write {}").format(quotable(request, request.target))
 
 
 def is_copy(request: Request) -> bool:

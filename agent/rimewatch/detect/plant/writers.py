@@ -4,7 +4,7 @@ from typing import Any
 
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Site
-from rimewatch.detect.plant.wording import parties
+from rimewatch.detect.plant.wording import parties, quotable
 from rimewatch.incidents.finding import Reason
 from rimewatch.meter.app.ics.requests import Effect, Request
 from rimewatch.meter.layout import SECOND
@@ -72,7 +72,8 @@ class Writers:
         if not habit:
             return Reason("new_writer", request.src_ip, f"{client} had never {done} to {controller}")
         if is_new_area:
-            return Reason("new_area", request.area, f"{client} had never {done} to {request.area} of {controller}")
+            area = quotable(request, request.area)
+            return Reason("new_area", area, f"{client} had never {done} to {area} of {controller}")
         text = (
             f"{client} made {request.writes:,} writes to {controller} in a minute; the baseline has {habit['peak']:,}"
         )
