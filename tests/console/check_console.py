@@ -3,6 +3,7 @@
 import base64
 import re
 import shutil
+import signal
 import socket
 import sys
 import time
@@ -19,7 +20,7 @@ from tests.console import full_site
 from tests.support.agent import Agent, rimewatch
 from tests.support.console import PASSWORD, Browser, serving
 from tests.support.needs import REPO, need_root
-from tests.support.netns import Network, wait_until
+from tests.support.netns import Network, stop, wait_until
 
 PICTURES = REPO / "build/console"
 MOST_CPU_MS, MOST_KB, MOST_MB, MOST_DELAY_S = 200, 200, 50, 3
@@ -172,3 +173,27 @@ def test_an_incident_shows_in_time_and_a_flood_of_requests_costs_capture_nothing
     print(f"{totals['packets']:,} packets captured, {totals['kernel_drops']} dropped")
     assert (delay < MOST_DELAY_S, totals["kernel_drops"], peak_mb(console) < MOST_MB) == (True, 0, True)
     assert totals["packets"] > 1000 * FLOOD_S and answered > FLOOD_S
+
+
+def test_make_console_leads_to_a_week_that_can_be_answered(tmp_path):
+    """Its steps as they stand in the Makefile, but with this environment in the place of a fresh install."""
+    need_root()
+    (tmp_path / ".venv-demo").symlink_to(sys.prefix)
+    log, make = tmp_path / "log", ("make", "-f", REPO / "Makefile", "--old-file=.venv-demo/installed", "console")
+    with Network() as network, open(log, "w") as out:
+        process = (host := network.host()).start(*make, cwd=tmp_path, stdout=out, stderr=out)
+        wait_until(lambda: "Log in, once" in log.read_text() or process.poll() is not None, "the link", 300)
+        print(log.read_text())
+        network.enter_context(host.entered())
+        browser = network.enter_context(Browser(tmp_path))
+        browser.get(re.search(r"Log in, once, with (\S+)", log.read_text())[1])
+        assert "This is a recording" in browser.text() and "serious" in browser.text("h1")
+        browser.follow("Filler PLC stopped", "//*[@id='waiting']")
+        browser.press("Handled", "//*[@id='decide']")
+        browser.follow("Mark as handled", "//details[@open]/form")
+        browser.follow("Home", "//nav")
+        assert "Filler PLC" in browser.text("#still-stopped") and browser.faults() == []
+        browser.follow("It runs again")
+        assert browser.text("#still-stopped") == ""
+        stop(process, signal.SIGINT)
+    assert "Traceback" not in log.read_text()

@@ -1,6 +1,8 @@
 """The routes for other sites. Only a console whose configuration has `fleet` loads them."""
 
-from flask import Blueprint, Response, jsonify, request
+import logging
+
+from flask import Blueprint, Response, g, jsonify, request
 from werkzeug.wrappers import Response as AnyResponse
 
 from rimewatch.console.actions import go_back, refused
@@ -8,9 +10,11 @@ from rimewatch.console.context import Notice, console
 from rimewatch.console.pages import API, draw
 from rimewatch.errors import InputError
 from rimewatch.fleet.watch import Watch
+from rimewatch.text import printable
 from rimewatch.views.console import fleet
 from rimewatch.views.console.site import Data
 
+log = logging.getLogger(__name__)
 routes = Blueprint("fleet", __name__)
 
 
@@ -51,4 +55,5 @@ def forget() -> AnyResponse:
             name = _watch().fleet.forget(request.form.get("site", ""))
     except InputError as error:
         return refused(error)
+    log.info("%s forgot the site %s", g.user.name, printable(name))
     return go_back(Notice(f"Forgot {name.replace('`', '')}. It will be listed again if it speaks."))

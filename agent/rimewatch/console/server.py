@@ -1,8 +1,10 @@
 """Cheroot, with TLS and plain HTTP on one port, and with no way for one client to hold up the rest."""
 
 import logging
+import select
 import socket
 import ssl
+import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ from cheroot.server import HTTPConnection
 from rimewatch.console.app import MAX_UPLOAD_BYTES
 from rimewatch.console.guards import Guards, address_of
 from rimewatch.errors import InputError
+from rimewatch.signals import Signals
 
 if TYPE_CHECKING:
     from wsgiref.types import WSGIApplication
@@ -73,6 +76,17 @@ class Server(wsgi.Server):
             cause = getattr(error.__cause__, "strerror", None) or error
             raise InputError(f"cannot listen on {host} port {port}: {cause}") from None
         return int(self.bind_addr[1])
+
+    def serve_until(self, signals: Signals) -> None:
+        """An exception raised by a signal could strike while a queue or lock is half changed, and hang the stop."""
+
+        def stop_when_told() -> None:
+            select.select([signals], [], [])
+            self.stop()
+
+        (stopper := threading.Thread(target=stop_when_told, daemon=True)).start()
+        self.serve()
+        stopper.join()
 
     def process_conn(self, conn: Any) -> None:
         """A new connection gets a thread only when it has something to say."""

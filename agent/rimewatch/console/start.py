@@ -5,7 +5,6 @@ import gc
 import getpass
 import os
 import secrets
-import signal
 import ssl
 import tempfile
 from pathlib import Path
@@ -23,6 +22,7 @@ from rimewatch.console_settings import FOLDER_NAME, PORT, ConsoleSettings, conso
 from rimewatch.daemon import heap
 from rimewatch.daemon.places import Places
 from rimewatch.errors import InputError
+from rimewatch.signals import STOP, Signals
 from rimewatch.store import database
 from rimewatch.text import say
 
@@ -81,12 +81,11 @@ def serve(places: Places, config: Path | None, listen: str | None, *, trying: bo
             note_address(accounts.folder, noted if is_name or noted in urls else urls[0])  # an address may have moved
         if watch:
             stack.enter_context(watch.running())
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signals = stack.enter_context(Signals(*STOP))
         gc.freeze()
-        with contextlib.suppress(KeyboardInterrupt):
-            say([f"The console is at {' and '.join([settings.url] if settings.url else urls)}"])
-            say([f"Log in, once, with {urls[0]}/login/{link}"] if link else [])
-            server.serve()
+        say([f"The console is at {' and '.join([settings.url] if settings.url else urls)}"])
+        say([f"Log in, once, with {urls[0]}/login/{link}"] if link else [])
+        server.serve_until(signals)
 
 
 def _watch(config: Path, settings: ConsoleSettings, places: Places) -> "Watch":

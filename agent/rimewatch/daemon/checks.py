@@ -60,6 +60,8 @@ def _load(options: Options) -> Config:
     """Open every file that a daemon would read at its start."""
     config = load_config(options.config)
     router.validate(config.output, options.syslog)
+    if config.fleet:
+        config.fleet.check_files()
     bpf.compile_for_link(config.capture.filter)
     assemble(config, options)
     if config.telemetry.prometheus.enabled:

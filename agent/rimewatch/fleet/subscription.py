@@ -62,5 +62,7 @@ class Subscription:
 
 def _limits() -> Properties:
     limits = Properties(PacketTypes.CONNECT)
-    limits.SessionExpiryInterval, limits.MaximumPacketSize, limits.ReceiveMaximum = SESSION_S, MAX_PACKET_BYTES, BATCH
+    limits.SessionExpiryInterval, limits.MaximumPacketSize = SESSION_S, MAX_PACKET_BYTES
+    # mosquitto 2.0.11 counts each message that it withholds as in flight for ever. TCP sets the pace anyway.
+    limits.ReceiveMaximum = 65535
     return limits

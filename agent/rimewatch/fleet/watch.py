@@ -19,7 +19,7 @@ from rimewatch.fleet.sites import Fleet
 from rimewatch.fleet.store import Store
 from rimewatch.fleet.subscription import Subscription
 from rimewatch.output.broker import FleetSettings, in_newest_version
-from rimewatch.output.network import cause_of, resolve, tls_context
+from rimewatch.output.network import cause_of, resolve
 from rimewatch.output.router import Router
 from rimewatch.output.settings import OutputSettings, destination
 from rimewatch.output.sinks.syslog import Syslog
@@ -49,8 +49,7 @@ class Watch:
     def __init__(
         self, folder: Path, settings: FleetSettings, output: OutputSettings, console_url: Callable[[], str | None]
     ) -> None:
-        if settings.address.scheme == "mqtts":
-            tls_context(settings)
+        settings.check_files()
         self.fleet = Fleet(Store(folder), settings)
         self._make_outputs = partial(Router, output, state_dir=folder, logs_dir=None, console_url=console_url)
         # A backup may be restored beside its original, and an old session would keep an old topic's subscription.

@@ -42,6 +42,10 @@ class BrokerSettings(TlsSettings, frozen=True):
     def named_topic(self) -> str:
         return (self.topic or unquote(urlsplit(self.url).path)).strip("/")
 
+    def check_files(self) -> None:
+        if self.address.scheme == "mqtts":
+            tls_context(self)
+
     @property
     def identity(self) -> str:
         return f"{self.address}/{self.named_topic}"
@@ -98,9 +102,10 @@ class Connection:
         try:
             self.wait(lambda: self._welcome is not None, CONNECT_S)
         except OSError:
-            if self._welcome is None:
+            if self._welcome is None and self._version != 5:
                 raise
-        if self._version == 5 and self._welcome.value == _UNSUPPORTED_VERSION:
+        # Some brokers that know only 3.1.1 do not say so, but hang up or wait.
+        if self._version == 5 and (self._welcome is None or self._welcome.value == _UNSUPPORTED_VERSION):
             raise _OldBroker
         if self._welcome.is_failure:
             raise OSError(f"the broker refused the connection: {str(self._welcome).lower()}")

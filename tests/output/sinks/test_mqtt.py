@@ -78,7 +78,8 @@ def test_tls_checks_the_brokers_name_and_refusals_are_named_without_the_password
     assert "s3cr3t" not in str(results) and "wr0ng" not in str(results)
 
 
-def test_a_broker_that_knows_only_version_3_is_spoken_to_in_that(start):
+@pytest.mark.parametrize("answer", [b"\x20\x02\x00\x01", b""])  # CONNACK: unacceptable protocol version; or none
+def test_a_broker_that_knows_only_version_3_is_spoken_to_in_that(start, answer):
     with socket.create_server(("127.0.0.1", 0)) as old:
         old.settimeout(30)
         start(f"mqtt://127.0.0.1:{old.getsockname()[1]}")
@@ -86,7 +87,7 @@ def test_a_broker_that_knows_only_version_3_is_spoken_to_in_that(start):
         for _ in range(2):
             with old.accept()[0] as connection:
                 versions.append(connection.recv(1000).partition(b"MQTT")[2][0])
-                connection.sendall(b"\x20\x02\x00\x01")  # CONNACK: unacceptable protocol version
+                connection.sendall(answer)
     assert versions == [5, 4]
 
 

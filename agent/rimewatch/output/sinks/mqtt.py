@@ -13,7 +13,7 @@ from rimewatch.eve import Event, to_json
 from rimewatch.output import home_assistant
 from rimewatch.output.broker import DEFAULT_PORTS, ROOT_TOPIC, BrokerSettings, Connection, HungUp, in_newest_version
 from rimewatch.output.importance import is_news
-from rimewatch.output.network import STALL_S, Peer, resolve, tls_context
+from rimewatch.output.network import STALL_S, Peer, resolve
 from rimewatch.output.shorten import ever_shorter
 from rimewatch.output.sink import Link, Sink
 from rimewatch.output.site_report import LIST_TOPIC, REPORT_TOPIC
@@ -48,8 +48,7 @@ class Mqtt(Sink):
         self.topic = settings.named_topic or f"{ROOT_TOPIC}/{self._node}"
         self.status_topic = f"{self.topic}/status"
         self.shows_overview, self.reports_to_fleet = settings.home_assistant or settings.fleet, settings.fleet
-        if settings.address.scheme == "mqtts":
-            tls_context(settings)
+        settings.check_files()
 
     @property
     def name(self) -> str:

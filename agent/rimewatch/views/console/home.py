@@ -19,7 +19,7 @@ def page(site: Site, query: Query) -> Data:
     changes = [each for each in site.pending if not _is_unhandled(site, each.incident)]
     seen = Counter(each.seen for each in site.devices.briefly() if not each.retired)
     week = queries.count_incidents(db, queries.Filter(since=int(week_ago * SECOND)))
-    stopped = controllers.stopped(db)
+    stopped = [each for each in controllers.stopped(db) if not _is_unhandled(site, each.incident.id)]
     return {
         "state": _state(site, waiting, len(changes), seen.total(), stopped),
         "stopped": [_stopped_row(site, each) for each in stopped[:SHOWN]],
@@ -82,7 +82,7 @@ def _stopped_row(site: Site, stop: LastTold) -> Data:
 
 
 def _is_unhandled(site: Site, incident: str | None) -> bool:
-    """Then it stands for its changes."""
+    """Then it stands for its changes, and for the stop that it tells of."""
     query = "SELECT 1 FROM incidents WHERE id = ? AND handled IS NULL AND muted IS NULL"
     return bool(site.db.execute(query, (incident,)).fetchone())
 
