@@ -10,6 +10,7 @@ from rimewatch.daemon.selftest import PORTS, SCANNER, port_scan
 from rimewatch.detect.model.bundle import default_bundle
 from tests.support.agent import openings, rimewatch
 from tests.support.captures import write_pcap
+from tests.support.costly import goose_rivals
 from tests.support.rsyslog import Rsyslog
 
 THE_SCAN = [("scan", str(SCANNER.ip))]
@@ -82,6 +83,12 @@ def test_a_capture_cut_mid_packet_is_scored_up_to_the_cut(capture, tmp_path):
 def test_it_says_why_nothing_came_out(tmp_path, caplog):
     assert replay(write_pcap(tmp_path / "usb.pcap", [bytes(64)], link=220)) == 0
     assert "link type" in caplog.text
+
+
+def test_incidents_without_any_flow_are_not_called_nothing(tmp_path, caplog, capsys):
+    frames = [frame for _ in range(5) for frame in goose_rivals(1)]
+    assert replay(write_pcap(tmp_path / "bay.pcap", frames), "--json") == 0
+    assert "ics_command" in capsys.readouterr().out and "metered" not in caplog.text
 
 
 @pytest.mark.parametrize(
