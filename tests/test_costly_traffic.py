@@ -2,11 +2,13 @@
 
 import pytest
 
+from rimewatch.cli import main
 from rimewatch.config import Config
+from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.eve import moment_of
 from rimewatch.sensor import Options, assemble
 from tests.support import costly
-from tests.support.captures import START, frames
+from tests.support.captures import START, frames, write_pcap
 from tests.support.more_industrial import fins
 
 
@@ -55,3 +57,20 @@ def test_news_of_a_busy_crowd_is_put_off_and_that_of_a_quiet_incident_is_not():
     own = [a for a in alerts if a["src_ip"] == costly.dotted(costly.ENGINEER) and a["rimewatch"].get("news")]
     assert [round(moment_of(alert).timestamp() - START) for alert in own] in ([150], [151])
     assert [a["timestamp"] for a in replay(packets, 97)[0]] == [a["timestamp"] for a in alerts]
+
+
+def test_a_quiet_devices_new_server_is_listed_among_changes_that_are_over_budget(tmp_path):
+    write_pcap(tmp_path / "routine.pcap", costly.routine(hosts=400))
+    assert main(["learn", str(tmp_path / "routine.pcap"), "-o", str(tmp_path / "site.json")]) == 0
+    noise = [  # from 200 devices
+        (START + n / 50, frame)
+        for n in range(8000)
+        for frame in costly.probes(costly.FIRST + n % 200, costly.OUTSIDE + n, [23])
+    ]
+    own = [(START + 120, frame) for frame in costly.connection(300, costly.OUTSIDE, 23, [(b"ping", b"pong")])]
+    engine = assemble(Config(), Options(baseline=tmp_path / "site.json"))
+    engine.feed(frames(sorted([*noise, *own], key=lambda each: each[0])))
+    engine.finish()
+    assert engine.counters()["detectors"]["baseline"]["changes_shed"]
+    changes = engine.site.detector(BaselineDetector).watch.reporter.log.changes
+    assert [each.peer for each in changes if each.device == costly.mac(300).hex(":")] == [costly.dotted(costly.OUTSIDE)]

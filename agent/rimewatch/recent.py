@@ -33,6 +33,13 @@ class Recent(OrderedDict[K, V]):
         return value
 
 
+def trim(table: dict[K, V], capacity: int) -> None:
+    """Bound a table that has to be a plain dict, as what is saved does. The earliest entries go, and are counted."""
+    while len(table) > capacity:
+        del table[next(iter(table))]
+        Recent.all_evicted += 1
+
+
 def note(times: dict[K, int], key: K, time: int, window: int, most: int = 64) -> int:
     """Add a key with its time, and count the different ones within `window`, of which `most` are kept."""
     times.pop(key, None)

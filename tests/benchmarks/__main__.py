@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 from rimewatch.detect.model.bundle import default_bundle
-from tests.benchmarks import days, flood, lists, peers, polling, pressure, scale, scoring, wide, worst
+from tests.benchmarks import days, flood, growth, lists, peers, polling, pressure, scale, scoring, wide, worst
 from tests.benchmarks.measure import Bench
 from tests.support.needs import REPO, SHARED
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (peers, scoring, scale, days, flood, polling, lists, wide, pressure, worst)
+    for part in (peers, scoring, scale, days, flood, polling, lists, wide, pressure, worst, growth)
 }
 
 

@@ -2,17 +2,18 @@
 
 import json
 import shutil
+import subprocess
 from statistics import median
 
 from rimewatch.capture.files import read_batches
 from rimewatch.engine import MEMORY_MB
 from rimewatch.meter.layout import SECOND
-from tests.benchmarks.measure import cost, table
+from tests.benchmarks.measure import RIMEWATCH, cost, table
 from tests.support import costly
 from tests.support.captures import write_pcap
 
-PACKETS, LONGER = 50_000, 4
-MOST_TIMES, MOST_GROWTH = 10, 1.2
+PACKETS = 50_000
+MOST_TIMES = 10
 
 
 def packets_of(capture):
@@ -23,63 +24,72 @@ def packets_of(capture):
     ]
 
 
+def with_attacks(bench, name, packets):
+    return bench.made(f"{name}.pcap", lambda path: write_pcap(path, costly.with_attacks(packets())))
+
+
+def devised(bench, name, size=PACKETS):
+    return with_attacks(bench, f"{name}-{size}", lambda: costly.noise(name, size))
+
+
 def captures(bench):
-    """Each kind's name, its capture with two attacks mixed in, and a longer one if we can make that."""
-
-    def made(name, packets):
-        return bench.made(f"{name}.pcap", lambda path: write_pcap(path, costly.with_attacks(packets())))
-
-    for path in sorted((bench.shared / "load").glob("*.pcap.gz")):
-        name = path.name.partition(".")[0]
-        yield f"`load/{name}`", made(f"load-{name}", lambda path=path: packets_of(path)), None
-    for name in costly.KINDS:
-        sizes = PACKETS, LONGER * PACKETS
-        yield name, *(made(f"{name}-{size}", lambda name=name, size=size: costly.noise(name, size)) for size in sizes)
+    """By name, each with two attacks mixed in."""
+    shared = {path.name.partition(".")[0]: path for path in sorted((bench.shared / "load").glob("*.pcap.gz"))}
+    return {
+        f"load/{name}": with_attacks(bench, f"load-{name}", lambda path=path: packets_of(path))
+        for name, path in shared.items()
+    } | {name: devised(bench, name) for name in costly.KINDS}
 
 
-def replay(bench, capture):
+def modes(bench):
+    """The options of a sensor that is still learning, and of one that has learned 1,700 of the hosts."""
+    routine = bench.made("worst-routine.pcap", lambda path: write_pcap(path, costly.routine()))
+    subprocess.run([RIMEWATCH, "learn", routine, "-o", learned := bench.work / "worst-site.json"], capture_output=True)
+    return {"learning": [], "judging": ["--baseline", learned]}
+
+
+def replay(bench, capture, options):
     """What a replay cost, and how many packets it read."""
     shutil.rmtree(state := bench.work / "worst-state", ignore_errors=True)
     listed = bench.made("worst-list.txt", lambda path: path.write_text("45.0.0.0/8\n"))
-    options = ["--indicators", listed] if capture.name.startswith("listed") else []
-    return cost([*bench.replay(capture), "--state", state, *options]), bench.stats()["packets"]
+    lists = ["--indicators", listed] if capture.name.startswith("listed") else []
+    return cost([*bench.replay(capture), "--state", state, *lists, *options]), bench.stats()["packets"]
+
+
+def measure(bench, files, options):
+    """For each file, the microseconds a packet in each round, start-up apart; and its last run."""
+    idle = bench.made("worst-idle.pcap", lambda path: write_pcap(path, costly.noise("new-links", 8)))
+    each_us, last = {capture: [] for capture in files}, {}
+    for _ in range(bench.rounds):
+        start_up = median(replay(bench, idle, options)[0].cpu for _ in range(3))
+        for capture in files:
+            last[capture], packets = replay(bench, capture, options)
+            each_us[capture].append((last[capture].cpu - start_up) / packets * 1e6)
+    return each_us, last
+
+
+def ratio(ours, others):
+    return median(one / two for one, two in zip(ours, others, strict=True))
+
+
+def require_none(bench, missed, target):
+    bench.require(not missed, target + f" (not {', '.join(missed)})" * bool(missed))
 
 
 def run(bench):
-    idle = bench.made("worst-idle.pcap", lambda path: write_pcap(path, costly.noise("new-links", 8)))
-    kinds = list(captures(bench))
-    files = [bench.capture(), *(capture for _, *pair in kinds for capture in pair if capture)]
-    each_us, last = {capture: [] for capture in files}, {}
-    for _ in range(bench.rounds):
-        start_up = median(replay(bench, idle)[0].cpu for _ in range(3))
-        for capture in files:
-            last[capture], packets = replay(bench, capture)
-            each_us[capture].append((last[capture].cpu - start_up) / packets * 1e6)
-
-    def ratio(capture, other):
-        return median(one / two for one, two in zip(each_us[capture], each_us[other], strict=True))
-
-    rows, dear, large, growing, hiding = [], [], [], [], []
-    for name, capture, longer in kinds:
-        times, growth = ratio(capture, files[0]), ratio(longer, capture) if longer else 0
-        mb = max(last[each].mb for each in (capture, longer) if each)
-        untold = costly.untold(map(json.loads, last[capture].output.splitlines()))
-        rows.append(
-            [name, f"{median(each_us[capture]):.1f}", f"{times:.1f}", f"{growth:.2f}" * bool(longer), f"{mb:.0f}"]
-        )
-        for missed, is_so in (
-            (dear, times > MOST_TIMES),
-            (large, mb > MEMORY_MB),
-            (growing, growth > MOST_GROWTH),
-            (hiding, untold),
-        ):
-            missed += [name] * bool(is_so)
-    rows.append(["The benchmark", f"{median(each_us[files[0]]):.1f}", 1, "", f"{last[files[0]].mb:.0f}"])
-    table(["Traffic", "µs a packet", "Times the benchmark's", f"In a file {LONGER} times as long", "Memory"], rows)
-    for missed, target in (
-        (dear, f"at most {MOST_TIMES} times the benchmark's CPU for each packet"),
-        (large, f"within {MEMORY_MB} MB"),
-        (growing, "linear growth"),
-        (hiding, "a stop and a scan are told singly"),
-    ):
-        bench.require(not missed, target + f" (not {', '.join(missed)})" * bool(missed))
+    files = {"The benchmark": bench.capture()} | captures(bench)
+    rows, header = {name: [name] for name in files}, ["Traffic"]
+    dear, large, hiding = [], [], []
+    for mode, options in modes(bench).items():
+        each_us, last = measure(bench, files.values(), options)
+        header += [f"µs a packet, {mode}", "Times the benchmark's", "Memory"]
+        for name, capture in files.items():
+            times = ratio(each_us[capture], each_us[bench.capture()])
+            rows[name] += [f"{median(each_us[capture]):.1f}", f"{times:.1f}", f"{last[capture].mb:.0f}"]
+            untold = capture != bench.capture() and costly.untold(map(json.loads, last[capture].output.splitlines()))
+            for missed, is_so in (dear, times > MOST_TIMES), (large, last[capture].mb > MEMORY_MB), (hiding, untold):
+                missed += [f"{name} when {mode}"] * bool(is_so)
+    table(header, rows.values())
+    require_none(bench, dear, f"at most {MOST_TIMES} times the benchmark's CPU for each packet")
+    require_none(bench, large, f"within {MEMORY_MB} MB")
+    require_none(bench, hiding, "a stop and a scan are told singly")

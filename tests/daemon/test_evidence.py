@@ -153,7 +153,7 @@ class Session:
     """A client that polls a controller all along, and whose commands a made-up family reports."""
 
     def __init__(self, folder, **settings):
-        self.evidence = Evidence(folder, EvidenceSettings(**settings), rotates=True)
+        self.evidence = Evidence(folder, EvidenceSettings(**settings), rotates=True, live=True)
         self.ends = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / IP(src="10.0.0.1", dst="10.0.0.2")
         self.now = 0
 

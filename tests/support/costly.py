@@ -271,6 +271,16 @@ def noise(name, packets, per_second=100):
     return [(START + number / per_second, frame) for number, frame in enumerate(itertools.islice(frames, packets))]
 
 
+def routine(minutes=12, hosts=1700):
+    """What the first hosts did before, each once a minute, so that a baseline takes them for steady devices."""
+    return [
+        (START + 60 * (minute - minutes - 1 + number / hosts) + step / 1000, frame)
+        for minute in range(minutes)
+        for number, host in enumerate([*range(300, 500), *range(FIRST, FIRST + hosts - 200)])
+        for step, frame in enumerate(connection(host, SERVER, 8080, [(b"ping", b"pong")], 40000 + minute))
+    ]
+
+
 def with_attacks(packets):
     """The packets, with a scan of 300 ports and a stop of a controller after four fifths of them."""
     began = packets[len(packets) * 4 // 5][0]

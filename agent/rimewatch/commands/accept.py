@@ -223,8 +223,8 @@ def _replayed(args: argparse.Namespace, baseline: Baseline) -> ChangeLog:
     trial.learning = False
     watch = _show_captures(args, trial)
     baseline.site = list(map(watch.peers.directory.record, watch.peers.directory))
-    watch.reporter.log.forget_accepted(baseline)
-    return watch.reporter.log
+    (log := watch.reporter.log).forget_accepted(baseline)
+    return log
 
 
 def _waiting(args: argparse.Namespace, name: str, baseline: Baseline, log: ChangeLog) -> Iterator[str]:

@@ -52,9 +52,9 @@ class Case:
 
 
 class Evidence:
-    def __init__(self, folder: Path, settings: EvidenceSettings, *, rotates: bool) -> None:
+    def __init__(self, folder: Path, settings: EvidenceSettings, *, rotates: bool, live: bool) -> None:
         self._store = Store(folder, settings.max_mb << 20, rotates=rotates)
-        self._writer = Writer(self._store, background=rotates)
+        self._writer = Writer(self._store, background=rotates and live)
         self._history = History(settings.payloads)
         self._cases: dict[str, Case] = {}
         self._followed: dict[str, Case] = {}

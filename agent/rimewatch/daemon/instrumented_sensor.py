@@ -168,7 +168,7 @@ class MeasuredSensor(Sensor):
         else:
             from rimewatch.daemon.evidence import Evidence
 
-            self._evidence = Evidence(folder, settings, rotates=not asked)
+            self._evidence = Evidence(folder, settings, rotates=not asked, live=self._live)
             self.engine.mark_harmless()
 
     def _open_sample_log(self, config: Config) -> None:

@@ -49,8 +49,9 @@ class Side:
 
     def add(self, address: str, weight: int, reported: int) -> None:
         if address in self.weights or len(self.weights) < ADDRESSES:
-            self.weights[address] = self.weights.get(address, 0) + max(weight, 1)
-        self.reported = max(self.reported, reported)
+            self.weights[address] = self.weights.get(address, 0) + (weight or 1)
+        if reported > self.reported:
+            self.reported = reported
 
     def count(self) -> int:
         return max(len(self.weights), self.reported if len(self.weights) >= CROWD or self.is_spread() else 0)
@@ -85,27 +86,29 @@ class Incident:
         self.start = min(self.start, finding.stamp) if late else self.start
         self.latest, self.end = finding, self.end if late else finding.stamp
         self.ends: int = finding.time + round(finding.family.quiet_s * SECOND)
-        counted = self._counted[finding.counted_by] = self._counted.get(finding.counted_by, 0) + finding.flows
+        flows, rank = finding.flows, finding.rank
+        counted = self._counted[finding.counted_by] = self._counted.get(finding.counted_by, 0) + flows
         self.flows = max(self.flows, counted)
-        self.weight += max(finding.flows, 1)
+        self.weight += flows or 1
         sources, targets = finding.sources, finding.targets
         if self.crowd:
             self.crowd.add(finding)
             sources, targets = max(sources, len(self.crowd.sources)), max(targets, len(self.crowd.targets))
-        self.sources.add(finding.src_ip, finding.flows, sources)
-        self.targets.add(finding.dest_ip, finding.flows, targets)
+        self.sources.add(finding.src_ip, flows, sources)
+        self.targets.add(finding.dest_ip, flows, targets)
         # Quote the gravest finding. Among equals quote the busiest source, so that a bystander who is caught up in a
         # flood is not the one named.
-        weights, typical = self.sources.weights, self.typical
-        ours = -finding.rank, weights.get(finding.src_ip, 0), finding.score + 0.01
-        if ours >= (-typical.rank, weights.get(typical.src_ip, 0), typical.score):
-            self.typical = finding
+        if (typical := self.typical) is not finding:
+            weights = self.sources.weights
+            ours = -rank, weights.get(finding.src_ip, 0), finding.score + 0.01
+            if ours >= (-typical.rank, weights.get(typical.src_ip, 0), typical.score):
+                self.typical = finding
         if self.crowd:  # commands to many controllers make no one story
             return
         if finding.command:
             self.commands.add(finding, finding.command)
         for reason in finding.lasting:
-            self._lasting[reason.feature, reason.value] = finding.rank, reason
+            self._lasting[reason.feature, reason.value] = rank, reason
             if len(self._lasting) > LASTING:
                 del self._lasting[max(self._lasting, key=lambda key: self._lasting[key][0])]
 

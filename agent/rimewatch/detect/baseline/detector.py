@@ -27,6 +27,7 @@ class BaselineDetector(Detector):
     section, Settings = "site", SiteSettings
     counted = {
         "contacts_shed": "contacts that came too fast to be learned or judged",
+        "changes_shed": "new contacts that came too fast to be reported; each is judged again when it recurs",
         "changes_muted": "contacts not reported because their device had used up the day's quota",
     }
 
@@ -79,9 +80,10 @@ class BaselineDetector(Detector):
         return self.watch.review(step, until) if self.watch else ()
 
     def counters(self) -> Mapping[str, float]:
-        return (
-            {"contacts_shed": self.watch.meter.shed, "changes_muted": self.watch.reporter.muted} if self.watch else {}
-        )
+        if not (watch := self.watch):
+            return {}
+        shed = {"contacts_shed": watch.meter.shed, "changes_shed": watch.reporter.shares.shed}
+        return shed | {"changes_muted": watch.reporter.muted}
 
     def troubles(self) -> Mapping[str, str]:
         if not (watch := self.watch):

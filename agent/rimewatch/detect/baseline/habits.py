@@ -19,6 +19,7 @@ COMMONS |= {"ip/2", "ip/88", "ip/89", "ip/103", "ip/112"}  # IGMP, and what rout
 NEGOTIATING = {"tcp/21", "udp/69", "tcp/111", "udp/111", "tcp/135", "tcp/554", "udp/5060", "tcp/5060"}
 # These give a shell, a desktop or the files.
 REMOTE_CONTROL = {"tcp/22", "tcp/23", "tcp/445", "tcp/2323", "tcp/3389", "tcp/5555", "tcp/5900", "tcp/5985", "tcp/5986"}
+OF_PLANTS = {f"{protocol}/{port}" for protocol in ("tcp", "udp") for port in INDUSTRIAL}
 TELNET = {"tcp/23", "tcp/2323"}
 # Nor should these answer the internet: FTP, TFTP, SNMP, RTSP, plain MQTT and CoAP, databases and printers.
 PRIVATE = {
@@ -69,12 +70,11 @@ def title_of(proto: int, port: int) -> str:
 
 
 def is_industrial(service: str) -> bool:
-    port = service.partition("/")[2]
-    return service.startswith(("tcp/", "udp/")) and port.isdigit() and int(port) in INDUSTRIAL
+    return service in OF_PLANTS
 
 
 def is_sensitive(service: str) -> bool:
-    return service in REMOTE_CONTROL or is_industrial(service)
+    return service in REMOTE_CONTROL or service in OF_PLANTS
 
 
 def is_visitor(device: Device | None) -> bool:
@@ -148,7 +148,7 @@ def would_be_missed(device: Profile) -> bool:
 
 
 def is_in_plant(device: Profile) -> bool:
-    return any(map(is_industrial, (*device.uses, *device.offers)))
+    return not (OF_PLANTS.isdisjoint(device.uses) and OF_PLANTS.isdisjoint(device.offers))
 
 
 def stays_in_plant(device: Profile) -> bool:

@@ -41,12 +41,6 @@ class Mask:
         elif len(self._ports) < MAX_FLOWS:
             self._ports.add((flow[2], self._is_outside(flow[1])))
 
-    def spans(self, time: int) -> bool:
-        return self.incident.first.time - LEAD <= time <= self.incident.ends
-
-    def concerns(self, source: str, target: str, time: int) -> bool:
-        return self.source in ("", source) and self.target in ("", target) and self.spans(time)
-
     def covers(self, source: str, target: str, port: int, talked: bool) -> bool:
         """Findings are a sample of a scan or flood, so flows like theirs count too. A real exchange is no probe."""
         if self.family == "scan":
@@ -97,8 +91,12 @@ class Masks:
                 self.involved.setdefault(mask.source or mask.target, []).append(mask)
 
     def between(self, source: str, target: str, time: int) -> list[Mask]:
-        masks = (*self.involved.get(source, ()), *self.involved.get(target, ()))
-        return [mask for mask in masks if mask.concerns(source, target, time)]
+        found = []
+        for mask in (*self.involved.get(source, ()), *self.involved.get(target, ())):
+            is_theirs = mask.source in ("", source) and mask.target in ("", target)
+            if is_theirs and mask.incident.first.time - LEAD <= time <= mask.incident.ends:
+                found.append(mask)
+        return found
 
     def covers(self, contact: Contact | Beat, hostile: bool = False) -> bool:
         port = contact.dst_port if contact.proto in PORTED else 0

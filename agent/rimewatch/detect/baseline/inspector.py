@@ -78,13 +78,14 @@ class Inspector:
             self._report(change, beat)
 
     def minute(self, total: Contact) -> None:
-        masks, known = self._masks, self._peers.directory.find(total.segment, total.src, total.src_mac, total.time)
-        device = self._peers.profile_of(known, total.segment, total.src) if known else None
-        if not (device and known) or (known.mac and total.src_mac not in (*known.macs, known.via)):
+        masks, source, mac = self._masks, total.src, total.src_mac
+        known = self._peers.directory.find(total.segment, source, mac, total.time)
+        device = self._peers.profile_of(known, total.segment, source) if known else None
+        if not (device and known) or (known.mac not in (mac, 0) and mac not in (*known.macs, known.via)):
             return  # or a router on a stick would have its packets counted twice
-        suspect = total.src in masks.involved or total.dst in masks.involved
+        suspect = source in masks.involved or total.dst in masks.involved
         volume, peers = suspect and masks.explains_volume(total), suspect and masks.explains_peers(total)
-        volume = volume or frozenset((total.src, total.dst)) in self._console_users
+        volume = volume or (bool(self._console_users) and frozenset((source, total.dst)) in self._console_users)
         if self._learns(device):
             self.learner.minute(device, None if volume or peers or (suspect and masks.taints(total)) else total)
         elif self._peers.is_steady(device):
@@ -171,7 +172,10 @@ class Inspector:
         return False
 
     def _report(self, change: Change, contact: Contact | Beat, key: str | None = None) -> None:
-        if self._masks.covers(contact):
+        if not self._reporter.affords(change):
+            if isinstance(contact, Contact):
+                self._meter.postpone(contact)
+        elif self._masks.covers(contact):
             self._reporter.note(change, contact)
         elif self._reporter.report(change, contact, key) and isinstance(contact, Contact):
             self._meter.follow(contact)

@@ -19,6 +19,7 @@ from rimewatch.site.record import label_of, mac_text
 from rimewatch.site.senders import Reach
 
 MAX_RESOLVERS = 1024
+MAX_STAND_INS = 4096
 MAX_DOMAINS = 32_768
 NAMING = 10 * SECOND  # a name counts for a contact that began this long before
 
@@ -81,7 +82,8 @@ class Peers:
 
     def adopt(self, baseline: Baseline) -> None:
         self._baseline, self.profiles = baseline, {profile.id: profile for profile in baseline.devices}
-        self.stand_ins: dict[tuple[str, str], str] = {}  # whose habits hold for an address under another's MAC
+        # Whose habits hold for an address under another's MAC.
+        self.stand_ins: Recent[tuple[str, str], str] = Recent(MAX_STAND_INS)
         self._domains = array("I", baseline.domains[: len(baseline.domains) // 4 * 4])  # in order
         self._focus.clear()
         for device in filter(None, map(self.directory.by_id, self.profiles)):

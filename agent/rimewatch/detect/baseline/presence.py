@@ -74,8 +74,8 @@ class Presence:
             self._spoken_to = {
                 peer for each in self._baseline.devices for peers in each.uses.values() for peer in peers
             }
-        mac, changes = mac_text(device.mac), self._reporter.log.changes
-        if any(each.peer == mac and each.kind in ("replaced", "twin") for each in changes):
+        mac = mac_text(device.mac)
+        if any(each.peer == mac for each in self._reporter.of_kinds("replaced", "twin")):
             return True
         if not device.addresses and not device.names:
             nearby = (device.mac + offset for offset in range(-SWITCH_PORTS, SWITCH_PORTS))
@@ -151,7 +151,7 @@ class Presence:
 
     def _stand_in(self, address: str, mac: str, id: str) -> None:
         other = self._directory.by_mac(habits.mac_number(mac))
-        self._peers.stand_ins[address, other.id if other else mac] = id
+        self._peers.stand_ins.put((address, other.id if other else mac), id)
 
     def _sighting(self, device: Device, stamp: int, segment: int) -> Sighting:
         address = self._peers.address_of(device) if device.addresses else "0.0.0.0"

@@ -1,12 +1,14 @@
 """Turns changes into findings: each once a day, kept open while it goes on, and within quotas that are shared out."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from zlib import crc32
 
+from rimewatch.detect.baseline.change_index import ChangeIndex
 from rimewatch.detect.baseline.changes import MAX_CHANGES, Change, ChangeLog, Kind
 from rimewatch.detect.baseline.families import FAMILIES, HEADLINES
 from rimewatch.incidents.finding import Finding, Reason
+from rimewatch.meter.core.shares import Shares
 from rimewatch.meter.flow.beacons import Beat
 from rimewatch.meter.layout import SECOND, mac
 from rimewatch.text import counted
@@ -36,19 +38,35 @@ class Reporter:
         self.is_critical = is_critical
         self.found: list[tuple[Finding, Change]] = []
         self.now = self.muted = 0
+        self.shares = Shares(MAX_CHANGES)
         self._ongoing: dict[tuple[str, ...], tuple[int, int]] = {}  # when it began, and was last seen
         self.adopt(log)
 
     def adopt(self, log: ChangeLog) -> None:
-        self.log, self.dirty = log, False
-        self._changes = {change.key: change for change in log.changes}
+        self._log, self._index, self.dirty = log, ChangeIndex(log.changes), False
+        self._changes = self._index.by_key
         self._ongoing = {key: times for key, times in self._ongoing.items() if key in self._changes}
+
+    @property
+    def log(self) -> ChangeLog:
+        """As it stands now."""
+        self._log.changes = list(self._changes.values())
+        return self._log
+
+    def of_kinds(self, *kinds: Kind) -> list[Change]:
+        return [each for kind in kinds for each in self._index.by_kind[kind].values()]
 
     def logged(self, key: tuple[str, str, str, str]) -> Change | None:
         return self._changes.get(key)
 
+    def affords(self, change: Change) -> bool:
+        """Changes that are not yet listed have a budget, which is shared out by device for each severity."""
+        return change.key in self._changes or self.shares.affords(
+            change.severity, crc32(change.device.encode()), self.now
+        )
+
     def count_today(self, kind: Kind, stamp: int) -> int:
-        return sum(each.kind == kind and abs(stamp - each.stamp) < DAY for each in self.log.changes)
+        return sum(abs(stamp - each.stamp) < DAY for each in self.of_kinds(kind))
 
     def tally(self, kind: Kind, noun: str, qualifier: str, id: str, text: str, seen: Sighting) -> None:
         """Count a device into the day's one incident of this kind."""
@@ -109,15 +127,12 @@ class Reporter:
         if ongoing:
             self._ongoing[change.key] = ongoing
         if len(self._changes) >= MAX_CHANGES:
-            shares = Counter(other.device for other in self.log.changes)
-            self.drop(max(self.log.changes, key=lambda other: (shares[other.device], other.severity)).key)
-        self._changes[change.key] = change
-        self.log.changes.append(change)
+            self.drop(self._index.expendable())
+        self._index.add(change)
         self.dirty = True
 
     def drop(self, key: tuple[str, str, str, str]) -> None:
-        if change := self._changes.pop(key, None):
-            self.log.changes[:] = [other for other in self.log.changes if other is not change]
+        if self._index.remove(key):
             self._ongoing.pop(key, None)
             self.dirty = True
 
@@ -125,11 +140,11 @@ class Reporter:
         """A change competes only with its own device's, and of those only with the ones that are as grave."""
         if not change.side:
             return True
+        rank, is_call = change.rank, change.kind == "calls"
         today = [
             (other.kind, other.service)
-            for other in self.log.changes
-            if (other.device, other.rank, other.kind == "calls") == (change.device, change.rank, change.kind == "calls")
-            and abs(stamp - other.stamp) < DAY
+            for other in self._index.of(change.device)
+            if (other.kind == "calls") == is_call and other.rank == rank and abs(stamp - other.stamp) < DAY
         ]
         return len(today) < DAILY_PER_DEVICE and today.count((change.kind, change.service)) < DAILY_PER_SERVICE
 

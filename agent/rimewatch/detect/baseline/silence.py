@@ -1,6 +1,6 @@
 """Notices that devices which always talk have stopped. Those that stop together are one incident."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from rimewatch.detect.baseline.baseline import Baseline, Profile
 from rimewatch.detect.baseline.changes import Change
@@ -34,21 +34,21 @@ class SilenceWatch:
         """The sensor has been deaf for a while, which says nothing about any one device."""
         self._since = now
 
-    def last_heard(self, device: Device, now: int) -> tuple[int, bool]:
+    def last_heard(self, device: Device, now: int, lent: Iterable[str] | None = None) -> tuple[int, bool]:
         """When it last sent, or else when this was first asked; and whether it has sent since."""
         held = [address for address, _ in self._peers.directory.identities.holdings(device)]
-        held += [address for (address, _), id in self._peers.stand_ins.items() if id == device.id]
+        held += self._lent().get(device.id, ()) if lent is None else lent
         heard = [self._meter.last_heard(sender, now) for sender in (*device.macs, *held)]
         real = [time for time, has_sent in heard if has_sent]
         return (max(real), True) if real else (min(heard, default=(now,))[0], False)
 
     def check(self, now: int, stamp: int, heard_at: int) -> None:
         """Call once a minute. `heard_at` is when the sensor last heard anyone."""
-        stopped, has_witness, heard_any = {}, False, False
+        stopped, has_witness, heard_any, lent = {}, False, False, self._lent()
         for profile in self._watched:
             if (device := self._peers.directory.by_id(profile.id)) is None or device.stated.retired or device.is_pc:
                 continue
-            last, has_sent = self.last_heard(device, now)
+            last, has_sent = self.last_heard(device, now, lent.get(device.id, ()))
             heard_any |= has_sent and not device.has_role("router")
             if (now - max(last, self._since)) // SECOND > profile.longest_pause_s + SLACK_S:
                 stopped[profile.id] = profile, device, max(last, self._since)
@@ -65,6 +65,13 @@ class SilenceWatch:
             # Without another device that still talks, a cloud device's silence may as well be the link's.
             elif (has_witness or not goes_outside(profile)) and not self._is_unasked(profile, device, last, stopped):
                 self._report(profile, device, (now - last) // SECOND, last, stamp)
+
+    def _lent(self) -> dict[str, list[str]]:
+        """By device, the addresses at which another stands in for it."""
+        lent: dict[str, list[str]] = {}
+        for (address, _), id in self._peers.stand_ins.items():
+            lent.setdefault(id, []).append(address)
+        return lent
 
     def _is_unasked(self, profile: Profile, device: Device, last: int, stopped: Container[str]) -> bool:
         """It only ever answers, and its clients have stopped too or do not know the address that it last moved to."""

@@ -16,7 +16,7 @@ from rimewatch.detect.detector import Site
 from rimewatch.detect.model.detector import ICMP_PROTOCOLS, TCP, Row
 from rimewatch.incidents.finding import Finding, Reason
 from rimewatch.meter.layout import ARP, SECOND, Rows, address
-from rimewatch.recent import Recent, note
+from rimewatch.recent import Recent, note, trim
 from rimewatch.site.networks import subnet
 
 FEATURE = "sweep_block_hosts"  # above 0 for a first try of a host, unless that is real use
@@ -98,8 +98,7 @@ class GatewaySweeps:
         polled = self._site.memory["polling_gateways"]
         is_first = finding.stamp - polled.pop(finding.src_ip, -HABIT) > HABIT
         polled[finding.src_ip] = finding.stamp
-        if len(polled) > MAX_GATEWAYS:
-            del polled[next(iter(polled))]
+        trim(polled, MAX_GATEWAYS)
         device = self._site.devices.by_mac(_mac(finding))
         return is_first and device is not None and finding.stamp - device.first_seen > ACQUAINTANCE
 

@@ -5,7 +5,7 @@ from rimewatch.detect.plant.families import SESSION_GAP_S
 from rimewatch.detect.plant.wording import MODES
 from rimewatch.incidents.finding import Finding
 from rimewatch.meter.layout import SECOND
-from rimewatch.recent import Recent
+from rimewatch.recent import Recent, trim
 
 SESSION_GAP = SESSION_GAP_S * SECOND
 RECOVERY = 60 * SECOND  # a controller runs again this long after a restart
@@ -28,8 +28,7 @@ class Repeats:
         first = first_copied.setdefault(
             f"{found.segment} {found.src_mac} {found.src_ip} {found.dest_mac or found.dest_ip} {act}", found.stamp
         )
-        if len(first_copied) > MAX_COPIERS:
-            del first_copied[next(iter(first_copied))]
+        trim(first_copied, MAX_COPIERS)
         return found.stamp - first >= BACKUP_GAP
 
     def is_news_again(self, found: Finding) -> bool:

@@ -17,6 +17,7 @@ from rimewatch.detect.plant.writers import Writers
 from rimewatch.incidents.finding import Command, Finding, Reason, Severity
 from rimewatch.meter.app.ics.requests import Answer, Effect, Identity, Overload, Probing, Request, Rivalry
 from rimewatch.meter.layout import LINK, SECOND, AppEvent, Step
+from rimewatch.recent import Recent
 
 PATIENCE = SECOND  # an alert waits this long for the answer ...
 LATE = 30 * SECOND  # ... and is corrected by one that comes within this time
@@ -41,7 +42,7 @@ class Watch:
         self._devices = site.devices
         self._writers, self._breakers, self._walks = Writers(site), Breakers(site.devices), Walks(site.devices)
         self._repeats = Repeats(site)
-        self._asked: dict[int, list[Asked]] = {}  # by the key of the answer, the oldest first
+        self._asked: Recent[int, list[Asked]] = Recent(MAX_ASKED)  # by the key of the answer
         self._timers: list[tuple[int, int, Callable[[int], Finding | None]]] = []
         self._order = itertools.count()
         self._found: list[Finding] = []
@@ -117,10 +118,8 @@ class Watch:
             return
         if asked.kind:
             self._at(request.time + PATIENCE, partial(self._give_up, asked))
-        together = [other for other in self._asked.pop(request.key, ()) if other.request.time == request.time]
-        self._asked[request.key] = [*together, asked]
-        if len(self._asked) > MAX_ASKED:
-            del self._asked[next(iter(self._asked))]
+        together = [other for other in self._asked.get(request.key, ()) if other.request.time == request.time]
+        self._asked.put(request.key, [*together, asked])
 
     def _take_answer(self, answer: Answer) -> None:
         for asked in self._asked.pop(answer.key, ()):
