@@ -33,7 +33,7 @@ def test_sensor_and_console_stay_level_and_small(network, tmp_path):
     limits = f"--pps={RATE}", "--pps-multi=8", f"--limit={RATE * SECONDS}", "--loop=10000"
     sender.start("tcpreplay", "--timer=nano", "--intf1=eth0", *limits, traffic, **live.QUIET)
 
-    memory, stores = [], []
+    own, together, stores = [], [], []
     with serving(tmp_path, "--config", agent.config, host=sensor, env=agent.env) as console, sender.entered():
         session, began = session_at(console.url), time.monotonic()
         processes = [psutil.Process(each.pid) for each in (agent.process, console)]
@@ -43,10 +43,13 @@ def test_sensor_and_console_stay_level_and_small(network, tmp_path):
             for page in PAGES:
                 session.get(console.url + page).raise_for_status()
             time.sleep(max(began + SECONDS * (turn + 1) / TURNS - time.monotonic(), 0))
-            sensor_mb, console_mb = (each.memory_info().rss / 1e6 for each in processes)
-            memory.append((sensor_mb, console_mb, together_mb(processes)))
+            uses = [each.memory_info() for each in processes]
+            sensor_mb, console_mb = (each.rss / 1e6 for each in uses)
+            # Without the pages of files, which the kernel may take back, and so hide a leak.
+            own.append([(each.rss - each.shared) / 1e6 for each in uses])
+            together.append(together_mb(processes))
             stores.append(table_bytes(agent.state))
-            used = f"sensor {sensor_mb:.1f} MB, console {console_mb:.1f}, together {memory[-1][2]:.1f}"
+            used = f"sensor {sensor_mb:.1f} MB, console {console_mb:.1f}, together {together[-1]:.1f}"
             print(f"{time.monotonic() - began:5.0f} s: {used}, store {sum(stores[-1].values()):,} bytes", flush=True)
         peaks = peak_mb(agent.process), peak_mb(console)
     stats = agent.stop()
@@ -55,12 +58,12 @@ def test_sensor_and_console_stay_level_and_small(network, tmp_path):
     grown = {name: size - stores[2 * quarter].get(name, 0) for name, size in stores[-1].items()}
     print("bytes added in the second half:", {name: size for name, size in grown.items() if size})
 
-    for column in zip(*memory, strict=True):
+    for column in zip(*own, strict=True):
         assert statistics.median(column[-quarter:]) - statistics.median(column[quarter : 2 * quarter]) < 3
     assert sum(grown.values()) <= sum(stores[2 * quarter].values())
     assert stats["kernel_drops"] == 0
     assert {source for family, source in openings(agent.alerts()) if family == "scan"} >= set(scanners)
-    assert max(together for *_, together in memory) < MOST_MB
+    assert max(together) < MOST_MB
 
 
 def together_mb(processes):
