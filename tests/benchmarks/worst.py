@@ -52,7 +52,7 @@ def replay(bench, capture, options):
     """What a replay cost, and how many packets it read."""
     shutil.rmtree(state := bench.work / "worst-state", ignore_errors=True)
     listed = bench.made("worst-list.txt", lambda path: path.write_text("45.0.0.0/8\n"))
-    lists = ["--indicators", listed] if capture.name.startswith("listed") else []
+    lists = ["--indicators", listed] if capture.name.startswith(("listed", "mixture")) else []
     return cost([*bench.replay(capture), "--state", state, *lists, *options]), bench.stats()["packets"]
 
 

@@ -58,3 +58,10 @@ def test_listeners_hear_of_each_member_under_the_id_that_the_operator_sees():
     assert len(heard) == 100
     assert heard[LAST] == events[-1]["rimewatch"]["incident"]
     assert incidents.folded == 100 - SINGLY
+
+
+def test_crowds_do_not_push_each_other_out_of_a_full_table():
+    kinds = [replace(ONCE, name=f"kind{n}", signature_id=n, severity=3 if n > 2 else 1) for n in range(6)]
+    findings = [finding(n / 100, kinds[n % 6], src=f"10.0.{n >> 8}.{n & 255}") for n in range(3000)]
+    opened = [event for event in run(findings, capacity=64) if event["rimewatch"]["state"] == "open"]
+    assert len(opened) == 6 * (SINGLY + 1)

@@ -265,6 +265,13 @@ def listed_newcomers(n):
     yield udp(OUTSIDE + n, FIRST + n, (1024 + n % 997, 40000), b"hello")
 
 
+@kind
+def mixture(n):
+    """All the others by turns, so that every table fills."""
+    acts = [act for act in KINDS.values() if act is not mixture]
+    return itertools.islice(acts[n % len(acts)](n // len(acts) + 2000), 24)
+
+
 def noise(name, packets, per_second=100):
     """Stamped frames. At a low rate, budgets that go by the second save least."""
     frames = itertools.chain.from_iterable(map(KINDS[name], itertools.count()))

@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     atexit.register(gc.freeze)  # taking the engine apart, object by object, would only delay the exit
+    gc.set_threshold(20_000, 2, 2)  # a batch's many objects are gone by the next, and need not be looked through
     heap.keep_large_blocks_apart()
     options = Options.of(args)
     config = load_config(options.config)

@@ -1,5 +1,7 @@
 """The list of detectors, and what the rest of the program looks up in it."""
 
+from functools import lru_cache
+
 from rimewatch.detect.arp.watch import ArpWatch
 from rimewatch.detect.baseline.detector import BaselineDetector
 from rimewatch.detect.detector import Advice, Detector
@@ -36,13 +38,18 @@ def family_names() -> set[str]:
 
 def advice_for(name: str, signature_id: int) -> Advice:
     """A user's own model may have a class that no detector declares, or a known one under another number."""
-    named = {
+    named = _advice_by_number(name, *DETECTORS)
+    return named.get(signature_id) or next(iter(named.values()), GENERAL_ADVICE)
+
+
+@lru_cache(maxsize=64)
+def _advice_by_number(name: str, *detectors: type[Detector]) -> dict[int, Advice]:
+    return {
         family.signature_id: advice
-        for detector in DETECTORS
+        for detector in detectors
         for family, advice in detector.families.items()
         if family.name == name
     }
-    return named.get(signature_id) or next(iter(named.values()), GENERAL_ADVICE)
 
 
 def advice_steps(alert: Event) -> list[str]:

@@ -5,6 +5,7 @@ import itertools
 import os
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 
 from rimewatch.eve import Event, timestamp
 from rimewatch.incidents.alert import Summary, alert
@@ -304,10 +305,14 @@ class Incidents:
         self._report(incident, "open", incident.latest.time)
 
     def _expendable(self) -> Key:
-        """The least severe, and of a family that holds most of the room if one does: it must not push out the rest."""
-        ((family, held),) = Counter(key[0] for key in self.open).most_common(1)
-        keys = [key for key in self.open if key[0] == family or 2 * held <= max(self.capacity, SHARED_FROM)]
-        return max(keys, key=lambda key: self.open[key].severity)
+        """The least severe, and of a family that holds most of the room if one does: it must not push out the rest.
+
+        A crowd's goes last, since its next finding would open it again, and push out another.
+        """
+        ((family, held),) = Counter(map(itemgetter(0), self.open)).most_common(1)
+        is_greedy = 2 * held > max(self.capacity, SHARED_FROM)
+        among = [(key, each) for key, each in self.open.items() if not is_greedy or key[0] == family]
+        return max(among, key=lambda pair: (not pair[1].crowd, pair[1].typical.rank))[0]
 
     def _close_quiet(self, time: int) -> None:
         while self._endings and self._endings[0][0] <= time:

@@ -1,6 +1,7 @@
 """An alert from any log or release, checked and cut down to what a report shows."""
 
 import datetime
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal
 
@@ -95,7 +96,7 @@ class Alert(msgspec.Struct):
     def __post_init__(self) -> None:
         if "%" in self.src_ip + self.dest_ip:  # a scope may be any text, and these go into filters and commands
             raise ValueError("an address has a scope")
-        self.src_ip, self.dest_ip = str(ip_address(self.src_ip)), str(ip_address(self.dest_ip))
+        self.src_ip, self.dest_ip = _spelled(self.src_ip), _spelled(self.dest_ip)
         _ = self.start, self.end
 
     @property
@@ -105,6 +106,11 @@ class Alert(msgspec.Struct):
     @property
     def end(self) -> float:
         return max(seconds_of(self.rimewatch.end or self.timestamp), self.start)
+
+
+@lru_cache(maxsize=1024)
+def _spelled(address: str) -> str:
+    return str(ip_address(address))
 
 
 def seconds_of(timestamp: str) -> float:

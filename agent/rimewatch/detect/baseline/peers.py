@@ -38,7 +38,7 @@ class Peer(msgspec.Struct, gc=False):
         return owner(self.hostname) if self.hostname else None
 
     def among(self, peers: list[str]) -> bool:
-        if not self.outside:
+        if not (peers and self.outside):
             return self.name in peers or self.address in peers
         if self.name in peers and not self._is_other_tenant(peers):
             return True

@@ -49,24 +49,27 @@ class Presence:
                     self._twinned(each)
 
     def arrived(self, device: Device, stamp: int, segment: int, why: str = "") -> None:
-        baseline, reporter, mac = self._baseline, self._reporter, mac_text(device.mac)
+        baseline, reporter = self._baseline, self._reporter
         if baseline.learning:
-            if mac not in self._masks.spoofers and not any(map(self._masks.accuses, device.addresses)):
+            if mac_text(device.mac) not in self._masks.spoofers and not any(map(self._masks.accuses, device.addresses)):
                 self._learner.admit(device)
             return
         if device.id in self._peers.profiles or baseline.full or (not why and self._was_noticed(device)):
             return
-        seen = self._sighting(device, stamp, segment)
-        text = f"{self._described(device)} {why or 'was not seen while the site was learned'}"
-        change = Change(device=device.id, kind="new_device", text=text)
+
+        def describe() -> tuple[str, Sighting]:
+            text = f"{self._described(device)} {why or 'was not seen while the site was learned'}"
+            return text, self._sighting(device, stamp, segment)
+
         if habits.is_visitor(device) and not why:
-            reporter.tally("visitors", "new device", " with a random MAC, as phones use,", device.id, text, seen)
+            reporter.tally("visitors", "new device", " with a random MAC, as phones use,", device.id, stamp, describe)
         elif not device.mac and not why:  # the first call to any server of another office or VLAN makes one
-            reporter.tally("routed", "new host", " behind a router", device.id, text, seen)
+            reporter.tally("routed", "new host", " behind a router", device.id, stamp, describe)
         elif reporter.count_today("new_device", stamp) >= DAILY_NEWCOMERS:
-            reporter.tally("crowd", "further new device", "", device.id, text, seen)
+            reporter.tally("crowd", "further new device", "", device.id, stamp, describe)
         else:
-            reporter.report(change, seen, key=f"newcomer {device.id}")
+            text, seen = describe()
+            reporter.report(Change(device=device.id, kind="new_device", text=text), seen, key=f"newcomer {device.id}")
 
     def _was_noticed(self, device: Device) -> bool:
         """It is part of another change, was called while the site was learned, or is a port of a known switch."""
@@ -124,7 +127,9 @@ class Presence:
             change = Change(device=device.id, kind="new_mac", text=text, severity=severity)
             self._reporter.report(change, seen)
         elif news.before in device.former_macs[:1]:  # one that goes on changing is known for it
-            self._reporter.tally("new_macs", "known device", " under a new MAC", device.id, text, seen)
+            self._reporter.tally(
+                "new_macs", "known device", " under a new MAC", device.id, seen.stamp, lambda: (text, seen)
+            )
 
     def _twinned(self, news: Twin) -> None:
         device, twin = news.device, news.twin

@@ -17,6 +17,7 @@ HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 DAILY_PER_SERVICE = 3  # of one device, kind and severity
 DAILY_PER_DEVICE = 12  # of one severity
+TALLIED_SINGLY, TALLIED_KINDS = 256, 4
 
 
 class Sighting(NamedTuple):
@@ -66,18 +67,27 @@ class Reporter:
         )
 
     def count_today(self, kind: Kind, stamp: int) -> int:
-        return sum(abs(stamp - each.stamp) < DAY for each in self.of_kinds(kind))
+        since, until = stamp - DAY, stamp + DAY
+        return len([each for each in self._index.by_kind[kind].values() if since < each.stamp < until])
 
-    def tally(self, kind: Kind, noun: str, qualifier: str, id: str, text: str, seen: Sighting) -> None:
-        """Count a device into the day's one incident of this kind."""
+    def tally(
+        self, kind: Kind, noun: str, qualifier: str, id: str, stamp: int, describe: Callable[[], tuple[str, Sighting]]
+    ) -> None:
+        """Count a device into the day's one incident of this kind. In a crowd, only a tick's first is described."""
         change = self._changes.get(("", kind, "", ""))
-        if not change or not 0 <= seen.stamp - change.stamp < DAY - HOUR:
+        if not change or not 0 <= stamp - change.stamp < DAY - HOUR:
             severity = FAMILIES[kind].severity
-            self.record(change := Change(device="", kind=kind, severity=severity, text="", stamp=seen.stamp))
+            self.record(change := Change(device="", kind=kind, severity=severity, text="", stamp=stamp))
         change.amount += 1
         change.text = f"{counted(change.amount, noun)}{qualifier} appeared in a day"
-        finding = self._tell(change, seen._replace(segment=0, flows=1), f"{kind} {change.stamp}")
-        finding.reasons, finding.lasting = [Reason("device", id, text)].copy, (Reason(kind, "in a day", change.text),)
+        lately = self.found[-TALLIED_KINDS:] if change.amount > TALLIED_SINGLY else ()
+        if finding := next((each for each, its in lately if its is change and each.time == self.now), None):
+            finding.flows, finding.stamp = finding.flows + 1, stamp
+        else:
+            text, seen = describe()
+            finding = self._tell(change, seen._replace(segment=0, flows=1), f"{kind} {change.stamp}")
+            finding.reasons = [Reason("device", id, text)].copy
+        finding.lasting = (Reason(kind, "in a day", change.text),)
 
     def report(self, change: Change, seen: Any, key: str | None = None) -> bool:
         """Tell whether the change now has an open incident. `seen` is a contact or a `Sighting`.
