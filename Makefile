@@ -94,6 +94,9 @@ check-package: $(VENV)/installed ## Install a wheel and a git URL outside the ch
 check-service: $(VENV)/installed ## Install, upgrade and purge the Debian 12 and 13 packages under systemd (needs root)
 	$(BIN)/pytest -s tests/deploy/check_service.py tests/deploy/check_upgrade.py
 
+check-ansible: $(VENV)/installed ## Install three gateways and roll models out and back (needs root, ansible-core and both packages)
+	$(BIN)/pytest -s tests/deploy/check_ansible.py
+
 check-arm: $(VENV)/installed ## Compare the arm64 packages, under emulation, with this machine's build
 	$(BIN)/pytest -s tests/deploy/check_arm.py
 

@@ -13,7 +13,7 @@ from tests.support.needs import REPO
 from tests.support.netns import run, wait_until
 
 BASE = "systemd,systemd-sysv,dbus,python3,iproute2,procps"
-ON_REQUEST = "ca-certificates openssl libpcap0.8 curl man-db git"
+ON_REQUEST = "ca-certificates openssl libpcap0.8 curl man-db git openssh-server sudo"
 
 
 def make_root(root, release):

@@ -23,11 +23,11 @@ def test_fifty_sites_lose_no_incident_to_a_broker_that_forgets_and_the_one_that_
             console.send_signal(signal.SIGSTOP)
             try:
                 broker.stop(signal.SIGKILL)
+                sensors[7].troubles = ["no packet on eth0"]
                 for sensor in sensors[1:]:
                     sensor.find(2, severity=1)
                 sensors[3].handle(1)
                 sensors[0].find(2, severity=1, family="ics_command", last_told="stop", dest_name="Filler")
-                sensors[7].troubles = ["no packet on eth0"]
                 broker.start()
                 wait_until(lambda: all(map(Sensor.has_sent_all, sensors)), "the sensors' spools to drain", 60)
             finally:
