@@ -43,7 +43,7 @@ def page(site: Site, query: Query) -> Data:
             since -= since % times.HOUR
             until = since + times.HOUR
     device, opened = query.get("device") or None, query.get("group") or None
-    read = traffic.links(site.db, since, until, device, MAX_LINKS)
+    read = traffic.links(site.db, since, until if at else None, device, MAX_LINKS)  # an open end takes fewer buckets
     links = [each for each in read if _is_shown(each, only)]
     groups = _groups(placed, links, by)
     if opened:
