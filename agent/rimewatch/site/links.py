@@ -149,9 +149,11 @@ class Links:
         for hour, rows in sorted(by_hour.items()):
             self._fold(hour, rows)
             merged: dict = {}
-            for row in rows:
+            rows.reverse()
+            while rows:
+                row = rows.pop()
                 key = row.client.end, row.server.end, row.service, row.client.address, row.server.address
-                if (known := merged.setdefault(key, row.counts)) is row.counts:
+                if (known := merged.setdefault(hash(key), row.counts)) is row.counts:
                     links.append(tuple.__new__(LinkHour, (*key, known)))
                 else:
                     known.add(row.counts)

@@ -35,6 +35,10 @@ class Work(NamedTuple):
     weight: int
 
 
+def _is_the_disks(error: Exception) -> bool:
+    return database.is_damage(error) or getattr(error, "sqlite_errorcode", 0) & 0xFF in DISK_FAULTS
+
+
 class Writer:
     """`live` is false in a replay, which waits for room rather than lose work, and whose old stamps are not aged."""
 
@@ -67,7 +71,7 @@ class Writer:
     def submit(self, job: Job, kind: str, saved: threading.Event | None = None, *, weight: int = 1) -> None:
         """Have `job(db)` run soon inside a transaction, in the order given. It must not commit.
 
-        It runs on another thread, and again if the disk failed, so give it data that nothing else will change.
+        It runs on another thread, and again after a failure, so give it data that nothing else will change.
         `saved` is set once the work would outlast a power cut. A job with a `weight` takes the room of so many.
         """
         with self._turn:
@@ -175,22 +179,34 @@ class Writer:
     def _write(self, db: sqlite3.Connection, batch: list[Work]) -> None:
         db.execute(f"PRAGMA synchronous = {'FULL' if any(work.saved for work in batch) else 'NORMAL'}")
         db.execute("BEGIN IMMEDIATE")
-        for work in batch:
-            db.execute("SAVEPOINT job")
-            try:
+        try:
+            for work in batch:
                 work.job(db)
-            except Exception as error:
-                if database.is_damage(error) or getattr(error, "sqlite_errorcode", 0) & 0xFF in DISK_FAULTS:
-                    raise
-                log.exception("%s could not be saved", work.kind)  # a fault of ours must not hold up the rest
-                db.execute("ROLLBACK TO job")
-                self.lost[work.kind] += 1
-            db.execute("RELEASE job")
+        except Exception as error:
+            if _is_the_disks(error):
+                raise
+            db.rollback()
+            db.execute("BEGIN IMMEDIATE")
+            self._write_singly(db, batch)
         self._untrimmed += len(batch)
         if time.monotonic() - self._trimmed_at >= TRIM_S or self._untrimmed >= TRIM_JOBS:
             self._trimmed_at, self._untrimmed = time.monotonic(), 0
             self.lost["trimmed"] += schema.trim(db, time.time_ns() // 1000 if self._live else None)
         db.execute("COMMIT")
+
+    def _write_singly(self, db: sqlite3.Connection, batch: list[Work]) -> None:
+        """A fault of ours must not hold up the rest. Savepoints are kept for this, as they hold pages in memory."""
+        for work in batch:
+            db.execute("SAVEPOINT job")
+            try:
+                work.job(db)
+            except Exception as error:
+                if _is_the_disks(error):
+                    raise
+                log.exception("%s could not be saved", work.kind)
+                db.execute("ROLLBACK TO job")
+                self.lost[work.kind] += 1
+            db.execute("RELEASE job")
 
     def _done(self, batch: list[Work]) -> None:
         with self._turn:
