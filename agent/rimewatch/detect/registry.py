@@ -38,12 +38,12 @@ def family_names() -> set[str]:
 
 def advice_for(name: str, signature_id: int) -> Advice:
     """A user's own model may have a class that no detector declares, or a known one under another number."""
-    named = _advice_by_number(name, *DETECTORS)
+    named = _advice_by_number(name, tuple(DETECTORS))  # type: ignore[arg-type]  # mypy takes a class for unhashable
     return named.get(signature_id) or next(iter(named.values()), GENERAL_ADVICE)
 
 
 @lru_cache(maxsize=64)
-def _advice_by_number(name: str, *detectors: type[Detector]) -> dict[int, Advice]:
+def _advice_by_number(name: str, detectors: tuple[type[Detector], ...]) -> dict[int, Advice]:
     return {
         family.signature_id: advice
         for detector in detectors
