@@ -10,7 +10,7 @@ import pytest
 from tests.deploy.packages import ARCHITECTURE, COMPILE_S, SUITES, released_wheels, version_of
 from tests.deploy.site import CONFIG, INSTALL, PASSWORD, booted
 from tests.support.needs import REPO
-from tests.support.netns import run
+from tests.support.netns import run, wait_until
 
 DROP_IN = "/etc/systemd/system/rimewatch.service.d/mine.conf"
 INSTALLER = "/opt/checkout/deploy/install.sh"
@@ -27,6 +27,8 @@ def test_the_package_takes_over_with_everything_or_not_at_all(release, commit, t
         shutil.copy(learned, machine.root / "var/lib/rimewatch/baseline.json")
         machine.run("chown -R rimewatch: /var/lib/rimewatch && systemctl daemon-reload && systemctl start rimewatch")
         sources = [machine.assert_detects()]
+        log = machine.root / "var/log/rimewatch/eve.json"
+        wait_until(lambda: log.exists() and sources[0] in log.read_text(), "eve.json", 120)
         files = f"cat {CONFIG} {DROP_IN}; head -1 /var/log/rimewatch/eve.json"
         before = machine.say(files)
 
