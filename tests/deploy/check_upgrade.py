@@ -63,10 +63,12 @@ def machine(tmp_path_factory):
     with booted(tmp_path_factory.mktemp("machine"), 13) as machine:
         run("git", "clone", "--quiet", REPO, machine.root / "opt/checkout")
         settings = tomllib.loads((REPO / "pyproject.toml").read_text())
-        wanted = [*settings["build-system"]["requires"], "wheel", "argparse-manpage", "shtab"]
+        wanted = [*settings["build-system"]["requires"], "wheel", "shtab"]
         wanted += [*settings["project"]["dependencies"], *settings["project"]["optional-dependencies"]["notify"]]
         options = ("--dest", machine.root / "opt/offline", "--python-version", "3.13", "--only-binary", ":all:")
         run(sys.executable, "-m", "pip", "download", "--quiet", *options, *wanted, timeout=600)
+        source_only = ("--no-deps", "--wheel-dir", machine.root / "opt/offline", "argparse-manpage")
+        run(sys.executable, "-m", "pip", "wheel", "--quiet", *source_only, timeout=600)
         machine.run(f"{INSTALL} git")
         yield machine
 
