@@ -140,7 +140,7 @@ def test_in_doubt_it_starts_nothing_until_it_is_told_the_interface(machine):
     machine.site.network.cable(machine.site.sensor, "10.0.1.1/24", machine.site.network.host(), "10.0.1.2/24")
     assert "sudo dpkg-reconfigure rimewatch" in machine.say(f"{INSTALL} /opt/rimewatch.deb 2>&1")
     assert (machine.unit("ActiveState"), machine.unit("UnitFileState")) == ("inactive", "disabled")
-    answer = "echo {} | DEBIAN_FRONTEND=teletype dpkg-reconfigure rimewatch 2>&1"
+    answer = "echo {} | DEBIAN_FRONTEND=teletype script -qec 'dpkg-reconfigure rimewatch' /dev/null"  # on a terminal
     said = machine.say(answer.format("eth/0"))
     assert "eth0 eth1" in said and "not an interface name" in said and "not started" in said
     assert "capturing on eth0" in machine.say(answer.format("eth0"))
