@@ -214,7 +214,7 @@ class Device:
             addresses=addresses,
             name=self.names[-1][1] if self.names else "",
             name_source=self.source,
-            roles=sorted(self._roles or ()),
+            roles=sorted(self._roles) if self._roles else [],
             facts=msgspec.to_builtins(self._facts) if self._facts else {},
             shared=self.shared,
             is_pc=self.is_pc,

@@ -167,6 +167,16 @@ def test_two_interfaces_are_merged_in_order_of_time(network, pair):
     assert sorted(payloads(batches)) == numbered(6000)
 
 
+def test_a_trickle_outlasts_a_pause_of_the_reader_on_two_interfaces(network, pair):
+    near, far = pair
+    network.cable(near, "10.0.1.1/24", far, "10.0.1.2/24")
+    with LiveCapture(CaptureSettings(interfaces=("eth0", "eth1"), filter=ONLY_OURS)) as capture:
+        for payload in numbered(24):  # each takes a block of its own
+            send(far, "10.0.0.1", [payload])
+            time.sleep(ring.MERGED_BATCH_MS / 1000)
+        assert payloads(map(copied, capture.drain())) == numbered(24)
+
+
 def test_the_clock_of_a_quiet_link_never_passes_a_packet_still_in_the_ring(pair):
     near, far = pair
     with LiveCapture(settings("eth0", batch_ms=700)) as capture:

@@ -31,6 +31,7 @@ class ScapyTap:
 
     def _open(self, settings: CaptureSettings) -> "scapy.supersocket.SuperSocket":
         conf.ifaces.reload()  # scapy remembers interfaces that have since been recreated
+        conf.bufsize = settings.buffer_mb << 20  # as far as the system allows; scapy's own is 64 kB
         try:
             return conf.L2listen(iface=self.name, filter=settings.filter or None, promisc=settings.promiscuous)
         except (Scapy_Exception, ValueError) as error:

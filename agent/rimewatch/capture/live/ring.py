@@ -73,8 +73,9 @@ class Ring:
 
     def _map(self, settings: CaptureSettings) -> mmap.mmap:
         size = max(settings.buffer_mb // max(len(settings.names), 1), 1) << 20
-        self._block_bytes = min(max(1 << (size // BLOCKS).bit_length() - 1, SMALLEST_BLOCK), LARGEST_BLOCK)
-        self._batch_bytes = min(BLOCKS // 4 * self._block_bytes, LARGEST_BATCH)
+        count = BLOCKS * settings.batch_ms // self._batch_ms  # a quicker timer uses them up sooner
+        self._block_bytes = min(max(1 << (size // count).bit_length() - 1, SMALLEST_BLOCK), LARGEST_BLOCK)
+        self._batch_bytes = min(size // 4 // self._block_bytes * self._block_bytes, LARGEST_BATCH)
         self._index = np.empty(self._batch_bytes // SMALLEST_ENTRY, FRAME)
         request = (self._block_bytes, size // self._block_bytes, SNAP_BYTES, size // SNAP_BYTES, self._batch_ms, 0, 0)
         # One stamp on arrival, shared with any tcpdump beside us, in place of a later one for each socket.

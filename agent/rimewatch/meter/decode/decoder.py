@@ -1,5 +1,5 @@
 # cython: language_level=3, wraparound=False, initializedcheck=False, cdivision=True, auto_pickle=False
-# mypy: disable-error-code="valid-type"
+# mypy: disable-error-code="valid-type, index"
 """Advance each frame into a packet, or count it under the reason why not."""
 
 from typing import Any
