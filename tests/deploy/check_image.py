@@ -200,4 +200,5 @@ def test_new_containers_keep_everything_and_so_does_a_backup(home):
 def test_the_first_stage_builds_the_package_from_source(buildah):
     assert "rimewatch: built /dist/" in buildah.build("localhost/whole")
     check = ("run", "--isolation=chroot", buildah("from", "localhost/whole"), "rimewatch", "check", "--no-capture")
+    check += ("--config", "/usr/share/rimewatch/rimewatch.yaml")  # its own is written at the first start
     assert re.search(r"ok +detection", run("unshare", "--net", *buildah.words, *check, timeout=300).stdout)
