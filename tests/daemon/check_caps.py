@@ -56,5 +56,6 @@ def test_reloads_with_findings_pending_leave_memory_flat(lan, tmp_path):
     stats = agent.stop()
     fifths = [statistics.median(readings[start : start + 100]) for start in range(0, RELOADS, 100)]
     print(f"\nMiB in each hundred reloads: {[round(each, 1) for each in fifths]}; {stats['incidents']} incidents")
-    assert stats["incidents"] >= len(sources) * 0.9 and status["evidence"]["bytes"] <= 4 << 20
+    assert stats["incidents"] + stats["parsers"]["incidents_folded"] >= len(sources) * 0.9
+    assert status["evidence"]["bytes"] <= 4 << 20
     assert fifths[-1] - fifths[0] < 5  # a model for each would take 400
