@@ -157,7 +157,7 @@ version=$(PYTHONPATH=$REPO/agent "$PYTHON" -Pc 'import rimewatch.version as v, r
 copy_sources
 tools=$work/tools/bin/python
 "$PYTHON" -m venv "$work/tools"
-"$tools" -m pip install --quiet 'setuptools>=77.0.3' 'cython>=3.3' wheel argparse-manpage shtab
+"$tools" -m pip install --quiet 'setuptools>=77.0.3' 'cython>=3.3.2' wheel argparse-manpage shtab
 
 # Only this machine's build can be run here, so it is always made: to be tested, and to describe the commands.
 prepare "$native"
