@@ -39,7 +39,7 @@ def test_sensor_and_console_stay_level_and_small(network, tmp_path):
         processes = [psutil.Process(each.pid) for each in (agent.process, console)]
         for turn in range(TURNS):
             if turn % TURNS_A_SCAN == 0:
-                scan(sender, sensor.address, scanners[turn // TURNS_A_SCAN])
+                scan(sender, sensor.address, scanners[turn // TURNS_A_SCAN], ports="1-100")
             for page in PAGES:
                 session.get(console.url + page).raise_for_status()
             time.sleep(max(began + SECONDS * (turn + 1) / TURNS - time.monotonic(), 0))
