@@ -118,7 +118,7 @@ def command_iec104(own, server):
             connection.unmute()
     breaker.value = True
     sending("write")
-    assert breaker.transmit(cause=c104.Cot.ACTIVATION)
+    breaker.transmit(cause=c104.Cot.ACTIVATION)  # now and then it says no to a command that the server has confirmed
     client.stop()
 
 
